@@ -1,0 +1,1 @@
+"""What the estimators share: validation, weights, class pairs, calibration and fitted attributes."""

@@ -1,0 +1,99 @@
+"""Warnings: what is probably wrong, and the next thing to try."""
+
+import inspect
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from riskmin._estimator.spread import FeatureSpread, deviation
+from riskmin._problem import Solution, Stop
+from riskmin._typing import Vector
+from riskmin.certificate import Certificate
+
+_PACKAGE = Path(__file__).parents[1]
+
+_CAUSES = {
+    Stop.STEP_LIMIT: "it reached max_iter={max_iter}. Raise max_iter, or set it to -1.",
+    Stop.TIME_LIMIT: "it reached time_limit={time_limit} seconds. The model is the best so far; allow more time.",
+    Stop.TOO_SLOW: (
+        "it was making very slow progress. Scale the features, {ease}, or raise cache_size; "
+        "a time_limit lets it run for longer."
+    ),
+    Stop.NO_MARGIN: (
+        "the classes overlap so much that no margin exists at nu={nu}, and the model is meaningless. "
+        "Raise nu, or use SVC."
+    ),
+}
+_ROUNDING = "rounding error in float64 is too large for this problem. Scale the features, {ease}, or raise tol."
+_INSEPARABLE = "with C=inf every row must be fitted exactly, which seems impossible here. Use a finite C."
+
+
+def _warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn from the first frame outside riskmin."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def on_failure(estimator: Any, certificate: Certificate, stop: Stop) -> None:
+    settings = estimator.get_params(deep=False)
+    cause = _CAUSES.get(stop, _INSEPARABLE if settings.get("C") == np.inf else _ROUNDING)
+    cause = cause.format(**settings, ease="lower C" if "C" in settings else "raise nu")
+    _warn(
+        f"{type(estimator).__name__} did not converge: {cause} "
+        f"(The violation is {certificate.violation:.3g}, and tol={settings['tol']:g}.)",
+        ConvergenceWarning,
+    )
+
+
+def on_short_calibration(estimator: Any) -> None:
+    _warn(
+        f"{type(estimator).__name__} converged, but some cross-validation fits behind its probabilities did "
+        "not, so those may be poorly calibrated. Raise time_limit or max_iter, or lower C.",
+        ConvergenceWarning,
+    )
+
+
+def on_weights(weights: Vector) -> None:
+    """For a fit in which weights multiply C."""
+    if (mean := weights.mean()) > 1000:
+        _warn(
+            f"The mean sample_weight is {mean:.3g}. A weight is a number of repetitions, so this multiplies C "
+            "by as much, which is slow and may overfit. Unless the weights are counts, divide them by their mean."
+        )
+
+
+def on_feature_scales(spread: FeatureSpread, names: Any) -> None:
+    """For a Gaussian kernel. A feature is lost if its whole range is small beside another's usual variation."""
+    varying = spread.ranges[spread.ranges > 0]
+    if len(varying) < 2:
+        return
+    widest = int(np.argmax(spread.variances))
+    largest = np.sqrt(spread.variances[widest])
+    lost = int(np.count_nonzero(varying < largest / 20))
+    if 2 * lost >= len(varying):
+        feature = int(spread.features[widest])
+        _warn(
+            f"The features' scales differ so much that the Gaussian kernel ignores {lost} of the {len(varying)} "
+            f"that vary: feature {feature if names is None else repr(names[feature])} has standard deviation "
+            f"{largest:.3g}, over 20 times their whole range. Scale the features, for example with StandardScaler."
+        )
+
+
+def on_target_scale(solution: Solution, weights: Vector, C: float) -> None:
+    """For regression: warn if the bounds on the coefficients, not the data, kept the fit nearly flat."""
+    problem, coefficients = solution.problem, solution.coefficients
+    spread, used = deviation(problem.y, weights), coefficients != 0
+    bounded = np.abs(coefficients) >= problem.cost
+    reachable = float(problem.cost.sum()) * float(np.abs(problem.space.diagonal).mean())
+    if not (used.any() and 0 < reachable < 100 * spread and weights[bounded].sum() > 0.5 * weights[used].sum()):
+        return
+    if (fitted := deviation(problem.space.scores(coefficients), weights)) < spread / 10:
+        _warn(
+            f"C={C:g} is far too small for the scale of y: y has standard deviation {spread:.3g}, and the fitted "
+            f"values only {fitted:.3g}. Standardise y, for example with TransformedTargetRegressor, or raise C."
+        )

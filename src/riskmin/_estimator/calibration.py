@@ -1,0 +1,126 @@
+"""Probabilities from scores: a sigmoid for each class pair, fitted out of sample, and their coupling."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from riskmin._problem import Problem, Solution, Stop
+from riskmin._typing import Array, Indices, Matrix, Vector
+
+FOLDS = 5
+
+# The slope of a sigmoid, for scores of unit spread, when held-out scores say nothing or point the wrong way.
+_LEAST_SLOPE = 1e-2
+_LEAST_PAIR_PROBABILITY = 1e-7
+
+
+def assign_folds(labels: Indices, random: np.random.RandomState | None) -> Indices:
+    """Stratified folds for points that are sorted by class, and already in a scrambled order within it."""
+    order = np.arange(len(labels)) if random is None else np.lexsort((random.random(len(labels)), labels))
+    folds = np.empty(len(labels), np.intp)
+    folds[order] = np.arange(len(labels)) % FOLDS
+    return folds
+
+
+def held_out_scores(
+    solution: Solution, folds: Indices, solve: Callable[[Problem, Vector], Solution]
+) -> tuple[Vector, bool]:
+    """Each row's score from a fit without its fold, and whether all of those fits finished.
+
+    A fold that holds a whole class cannot be left out. Its rows keep the scores of the full fit.
+    """
+    problem, finished = solution.problem, True
+    scores = problem.space.scores(solution.coefficients) + solution.intercept
+    for fold in range(FOLDS):
+        held, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        if not len(held) or len(np.unique(problem.y[kept])) < 2:
+            continue
+        part = replace(problem, space=problem.space.subset(kept), y=problem.y[kept], cost=problem.cost[kept])
+        fitted = solve(part, solution.coefficients[kept])
+        used = np.flatnonzero(fitted.coefficients)
+        scores[held] = problem.space.product(held, kept[used], fitted.coefficients[used], np.float64)
+        scores[held] += fitted.intercept
+        finished &= fitted.stop in (Stop.SOLVED, Stop.ROUNDING)
+    return scores, finished
+
+
+def fit_sigmoid(scores: Vector, y: Vector, weights: Vector, *, with_offset: bool) -> tuple[float, float]:
+    """a > 0 and b such that P(y = +1) is about expit(a * score + b), by Platt's smoothed likelihood."""
+    positive, negative = weights[y > 0].sum(), weights[y < 0].sum()
+    targets = np.where(y > 0, (positive + 1) / (positive + 2), 1 / (negative + 2))
+    shares = weights / weights.sum()
+    centre = float(shares @ scores) if with_offset else 0.0
+    spread = float(np.sqrt(shares @ (scores - centre) ** 2)) or 1.0
+    z, ones = (scores - centre) / spread, np.ones(len(y))
+
+    slope, offset = _logistic_fit(np.column_stack([z, ones * with_offset]), 0.0, targets, shares)
+    if slope < _LEAST_SLOPE:
+        slope = _LEAST_SLOPE
+        (offset,) = _logistic_fit((ones * with_offset)[:, None], slope * z, targets, shares)
+    return slope / spread, offset - slope * centre / spread
+
+
+def _logistic_fit(features: Matrix, base: Vector | float, targets: Vector, shares: Vector) -> list[float]:
+    """Minimise the cross-entropy of expit(base + features @ w), by Newton's method with backtracking."""
+
+    def loss(w: Vector) -> float:
+        logits = base + features @ w
+        return float(shares @ ((1 - targets) * logits - log_expit(logits)))
+
+    w = np.zeros(features.shape[1])
+    current = loss(w)
+    for _ in range(100):
+        p = expit(base + features @ w)
+        gradient = (shares * (p - targets)) @ features
+        hessian = (features.T * (shares * p * (1 - p))) @ features + 1e-14 * np.eye(len(w))
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < 1e-13 * current:  # the loss is too flat to judge a step this short
+            return (w - step).tolist()
+        while (trial := loss(w - step)) > current and np.abs(step).max() > 1e-12:
+            step = step / 2
+        w, current = w - step, trial
+    return w.tolist()
+
+
+def couple(logits: Matrix, present: Array) -> Matrix:
+    """Class probabilities from each pair's log odds for its first class. Classes not `present` get 0.
+
+    For more than two classes, this solves the second method of Wu, Lin and Weng (JMLR 5, 2004) exactly.
+    """
+    first, second = np.triu_indices(len(present), 1)
+    logits, count = logits[:, present[first] & present[second]], int(present.sum())
+    result = np.zeros((len(logits), len(present)))
+    if count == 2:
+        result[:, present] = expit(np.column_stack([logits, -logits]))
+        return result
+
+    (first, second), classes = np.triu_indices(count, 1), np.arange(count)
+    step = max(2**20 // count**2, 1)
+    for start in range(0, len(logits), step):
+        wins = np.clip(expit(logits[start : start + step]), _LEAST_PAIR_PROBABILITY, 1 - _LEAST_PAIR_PROBABILITY)
+        r = np.zeros((len(wins), count, count))
+        r[:, first, second], r[:, second, first] = wins, 1 - wins
+        # The minimiser of p' Q p with sum(p) = 1 is proportional to the solution of (Q + 1) p = 1.
+        system = 1 - r * r.transpose(0, 2, 1)
+        system[:, classes, classes] += (r * r).sum(axis=1)
+        p = np.maximum(np.linalg.solve(system, np.ones((len(r), count, 1)))[:, :, 0], 1e-16)
+        result[start : start + step, present] = p / p.sum(axis=1, keepdims=True)
+    return result
+
+
+def favour(probabilities: Matrix, winners: Indices) -> Matrix:
+    """The nearest probabilities in which each row's winner comes first.
+
+    Where it does not, it is pooled with the classes above it, and then raised by a hair.
+    """
+    rows = np.flatnonzero(probabilities.argmax(axis=1) != winners)
+    p, own = probabilities[rows], (np.arange(len(rows)), winners[rows])
+    winning, p[own] = p[own], 0.0
+    rivals = -np.sort(-p, axis=1)
+    level = ((winning[:, None] + rivals.cumsum(axis=1)) / np.arange(2, p.shape[1] + 2)).max(axis=1)
+    p = np.minimum(p, level[:, None])
+    p[own] = level * (1 + 1e-12)
+    probabilities[rows] = p / p.sum(axis=1, keepdims=True)
+    return probabilities

@@ -1,0 +1,48 @@
+"""Class labels and class weights."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import assert_all_finite
+from sklearn.utils.multiclass import check_classification_targets
+
+from riskmin._typing import Array, Indices, Vector
+
+
+def encode_labels(y: Array) -> tuple[Array, Indices]:
+    """The sorted classes, and each row's index among them."""
+    assert_all_finite(y, input_name="y")
+    try:
+        classes, labels = np.unique(y, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(
+            f"The labels in y cannot be sorted, as missing values or mixed types would cause: {error}."
+        ) from error
+    # Few classes of integers or text are always valid, and the check takes as long as a small fit.
+    if y.dtype.kind not in "biuU" or 2 * len(classes) > len(y):
+        check_classification_targets(y)
+    if len(classes) < 2:
+        raise ValueError(f"The number of classes has to be greater than one; got 1 class, {classes.tolist()[0]!r}.")
+    return classes, labels
+
+
+def class_weights(setting: dict[Any, float] | str | None, classes: Array, totals: Vector) -> Vector:
+    """The factor on each class's costs. `totals` are the classes' sample weights, which "balanced" evens out."""
+    if setting is None:
+        return np.ones(len(classes))
+    if isinstance(setting, str):
+        present = totals > 0
+        return np.divide(totals.sum() / present.sum(), totals, out=np.ones(len(classes)), where=present)
+
+    names = classes.tolist()
+    unknown, unlisted = (
+        [key for key in setting if key not in names],
+        [name for name in names if name not in setting],
+    )
+    # A key for a class that this sample happens to lack is harmless, unless it may be a misspelling.
+    if unknown and unlisted:
+        raise ValueError(f"class_weight has the keys {unknown}, which are not in y, and lacks the classes {unlisted}.")
+    weights = np.array([setting.get(name, 1.0) for name in names], dtype=np.float64)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative, but it is {setting}.")
+    return weights

@@ -1,0 +1,179 @@
+"""One-versus-one classification over a two-class kernel machine."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Hidden, StrOptions
+from sklearn.utils.metaestimators import available_if
+
+from riskmin._estimator import advice, calibration, voting
+from riskmin._estimator.classes import class_weights, encode_labels
+from riskmin._estimator.layout import class_pairs
+from riskmin._estimator.machine import KernelMachine
+from riskmin._estimator.training import Part, Solver, Training, constant_part
+from riskmin._problem import Solution
+from riskmin._solvers.formulations import solve
+from riskmin._typing import Array, Indices, Matrix, Rows, Vector
+from riskmin.certificate import Tolerance
+from riskmin.losses import Hinge
+
+
+class _Sigmoid(NamedTuple):
+    slope: float = 0.0
+    offset: float = 0.0
+    finished: bool = True
+
+
+def _wants_probabilities(estimator: "KernelClassifier") -> bool:
+    # "deprecated" is scikit-learn's default, and arrives with its `get_params()`.
+    return bool(estimator.probability) and estimator.probability != "deprecated"
+
+
+def _offers_probabilities(estimator: "KernelClassifier") -> bool:
+    if not _wants_probabilities(estimator):
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class KernelClassifier(ClassifierMixin, KernelMachine):
+    """A subclass gives the cost of a unit of weight, and the solver for a pair."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **KernelMachine._parameter_constraints,
+        "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
+        "break_ties": ["boolean"],
+        "random_state": ["random_state"],
+    }
+
+    probability: bool | str
+    class_weight: dict[Any, float] | str | None
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Any
+
+    @abstractmethod
+    def _solver(self, totals: Vector) -> tuple[float, Solver]:
+        """C and the solver, given each class's total weight."""
+
+    def _class_count(self) -> int:
+        return len(self.classes_)
+
+    def _check_targets(self, y: Array, weights: Vector) -> Array:
+        self.classes_, labels = encode_labels(y)
+        totals = np.bincount(labels, weights, len(self.classes_))
+        self.class_weight_ = class_weights(self.class_weight, self.classes_, totals)
+        self._present = totals * self.class_weight_ > 0
+        if self._present.sum() < 2:
+            raise ValueError(
+                f"A classifier needs at least two classes with positive weight, but got {self._present.sum()} "
+                "class. Check sample_weight and class_weight."
+            )
+        return labels
+
+    def _fit_parts(self, training: Training, y: Array) -> list[Part]:
+        classes, weights, pairs = (
+            len(self.classes_),
+            training.distinct.weights,
+            class_pairs(len(self.classes_)),
+        )
+        C, solver = self._solver(np.bincount(y, weights, classes) * self.class_weight_)
+        starts, tolerance = y.searchsorted(np.arange(classes + 1)), Tolerance(self.tol)
+        sizes = np.diff(starts) * self._present
+        effort = {pair: float(sizes[pair[0]] * sizes[pair[1]]) for pair in pairs}
+        folds = None
+        if _wants_probabilities(self):
+            random = None if self.random_state is None else check_random_state(self.random_state)
+            folds = calibration.assign_folds(y, random)
+        whole = sum(effort.values()) * (1 if folds is None else 1 + calibration.FOLDS)
+
+        def fit_pair(pair: tuple[int, int]) -> tuple[Part, _Sigmoid]:
+            if not effort[pair]:
+                score = 1.0 if self._present[pair[0]] else -1.0
+                return constant_part(score, positive_definite=training.source.positive_definite), _Sigmoid()
+            points = np.concatenate([np.arange(starts[label], starts[label + 1]) for label in pair])
+            labels, share = y[points], effort[pair] / whole
+            signs, unit_cost = np.where(labels == pair[0], 1.0, -1.0), C * self.class_weight_[labels]
+            limits = training.limits(tolerance, share)
+            part, solution = training.fit(solver, Hinge(), signs, unit_cost, limits, points=points, pair=pair)
+            if folds is None:
+                return part, _Sigmoid()
+            return part, self._calibrate(training, solution, folds[points], weights[points], share)
+
+        order = sorted(pairs, key=effort.__getitem__, reverse=True)  # so that no long pair starts last
+        results = dict(zip(order, training.workers.map(fit_pair, order), strict=True))
+        parts, sigmoids = zip(*(results[pair] for pair in pairs), strict=True)
+        # LIBSVM's form: P(first class) = 1 / (1 + exp(A score + B)).
+        self.probA_ = np.array([-sigmoid.slope for sigmoid in sigmoids if folds is not None])
+        self.probB_ = np.array([0.0 - sigmoid.offset for sigmoid in sigmoids if folds is not None])
+        if all(part.certificate.converged for part in parts) and not all(s.finished for s in sigmoids):
+            advice.on_short_calibration(self)
+        return list(parts)
+
+    def _calibrate(
+        self, training: Training, solution: Solution, folds: Indices, weights: Vector, share: float
+    ) -> _Sigmoid:
+        def refit(problem: Any, guess: Vector) -> Solution:
+            limits = training.limits(Tolerance(self.tol), share)
+            fitted = solve(problem, limits, guess)
+            limits.watch.report(1.0)
+            return fitted
+
+        scores, finished = calibration.held_out_scores(solution, folds, refit)
+        line = calibration.fit_sigmoid(scores, solution.problem.y, weights, with_offset=self._is_tilted())
+        return _Sigmoid(*line, finished)
+
+    def _is_tilted(self) -> bool:
+        """Whether class weights have moved the boundary away from even odds."""
+        weights = self.class_weight_[self._present]
+        return bool((weights != weights[0]).any())
+
+    def _winners(self, scores: Matrix) -> Indices:
+        return voting.winners(scores, len(self.classes_), break_ties=self.break_ties)
+
+    def decision_function(self, X: Rows) -> Array:
+        """The scores of the rows of X.
+
+        Two classes give one score a row, positive for `classes_[1]`. More give one column for each class
+        with `decision_function_shape="ovr"`, and with "ovo" one for each pair, positive for its first class.
+        """
+
+        def convert(scores: Matrix) -> Array:
+            if len(self.classes_) == 2:
+                return 0.0 - scores[:, 0]
+            return (
+                scores if self.decision_function_shape == "ovo" else voting.one_versus_rest(scores, len(self.classes_))
+            )
+
+        return self._from_scores(X, convert)
+
+    def predict(self, X: Rows) -> Array:
+        """The class that wins most of its pairs, for each row of X."""
+        self._check_fitted()
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        return self.classes_[self._from_scores(X, self._winners)]
+
+    @available_if(_offers_probabilities)
+    def predict_proba(self, X: Rows) -> Matrix:
+        """The probability of each class. Without class weights, the likeliest is the one that `predict` gives."""
+        self._check_fitted()
+        if not len(self.probA_):
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+
+        def convert(scores: Matrix) -> Matrix:
+            probabilities = calibration.couple(-(self.probA_ * scores + self.probB_), self._present)
+            return probabilities if self._is_tilted() else calibration.favour(probabilities, self._winners(scores))
+
+        return self._from_scores(X, convert)
+
+    @available_if(_offers_probabilities)
+    def predict_log_proba(self, X: Rows) -> Matrix:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))

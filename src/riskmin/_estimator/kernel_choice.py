@@ -1,0 +1,74 @@
+"""From the `kernel`, `gamma`, `degree` and `coef0` parameters to a kernel."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from riskmin._estimator.spread import FeatureSpread
+from riskmin.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
+
+
+def takes_vectors(kernel: Any) -> bool:
+    """Whether rows are numeric vectors for riskmin to check, rather than the user's own objects."""
+    return isinstance(kernel, str) or type(kernel) in (Gaussian, Linear, Polynomial, Sigmoid)
+
+
+def resolve_kernel(estimator: Any, spread: Callable[[], FeatureSpread]) -> Any:
+    """A `Kernel`, a function, or "precomputed". `spread` is called only if it is needed."""
+    name = estimator.kernel
+    if not isinstance(name, str) or name == "precomputed":
+        return name
+    if name == "linear":
+        return Linear()
+    gamma = estimator.gamma
+    if isinstance(gamma, str):
+        gamma = 1 / estimator.n_features_in_ if gamma == "auto" else _scaled_gamma(spread())
+    if name == "rbf":
+        return Gaussian(gamma=gamma)
+    if name == "poly":
+        return Polynomial(int(estimator.degree), float(gamma), float(estimator.coef0))
+    return Sigmoid(float(gamma), float(estimator.coef0))
+
+
+def _scaled_gamma(spread: FeatureSpread) -> float:
+    total = spread.width * spread.overall_variance()
+    if total == 0 and not spread.ranges.any():
+        return 1.0
+    if not 1e-300 < total < np.inf:
+        raise ValueError(
+            'The features are too large or too small for gamma="scale": their variance is outside the range '
+            "of float64. Scale the features."
+        )
+    return 1 / total
+
+
+class KernelParameters(BaseEstimator):
+    """Lets a search set `kernel__gamma` and the like. Kernels are immutable, so a new one is swapped in."""
+
+    kernel: Any
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params = super().get_params(deep)
+        if deep and isinstance(self.kernel, Kernel):
+            params |= {f"kernel__{name}": value for name, value in self.kernel._parameters().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        kernel = params.get("kernel", self.kernel)
+        nested = [key for key in params if key.startswith("kernel__")]
+        if nested and isinstance(kernel, Kernel):
+            changes = {key.removeprefix("kernel__"): params.pop(key) for key in nested}
+            if unknown := changes.keys() - kernel._parameters().keys():
+                raise ValueError(
+                    f"Invalid parameter {min(unknown)!r} for kernel {kernel!r}. "
+                    f"Valid parameters are: {sorted(kernel._parameters())}."
+                )
+            params["kernel"] = kernel._replace(**changes)
+        elif nested and isinstance(kernel, str):
+            raise ValueError(
+                f"{nested[0]} needs a kernel object, such as riskmin.kernels.Gaussian(). "
+                f"With kernel={kernel!r}, set {nested[0].removeprefix('kernel__')} itself."
+            )
+        return super().set_params(**params)

@@ -1,0 +1,54 @@
+"""LIBSVM's layout of the support vectors and their coefficients.
+
+Support vectors are grouped by class. Those of class c have one row of coefficients for each other class,
+in order. A pair's score is positive for its first class. Regression is one class with one row.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskmin._typing import Indices, Matrix, Vector
+
+
+def class_pairs(classes: int) -> list[tuple[int, int]]:
+    """The pairs in LIBSVM's order. A single problem without classes is the pair (0, 0)."""
+    return list(itertools.combinations(range(classes), 2)) or [(0, 0)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    support: Indices
+    counts: Indices
+    coefficients: Matrix
+
+    @classmethod
+    def of(cls, parts: Sequence[tuple[Indices, Vector]], labels: Indices, classes: int) -> "Layout":
+        """From each pair's rows and their coefficients. `labels` is the class of every training row."""
+        used = np.zeros(len(labels), np.bool_)
+        for rows, _ in parts:
+            used[rows] = True
+        support = np.flatnonzero(used)
+        support = support[np.argsort(labels[support], kind="stable")]
+        place = np.empty(len(labels), np.intp)
+        place[support] = np.arange(len(support))
+        coefficients = np.zeros((max(classes - 1, 1), len(support)))
+        for (first, second), (rows, values) in zip(class_pairs(classes), parts, strict=True):
+            coefficients[np.where(labels[rows] == first, max(second - 1, 0), first), place[rows]] = values
+        return cls(support, np.bincount(labels[support], minlength=classes), coefficients)
+
+    def segments(self) -> list[Indices]:
+        """The places of each class's support vectors."""
+        ends = np.cumsum(self.counts).tolist()
+        return [np.arange(start, stop) for start, stop in itertools.pairwise([0, *ends])]
+
+    def of_pair(self, first: int, second: int) -> tuple[Indices, Vector]:
+        """The places of a pair's support vectors, and their coefficients."""
+        if first == second:
+            return np.arange(len(self.support)), self.coefficients[0]
+        ends = np.cumsum(self.counts)
+        ours, theirs = (np.arange(ends[c] - self.counts[c], ends[c]) for c in (first, second))
+        values = np.concatenate([self.coefficients[second - 1, ours], self.coefficients[first, theirs]])
+        return np.concatenate([ours, theirs]), values

@@ -1,0 +1,46 @@
+"""Regression with a kernel machine."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import assert_all_finite
+
+from riskmin._estimator import advice
+from riskmin._estimator.machine import KernelMachine
+from riskmin._estimator.spread import deviation
+from riskmin._estimator.training import Part, Solver, Training
+from riskmin._typing import Array, Rows, Vector
+from riskmin.certificate import Tolerance
+from riskmin.losses import Loss
+
+
+class KernelRegressor(RegressorMixin, KernelMachine):
+    """A subclass gives the loss and the solver."""
+
+    C: float
+
+    @abstractmethod
+    def _formulation(self) -> tuple[Loss, Solver]: ...
+
+    def _check_targets(self, y: Any, weights: Vector) -> Array:
+        try:
+            y = y.astype(np.float64, casting="unsafe" if y.dtype.kind in "OUS" else "same_kind")
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"A regression target must be numbers, but y is not: {error}.") from error
+        assert_all_finite(y, input_name="y")
+        return y
+
+    def _fit_parts(self, training: Training, y: Array) -> list[Part]:
+        (loss, solver), weights = self._formulation(), training.distinct.weights
+        # A constant target has no spread, and its own size is then the only scale.
+        tolerance = Tolerance(self.tol, deviation(y, weights) or abs(float(y[0])) or 1.0)
+        part, solution = training.fit(solver, loss, y, np.full(len(y), float(self.C)), training.limits(tolerance, 1.0))
+        if part.certificate.converged:
+            advice.on_target_scale(solution, weights, self.C)
+        return [part]
+
+    def predict(self, X: Rows) -> Vector:
+        """f(x) + b for each row of X."""
+        return self._from_scores(X, np.ravel)

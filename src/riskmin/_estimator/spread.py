@@ -1,0 +1,69 @@
+"""Weighted summaries of the features and the target."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from riskmin._gram.sparse_layout import used_features
+from riskmin._typing import Indices, Rows, Vector
+
+
+class FeatureSpread(NamedTuple):
+    """Statistics of the columns `features`. Any others, up to `width`, are all zero."""
+
+    width: int
+    features: Indices
+    means: Vector
+    variances: Vector
+    ranges: Vector
+
+    @classmethod
+    def of(cls, X: Rows, rows: Indices, weights: Vector) -> "FeatureSpread":
+        with np.errstate(over="ignore", invalid="ignore"):
+            return (_of_sparse if sparse.issparse(X) else _of_dense)(X, rows, weights / weights.sum())
+
+    def overall_variance(self) -> float:
+        """The variance of all entries together, as `X.var()` on repeated rows."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            zeros = self.width - len(self.features)
+            origin = 0.0 if zeros else self.means[0]  # so that equal means differ by exactly 0
+            means = self.means - origin
+            mean = means.sum() / self.width
+            return float((self.variances.sum() + ((means - mean) ** 2).sum() + zeros * mean**2) / self.width)
+
+
+def _of_dense(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
+    width, origin = X.shape[1], X[rows[np.argmax(shares)]]
+    first, second, low, high = np.zeros((4, width))
+    step = max(2**16 // width, 16)
+    for start in range(0, len(rows), step):
+        chunk = X[rows[start : start + step]]
+        chunk -= origin
+        low, high = np.minimum(low, chunk.min(axis=0)), np.maximum(high, chunk.max(axis=0))
+        first += shares[start : start + step] @ chunk
+        second += shares[start : start + step] @ np.square(chunk, out=chunk)
+    return FeatureSpread(width, np.arange(width), origin + first, np.maximum(second - first**2, 0.0), high - low)
+
+
+def _of_sparse(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
+    X, used = X[rows], used_features(X)
+    features = np.arange(X.shape[1]) if used is None else used
+    places, count = X.indices if used is None else used.searchsorted(X.indices), len(features)
+    entry_shares = np.repeat(shares, np.diff(X.indptr))
+    has_zeros = np.bincount(places, minlength=count) < len(rows)
+    low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
+    np.minimum.at(low, places, X.data)
+    np.maximum.at(high, places, X.data)
+    means = np.clip(np.bincount(places, entry_shares * X.data, count), low, high)
+    zero_shares = np.where(has_zeros, np.maximum(1 - np.bincount(places, entry_shares, count), 0.0), 0.0)
+    variances = np.bincount(places, entry_shares * (X.data - means[places]) ** 2, count) + zero_shares * means**2
+    return FeatureSpread(X.shape[1], features, means, variances, high - low)
+
+
+def deviation(values: Vector, weights: Vector) -> float:
+    """The weighted standard deviation, at any scale that float64 holds."""
+    values = values - values[np.argmax(weights)]
+    scale, shares = float(np.abs(values).max()) or 1.0, weights / weights.sum()
+    values = values / scale
+    return scale * float(np.sqrt(shares @ (values - shares @ values) ** 2))

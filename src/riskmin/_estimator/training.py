@@ -1,0 +1,113 @@
+"""What the problems of one fit share, and what is kept of each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from riskmin._estimator.distinct import Distinct
+from riskmin._estimator.layout import Layout
+from riskmin._gram import Gram, Source
+from riskmin._problem import Limits, Problem, Solution, Stop
+from riskmin._runtime.watch import Watch
+from riskmin._runtime.workers import Workers
+from riskmin._typing import Indices, Vector
+from riskmin.certificate import Certificate, Tolerance
+from riskmin.losses import Loss
+
+Solver = Callable[[Problem, Limits, Vector | None], Solution]
+
+
+class Part(NamedTuple):
+    """One solved problem. Its coefficients are given twice: on merged points, and on the user's rows."""
+
+    points: Indices
+    point_coefficients: Vector
+    rows: Indices
+    row_coefficients: Vector
+    intercept: float
+    squared_norm: float
+    steps: int
+    stop: Stop
+    certificate: Certificate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """The source's points are those of `distinct`. `earlier` is a model of the same rows to start from."""
+
+    source: Source
+    workers: Workers
+    distinct: Distinct
+    row_count: int
+    earlier: Layout | None
+    max_steps: int | None
+    shrinking: bool
+    deadline: float
+    advance: Callable[[float], None] | None
+
+    def limits(self, tolerance: Tolerance, share: float = 0.0) -> Limits:
+        """The limits of a solve that makes up this share of the progress bar."""
+        advance = self.advance
+        watch = Watch(self.deadline, None if advance is None else lambda done: advance(share * done))
+        return Limits(tolerance, self.max_steps, self.shrinking, watch)
+
+    def fit(
+        self,
+        solver: Solver,
+        loss: Loss,
+        y: Vector,
+        unit_cost: Vector,
+        limits: Limits,
+        *,
+        points: Indices | None = None,
+        pair: tuple[int, int] = (0, 0),
+        total: float = 0.0,
+    ) -> tuple[Part, Solution]:
+        """Solve and certify one problem on some points, or all. A point costs `unit_cost` times its weight."""
+        points = np.arange(len(y)) if points is None else points
+        with np.errstate(over="ignore"):
+            cost = unit_cost * self.distinct.weights[points]
+        problem = Problem(Gram(self.source, points, self.workers), loss, y, cost, total)
+        solution = solver(problem, limits, self._guess(pair, points))
+        certificate, beta = solution.certify(limits.tolerance), solution.coefficients
+        limits.watch.report(1.0)
+
+        if solution.problem.cost is not cost:  # the nu form of classification rescales it
+            unit_cost = solution.problem.cost / self.distinct.weights[points]
+        used = np.flatnonzero(beta)
+        rows, row_coefficients = self.distinct.split(points[used], beta[used], unit_cost[used])
+        part = Part(
+            points=points[used],
+            point_coefficients=beta[used],
+            rows=rows,
+            row_coefficients=row_coefficients,
+            intercept=solution.intercept,
+            squared_norm=float(beta @ solution.problem.space.scores(beta)),
+            steps=solution.steps,
+            stop=solution.stop,
+            certificate=certificate,
+        )
+        return part, solution
+
+    def _guess(self, pair: tuple[int, int], points: Indices) -> Vector | None:
+        if self.earlier is None:
+            return None
+        places, values = self.earlier.of_pair(*pair)
+        return self.distinct.merge(np.bincount(self.earlier.support[places], values, self.row_count))[points]
+
+
+def constant_part(score: float, *, positive_definite: bool) -> Part:
+    """The exact answer for a pair of classes of which at most one has any weight."""
+    bound = 0.0 if positive_definite else None
+    certificate = Certificate(
+        kind="duality-gap" if positive_definite else "stationarity",
+        objective=0.0,
+        lower_bound=bound,
+        gap=bound,
+        violation=0.0,
+        converged=True,
+    )
+    none, nothing = np.empty(0, np.intp), np.empty(0)
+    return Part(none, nothing, none, nothing, score, 0.0, 0, Stop.SOLVED, certificate)

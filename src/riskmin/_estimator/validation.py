@@ -1,0 +1,73 @@
+"""Checking users' input, and bringing it to the few forms that compiled code takes."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from riskmin._estimator.kernel_choice import takes_vectors
+from riskmin._gram import count_rows
+from riskmin._typing import Rows, Vector
+
+
+def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
+    """X as a C-ordered float64 array or a canonical CSR array. It is copied rather than changed.
+
+    For a user's own kernel, X is that kernel's to interpret, and only has to have rows.
+    """
+    if reset:
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(estimator).pop(name, None)
+    if kernel == "precomputed" and sparse.issparse(X):
+        raise ValueError("Sparse precomputed kernels are not supported: pass a dense matrix, with K.toarray().")
+    if not takes_vectors(kernel):
+        if isinstance(X, str) or not (hasattr(X, "__getitem__") and (hasattr(X, "shape") or hasattr(X, "__len__"))):
+            raise ValueError(f"X must be an array or a list with one entry for each row, not {type(X).__name__}.")
+        if count_rows(X) == 0:
+            raise ValueError("X has no rows.")
+        if len(getattr(X, "shape", ())) == 2:
+            validate_data(estimator, X, skip_check_array=True, reset=reset)
+        return X.tocsr() if sparse.issparse(X) else X
+
+    X = validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, order="C", reset=reset)
+    if not sparse.issparse(X):
+        return np.require(X, requirements="AE")
+    X = sparse.csr_array(X)
+    X.check_format()  # compiled code trusts the indices
+    if not X.has_canonical_format or not (X.data.flags.c_contiguous and X.indices.flags.c_contiguous):
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def check_weights(sample_weight: Any, count: int) -> Vector:
+    if sample_weight is None:
+        return np.ones(count)
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(count, weights)
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {count} rows: expected ({count},).")
+    if len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but row {bad[0]} has {weights[bad[0]]}. "
+            "A weight is a number of repetitions of its row."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero, which leaves no rows. At least one weight must be positive.")
+    return weights
+
+
+@contextlib.contextmanager
+def all_or_nothing(estimator: Any) -> Iterator[None]:
+    """Leave the estimator as it was if the body fails or is interrupted."""
+    before = estimator.__dict__.copy()
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__.clear()
+        estimator.__dict__.update(before)
+        raise

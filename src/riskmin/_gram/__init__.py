@@ -1,0 +1,9 @@
+"""A kernel bound to data. Dense, sparse, precomputed and callable kernels differ here and nowhere else."""
+
+from riskmin._gram.binding import bind, bind_for_training
+from riskmin._gram.general import count_rows, take
+from riskmin._gram.gram import Gram, product
+from riskmin._gram.linear import centred
+from riskmin._gram.source import Source
+
+__all__ = ["Gram", "Source", "bind", "bind_for_training", "centred", "count_rows", "product", "take"]

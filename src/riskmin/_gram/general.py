@@ -1,0 +1,118 @@
+"""Kernels that are given as a matrix, or that only Python can evaluate."""
+
+import contextlib
+import copy
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from riskmin._gram.source import Source
+from riskmin._runtime.jit import jit, read_only
+from riskmin._typing import Array, Indices, Matrix, Rows, Vector
+from riskmin.kernels import Kernel
+
+# How many points are examined for the properties that a matrix or a function cannot declare.
+_SAMPLE = 512
+
+
+def take(X: Rows, rows: Indices) -> Rows:
+    """Some rows of an array, a sparse matrix, a data frame or a list, in the same kind of container."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
+
+
+def count_rows(X: Rows) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+class MatrixSource(Source):
+    """K[i, j] = matrix[rows[i], columns[j]]"""
+
+    cost = 3.0
+    positive_definite = False
+
+    def __init__(self, matrix: Matrix, rows: Indices, columns: Indices) -> None:
+        self._matrix, self._rows, self._columns = matrix, rows, columns
+
+    def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
+        _gather(read_only(self._matrix), self._rows[rows], self._columns[columns], out)
+
+    def diagonal(self, points: Indices) -> Vector:
+        return self._matrix[self._rows[points], self._columns[points]]
+
+    def against(self, queries: Rows) -> Source:
+        return MatrixSource(queries, np.arange(len(queries)), self._columns)
+
+
+@jit
+def _gather(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -> None:
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            out[i, j] = matrix[rows[i], columns[j]]
+
+
+class FunctionSource(Source):
+    """K = function(X[rows], X[columns]), a tile at a time."""
+
+    def __init__(self, function: Callable[[Rows, Rows], Any], X: Rows, order: Indices) -> None:
+        self._function = function
+        self.positive_definite = isinstance(function, Kernel) and function.positive_definite
+        self._rows = self._columns = (X, order)
+        self.cost = 10.0 + (X.shape[1] / 20 if isinstance(X, np.ndarray) and X.ndim == 2 else 20.0)
+        # A kernel object is a pure value. A plain function may keep state, so it gets one call at a time.
+        self._turn = contextlib.nullcontext() if isinstance(function, Kernel) else threading.Lock()
+
+    def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
+        (X, row_order), (Z, column_order) = self._rows, self._columns
+        with self._turn:
+            values = self._function(take(X, row_order[rows]), take(Z, column_order[columns]))
+        values = values.toarray() if sparse.issparse(values) else np.asarray(values, dtype=np.float64)
+        if values.shape != out.shape:
+            raise ValueError(
+                f"The kernel function returned shape {values.shape} for {len(rows)} and {len(columns)} rows. "
+                f"It must return one value for each pair of rows, in shape {out.shape}."
+            )
+        if not np.isfinite(values).all():
+            raise ValueError("The kernel function returned NaN or infinity.")
+        out[:] = values
+
+    def diagonal(self, points: Indices) -> Vector:
+        X, order = self._columns
+        if isinstance(self._function, Kernel):
+            parts = (order[points[start : start + 1024]] for start in range(0, len(points), 1024))
+            return np.concatenate([np.empty(0), *(self._function.diag(take(X, part)) for part in parts)])
+        result = np.empty(len(points))
+        for start in range(0, len(points), 32):
+            part = points[start : start + 32]
+            tile = np.empty((len(part), len(part)))
+            self.fill(part, part, tile)
+            result[start : start + 32] = np.diagonal(tile)
+        return result
+
+    def against(self, queries: Rows) -> Source:
+        source = copy.copy(self)
+        source._rows = (queries, np.arange(count_rows(queries)))
+        return source
+
+
+def looks_positive_definite(source: Source, count: int) -> bool:
+    """Whether an evenly spread sample of the points fails to refute it. Refuses an asymmetric kernel."""
+    points = np.arange(0, count, -(-count // _SAMPLE))
+    block = np.empty((len(points), len(points)))
+    source.fill(points, points, block)
+    size = np.abs(block).max()
+    # The slack allows for a matrix that was computed in float32.
+    if np.abs(block - block.T).max() > 1e-4 * size:
+        raise ValueError(
+            "The kernel is not symmetric: k(a, b) differs from k(b, a). A precomputed matrix must list the "
+            "training rows in the same order on both axes; (K + K.T) / 2 makes a similarity symmetric."
+        )
+    try:
+        np.linalg.cholesky(block + np.diag(1e-5 * np.abs(np.diagonal(block)) + 1e-12 * size + 1e-300))
+    except np.linalg.LinAlgError:
+        return False
+    return True

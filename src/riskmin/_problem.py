@@ -1,0 +1,69 @@
+"""What a solver is asked, and what it answers."""
+
+import enum
+from dataclasses import dataclass, field
+
+from riskmin._gram import Gram
+from riskmin._runtime.watch import Watch
+from riskmin._typing import Vector
+from riskmin.certificate import Certificate, Tolerance, certify_expansion
+from riskmin.losses import Loss
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise over f and b:  sum_i cost_i loss(y_i, f(x_i) + b) + |f|^2 / 2 + total * b
+
+    Every cost is positive. `total` is what the dual coefficients sum to; only a one-class SVM sets it.
+    """
+
+    space: Gram
+    loss: Loss
+    y: Vector
+    cost: Vector
+    total: float = 0.0
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When a solver stops."""
+
+    tolerance: Tolerance
+    max_steps: int | None = None
+    shrinking: bool = True
+    watch: Watch = field(default_factory=Watch)
+
+
+class Stop(enum.Enum):
+    """Why a solver stopped. Whether that is good enough is for the certificate to say."""
+
+    SOLVED = enum.auto()
+    ROUNDING = enum.auto()
+    STEP_LIMIT = enum.auto()
+    TIME_LIMIT = enum.auto()
+    TOO_SLOW = enum.auto()
+    NO_MARGIN = enum.auto()
+
+
+@dataclass(frozen=True)
+class Solution:
+    """f = sum coefficients[i] k(., x_i) and b = intercept, as an answer to `problem`."""
+
+    problem: Problem
+    coefficients: Vector
+    intercept: float
+    steps: int
+    stop: Stop
+
+    def certify(self, tolerance: Tolerance) -> Certificate:
+        problem = self.problem
+        return certify_expansion(
+            problem.space,
+            problem.loss,
+            problem.y,
+            problem.cost,
+            total=problem.total,
+            coefficients=self.coefficients,
+            intercept=self.intercept,
+            tolerance=tolerance,
+        )

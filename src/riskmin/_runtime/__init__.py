@@ -1,0 +1,1 @@
+"""Compilation, vector instructions, threads, progress and stopping."""

@@ -1,0 +1,74 @@
+"""The one way in which riskmin compiles a function, and the policy for caching the result."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+from riskmin._typing import Array
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Spelt out so that a caller's flags cannot leak in: infinities and NaN keep their meaning.
+    "fastmath": False,
+    "no_cfunc_wrapper": True,
+    # Callers own all memory. Without reference counts, code compiles sooner and slices are free.
+    "_nrt": False,
+}
+
+
+def jit(function: Function) -> Function:
+    """Compile `function` for calls from Python. It releases the GIL and cannot allocate arrays."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    # With no writable folder, each process compiles for itself.
+    with contextlib.suppress(RuntimeError, OSError):
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """Compile `function` for calls from compiled code only; it is cached as part of its callers."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def read_only(array: Array) -> Array:
+    """A read-only view. Numba compiles once for each flag, so users' arrays all enter with this one."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class _Cache(FunctionCache):
+    """A cache that expires when any compiled module changes, and whose faults only cost time."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Numba would watch only the function's own file, and miss a change in a callee.
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, _source_digest())
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    compiled = (text for text in sources if any(mark in text for mark in (b"@jit", b"@helper", b"@intrinsic")))
+    return hashlib.sha256(b"".join(compiled)).hexdigest()

@@ -1,0 +1,254 @@
+"""Explicit vector arithmetic for compiled code.
+
+A *pack* is a run of float32 or float64 lanes that fills a whole number of vector registers. Packs
+support `+ - * /` with each other and with scalars, and the functions below. LLVM maps them to whatever
+the CPU has, so the code is portable. Nothing is reordered: a lane's result does not depend on its
+neighbours or its position.
+
+`load` and `store` address a C-contiguous array by flat position and do not check bounds.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
+from numpy.typing import DTypeLike
+
+from riskmin._typing import Array
+
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+# Narrower CPUs use two registers for each of these.
+REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
+
+_CACHE_LINE = 64
+
+
+def lanes(dtype: DTypeLike, registers: int) -> int:
+    """The number of values in a pack."""
+    return registers * REGISTER_BYTES // np.dtype(dtype).itemsize
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An uninitialised array that starts on a cache line: a load across two lines costs double."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % _CACHE_LINE)
+
+
+class Pack(types.Type):
+    """Numba's type for a pack."""
+
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Pack({dtype} x {count})")
+
+
+@register_model(Pack)
+class _PackModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, pack: Pack) -> None:
+        super().__init__(manager, pack, ir.VectorType(manager.lookup(pack.dtype).get_value_type(), pack.count))
+
+
+def _pack_for(array: Any, registers: Any) -> Pack:
+    return Pack(array.dtype, lanes(array.dtype.name, registers.literal_value))
+
+
+def _pack_among(*arguments: Any) -> Pack | None:
+    return next((argument for argument in arguments if isinstance(argument, Pack)), None)
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any, pack: Pack) -> Any:
+    if isinstance(kind, Pack):
+        return value
+    blank = ir.Constant(context.get_value_type(pack), ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, kind, pack.dtype), ir.IntType(32)(0))
+    return _shuffle(builder, first, [0] * pack.count)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Code generation for `emit(builder, *vectors)`, with scalar arguments copied to every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_broadcast(context, builder, *pair, signature.return_type) for pair in pairs))
+
+    return generate
+
+
+def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
+    type_callable(symbol)(lambda context: lambda left, right: _pack_among(left, right))
+    generate = _lanewise(lambda builder, left, right: getattr(builder, instruction)(left, right))
+    for operands in ((Pack, Pack), (Pack, types.Number), (types.Number, Pack)):
+        lower_builtin(symbol, *operands)(generate)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    position = context.cast(builder, values[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [position]), context.get_value_type(kind).as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, array: Any, position: Any, registers: Any) -> Any:
+    """The pack that starts at `array.flat[position]`. `registers` must be a constant."""
+    pack = _pack_for(array, registers)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, pack), align=1)
+
+    return pack(array, position, registers), generate
+
+
+@intrinsic
+def item(typing: Any, array: Any, position: Any) -> Any:
+    """`array.flat[position]`, without the test for a negative position."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, array.dtype))
+
+    return array.dtype(array, position), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, position: Any, pack: Any) -> Any:
+    """Write a pack from `array.flat[position]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, signature, values, pack), align=1)
+
+    return (types.void(array, position, pack), generate) if array.dtype == pack.dtype else None
+
+
+@intrinsic(prefer_literal=True)
+def fill(typing: Any, array: Any, value: Any, registers: Any) -> Any:
+    """A pack of `array`'s precision with `value` in every lane."""
+    pack = _pack_for(array, registers)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _broadcast(context, builder, values[1], value, pack)
+
+    return pack(array, value, registers), generate
+
+
+@intrinsic(prefer_literal=True)
+def width(typing: Any, array: Any, registers: Any) -> Any:
+    """`lanes`, as a constant in compiled code."""
+    count = _pack_for(array, registers).count
+    return types.intp(array, registers), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
+def ramp(typing: Any, pack: Any) -> Any:
+    """0, 1, 2, ... in a pack of the same kind."""
+    values = [float(lane) for lane in range(pack.count)]
+    return pack(pack), lambda context, *_: ir.Constant(context.get_value_type(pack), values)
+
+
+def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    name = f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(a.type, [a.type] * 3), name)
+    return builder.call(function, [a, b, c])
+
+
+def _if_greater(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+def _maximum(builder: Any, a: Any, b: Any) -> Any:
+    return _if_greater(builder, a, b, a, b)
+
+
+@intrinsic
+def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, in one instruction where the CPU has it."""
+    return c(a, b, c), _lanewise(_fma)
+
+
+@intrinsic
+def if_greater(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a > b, `otherwise` in the rest."""
+    pack: Any = _pack_among(a, b)
+    return pack(a, b, then, otherwise), _lanewise(_if_greater)
+
+
+@intrinsic
+def maximum(typing: Any, a: Any, b: Any) -> Any:
+    """The larger in each lane; `b` where either is NaN."""
+    return a(a, b), _lanewise(_maximum)
+
+
+def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = values[0]
+        while (half := vector.type.count // 2) > 0:
+            low, high = (_shuffle(builder, vector, list(range(start, start + half))) for start in (0, half))
+            vector = combine(builder, low, high)
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return generate
+
+
+@intrinsic
+def total(typing: Any, pack: Any) -> Any:
+    """The sum of the lanes."""
+    return pack.dtype(pack), _fold(lambda builder, a, b: builder.fadd(a, b))
+
+
+@intrinsic
+def largest(typing: Any, pack: Any) -> Any:
+    """The largest lane."""
+    return pack.dtype(pack), _fold(_maximum)
+
+
+def _exp2_series(degree: int) -> list[float]:
+    """c such that 2^r = 1 + r (c[0] + c[1] r + ...) for |r| <= 1/2: Taylor's series, economised."""
+    series = np.array([math.log(2) ** power / math.factorial(power) for power in range(1, degree + 3)])
+    while len(series) > degree:
+        wave = Chebyshev.basis(len(series) - 1, domain=[-0.5, 0.5]).convert(kind=Polynomial).coef
+        series = (series - series[-1] / wave[-1] * wave)[:-1]
+    return series.tolist()
+
+
+# By width in bits: mantissa bits, the series, and the exponent below which the result is 0. That is well
+# above the subnormal range, which is slow on many CPUs, and which products would otherwise reach.
+_EXP2 = {32: (23, _exp2_series(5), -60.0), 64: (52, _exp2_series(11), -960.0)}
+
+
+@intrinsic
+def exp2(typing: Any, pack: Any) -> Any:
+    """2^x to about one unit in the last place, for x up to 100. Very negative x and NaN give 0."""
+    mantissa, series, least = _EXP2[pack.dtype.bitwidth]
+
+    def emit(builder: Any, x: Any) -> Any:
+        def constant(value: float, kind: Any = x.type) -> Any:
+            return ir.Constant(kind, [value] * pack.count)
+
+        # Adding this rounds x to an integer, which then sits in the low bits of the mantissa.
+        rounder = constant(1.5 * 2.0**mantissa)
+        shifted = builder.fadd(x, rounder)
+        fraction = builder.fsub(x, builder.fsub(shifted, rounder))
+        result = constant(series[-1])
+        for coefficient in [*series[-2::-1], 1.0]:
+            result = _fma(builder, result, fraction, constant(coefficient))
+        bits = ir.VectorType(ir.IntType(pack.dtype.bitwidth), pack.count)
+        exponent = builder.shl(builder.bitcast(shifted, bits), constant(mantissa, bits))
+        result = builder.bitcast(builder.add(builder.bitcast(result, bits), exponent), x.type)
+        return _if_greater(builder, x, constant(least), result, constant(0.0))
+
+    return pack(pack), _lanewise(emit)

@@ -1,0 +1,49 @@
+"""The deadline and the progress bar of one fit."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+
+
+class Watch:
+    """One problem's view of the fit: whether time is up, and where to report progress."""
+
+    def __init__(self, deadline: float = math.inf, advance: Callable[[float], None] | None = None) -> None:
+        self._deadline = deadline
+        self._advance = advance
+        self._done = 0.0
+
+    @property
+    def has_deadline(self) -> bool:
+        return self._deadline < math.inf
+
+    @property
+    def expired(self) -> bool:
+        return time.monotonic() >= self._deadline
+
+    def report(self, done: float) -> None:
+        """Say that this share of the problem, from 0 to 1, is done. The bar never moves back."""
+        if self._advance is not None and done > self._done:
+            self._advance(done - self._done)
+            self._done = done
+
+
+def deadline_after(seconds: float | None) -> float:
+    return math.inf if seconds is None else time.monotonic() + seconds
+
+
+@contextlib.contextmanager
+def progress_bar(title: str, *, show: bool) -> Iterator[Callable[[float], None] | None]:
+    """Draw a bar on standard error, if `show`, and yield the function that advances it by a share."""
+    if not show:
+        yield None
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    columns = (title, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False, redirect_stderr=False) as bar:
+        task = bar.add_task(title, total=1 - 1e-9)
+        yield lambda amount: bar.advance(task, amount)

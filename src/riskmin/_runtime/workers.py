@@ -1,0 +1,120 @@
+"""The threads and the working memory of one fit or prediction."""
+
+import contextlib
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from typing import Any, Self, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, capped by `OMP_NUM_THREADS`, which joblib sets."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and -1 mean every usable core, -2 all but one, and so on."""
+    if n_jobs is None:
+        return usable_cores()
+    return int(n_jobs) if n_jobs > 0 else max(usable_cores() + 1 + int(n_jobs), 1)
+
+
+class Cancelled(Exception):
+    """Unwinds a worker after Ctrl-C, or after an error in another thread."""
+
+
+class Workers:
+    """A pool that lives for one call, so that forks and concurrent fits share nothing.
+
+    `map` spreads whole problems over the threads. `share` spreads the tiles of one problem over the
+    threads that `map` leaves idle.
+    """
+
+    def __init__(self, threads: int = 1, memory: float = 200e6) -> None:
+        self.threads = threads
+        self.memory = memory
+        self._pool: ThreadPoolExecutor | None = None
+        self._problems = 1
+        self._reserved = 0
+        self._changed = threading.Condition()
+        self._cancelled = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cancelled = True
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+    def checkpoint(self) -> None:
+        """Call this between bounded pieces of work."""
+        if self._cancelled:
+            raise Cancelled
+
+    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """`task(item)` for each item, started in order. Tasks may call `share`, but not `map`."""
+        if self.threads == 1 or len(items) < 2:
+            return [task(item) for item in items]
+
+        def run(item: Item) -> Result:
+            try:
+                return task(item)
+            finally:
+                with self._changed:
+                    self._problems -= 1
+
+        self._problems = len(items)
+        futures = [self._submit(run, item) for item in items]
+        pending = set(futures)
+        while pending:  # on Windows, only a wait with a timeout lets Ctrl-C in
+            done, pending = wait(pending, timeout=0.2, return_when=FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+        self._problems = 1
+        return [future.result() for future in futures]
+
+    def share(self, task: Callable[[Item], None], items: Sequence[Item]) -> None:
+        """`task(item)` for each item, in any order, in this thread and in any idle ones."""
+        queue = deque(items)
+
+        def drain() -> None:
+            while True:
+                self.checkpoint()
+                try:
+                    item = queue.popleft()
+                except IndexError:
+                    return
+                task(item)
+
+        helpers = [self._submit(drain) for _ in range(min(self.threads - self._problems, len(items) - 1))]
+        drain()
+        for future in helpers:
+            if not future.cancel():  # waiting for a helper that has not started could deadlock
+                future.result()
+
+    @contextlib.contextmanager
+    def reserve(self, size: int) -> Iterator[None]:
+        """Wait until `size` bytes fit in `memory` beside the other threads' reservations."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._reserved == 0 or self._reserved + size <= self.memory)
+            self._reserved += size
+        try:
+            self.checkpoint()
+            yield
+        finally:
+            with self._changed:
+                self._reserved -= size
+                self._changed.notify_all()
+
+    def _submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="riskmin")
+        return self._pool.submit(function, *arguments)

@@ -1,0 +1,1 @@
+"""Solvers, one algorithm a file. They neither print nor warn."""

@@ -1,0 +1,131 @@
+"""Solving the quadratic program a working set at a time.
+
+A *phase* is a run of rounds, which use float32 while it serves and shrink the active set as they go. It
+ends in float64 residuals for all variables. Only those can end the search, so rounding and shrinking can
+cost time but not accuracy.
+
+Where rounds make slow progress, the search escalates, and never goes back:
+
+- to float64, when a phase fails to raise the true objective or SMO runs out of patience on a block;
+- to working sets of all the free variables, once it has spent what factorising them would cost.
+"""
+
+import math
+
+import numpy as np
+
+from riskmin._problem import Limits, Stop
+from riskmin._solvers.active_set import ActiveSet
+from riskmin._solvers.program import Program
+from riskmin._solvers.rounds import Rounds
+from riskmin._typing import Vector
+
+
+class Search:
+    """The state of one solve, from a feasible `start`. `run` may be called again with a smaller aim."""
+
+    def __init__(self, program: Program, start: Vector, limits: Limits) -> None:
+        self.program, self.limits, self.beta = program, limits, start
+        self.rounds = Rounds(program, limits)
+        # The rounds will soon change much of a start, so its residuals need no more precision than theirs.
+        self._refresh(self.rounds.dtype if start.any() else np.float64)
+        self._first_violation = self.active.violation
+
+    def run(self, aim: float) -> Stop:
+        """Improve `beta` until the violation is at most `aim`, or rounding or a limit prevents it."""
+        failures = 0
+        while True:
+            target = max(aim, self.rounding / 4)
+            stop = Stop.SOLVED if self.active.violation <= target else self._limit_reached()
+            if stop and self._exact:
+                return stop
+            if stop:
+                self._refresh(np.float64)
+                continue
+
+            beta, residual, dtype = self.beta.copy(), self.active.residual.copy(), self.rounds.dtype
+            self._phase(0.9 * target)  # the slack lets float32 residuals pass the float64 test
+            self._refresh(np.float64)
+            if self.active.violation <= target:
+                return Stop.SOLVED
+            if self.active.violation <= self.rounding or not self._gain_since(beta, residual) > 0:
+                failures += dtype is np.float64
+                self.rounds.dtype = np.float64
+                if failures > 3:
+                    return Stop.ROUNDING
+
+    def _refresh(self, dtype: type) -> None:
+        """Make every variable active, with its residual computed anew."""
+        program, gram = self.program, self.program.gram
+        coefficients = program.coefficients(self.beta)
+        self._exact = dtype is np.float64
+        if self._exact:
+            scores = gram.scores(coefficients)
+        else:
+            columns = np.flatnonzero(coefficients)
+            scores = gram.product(np.arange(len(gram)), columns, coefficients[columns], dtype)
+        self.active = ActiveSet(program.box, self.beta, program.y - scores[program.rows])
+        self.rounding = gram.rounding(coefficients, scores, self.active.least_level() + program.box.epsilon)
+
+    def _phase(self, target: float) -> None:
+        active, rounds, gram = self.active, self.rounds, self.program.gram
+        start, work, unit = self.beta.copy(), rounds.work, float(np.finfo(rounds.dtype).eps)
+        noise = 0.0
+        while True:
+            move = rounds.solve(active, target, self.rounding)
+            if not move.solved and rounds.dtype is np.float32:
+                rounds.dtype = np.float64
+                return
+            if (move.whole and move.solved) or not move.delta.any() or self._limit_reached():
+                return
+            rounds.spread(active, move)
+            self._report(target)
+            # A float32 solver that chases its own rounding errors can cycle for ever. This grows until it stops.
+            noise = math.hypot(noise, unit * gram.reach(self.program.rows[move.chosen], move.delta))
+            if active.violation <= max(target, noise):
+                return
+            if rounds.count % 4 == 0:
+                if self._should_take_all_free():
+                    rounds.all_free, rounds.dtype = True, np.float64
+                    return
+                # Shrinking may have been wrong: look again before spending many times what a look costs.
+                if rounds.work - work > 3 * self._refresh_cost(int(np.count_nonzero(self.beta != start))):
+                    return
+
+    def _refresh_cost(self, changed: int) -> float:
+        return self.program.gram.source.product_cost(len(self.beta), changed) + 100 * len(self.beta)
+
+    def _should_take_all_free(self) -> bool:
+        rounds = self.rounds
+        free = int(np.count_nonzero(self.program.box.is_free(self.beta)))
+        usual = 1e7 + 4 * self._refresh_cost(int(np.count_nonzero(self.beta)))
+        return not rounds.all_free and rounds.can_hold(free) and rounds.work > usual + free**3 / 2
+
+    def _gain_since(self, beta: Vector, residual: Vector) -> float:
+        """The rise in the objective since the given point, without subtracting two large objectives."""
+        box, move = self.program.box, self.beta - beta
+        slope = (residual + self.active.residual) / 2
+        gain = -box.epsilon * (np.abs(self.beta) - np.abs(beta)).sum()
+        for group, level in zip(box.groups(), self.active.levels(), strict=True):
+            gain += move[group] @ (slope[group] - level)
+        return float(gain)
+
+    def _limit_reached(self) -> Stop | None:
+        limits, rounds = self.limits, self.rounds
+        self.program.gram.workers.checkpoint()
+        if limits.max_steps is not None and rounds.steps >= limits.max_steps:
+            return Stop.STEP_LIMIT
+        if rounds.count and limits.watch.expired:  # one round gives every problem a model
+            return Stop.TIME_LIMIT
+        # With no limit from the user, a fit still ends: after the work of a thousand whole kernel matrices.
+        unlimited = limits.max_steps is None and not limits.watch.has_deadline
+        if unlimited and rounds.work > 5e10 + 1000 * self.program.gram.source.cost * len(self.beta) ** 2:
+            return Stop.TOO_SLOW
+        return None
+
+    def _report(self, target: float) -> None:
+        """Progress is the share of the digits gained, or at first of the variables shrunk away."""
+        first, now = self._first_violation, self.active.violation
+        if now > target > 0 and first > target:
+            digits = max(math.log(first / now) / math.log(first / target), 0.0)
+            self.limits.watch.report(0.45 * digits + 0.45 * (1 - len(self.active) / len(self.beta)))

@@ -1,0 +1,131 @@
+"""The five kernel machines, as adapters over one quadratic program."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from riskmin._problem import Limits, Problem, Solution, Stop
+from riskmin._solvers.decomposition import Search
+from riskmin._solvers.program import Box, Program, feasible_near
+from riskmin._typing import Vector
+from riskmin.losses import EpsilonInsensitive
+
+_CUT_SHORT = (Stop.STEP_LIMIT, Stop.TIME_LIMIT, Stop.TOO_SLOW)
+
+
+def solve(problem: Problem, limits: Limits, guess: Vector | None = None) -> Solution:
+    """Solve the problem as it stands, from near the coefficients `guess` if there are any."""
+    count, one_class = len(problem.y), problem.total != 0
+    box = Box(*problem.loss.dual_terms(problem.y, problem.cost), split=count)
+    offset = _offset(problem.y)
+    program = Program(problem.space, np.arange(count), problem.y - offset, box)
+    start = np.zeros(count)
+    if one_class:
+        start = _start_with_total(guess, box.lower, box.upper, problem.total)
+    elif guess is not None:
+        start = _best_multiple(program, guess)
+
+    search = Search(program, start, limits)
+    aim = limits.tolerance.aim
+    stop = search.run(aim / 2 if one_class else aim)
+    (intercept,) = search.active.levels()
+    if stop in _CUT_SHORT and np.isfinite(problem.cost).all():
+        intercept = _best_intercept(box, search.active.residual, problem.total)
+    elif one_class:
+        # Rows on the boundary must score at least 0, however a later prediction rounds.
+        slack = max(search.rounding / 2, min(aim / 4, 1e4 * search.rounding))
+        intercept = max(intercept, float(search.active.extremes[0, 0])) + slack
+    return Solution(problem, search.beta, intercept + offset, search.rounds.steps, stop)
+
+
+def solve_nu_classification(problem: Problem, limits: Limits, guess: Vector | None, *, nu: float) -> Solution:
+    """Fix the sum of |coefficients| at nu * sum(cost), and find the margin's level rho.
+
+    Divided by rho, the answer is that of the hinge problem with cost / rho, and is returned as such.
+    The rows with y = +1 must come first.
+    """
+    count, half = len(problem.y), nu * float(problem.cost.sum()) / 2
+    box = Box(*problem.loss.dual_terms(problem.y, problem.cost), split=int(np.count_nonzero(problem.y > 0)))
+    program = Program(problem.space, np.arange(count), np.zeros(count), box)
+    search = Search(program, _start_of_two_groups(guess, box, half), limits)
+
+    # The violation will be divided by rho, which is only known once the violation is small beside it.
+    aim = limits.tolerance.aim / 2
+    while True:
+        stop = search.run(aim)
+        positive, negative = search.active.levels()
+        rho, violation = (negative - positive) / 2, search.active.violation
+        needed = limits.tolerance.aim / 2 * min(1.0, rho)
+        if stop is not Stop.SOLVED or violation <= needed or aim <= search.rounding / 4:
+            break
+        aim = max(0.9 * needed, min(aim, violation) / 100)
+
+    if rho <= 100 * search.rounding and stop not in _CUT_SHORT:
+        stop = Stop.NO_MARGIN
+    rho = max(rho, violation, search.rounding) or 1.0
+    scaled = replace(problem, cost=problem.cost / rho)
+    return Solution(scaled, search.beta / rho, (positive + negative) / 2 / rho, search.rounds.steps, stop)
+
+
+def solve_nu_regression(problem: Problem, limits: Limits, guess: Vector | None, *, nu: float) -> Solution:
+    """Fix the sum of |coefficients| at nu * sum(cost), and find the tube's half-width epsilon.
+
+    The answer is that of the problem with the loss `EpsilonInsensitive(epsilon)`, and is returned as such.
+    Each row has two variables: its coefficient's positive part, and its negative part.
+    """
+    count, cost, offset = len(problem.y), problem.cost, _offset(problem.y)
+    zeros = np.zeros(count)
+    box = Box(np.concatenate([zeros, -cost]), np.concatenate([cost, zeros]), 0.0, split=count)
+    program = Program(problem.space, np.tile(np.arange(count), 2), np.tile(problem.y - offset, 2), box)
+    parts = None if guess is None else np.concatenate([np.maximum(guess, 0.0), np.minimum(guess, 0.0)])
+    search = Search(program, _start_of_two_groups(parts, box, nu * float(cost.sum()) / 2), limits)
+    stop = search.run(limits.tolerance.aim / 4)
+    above, below = search.active.levels()
+    found = replace(problem, loss=EpsilonInsensitive(max((above - below) / 2, 0.0)))
+    return Solution(found, program.coefficients(search.beta), (above + below) / 2 + offset, search.rounds.steps, stop)
+
+
+def _offset(y: Vector) -> float:
+    """The median of y, which the intercept takes up so that it costs no digits. Labels are left as they are."""
+    median = float(np.partition(y, len(y) // 2)[len(y) // 2])
+    return 0.0 if abs(median) == 1 else median
+
+
+def _start_with_total(guess: Vector | None, lower: Vector, upper: Vector, total: float) -> Vector:
+    """A start for variables that all have the sign of `total`."""
+    if guess is None or not guess.any():
+        return feasible_near(np.zeros(len(lower)), lower, upper, total)
+    return feasible_near(guess * (total / guess.sum()), lower, upper, total)
+
+
+def _start_of_two_groups(guess: Vector | None, box: Box, half: float) -> Vector:
+    return np.concatenate(
+        [
+            _start_with_total(None if guess is None else guess[group], box.lower[group], box.upper[group], total)
+            for group, total in zip(box.groups(), (half, -half), strict=True)
+        ]
+    )
+
+
+def _best_multiple(program: Program, guess: Vector) -> Vector:
+    """The best feasible multiple of an earlier solution. It follows C where rows sit at their bounds."""
+    box, used = program.box, np.flatnonzero(guess)
+    room = np.where(guess > 0, box.upper, box.lower)[used] / guess[used]
+    if len(used) and (most := float(room.min())) > 0:
+        guess = guess * min(most, 1.0)
+        if most > 1:
+            slope = guess @ program.y - box.epsilon * np.abs(guess).sum()
+            curvature = guess[used] @ program.gram.product(used, used, guess[used], np.float64)
+            guess = guess * (min(max(slope / curvature, 0.0), most) if curvature > 0 else 1.0)
+    # Rounding must not set free the variables that were meant to land on a bound.
+    guess = np.where(guess > box.upper * (1 - 1e-14), box.upper, guess)
+    guess = np.where(guess < box.lower * (1 - 1e-14), box.lower, guess)
+    return feasible_near(guess, box.lower, box.upper, 0.0)
+
+
+def _best_intercept(box: Box, residual: Vector, total: float) -> float:
+    """The intercept of least risk for an unfinished f: a weighted quantile of the losses' kinks."""
+    kinks = np.concatenate([residual - box.epsilon, residual + box.epsilon])
+    order = np.argsort(kinks)
+    slopes = np.cumsum(np.concatenate([box.upper, -box.lower])[order])
+    return float(kinks[order[min(int(np.searchsorted(slopes, box.upper.sum() - total)), len(order) - 1)]])

@@ -1,0 +1,127 @@
+"""One round of the decomposition: choose a working set, solve it, and pass the change on."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from riskmin._problem import Limits
+from riskmin._solvers.active_set import ActiveSet
+from riskmin._solvers.newton import newton
+from riskmin._solvers.program import Program
+from riskmin._solvers.smo import smo
+from riskmin._typing import Array, Indices, Vector
+
+# A problem with no more variables than this is solved in one piece to rounding error, whatever `tol` is.
+SMALL = 256
+
+_LARGEST_USUAL_SET = 1280
+# Bytes for each entry of a float64 block: its own, and its place in a Cholesky factor.
+_BYTES = 16
+# SMO steps for each variable, after which Newton's method is the quicker way to finish.
+_PATIENCE, _PATIENCE_WITH_ALL_FREE = 30, 5
+# The share of the violation that a round leaves, unless it holds every active variable.
+_REDUCTION, _REDUCTION_WITH_ALL_FREE = 0.25, 0.1
+
+
+class Move(NamedTuple):
+    """What a round did. `effect` is K @ delta on the chosen variables."""
+
+    chosen: Indices
+    delta: Vector
+    effect: Array
+    solved: bool
+    whole: bool
+
+
+class Rounds:
+    """How rounds are run, and what they have cost so far.
+
+    `work` is a model of the time in nanoseconds. Choices rest on it, not on a clock, so that they repeat.
+    """
+
+    def __init__(self, program: Program, limits: Limits) -> None:
+        self.program, self.limits = program, limits
+        count = len(program.y)
+        self.small = count <= SMALL
+        self.dtype: type = np.float32 if program.gram.source.has_float32 and not self.small else np.float64
+        self.count = self.steps = 0
+        self.work = 0.0
+        #: Whether working sets hold every free variable, which ends the zigzag between overlapping sets.
+        self.all_free = False
+        # A block costs size^2 values and an update up to size * count: this keeps the first the smaller.
+        self._size = min(max(int(10 * math.sqrt(count)), SMALL), _LARGEST_USUAL_SET)
+        self._largest = max(int(math.sqrt(program.gram.workers.memory / _BYTES)), self._size)
+        self._kept = np.empty(0, np.intp)
+
+    def can_hold(self, free: int) -> bool:
+        return free + SMALL // 2 <= self._largest
+
+    def solve(self, active: ActiveSet, target: float, rounding: float) -> Move:
+        """Improve a working set of `active.beta` in place."""
+        gram, self.count = self.program.gram, self.count + 1
+        chosen = self._choose(active)
+        whole, old = len(chosen) == len(active), active.beta[chosen]
+        reduction = _REDUCTION_WITH_ALL_FREE if self.all_free else _REDUCTION
+        # Past five digits, float32 residuals say nothing more.
+        goal = max(target, active.violation * (reduction if not whole else 1e-5 * (self.dtype is np.float32)))
+        with gram.workers.reserve(len(chosen) ** 2 * (_BYTES if self.dtype is np.float64 else 4)):
+            block = gram.block(self.program.rows[chosen], self.dtype)
+            solved = self._solve_block(active, block, chosen, goal, rounding)
+            delta = active.beta[chosen] - old
+            scale = np.abs(delta).max(initial=1e-300)
+            effect = scale * ((delta / scale).astype(self.dtype) @ block)[: len(chosen)]
+            del block
+        return Move(chosen, delta, effect, solved, whole)
+
+    def spread(self, active: ActiveSet, move: Move) -> None:
+        """Bring the active residuals up to date."""
+        program, moved = self.program, move.delta.nonzero()[0]
+        places = active.members.searchsorted(move.chosen)
+        others, change = np.ones(len(active), np.bool_), np.empty(len(active))
+        others[places], change[places] = False, move.effect
+        rows, columns = program.rows[active.members[others]], program.rows[move.chosen[moved]]
+        change[others] = program.gram.product(rows, columns, move.delta[moved], self.dtype)
+        active.update(change)
+        precision = 1.0 if self.dtype is np.float64 else 0.5
+        self.work += precision * program.gram.source.product_cost(len(rows), len(columns)) + 30 * len(active)
+
+    def _choose(self, active: ActiveSet) -> Indices:
+        size = self._size
+        if self.limits.shrinking and len(active) > size:
+            active.shrink()
+        if self.all_free:
+            free = np.flatnonzero(self.program.box.is_free(active.beta))
+            if self.can_hold(len(free)):
+                self._kept, size = free, min(len(free) + max(SMALL, len(free) // 3), self._largest)
+        if len(active) <= min(size + self._size, self._largest):
+            return active.members
+        return active.choose(size, self._kept, self.count)
+
+    def _solve_block(self, active: ActiveSet, block: Array, chosen: Indices, goal: float, rounding: float) -> bool:
+        """SMO, then Newton's method if that creeps. Says whether their budgets sufficed."""
+        gram, limits, count = self.program.gram, self.limits, len(chosen)
+        box, old, residual = self.program.box.restricted(chosen), active.beta[chosen], active.residual[chosen]
+        beta = old.copy()
+        left = 2**62 if limits.max_steps is None else limits.max_steps - self.steps
+
+        budget = min(left, count * (_PATIENCE_WITH_ALL_FREE if self.all_free else _PATIENCE), 2 * 10**8 // count)
+        steps = smo(block, box, beta, residual, active.extremes, goal, budget)
+        solved = steps < budget
+        self.work += 1e5 + 100 * steps + (steps + count * gram.source.cost) * count * block.itemsize / 8
+
+        if self.dtype is np.float64 and (self.small or not solved) and steps < left:
+            residual -= ((beta - old) @ block)[:count]
+            budget, goal = min(left - steps, 20 * count), 0.0 if self.small else goal
+            taken = newton(block, box, beta, residual, max(goal, rounding / 4), budget, limits.watch, gram.workers)
+            steps, solved = steps + taken, solved or 0 < taken < budget
+            self.work += taken * count * (np.count_nonzero(box.is_free(beta)) + 30)
+
+        self.steps += steps
+        active.beta[chosen] = beta
+        # Half of the next set is free variables of this one, the newest first: they will move again.
+        free, before = box.is_free(beta), np.zeros(len(active.beta), np.bool_)
+        before[self._kept] = True
+        before = before[chosen]
+        self._kept = np.concatenate([chosen[free & ~before], chosen[free & before]])[: self._size // 2]
+        return solved

@@ -1,0 +1,121 @@
+"""Sequential minimal optimisation of a working set whose kernel block is in memory.
+
+Each step takes the variable with the largest rise, pairs it with the one that promises most by a
+second-order model (Fan, Chen and Lin, JMLR 6, 2005), and moves the pair to its best place.
+"""
+
+import numpy as np
+
+from riskmin._runtime.jit import helper, jit
+from riskmin._runtime.simd import aligned, fill, fma, if_greater, largest, load, maximum, ramp, store, width
+from riskmin._solvers.program import Box, next_stop, shifts
+from riskmin._typing import Array, Matrix, Vector
+
+# Rows of the scratch matrix. Rises and falls have one for each group, in which the other group is barred.
+_RESIDUAL, _DIAGONAL, _RISE, _FALL = 0, 1, 2, 4
+
+
+def smo(block: Array, box: Box, beta: Vector, residual: Vector, extremes: Matrix, goal: float, budget: int) -> int:
+    """Improve `beta` in place until the violation is `goal`. Returns the steps, at most `budget`.
+
+    `residual` is left as it was. `extremes` are those of any superset of the variables.
+    """
+    scratch = aligned((6, block.shape[1]), block.dtype)
+    noise = 4 * float(np.finfo(block.dtype).eps)
+    return _smo(block, box, beta, residual, extremes, goal, budget, noise, scratch)
+
+
+@jit
+def _smo(
+    block: Array,
+    box: Box,
+    beta: Vector,
+    residual: Vector,
+    extremes: Matrix,
+    goal: float,
+    budget: int,
+    noise: float,
+    scratch: Array,
+) -> int:
+    lower, upper, epsilon, split = box
+    groups = 1 if split == len(beta) else 2
+    # Residuals are held as offsets from their level, in units of the violation: that is what float32 can hold.
+    unit = max(max(extremes[0, 0] - extremes[0, 1], extremes[1, 0] - extremes[1, 1]), goal)
+    for k in range(block.shape[1]):
+        scratch[_RESIDUAL, k], scratch[_DIAGONAL, k] = 0.0, 1.0
+        for group in range(2):
+            scratch[_RISE + group, k], scratch[_FALL + group, k] = -np.inf, np.inf
+        if k < len(beta):
+            group = int(k >= split)
+            level = min(extremes[group, 0], extremes[group, 1])
+            scratch[_RESIDUAL, k] = (residual[k] - (level if level > -np.inf else 0.0)) / unit
+            # The block's own diagonal, not the true one: twins must have no curvature between them.
+            scratch[_DIAGONAL, k] = block[k, k]
+            _set_shifts(box, beta, k, unit, scratch)
+
+    steps = settled = group = i = j = 0
+    move = 0.0
+    while settled < groups and steps < budget:
+        group = (group + 1) % groups
+        i, rise = _update_and_pick_first(block, i, j, move / unit, scratch, _RISE + group)
+        j, violation = _pick_second(block, i, rise, noise, scratch, _FALL + group)
+        if not violation * unit > goal:
+            settled, move = settled + 1, 0.0
+            continue
+
+        slope = (rise - (scratch[_RESIDUAL, j] + scratch[_FALL + group, j])) * unit
+        size = np.float64(block[i, i]) + block[j, j]
+        curvature = max(size - 2.0 * block[i, j], noise * abs(size) + 1e-290)
+        ceiling = next_stop(beta[i], lower[i], upper[i], epsilon, True)
+        floor = next_stop(beta[j], lower[j], upper[j], epsilon, False)
+        move = min(slope / curvature, min(ceiling - beta[i], beta[j] - floor))
+        if not 0.0 < move < np.inf:
+            break
+        beta[i] = ceiling if move >= ceiling - beta[i] else min(beta[i] + move, ceiling)
+        beta[j] = floor if move >= beta[j] - floor else max(beta[j] - move, floor)
+        _set_shifts(box, beta, i, unit, scratch)
+        _set_shifts(box, beta, j, unit, scratch)
+        steps, settled = steps + 1, 0
+    return steps
+
+
+@helper
+def _set_shifts(box: Box, beta: Vector, variable: int, unit: float, scratch: Array) -> None:
+    rise, fall = shifts(beta[variable], box.lower[variable], box.upper[variable], box.epsilon)
+    group = int(variable >= box.split)
+    scratch[_RISE + group, variable], scratch[_FALL + group, variable] = rise / unit, fall / unit
+
+
+@helper
+def _update_and_pick_first(block: Array, i: int, j: int, move: float, scratch: Array, row: int) -> tuple[int, float]:
+    """Apply the last step to the residuals. Return the place and the size of the largest rise."""
+    count, step = block.shape[1], width(block, 2)
+    best, where = fill(block, -np.inf, 2), fill(block, 0.0, 2)
+    place = ramp(where)
+    for k in range(0, count, step):
+        difference = load(block, j * count + k, 2) - load(block, i * count + k, 2)
+        residual = fma(move, difference, load(scratch, k, 2))
+        store(scratch, k, residual)
+        rise = residual + load(scratch, row * count + k, 2)
+        where, best = if_greater(rise, best, place, where), maximum(rise, best)
+        place = place + step
+    top = largest(best)
+    return int(largest(if_greater(top, best, 0.0, where))), top
+
+
+@helper
+def _pick_second(block: Array, i: int, rise: float, noise: float, scratch: Array, row: int) -> tuple[int, float]:
+    """The place of the best partner for `i`, and the violation."""
+    count, step = block.shape[1], width(block, 2)
+    zero = fill(block, 0.0, 2)
+    best, where, violation, place = zero, zero, zero, ramp(zero)
+    own = block[i, i]
+    least = noise * abs(own) + 1e-36
+    for k in range(0, count, step):
+        slope = maximum(rise - (load(scratch, k, 2) + load(scratch, row * count + k, 2)), 0.0)
+        curvature = fma(-2.0, load(block, i * count + k, 2), load(scratch, count + k, 2) + own)
+        gain = slope * slope / maximum(curvature, least)
+        where, best = if_greater(gain, best, place, where), maximum(gain, best)
+        violation = maximum(slope, violation)
+        place = place + step
+    return int(largest(if_greater(largest(best), best, 0.0, where))), largest(violation)

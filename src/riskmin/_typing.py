@@ -1,0 +1,14 @@
+"""Names for the kinds of array that cross module boundaries."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector: TypeAlias = NDArray[np.float64]
+Matrix: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Array: TypeAlias = NDArray[Any]
+
+# A dense matrix, a SciPy sparse matrix or, for a callable kernel, any sequence of objects.
+Rows: TypeAlias = Any

@@ -1,0 +1,70 @@
+"""The parts of the docstrings that the kernel machines share."""
+
+import inspect
+from typing import TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+_SECTIONS = {
+    "{parameters}": """\
+kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"}, Kernel or callable, default="rbf"
+    A `riskmin.kernels` object carries its own parameters. A callable takes two sets of rows and
+    returns their matrix of kernel values.
+degree : int, default=3
+    Of the "poly" kernel.
+gamma : {"scale", "auto"} or float, default="scale"
+    Of "rbf", "poly" and "sigmoid". "scale" is 1 / (n_features * X.var()), with the rows weighted;
+    "auto" is 1 / n_features.
+coef0 : float, default=0.0
+    Of "poly" and "sigmoid".
+tol : float, default=1e-3
+    The largest breach of the optimality conditions that is allowed, for the float64 kernel. It is
+    tightened in proportion where the problem's scores are smaller than 1.
+shrinking : bool, default=True
+    Whether to set aside rows that seem settled. It changes the time, not the tolerance.
+cache_size : float, default=200
+    Megabytes for kernel values. More helps only when thousands of support vectors lie on the margin.
+verbose : bool, default=False
+    Whether to show a progress bar on standard error.
+max_iter : int, default=-1
+    The most solver steps for each problem, or -1 for no such limit.
+n_jobs : int, default=None
+    Threads for fitting and predicting. None and -1 mean all usable cores. The model does not depend on it.
+time_limit : float, default=None
+    Seconds after which the search stops, warns, and keeps the best model so far.
+warm_start : bool, default=False
+    Whether to start from the last fit, if that had as many rows. It saves time along a path of C.""",
+    "{classifier parameters}": """\
+probability : bool, default=False
+    Whether to fit `predict_proba`, by five-fold cross-validation. It does not change `predict`.
+class_weight : dict or "balanced", default=None
+    A factor on the weights of each class. "balanced" gives every class the same total weight.
+decision_function_shape : {"ovr", "ovo"}, default="ovr"
+    For more than two classes: a column for each class, or for each pair.
+break_ties : bool, default=False
+    Whether the scores settle a tied vote, rather than the order of the classes.
+random_state : int or RandomState, default=None
+    Shuffles the folds behind `probability`. With None, they depend on the data alone.""",
+    "{attributes}": """\
+certificate_ : Certificate
+    The evidence of optimality.
+kernel_ : Kernel, callable or "precomputed"
+    The kernel that was used, with gamma resolved.
+margin_ : array of shape (n_pairs,)
+    2 / |f|: the width of the band between the scores -1 and +1. There is one value for each pair of
+    classes, or just one.
+support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_
+    The model, laid out and signed as in scikit-learn.
+n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
+    As in scikit-learn. `fit_status_` is 1 if the fit did not converge.""",
+}
+
+
+def documented(cls: Class) -> Class:
+    """Fill in the shared sections of a class's docstring."""
+    if cls.__doc__:  # python -OO strips it
+        text = inspect.cleandoc(cls.__doc__)
+        for name, section in _SECTIONS.items():
+            text = text.replace(name, section)
+        cls.__doc__ = text
+    return cls

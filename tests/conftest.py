@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+DATA = Path(os.environ.get("RISKMIN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture
+def data_file():
+    """The path of a public data set, or a skip."""
+
+    def find(name):
+        if not (DATA / name).exists():
+            pytest.skip(f"{name} is not in the data folder; set RISKMIN_DATA to run this test")
+        return DATA / name
+
+    return find
+
+
+@pytest.fixture
+def dataset(data_file):
+    def load(name):
+        with np.load(data_file(f"{name}.npz")) as file:
+            return {key: file[key].astype(float) if key.startswith("X") else file[key] for key in file}
+
+    return load
