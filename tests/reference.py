@@ -1,6 +1,6 @@
 """Slow, obvious twins of riskmin's fast paths, and small data to try them on. Nothing here imports riskmin."""
 
-import clarabel
+import cvxopt
 import numpy as np
 from scipy import sparse
 
@@ -47,15 +47,13 @@ def violation(f, beta, y, lower, upper, epsilon=0.0):
 
 def solve_qp(P, q, A, b, upper):
     """Minimise x'Px/2 + q'x with Ax = b and 0 <= x <= upper, by an interior-point method."""
-    count, settings = len(q), clarabel.DefaultSettings()
-    settings.verbose = False
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-11
-    constraints = sparse.csc_matrix(np.vstack([A, -np.eye(count), np.eye(count)]))
-    cones = [clarabel.ZeroConeT(len(b)), clarabel.NonnegativeConeT(2 * count)]
-    right = np.concatenate([b, np.zeros(count), upper])
-    result = clarabel.DefaultSolver(sparse.csc_matrix(np.triu(P)), q, constraints, right, cones, settings).solve()
-    assert str(result.status) in ("Solved", "AlmostSolved")
-    return np.array(result.x), result.obj_val
+    count = len(q)
+    box, limits = np.vstack([-np.eye(count), np.eye(count)]), np.concatenate([np.zeros(count), upper])
+    arguments = (cvxopt.matrix(np.array(part, dtype=float)) for part in (P, q, box, limits, A, b))
+    options = {"show_progress": False, "abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-9, "refinement": 2}
+    result = cvxopt.solvers.qp(*arguments, kktsolver="ldl", options=options)
+    assert result["status"] == "optimal"
+    return np.ravel(result["x"]), result["primal objective"]
 
 
 def blobs(count, classes=2, features=4, seed=0, spread=1.0):

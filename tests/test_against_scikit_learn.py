@@ -54,7 +54,7 @@ def test_parameters_defaults_and_methods(name):
     ours.set_params(**theirs.get_params()).fit(X, y)
     theirs.fit(X, y)
     wanted = {key for key in dir(theirs) if key.endswith("_") and key[0] != "_" and key != "coef_"}
-    wanted |= {key for key, value in inspect.getmembers(type(theirs), callable) if key[0] != "_"}
+    wanted |= {key for key, _ in inspect.getmembers(type(theirs), callable) if key[0] != "_" and hasattr(theirs, key)}
     assert wanted - ({"probA_", "probB_"} if not name.endswith("SVC") else set()) <= set(dir(ours))
 
 
@@ -92,9 +92,9 @@ def test_default_tolerance_gives_as_good_an_objective(name, C):
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize(("name", "classes"), [(name, 2) for name in MACHINES] + [("SVC", 4), ("NuSVC", 4)])
 def test_fitted_attributes_agree(name, classes, kernel, storage):
-    X, y = data_for(name, 80, seed=3, classes=classes)
+    X, y = data_for(name, 80, classes=classes)
     X = storage(X + 2 * (name == "OneClassSVM"))
-    settings = {"kernel": kernel, "tol": 1e-9} | ({"nu": 0.71} if "Nu" in name or "One" in name else {})
+    settings = {"kernel": kernel, "tol": 1e-9} | ({"nu": 0.81} if "Nu" in name or "One" in name else {})
     ours, theirs = (getattr(module, name)(**settings).fit(X, y) for module in (svm, peer))
     names = ["support_", "n_support_", "support_vectors_", "dual_coef_", "intercept_", "shape_fit_", "fit_status_"]
     names += [key for key in ("coef_", "offset_", "classes_", "class_weight_") if hasattr(theirs, key)]

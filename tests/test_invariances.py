@@ -24,12 +24,13 @@ def test_weights_are_repetitions(name, kernel, count):
     weights = random.integers(0, 4, count)
     rows = random.permutation(np.repeat(np.arange(count), weights))
     settings = {"class_weight": "balanced", "probability": True} if name.endswith("SVC") else {}
+    settings |= {"nu": 0.8} if name == "NuSVC" else {}
     weighted = getattr(svm, name)(kernel=kernel, coef0=1, **settings).fit(X, y, weights)
     repeated = getattr(svm, name)(kernel=kernel, coef0=1, **settings).fit(X[rows], y[rows])
     assert weighted.certificate_ == repeated.certificate_
     assert set(weighted.support_) == set(rows[repeated.support_])
     assert_allclose(scores(weighted, X), scores(repeated, X), rtol=1e-10, atol=1e-10)
-    if settings:
+    if name.endswith("SVC"):
         assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-10)
 
 
@@ -80,6 +81,11 @@ def very_wide(X):
     return sparse.csr_array((X.data, X.indices.astype(np.int64) * 2**22, X.indptr), shape=(X.shape[0], 2**25))
 
 
+def contents(X):
+    arrays = [getattr(X, name, ()) for name in ("data", "indices", "indptr")] if sparse.issparse(X) else [X]
+    return [np.asarray(array).tolist() for array in arrays]
+
+
 STORAGE = {
     "int8": lambda X: X.astype(np.int8),
     "float32": lambda X: X.astype(np.float32),
@@ -104,14 +110,10 @@ def test_storage_does_not_matter_and_is_not_modified(storage, kernel):
     X, y = blobs(120, classes=3)
     X, settings = np.round(2 * X), {"kernel": kernel, "gamma": 0.002, "coef0": 0.1, "tol": 1e-10}
     stored = STORAGE[storage](X)
-    before = pickle.dumps(
-        stored.tolist() if isinstance(stored, np.ndarray) else stored.data if sparse.issparse(stored) else 0
-    )
+    before = contents(stored)
     found = svm.SVC(**settings).fit(stored, y).decision_function(stored)
     assert_allclose(found, svm.SVC(**settings).fit(X, y).decision_function(X), atol=1e-7)
-    assert before == pickle.dumps(
-        stored.tolist() if isinstance(stored, np.ndarray) else stored.data if sparse.issparse(stored) else 0
-    )
+    assert contents(stored) == before
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])

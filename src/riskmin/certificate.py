@@ -105,7 +105,7 @@ def certify_expansion(
     violation = float(
         raising.max(where=coefficients < upper, initial=0.0) - lowering.min(where=coefficients > lower, initial=0.0)
     )
-    rounding = space.rounding(coefficients, f, abs(intercept) + epsilon)
+    rounding = space.rounding(coefficients, f, abs(intercept) + epsilon * bool(coefficients.any()))
     feasible = (
         np.all((lower <= coefficients) & (coefficients <= upper))
         and abs(coefficients.sum() - total) <= 1e-9 * np.abs(coefficients).sum()

@@ -68,7 +68,9 @@ class Distinct:
         capacity = unit * self.row_weights[places]
         rest = size - np.where(before > 0, unit, 0.0) * before
         # The slack keeps rounding from leaving a row just short of its bound, or just above zero.
-        shares = np.where(rest >= capacity * (1 - 1e-13), capacity, np.where(rest > 1e-15 * size, rest, 0.0))
+        slack = 1e-15 * size
+        full = (size >= unit * self.weights[points][owner] - slack) | (rest >= capacity - slack)
+        shares = np.where(full, capacity, np.where(rest > slack, rest, 0.0))
         return self.rows[places][shares > 0], (np.sign(coefficients)[owner] * shares)[shares > 0]
 
     @cached_property
