@@ -49,7 +49,7 @@ def _of_dense(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
 def _of_sparse(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
     X, used = X[rows], used_features(X)
     features = np.arange(X.shape[1]) if used is None else used
-    places, count = X.indices if used is None else used.searchsorted(X.indices), len(features)
+    places, count = X.indices.astype(np.intp) if used is None else used.searchsorted(X.indices), len(features)
     entry_shares = np.repeat(shares, np.diff(X.indptr))
     has_zeros = np.bincount(places, minlength=count) < len(rows)
     low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)

@@ -6,8 +6,8 @@ import numpy as np
 
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 
-# Values in a tile that is held in memory: it should stay in the L2 cache.
-_TILE = 256
+# The side of a tile that is held in memory: it should stay in the L2 cache.
+TILE = 256
 
 
 class Source(ABC):
@@ -37,12 +37,12 @@ class Source(ABC):
 
     def multiply(self, rows: Indices, columns: Indices, coefficients: Array, out: Matrix) -> None:
         """Add K[rows, columns] @ coefficients.T to `out`, working in the coefficients' precision."""
-        for i in range(0, len(rows), _TILE):
-            for j in range(0, len(columns), _TILE):
-                some_rows, some_columns = rows[i : i + _TILE], columns[j : j + _TILE]
+        for i in range(0, len(rows), TILE):
+            for j in range(0, len(columns), TILE):
+                some_rows, some_columns = rows[i : i + TILE], columns[j : j + TILE]
                 tile = np.empty((len(some_rows), len(some_columns)), coefficients.dtype)
                 self.fill(some_rows, some_columns, tile)
-                out[i : i + _TILE] += tile @ coefficients[:, j : j + _TILE].T
+                out[i : i + TILE] += tile @ coefficients[:, j : j + TILE].T
 
     def product_cost(self, rows: int, columns: int) -> float:
         """Roughly the nanoseconds that `multiply` takes."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.extending import register_jitable
 
 from riskmin._typing import Array
 
@@ -28,6 +30,7 @@ _OPTIONS = {
 def jit(function: Function) -> Function:
     """Compile `function` for calls from Python. It releases the GIL and cannot allocate arrays."""
     dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher.compile = _without_collection(dispatcher.compile)
     # With no writable folder, each process compiles for itself.
     with contextlib.suppress(RuntimeError, OSError):
         dispatcher._cache = _Cache(function)
@@ -36,7 +39,8 @@ def jit(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile `function` for calls from compiled code only; it is cached as part of its callers."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    # Unlike `njit`, this does not compile a second copy for each constant argument.
+    return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
 def read_only(array: Array) -> Array:
@@ -44,6 +48,21 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def _without_collection(compile: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The compiler makes so many objects that the garbage collector would take a fifth of its time."""
+
+    def paused(signature: Any) -> Any:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return compile(signature)
+        finally:
+            if was_enabled:
+                gc.enable()
+
+    return paused
 
 
 class _Cache(FunctionCache):

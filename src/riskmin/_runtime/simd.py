@@ -8,6 +8,7 @@ neighbours or its position.
 `load` and `store` address a C-contiguous array by flat position and do not check bounds.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -38,7 +39,7 @@ def lanes(dtype: DTypeLike, registers: int) -> int:
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An uninitialised array that starts on a cache line: a load across two lines costs double."""
     raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % _CACHE_LINE)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _CACHE_LINE)
 
 
 class Pack(types.Type):

@@ -54,6 +54,11 @@ class Workers:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
 
+    @property
+    def available(self) -> int:
+        """The threads that `share` would use now, this one included."""
+        return max(self.threads - self._problems, 0) + 1
+
     def checkpoint(self) -> None:
         """Call this between bounded pieces of work."""
         if self._cancelled:
@@ -94,7 +99,7 @@ class Workers:
                     return
                 task(item)
 
-        helpers = [self._submit(drain) for _ in range(min(self.threads - self._problems, len(items) - 1))]
+        helpers = [self._submit(drain) for _ in range(min(self.available, len(items)) - 1)]
         drain()
         for future in helpers:
             if not future.cancel():  # waiting for a helper that has not started could deadlock

@@ -132,10 +132,8 @@ def _choose(
         group = int(i >= split)
         middle = (extremes[group, 0] + extremes[group, 1]) / 2
         rise, fall = shifts(beta[i], lower[i], upper[i], epsilon)
-        for side, key, level in (
-            (2 * group, residual[i] + rise, middle),
-            (2 * group + 1, -residual[i] - fall, -middle),
-        ):
+        for side in range(2 * group, 2 * group + 2):
+            key, level = (-residual[i] - fall, -middle) if side % 2 else (residual[i] + rise, middle)
             if quotas[side] > 0 and key > level:
                 marks[i] = True
                 quotas[side] -= 1

@@ -72,7 +72,7 @@ class Search:
         start, work, unit = self.beta.copy(), rounds.work, float(np.finfo(rounds.dtype).eps)
         noise = 0.0
         while True:
-            move = rounds.solve(active, target, self.rounding)
+            move = rounds.solve(active, target)
             if not move.solved and rounds.dtype is np.float32:
                 rounds.dtype = np.float64
                 return

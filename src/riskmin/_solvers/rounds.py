@@ -57,17 +57,20 @@ class Rounds:
     def can_hold(self, free: int) -> bool:
         return free + SMALL // 2 <= self._largest
 
-    def solve(self, active: ActiveSet, target: float, rounding: float) -> Move:
+    def solve(self, active: ActiveSet, target: float) -> Move:
         """Improve a working set of `active.beta` in place."""
         gram, self.count = self.program.gram, self.count + 1
         chosen = self._choose(active)
         whole, old = len(chosen) == len(active), active.beta[chosen]
-        reduction = _REDUCTION_WITH_ALL_FREE if self.all_free else _REDUCTION
-        # Past five digits, float32 residuals say nothing more.
-        goal = max(target, active.violation * (reduction if not whole else 1e-5 * (self.dtype is np.float32)))
+        if not whole:
+            goal = max(target, active.violation * (_REDUCTION_WITH_ALL_FREE if self.all_free else _REDUCTION))
+        elif self.small:
+            goal = min(target, 1e-14 * active.violation)
+        else:  # past five digits, float32 residuals say nothing more
+            goal = max(target, active.violation * 1e-5) if self.dtype is np.float32 else target
         with gram.workers.reserve(len(chosen) ** 2 * (_BYTES if self.dtype is np.float64 else 4)):
             block = gram.block(self.program.rows[chosen], self.dtype)
-            solved = self._solve_block(active, block, chosen, goal, rounding)
+            solved = self._solve_block(active, block, chosen, goal)
             delta = active.beta[chosen] - old
             scale = np.abs(delta).max(initial=1e-300)
             effect = scale * ((delta / scale).astype(self.dtype) @ block)[: len(chosen)]
@@ -98,7 +101,7 @@ class Rounds:
             return active.members
         return active.choose(size, self._kept, self.count)
 
-    def _solve_block(self, active: ActiveSet, block: Array, chosen: Indices, goal: float, rounding: float) -> bool:
+    def _solve_block(self, active: ActiveSet, block: Array, chosen: Indices, goal: float) -> bool:
         """SMO, then Newton's method if that creeps. Says whether their budgets sufficed."""
         gram, limits, count = self.program.gram, self.limits, len(chosen)
         box, old, residual = self.program.box.restricted(chosen), active.beta[chosen], active.residual[chosen]
@@ -110,11 +113,11 @@ class Rounds:
         solved = steps < budget
         self.work += 1e5 + 100 * steps + (steps + count * gram.source.cost) * count * block.itemsize / 8
 
-        if self.dtype is np.float64 and (self.small or not solved) and steps < left:
+        if not solved and self.dtype is np.float64 and steps < left:
             residual -= ((beta - old) @ block)[:count]
-            budget, goal = min(left - steps, 20 * count), 0.0 if self.small else goal
-            taken = newton(block, box, beta, residual, max(goal, rounding / 4), budget, limits.watch, gram.workers)
-            steps, solved = steps + taken, solved or 0 < taken < budget
+            budget = min(left - steps, 20 * count)
+            taken = newton(block, box, beta, residual, goal, budget, limits.watch, gram.workers)
+            steps, solved = steps + taken, 0 < taken < budget
             self.work += taken * count * (np.count_nonzero(box.is_free(beta)) + 30)
 
         self.steps += steps
