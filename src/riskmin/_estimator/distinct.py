@@ -52,14 +52,14 @@ class Distinct:
         """For each point, the sum of `values` over its rows."""
         return np.add.reduceat(values[self.rows], self.starts[:-1])
 
-    def split(self, points: Indices, coefficients: Vector, unit_cost: Vector) -> tuple[Indices, Vector]:
-        """Rows and their non-zero coefficients, from those of some points.
+    def split(self, points: Indices, coefficients: Vector, unit_cost: Vector) -> tuple[Indices, Vector, Indices]:
+        """Share out the coefficients of some points: rows, their non-zero shares, and whose shares they are.
 
         A row can hold `unit_cost` times its weight. Twins are filled in turn, so that few become
         support vectors.
         """
         if len(self.rows) == len(self.weights):
-            return self.rows[points], coefficients
+            return self.rows[points], coefficients, np.arange(len(points))
 
         counts = np.diff(self.starts)[points]
         owner = np.repeat(np.arange(len(points)), counts)
@@ -71,7 +71,8 @@ class Distinct:
         slack = 1e-15 * size
         full = (size >= unit * self.weights[points][owner] - slack) | (rest >= capacity - slack)
         shares = np.where(full, capacity, np.where(rest > slack, rest, 0.0))
-        return self.rows[places][shares > 0], (np.sign(coefficients)[owner] * shares)[shares > 0]
+        used = np.flatnonzero(shares)
+        return self.rows[places[used]], np.copysign(shares[used], coefficients[owner[used]]), owner[used]
 
     @cached_property
     def _weight_before(self) -> Vector:

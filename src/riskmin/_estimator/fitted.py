@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 
+from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import KernelParameters, takes_vectors
 from riskmin._estimator.layout import Layout
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
@@ -46,11 +47,14 @@ class FittedMachine(KernelParameters):
         with single_threaded_blas, Workers(thread_count(self.n_jobs), self.cache_size * 1e6) as workers:
             yield workers
 
-    def _store(self, X: Rows, y: Array, kernel: Any, parts: list[Part], linear: tuple[Rows, Any] | None) -> None:
+    def _store(self, X: Rows, y: Array, distinct: Distinct, kernel: Any, parts: list[Part], linear: tuple[Rows, Any] | None) -> None:
         """`linear` holds, for the linear kernel, the points that were solved on and their origin."""
         classes = self._class_count()
         labels = y if classes > 1 else np.zeros(len(y), np.intp)
-        layout = Layout.of([(part.rows, part.row_coefficients) for part in parts], labels, classes)
+        by_point = zip(*((part.points, part.coefficients, part.unit_cost) for part in parts), strict=True)
+        rows, values, owners = distinct.split(*map(np.concatenate, by_point))
+        pairs = np.repeat(np.arange(len(parts)), [len(part.points) for part in parts])[owners]
+        layout = Layout.of(rows, values, pairs, labels, classes)
         intercepts = np.array([part.intercept for part in parts])
         vectors = None if kernel == "precomputed" else take(X, layout.support)
         self._layout = layout

@@ -5,7 +5,6 @@ in order. A pair's score is positive for its first class. Regression is one clas
 """
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,18 +24,15 @@ class Layout:
     coefficients: Matrix
 
     @classmethod
-    def of(cls, parts: Sequence[tuple[Indices, Vector]], labels: Indices, classes: int) -> "Layout":
-        """From each pair's rows and their coefficients. `labels` is the class of every training row."""
-        used = np.zeros(len(labels), np.bool_)
-        for rows, _ in parts:
-            used[rows] = True
-        support = np.flatnonzero(used)
+    def of(cls, rows: Indices, values: Vector, pairs: Indices, labels: Indices, classes: int) -> "Layout":
+        """From coefficients, each with its row and its pair's number. `labels` is the class of every row."""
+        support = np.flatnonzero(np.bincount(rows, minlength=len(labels)))
         support = support[np.argsort(labels[support], kind="stable")]
         place = np.empty(len(labels), np.intp)
         place[support] = np.arange(len(support))
+        first, second = np.array(class_pairs(classes))[pairs].T
         coefficients = np.zeros((max(classes - 1, 1), len(support)))
-        for (first, second), (rows, values) in zip(class_pairs(classes), parts, strict=True):
-            coefficients[np.where(labels[rows] == first, max(second - 1, 0), first), place[rows]] = values
+        coefficients[np.where(labels[rows] == first, np.maximum(second - 1, 0), first), place[rows]] = values
         return cls(support, np.bincount(labels[support], minlength=classes), coefficients)
 
     def segments(self) -> list[Indices]:

@@ -111,7 +111,7 @@ class KernelMachine(FittedMachine):
                 )
                 parts = self._fit_parts(training, y[distinct.first_rows])
             del training  # its copies of the data make room for the support vectors
-            self._store(X, y, kernel, parts, linear)
+            self._store(X, y, distinct, kernel, parts, linear)
 
         if failed := next((part for part in parts if not part.certificate.converged), None):
             advice.on_failure(self, self.certificate_, failed.stop)

@@ -26,7 +26,7 @@ class LinearScorer:
     @classmethod
     def of(cls, parts: Sequence[Part], points: Rows, origin: Rows | None) -> Self:
         """From parts that were solved on `points`, which are measured from `origin`."""
-        values = np.concatenate([part.point_coefficients for part in parts])
+        values = np.concatenate([part.coefficients for part in parts])
         starts = np.cumsum([0, *(len(part.points) for part in parts)])
         places = np.concatenate([part.points for part in parts])
         weights = sparse.csr_array((values, places, starts), shape=(len(parts), points.shape[0])) @ points

@@ -53,8 +53,9 @@ def _of_sparse(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
     entry_shares = np.repeat(shares, np.diff(X.indptr))
     has_zeros = np.bincount(places, minlength=count) < len(rows)
     low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
-    np.minimum.at(low, places, X.data)
-    np.maximum.at(high, places, X.data)
+    values = X.data.view(np.float64)  # with an unpickled dtype, `at` is thirty times slower
+    np.minimum.at(low, places, values)
+    np.maximum.at(high, places, values)
     means = np.clip(np.bincount(places, entry_shares * X.data, count), low, high)
     zero_shares = np.where(has_zeros, np.maximum(1 - np.bincount(places, entry_shares, count), 0.0), 0.0)
     variances = np.bincount(places, entry_shares * (X.data - means[places]) ** 2, count) + zero_shares * means**2

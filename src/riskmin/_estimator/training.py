@@ -20,12 +20,11 @@ Solver = Callable[[Problem, Limits, Vector | None], Solution]
 
 
 class Part(NamedTuple):
-    """One solved problem. Its coefficients are given twice: on merged points, and on the user's rows."""
+    """One solved problem: its support points, their coefficients, and their cost for a unit of weight."""
 
     points: Indices
-    point_coefficients: Vector
-    rows: Indices
-    row_coefficients: Vector
+    coefficients: Vector
+    unit_cost: Vector
     intercept: float
     squared_norm: float
     steps: int
@@ -77,12 +76,10 @@ class Training:
         if solution.problem.cost is not cost:  # the nu form of classification rescales it
             unit_cost = solution.problem.cost / self.distinct.weights[points]
         used = np.flatnonzero(beta)
-        rows, row_coefficients = self.distinct.split(points[used], beta[used], unit_cost[used])
         part = Part(
             points=points[used],
-            point_coefficients=beta[used],
-            rows=rows,
-            row_coefficients=row_coefficients,
+            coefficients=beta[used],
+            unit_cost=unit_cost[used],
             intercept=solution.intercept,
             squared_norm=float(beta @ solution.problem.space.scores(beta)),
             steps=solution.steps,
@@ -110,4 +107,4 @@ def constant_part(score: float, *, positive_definite: bool) -> Part:
         converged=True,
     )
     none, nothing = np.empty(0, np.intp), np.empty(0)
-    return Part(none, nothing, none, nothing, score, 0.0, 0, Stop.SOLVED, certificate)
+    return Part(none, nothing, nothing, score, 0.0, 0, Stop.SOLVED, certificate)

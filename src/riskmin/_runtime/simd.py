@@ -8,7 +8,7 @@ neighbours or its position.
 `load` and `store` address a C-contiguous array by flat position and do not check bounds.
 """
 
-import ctypes
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -21,6 +21,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import DTypeLike
 
+from riskmin._runtime.jit import jit
 from riskmin._typing import Array
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -31,7 +32,8 @@ REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
 _CACHE_LINE = 64
 
 
-def lanes(dtype: DTypeLike, registers: int) -> int:
+@functools.cache
+def lanes(dtype: Any, registers: int) -> int:
     """The number of values in a pack."""
     return registers * REGISTER_BYTES // np.dtype(dtype).itemsize
 
@@ -39,7 +41,12 @@ def lanes(dtype: DTypeLike, registers: int) -> int:
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An uninitialised array that starts on a cache line: a load across two lines costs double."""
     raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _CACHE_LINE)
+    return np.ndarray(shape, dtype, raw, _misalignment(raw))
+
+
+@jit
+def _misalignment(raw: Array) -> int:
+    return -np.intp(raw.ctypes.data) % _CACHE_LINE  # from Python, asking for an address takes microseconds
 
 
 class Pack(types.Type):

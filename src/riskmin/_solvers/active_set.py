@@ -23,11 +23,16 @@ class ActiveSet:
         self.box, self.beta, self.residual = box, beta, residual
         self.members = np.arange(len(beta))
         self.extremes = np.empty((2, 2))
-        self._marks = np.zeros(len(beta), np.bool_)
         self.update(np.zeros(len(beta)))
 
     def __len__(self) -> int:
         return len(self.members)
+
+    def among(self, variables: Indices) -> Array:
+        """A mask over all variables."""
+        mask = np.zeros(len(self.beta), np.bool_)
+        mask[variables] = True
+        return mask
 
     def update(self, change: Vector) -> None:
         """Subtract `change` from the members' residuals, and measure the violation again."""
@@ -43,21 +48,19 @@ class ActiveSet:
         room = (size - len(kept)) // sides
         worst = max(int(room * _WORST_SHARE), 1)
         chosen = np.empty(len(self), np.intp)
-        self._marks[kept] = True
         count = _choose(
             self.box,
             self.beta,
             self.residual,
             self.members,
             self.extremes,
-            self._marks,
+            self.among(kept),
             np.empty((sides, worst)),
             np.empty((sides, worst), np.intp),
             np.full(sides, room - worst),
             int(turn * _GOLDEN % 1 * len(self)),
             chosen,
         )
-        self._marks[kept] = False
         return chosen[:count]
 
     def least_level(self) -> float:
@@ -147,7 +150,6 @@ def _choose(
     for i in members:
         chosen[count] = i
         count += marks[i]
-        marks[i] = False
     return count
 
 

@@ -78,10 +78,11 @@ class Search:
                 return
             if (move.whole and move.solved) or not move.delta.any() or self._limit_reached():
                 return
+            # A float32 solver that chases its own rounding errors can cycle for ever. This grows until it stops.
+            reach = gram.reach(self.program.rows[move.chosen], move.delta)
+            noise = math.hypot(noise, unit * reach, unit * active.violation)
             rounds.spread(active, move)
             self._report(target)
-            # A float32 solver that chases its own rounding errors can cycle for ever. This grows until it stops.
-            noise = math.hypot(noise, unit * gram.reach(self.program.rows[move.chosen], move.delta))
             if active.violation <= max(target, noise):
                 return
             if rounds.count % 4 == 0:

@@ -25,11 +25,10 @@ _REDUCTION, _REDUCTION_WITH_ALL_FREE = 0.25, 0.1
 
 
 class Move(NamedTuple):
-    """What a round did. `effect` is K @ delta on the chosen variables."""
+    """What a round did."""
 
     chosen: Indices
     delta: Vector
-    effect: Array
     solved: bool
     whole: bool
 
@@ -58,7 +57,7 @@ class Rounds:
         return free + SMALL // 2 <= self._largest
 
     def solve(self, active: ActiveSet, target: float) -> Move:
-        """Improve a working set of `active.beta` in place."""
+        """Improve a working set in place: its coefficients, and its own residuals."""
         gram, self.count = self.program.gram, self.count + 1
         chosen = self._choose(active)
         whole, old = len(chosen) == len(active), active.beta[chosen]
@@ -69,43 +68,40 @@ class Rounds:
         else:  # past five digits, float32 residuals say nothing more
             goal = max(target, active.violation * 1e-5) if self.dtype is np.float32 else target
         with gram.workers.reserve(len(chosen) ** 2 * (_BYTES if self.dtype is np.float64 else 4)):
-            block = gram.block(self.program.rows[chosen], self.dtype)
-            solved = self._solve_block(active, block, chosen, goal)
-            delta = active.beta[chosen] - old
-            scale = np.abs(delta).max(initial=1e-300)
-            effect = scale * ((delta / scale).astype(self.dtype) @ block)[: len(chosen)]
-            del block
-        return Move(chosen, delta, effect, solved, whole)
+            solved = self._solve_block(active, gram.block(self.program.rows[chosen], self.dtype), chosen, goal)
+        return Move(chosen, active.beta[chosen] - old, solved, whole)
 
     def spread(self, active: ActiveSet, move: Move) -> None:
-        """Bring the active residuals up to date."""
+        """Bring the other active residuals up to date."""
         program, moved = self.program, move.delta.nonzero()[0]
-        places = active.members.searchsorted(move.chosen)
-        others, change = np.ones(len(active), np.bool_), np.empty(len(active))
-        others[places], change[places] = False, move.effect
+        others, change = ~active.among(move.chosen)[active.members], np.zeros(len(active))
         rows, columns = program.rows[active.members[others]], program.rows[move.chosen[moved]]
         change[others] = program.gram.product(rows, columns, move.delta[moved], self.dtype)
         active.update(change)
         precision = 1.0 if self.dtype is np.float64 else 0.5
         self.work += precision * program.gram.source.product_cost(len(rows), len(columns)) + 30 * len(active)
 
+        # Half of the next set is free variables of this one, the newest first: they will move again.
+        free = move.chosen[program.box.restricted(move.chosen).is_free(active.beta[move.chosen])]
+        veteran = active.among(self._kept)[free]
+        self._kept = np.concatenate([free[~veteran], free[veteran]])[: self._size // 2]
+
     def _choose(self, active: ActiveSet) -> Indices:
-        size = self._size
+        kept, size = self._kept, self._size
         if self.limits.shrinking and len(active) > size:
             active.shrink()
         if self.all_free:
             free = np.flatnonzero(self.program.box.is_free(active.beta))
             if self.can_hold(len(free)):
-                self._kept, size = free, min(len(free) + max(SMALL, len(free) // 3), self._largest)
+                kept, size = free, min(len(free) + max(SMALL, len(free) // 3), self._largest)
         if len(active) <= min(size + self._size, self._largest):
             return active.members
-        return active.choose(size, self._kept, self.count)
+        return active.choose(size, kept, self.count)
 
     def _solve_block(self, active: ActiveSet, block: Array, chosen: Indices, goal: float) -> bool:
         """SMO, then Newton's method if that creeps. Says whether their budgets sufficed."""
         gram, limits, count = self.program.gram, self.limits, len(chosen)
-        box, old, residual = self.program.box.restricted(chosen), active.beta[chosen], active.residual[chosen]
-        beta = old.copy()
+        box, beta, residual = self.program.box.restricted(chosen), active.beta[chosen], active.residual[chosen]
         left = 2**62 if limits.max_steps is None else limits.max_steps - self.steps
 
         budget = min(left, count * (_PATIENCE_WITH_ALL_FREE if self.all_free else _PATIENCE), 2 * 10**8 // count)
@@ -114,17 +110,11 @@ class Rounds:
         self.work += 1e5 + 100 * steps + (steps + count * gram.source.cost) * count * block.itemsize / 8
 
         if not solved and self.dtype is np.float64 and steps < left:
-            residual -= ((beta - old) @ block)[:count]
             budget = min(left - steps, 20 * count)
             taken = newton(block, box, beta, residual, goal, budget, limits.watch, gram.workers)
             steps, solved = steps + taken, 0 < taken < budget
             self.work += taken * count * (np.count_nonzero(box.is_free(beta)) + 30)
 
         self.steps += steps
-        active.beta[chosen] = beta
-        # Half of the next set is free variables of this one, the newest first: they will move again.
-        free, before = box.is_free(beta), np.zeros(len(active.beta), np.bool_)
-        before[self._kept] = True
-        before = before[chosen]
-        self._kept = np.concatenate([chosen[free & ~before], chosen[free & before]])[: self._size // 2]
+        active.beta[chosen], active.residual[chosen] = beta, residual
         return solved

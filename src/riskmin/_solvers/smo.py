@@ -12,15 +12,15 @@ from riskmin._solvers.program import Box, next_stop, shifts
 from riskmin._typing import Array, Matrix, Vector
 
 # Rows of the scratch matrix. Rises and falls have one for each group, in which the other group is barred.
-_RESIDUAL, _DIAGONAL, _RISE, _FALL = 0, 1, 2, 4
+_RESIDUAL, _DIAGONAL, _RISE, _FALL, _FIRST_RESIDUAL = 0, 1, 2, 4, 6
 
 
 def smo(block: Array, box: Box, beta: Vector, residual: Vector, extremes: Matrix, goal: float, budget: int) -> int:
-    """Improve `beta` in place until the violation is `goal`. Returns the steps, at most `budget`.
+    """Improve `beta` and update `residual`, in place, until the violation is `goal`. 
 
-    `residual` is left as it was. `extremes` are those of any superset of the variables.
+    Returns the steps, at most `budget`. `extremes` are those of any superset of the variables.
     """
-    scratch = aligned((6, block.shape[1]), block.dtype)
+    scratch = aligned((7, block.shape[1]), block.dtype)
     noise = 4 * float(np.finfo(block.dtype).eps)
     return _smo(block, box, beta, residual, extremes, goal, budget, noise, scratch)
 
@@ -49,15 +49,18 @@ def _smo(
             group = int(k >= split)
             level = min(extremes[group, 0], extremes[group, 1])
             scratch[_RESIDUAL, k] = (residual[k] - (level if level > -np.inf else 0.0)) / unit
+            scratch[_FIRST_RESIDUAL, k] = scratch[_RESIDUAL, k]
             # The block's own diagonal, not the true one: twins must have no curvature between them.
             scratch[_DIAGONAL, k] = block[k, k]
             _set_shifts(box, beta, k, unit, scratch)
 
     steps = settled = group = i = j = 0
     move = 0.0
-    while settled < groups and steps < budget:
+    while settled < groups:
         group = (group + 1) % groups
         i, rise = _update_and_pick_first(block, i, j, move / unit, scratch, _RISE + group)
+        if steps == budget:
+            break
         j, violation = _pick_second(block, i, rise, noise, scratch, _FALL + group)
         if not violation * unit > goal:
             settled, move = settled + 1, 0.0
@@ -76,6 +79,8 @@ def _smo(
         _set_shifts(box, beta, i, unit, scratch)
         _set_shifts(box, beta, j, unit, scratch)
         steps, settled = steps + 1, 0
+    for k in range(len(beta)):
+        residual[k] += (np.float64(scratch[_RESIDUAL, k]) - scratch[_FIRST_RESIDUAL, k]) * unit
     return steps
 
 
