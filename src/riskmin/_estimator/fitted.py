@@ -47,7 +47,9 @@ class FittedMachine(KernelParameters):
         with single_threaded_blas, Workers(thread_count(self.n_jobs), self.cache_size * 1e6) as workers:
             yield workers
 
-    def _store(self, X: Rows, y: Array, distinct: Distinct, kernel: Any, parts: list[Part], linear: tuple[Rows, Any] | None) -> None:
+    def _store(
+        self, X: Rows, y: Array, distinct: Distinct, kernel: Any, parts: list[Part], linear: tuple[Rows, Any] | None
+    ) -> None:
         """`linear` holds, for the linear kernel, the points that were solved on and their origin."""
         classes = self._class_count()
         labels = y if classes > 1 else np.zeros(len(y), np.intp)

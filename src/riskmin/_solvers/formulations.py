@@ -93,9 +93,16 @@ def _offset(y: Vector) -> float:
 
 def _start_with_total(guess: Vector | None, lower: Vector, upper: Vector, total: float) -> Vector:
     """A start for variables that all have the sign of `total`."""
-    if guess is None or not guess.any():
-        return feasible_near(np.zeros(len(lower)), lower, upper, total)
-    return feasible_near(guess * (total / guess.sum()), lower, upper, total)
+    guess = np.zeros(len(lower)) if guess is None else np.where(np.sign(guess) == np.sign(total), guess, 0.0)
+    if not guess.any():
+        return feasible_near(guess, lower, upper, total)
+    # The guess's scale has changed with C or rho. Rows that were at their bounds should stay there, if that
+    # comes near the total; if it does not, none were.
+    bounds = upper if total > 0 else lower
+    start = _snapped(guess / (guess / bounds).max(), lower, upper)
+    return feasible_near(
+        start if 0.5 < start.sum() / total < 1.25 else guess * (total / guess.sum()), lower, upper, total
+    )
 
 
 def _start_of_two_groups(guess: Vector | None, box: Box, half: float) -> Vector:
@@ -117,10 +124,12 @@ def _best_multiple(program: Program, guess: Vector) -> Vector:
             slope = guess @ program.y - box.epsilon * np.abs(guess).sum()
             curvature = guess[used] @ program.gram.product(used, used, guess[used], np.float64)
             guess = guess * (min(max(slope / curvature, 0.0), most) if curvature > 0 else 1.0)
-    # Rounding must not set free the variables that were meant to land on a bound.
-    guess = np.where(guess > box.upper * (1 - 1e-14), box.upper, guess)
-    guess = np.where(guess < box.lower * (1 - 1e-14), box.lower, guess)
-    return feasible_near(guess, box.lower, box.upper, 0.0)
+    return feasible_near(_snapped(guess, box.lower, box.upper), box.lower, box.upper, 0.0)
+
+
+def _snapped(guess: Vector, lower: Vector, upper: Vector) -> Vector:
+    """Rounding must not set free the variables that were scaled to land on a bound."""
+    return np.where(guess > upper * (1 - 1e-14), upper, np.where(guess < lower * (1 - 1e-14), lower, guess))
 
 
 def _best_intercept(box: Box, residual: Vector, total: float) -> float:

@@ -16,7 +16,7 @@ _RESIDUAL, _DIAGONAL, _RISE, _FALL, _FIRST_RESIDUAL = 0, 1, 2, 4, 6
 
 
 def smo(block: Array, box: Box, beta: Vector, residual: Vector, extremes: Matrix, goal: float, budget: int) -> int:
-    """Improve `beta` and update `residual`, in place, until the violation is `goal`. 
+    """Improve `beta` and update `residual`, in place, until the violation is `goal`.
 
     Returns the steps, at most `budget`. `extremes` are those of any superset of the variables.
     """

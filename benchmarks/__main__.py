@@ -1,0 +1,63 @@
+"""Print the benchmark tables as Markdown."""
+
+import argparse
+import os
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+from threadpoolctl import threadpool_info
+
+from benchmarks import calibration, memory, speed, startup
+from benchmarks.contestants import available
+from benchmarks.workloads import LARGE, SMALL, WORKLOADS
+
+SECTIONS = ["speed", "small", "memory", "startup", "calibration"]
+
+
+def describe_machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    cpu = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.processor())
+    vectors = "AVX-512" if any("avx512f" in line for line in lines) else "no AVX-512"
+    blas = sorted(
+        {
+            f"{pool['internal_api']} {pool.get('architecture')}"
+            for pool in threadpool_info()
+            if pool["user_api"] == "blas"
+        }
+    )
+    packages = ["numpy", "numba", "scikit-learn", *["scikit-learn-intelex"] * ("intelex64" in available())]
+    versions = ", ".join(f"{name} {version(name)}" for name in packages)
+    return f"{cpu}, {os.cpu_count()} cores, {vectors}; BLAS: {', '.join(blas)}; {versions}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
+    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument("--workloads", nargs="+", choices=[*WORKLOADS, *LARGE, *SMALL], help="only these")
+    parser.add_argument("--peers", nargs="+", choices=available()[1:], default=available()[1:])
+    parser.add_argument("--turns", type=int, default=3, help="timed turns for each contestant")
+    options = parser.parse_args()
+    if not options.data.is_dir():
+        parser.error(f"there is no folder {options.data}")
+
+    def among(names: dict) -> list[str]:
+        return [name for name in names if name in (options.workloads or names)]
+
+    print(describe_machine(), flush=True)
+    if "speed" in options.sections and among(WORKLOADS):
+        speed.report(among(WORKLOADS), options.data, options.peers, options.turns)
+    if "small" in options.sections:
+        speed.report_small(among(SMALL), options.data)
+    if "memory" in options.sections:
+        memory.report(among(WORKLOADS | LARGE), options.data)
+    if "startup" in options.sections:
+        startup.report(options.data, options.turns)
+    if "calibration" in options.sections:
+        calibration.report(among(calibration.WORKLOADS), options.data)
+
+
+if __name__ == "__main__":
+    main()

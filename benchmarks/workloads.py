@@ -1,0 +1,108 @@
+"""The workloads that speeds are stated on.
+
+Features are float64, and standardised on the training rows unless a loader says otherwise. The
+Fashion-MNIST workloads read the files of Debian's dataset-fashion-mnist package.
+"""
+
+import gzip
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+class Workload(NamedTuple):
+    X: Any
+    y: np.ndarray
+    X_test: Any
+    y_test: np.ndarray
+    estimator: str
+    params: dict[str, Any]
+
+
+def split(X: np.ndarray, y: np.ndarray, n_train: int, n_test: int = 4000) -> tuple[np.ndarray, ...]:
+    """Shuffle, cut into training and test rows, and standardise."""
+    order = np.random.default_rng(0).permutation(len(y))
+    train, test = order[:n_train], order[n_train : n_train + n_test]
+    X = np.asarray(X, dtype=float)
+    spread = X[train].std(axis=0)
+    X = (X - X[train].mean(axis=0)) / np.where(spread > 0, spread, 1)
+    return X[train], y[train], X[test], y[test]
+
+
+def _arrays(data: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
+    with np.load(data / f"{name}.npz") as file:
+        return file["X"], file["y"]
+
+
+def _classify(data: Path, name: str, n_train: int, **params: Any) -> Workload:
+    return Workload(*split(*_arrays(data, name), n_train), "SVC", params)
+
+
+def _adult(data: Path) -> Workload:
+    """Numbers standardised, categories as 0/1 columns, the customary split."""
+    table = pd.read_csv(data / "adult.csv.gz")
+    train = (table.pop("split") == "train").to_numpy()
+    y = table.pop("income").to_numpy(dtype=str)
+    numbers = table.select_dtypes("number").columns
+    table[numbers] = (table[numbers] - table[numbers][train].mean()) / table[numbers][train].std()
+    X = np.ascontiguousarray(pd.get_dummies(table).to_numpy(dtype=float))
+    return Workload(X[train], y[train], X[~train][:4000], y[~train][:4000], "SVC", {"C": 1.0})
+
+
+def _fashion(n_train: int) -> Workload:
+    """Pixels divided by 255."""
+
+    def read(name: str, offset: int) -> np.ndarray:
+        return np.frombuffer(gzip.decompress((FASHION / name).read_bytes()), np.uint8, offset=offset)
+
+    X, X_test = (read(f"{p}-images-idx3-ubyte.gz", 16).reshape(-1, 784) for p in ("train", "t10k"))
+    y, y_test = (read(f"{p}-labels-idx1-ubyte.gz", 8) for p in ("train", "t10k"))
+    return Workload(X[:n_train] / 255, y[:n_train], X_test[:4000] / 255, y_test[:4000], "SVC", {"C": 10.0})
+
+
+def _california(data: Path) -> Workload:
+    X, y = _arrays(data, "california_housing")
+    return Workload(*split(X, y / 1e5, 16000), "SVR", {"C": 10.0, "epsilon": 0.1})
+
+
+def _reuters(data: Path) -> Workload:
+    """Sparse tf-idf rows."""
+    table = pd.read_csv(data / "reuters_r8.csv.gz", keep_default_na=False)
+    train, test = (table[table["split"] == part] for part in ("train", "test"))
+    words = TfidfVectorizer().fit(train["text"])
+    X, X_test = (words.transform(part["text"]) for part in (train, test))
+    y, y_test = (part["label"].to_numpy(dtype=str) for part in (train, test))
+    return Workload(X, y, X_test, y_test, "SVC", {"C": 10.0})
+
+
+WORKLOADS: dict[str, Callable[[Path], Workload]] = {
+    "adult": _adult,
+    "magic": lambda data: _classify(data, "magic", 15000, C=10.0),
+    "magic-hard": lambda data: _classify(data, "magic", 15000, C=1000.0),
+    "letter": lambda data: _classify(data, "letter", 16000, C=10.0),
+    "covertype": lambda data: _classify(data, "covertype_sample", 40000, C=10.0),
+    "flights": lambda data: _classify(data, "flights", 60000, C=1.0),
+    "fashion": lambda _: _fashion(20000),
+    "california": _california,
+    "reuters": _reuters,
+}
+
+LARGE: dict[str, Callable[[Path], Workload]] = {
+    "fashion-full": lambda _: _fashion(60000),
+    "flights-full": lambda data: _classify(data, "flights", 320000, C=1.0),
+}
+
+SMALL: dict[str, Callable[[Path], Workload]] = {
+    "heart": lambda data: _classify(data, "heart_scale", 200, C=1.0),
+    "spam": lambda data: _classify(data, "spam", 3500, C=10.0),
+}
+
+
+def load(name: str, data: Path) -> Workload:
+    return (WORKLOADS | LARGE | SMALL)[name](data)
