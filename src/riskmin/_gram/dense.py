@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._gram.compiled import CompiledSource
-from riskmin._gram.profile import FAR, PANEL, Profile, finish, repair_threshold
+from riskmin._gram.profile import FAR, PANEL, Profile, Sink, finish, repair_threshold
 from riskmin._gram.source import Source
 from riskmin._runtime.jit import helper, jit, read_only
 from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, store, total, width
@@ -36,9 +36,9 @@ class DenseSource(CompiledSource):
         source._rows = (queries, np.arange(len(queries)))
         return source
 
-    def _sweep(self, rows: Indices, columns: Indices, coefficients: Array, products: Matrix, block: Array) -> None:
+    def _sweep(self, rows: Indices, columns: Indices, sink: Sink) -> None:
         (X, row_order), (Z, column_order) = self._rows, self._columns
-        dtype, features = block.dtype, len(self._centre)
+        dtype, features = sink.block.dtype, len(self._centre)
         unit = lanes(dtype, PANEL)
         chunk = unit * max(min(_CHUNK, int(_CHUNK_BYTES / features / dtype.itemsize)) // unit, 1)
         # Narrow rows keep their tile in the L1 cache; wide ones need more reuse of each panel.
@@ -53,9 +53,7 @@ class DenseSource(CompiledSource):
             np.zeros((height, features + 1), dtype),
             aligned((chunk // lanes(dtype, 2), features + 1, lanes(dtype, 2)), dtype),
             aligned((height, chunk), dtype),
-            coefficients,
-            products,
-            block,
+            sink,
         )
 
 
@@ -70,9 +68,7 @@ def _sweep(
     strip: Array,
     panels: Array,
     tile: Array,
-    coefficients: Array,
-    products: Matrix,
-    block: Array,
+    sink: Sink,
 ) -> None:
     height, chunk = tile.shape
     features, lane_count = len(centre), width(tile, 2)
@@ -100,7 +96,7 @@ def _sweep(
                         if not tile[i, j] < threshold:
                             z = Z[columns[left + min(j, n_columns - 1)]]
                             tile[i, j] = -0.5 * _squared_distance(X[rows[top + i]], z, profile.scale)
-            finish(profile, tile, (n_rows, n_columns), (top, left), coefficients, products, block)
+            finish(profile, tile, n_rows, n_columns, top, left, sink)
 
 
 @helper

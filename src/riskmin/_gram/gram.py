@@ -1,4 +1,4 @@
-"""Blocks and products of a kernel matrix, spread over threads."""
+"""The kernel matrix of one problem."""
 
 import math
 
@@ -6,45 +6,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from riskmin._gram.source import TILE, Source
+from riskmin._gram.tiling import product, square_block, symmetric_product
 from riskmin._runtime.jit import jit
-from riskmin._runtime.simd import aligned, lanes
+from riskmin._runtime.simd import lanes
 from riskmin._runtime.workers import Workers
-from riskmin._typing import Array, Indices, Matrix, Vector
-
-# Nanoseconds of work. The least repays waking a thread; the most keeps Ctrl-C prompt.
-_LEAST_TASK = 2e5
-_MOST_CALL = 8e7
-_MOST_ROWS = 16 * TILE
-# Nanoseconds a value above which a square block is computed on one side of its diagonal, in bands.
-_WORTH_MIRRORING = 5.0
-_BAND = 128
-
-
-def _row_ranges(rows: int, cost: float, threads: int, most: int) -> list[slice]:
-    """Few ranges, because each gathers the columns again. Being whole tiles, they do not affect rounding."""
-    tiles = -(-rows // TILE)
-    count = 1 if threads == 1 else min(int(cost / _LEAST_TASK), threads * (1 + int(cost / threads / 4e6)), 8 * threads)
-    count = min(max(count, -(-rows // most), 1), tiles)
-    return [slice(TILE * (tiles * i // count), TILE * (tiles * (i + 1) // count)) for i in range(count)]
-
-
-def product(source: Source, rows: Indices, columns: Indices, coefficients: Array, workers: Workers) -> Matrix:
-    """K[rows, columns] @ coefficients.T, from kernel values in the coefficients' precision."""
-    out = np.zeros((len(rows), len(coefficients)))
-    cost = source.product_cost(len(rows), len(columns))
-    if not cost:
-        source.multiply(rows, columns, coefficients, out)
-        return out
-    tiles = _MOST_CALL / source.cost / TILE**2
-    most_rows, span = min(TILE * max(int(tiles), 1), _MOST_ROWS), TILE * max(int(tiles * TILE / _MOST_ROWS), 1)
-
-    def run(part: slice) -> None:
-        for j in range(0, len(columns), span):
-            workers.checkpoint()
-            source.multiply(rows[part], columns[j : j + span], coefficients[:, j : j + span], out[part])
-
-    workers.share(run, _row_ranges(len(rows), cost, workers.available, most_rows))
-    return out
+from riskmin._typing import Array, Indices, Vector
 
 
 class Gram:
@@ -65,23 +31,8 @@ class Gram:
 
     def block(self, rows: Indices, dtype: DTypeLike) -> Array:
         """K[rows, rows], with further finite columns to make each row a whole number of double packs."""
-        count, source = len(rows), self.source
-        points = self.points[rows.take(np.arange(count + -count % lanes(dtype, 2)), mode="clip")]
-        out = aligned((count, len(points)), dtype)
-        if source.cost < _WORTH_MIRRORING:
-            tasks = _row_ranges(count, source.cost * out.nbytes / 8, self.workers.available, _MOST_ROWS)
-            self.workers.share(lambda part: source.fill(points[:count][part], points, out[part]), tasks)
-            return out
-
-        def band(left: int) -> None:
-            right = min(left + _BAND, len(points))
-            values = np.empty((min(right, count), right - left), dtype)
-            source.fill(points[: len(values)], points[left:right], values)
-            out[: len(values), left:right] = values
-            out[left:right, :left] = values[:left, : count - left].T
-
-        self.workers.share(band, range(0, len(points), _BAND)[::-1])
-        return out
+        padded = rows.take(np.arange(len(rows) + -len(rows) % lanes(dtype, 2)), mode="clip")
+        return square_block(self.source, self.points[padded], len(rows), dtype, self.workers)
 
     def product(self, rows: Indices, columns: Indices, coefficients: Vector, dtype: DTypeLike) -> Vector:
         """K[rows, columns] @ coefficients, from kernel values of type `dtype`."""
@@ -100,8 +51,13 @@ class Gram:
         large = np.abs(change).sum() > np.abs(coefficients).sum()
         if large or np.count_nonzero(change) > 0.8 * np.count_nonzero(coefficients):
             change, scores = coefficients, np.zeros(len(self))
-        if len(columns := np.flatnonzero(change)):
-            scores = scores + self.product(np.arange(len(self)), columns, change[columns], np.float64)
+        columns, extra = np.flatnonzero(change), np.zeros(len(self))
+        rows = np.arange(len(self))
+        if len(columns) > 2 * TILE and self.source.product_cost(1, 1):
+            extra[columns] = symmetric_product(self.source, self.points[columns], change[columns], self.workers)
+            rows = np.flatnonzero(change == 0)
+        extra[rows] = self.product(rows, columns, change[columns], np.float64)
+        scores = scores + extra
         self._known = (coefficients.copy(), scores)
         return scores
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmin._runtime.jit import helper
-from riskmin._runtime.simd import exp2, fill, fma, lanes, load, store, total, width
+from riskmin._runtime.simd import exp2, fill, fma, item, lanes, load, store, total, width
 from riskmin._typing import Array, Matrix, Vector
 from riskmin.kernels import Gaussian, Polynomial
 
@@ -51,6 +51,20 @@ class Profile(NamedTuple):
         return bool(1e-12 < self._replace(offset=abs(self.offset)).diagonal(largest) < 1e18)
 
 
+class Sink(NamedTuple):
+    """Where kernel values go. The arrays that are not wanted are empty.
+
+    `products` gets K @ coefficients.T added, `column_products` gets row_coefficients @ K added, and `block`
+    gets K itself. Whatever is indexed by column, except `block`, is `padded`.
+    """
+
+    coefficients: Array
+    products: Matrix
+    row_coefficients: Array
+    column_products: Array
+    block: Array
+
+
 def padded(coefficients: Array) -> Array:
     """The coefficients, with zeros up to a whole number of panels."""
     outputs, count = coefficients.shape
@@ -67,22 +81,9 @@ def repair_threshold(offset: float, features: int, tile: Array) -> float:
 
 
 @helper
-def finish(
-    profile: Profile,
-    tile: Array,
-    shape: tuple[int, int],
-    corner: tuple[int, int],
-    coefficients: Array,
-    products: Matrix,
-    block: Array,
-) -> None:
-    """Turn the arguments in `tile` into kernel values, which belong at `corner` of the whole matrix.
-
-    If there are `coefficients`, the values times those are added to `products`. If not, the values
-    are copied to `block`.
-    """
-    (rows, columns), (top, left) = shape, corner
-    step = width(tile, 4)
+def finish(profile: Profile, tile: Array, rows: int, columns: int, top: int, left: int, sink: Sink) -> None:
+    """Turn the arguments in `tile` into kernel values, and pass them on as K[top:, left:]."""
+    step, coefficients, block = width(tile, 4), sink.coefficients, sink.block
     for i in range(rows):
         start = i * tile.shape[1]
         if profile.gaussian:
@@ -100,8 +101,14 @@ def finish(
             sums = fill(tile, 0.0, 4)
             for j in range(0, columns, step):
                 sums = fma(load(tile, start + j, 4), load(coefficients, first + j, 4), sums)
-            products[top + i, output] += total(sums)
-        if len(coefficients) == 0:
-            target = block[top + i, left:]
-            for j in range(columns):
-                target[j] = tile[i, j]
+            sink.products[top + i, output] += total(sums)
+        if len(sink.row_coefficients):
+            factor, target = item(sink.row_coefficients, top + i), sink.column_products
+            for j in range(0, columns, step):
+                store(target, left + j, fma(factor, load(tile, start + j, 4), load(target, left + j, 4)))
+        if len(block):
+            whole = columns - columns % width(tile, 2)
+            for j in range(0, whole, width(tile, 2)):
+                store(block, (top + i) * block.shape[1] + left + j, load(tile, start + j, 2))
+            for j in range(whole, columns):
+                block[top + i, left + j] = item(tile, start + j)

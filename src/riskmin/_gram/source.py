@@ -1,8 +1,11 @@
 """The interface between a kernel's arithmetic and everything that uses it."""
 
+import itertools
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 
@@ -25,7 +28,7 @@ class Source(ABC):
 
     @abstractmethod
     def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
-        """Write K[rows, columns] to `out`, in its precision."""
+        """Write K[rows, columns] to the C-ordered `out`, in its precision."""
 
     @abstractmethod
     def diagonal(self, points: Indices) -> Vector:
@@ -37,13 +40,24 @@ class Source(ABC):
 
     def multiply(self, rows: Indices, columns: Indices, coefficients: Array, out: Matrix) -> None:
         """Add K[rows, columns] @ coefficients.T to `out`, working in the coefficients' precision."""
-        for i in range(0, len(rows), TILE):
-            for j in range(0, len(columns), TILE):
-                some_rows, some_columns = rows[i : i + TILE], columns[j : j + TILE]
-                tile = np.empty((len(some_rows), len(some_columns)), coefficients.dtype)
-                self.fill(some_rows, some_columns, tile)
-                out[i : i + TILE] += tile @ coefficients[:, j : j + TILE].T
+        for i, j, tile in self._tiles(rows, columns, coefficients.dtype):
+            out[i] += tile @ coefficients[:, j].T
+
+    def multiply_both_ways(self, rows: Indices, columns: Indices, left: Vector, right: Vector) -> tuple[Vector, Vector]:
+        """K @ right and left @ K, for K[rows, columns] in float64."""
+        by_row, by_column = np.zeros(len(rows)), np.zeros(len(columns))
+        for i, j, tile in self._tiles(rows, columns, np.float64):
+            by_row[i] += tile @ right[j]
+            by_column[j] += left[i] @ tile
+        return by_row, by_column
 
     def product_cost(self, rows: int, columns: int) -> float:
         """Roughly the nanoseconds that `multiply` takes."""
         return self.cost * rows * columns
+
+    def _tiles(self, rows: Indices, columns: Indices, dtype: DTypeLike) -> Iterator[tuple[slice, slice, Array]]:
+        for top, left in itertools.product(range(0, len(rows), TILE), range(0, len(columns), TILE)):
+            i, j = slice(top, top + TILE), slice(left, left + TILE)
+            tile = np.empty((len(rows[i]), len(columns[j])), dtype)
+            self.fill(rows[i], columns[j], tile)
+            yield i, j, tile

@@ -11,12 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._gram.compiled import CompiledSource
-from riskmin._gram.profile import FAR, PANEL, Profile, finish, repair_threshold
+from riskmin._gram.profile import FAR, PANEL, Profile, Sink, finish, repair_threshold
 from riskmin._gram.source import Source
 from riskmin._gram.sparse_layout import SparseLayout
 from riskmin._runtime.jit import helper, jit, read_only
 from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, store, width
-from riskmin._typing import Array, Indices, Matrix, Rows, Vector
+from riskmin._typing import Array, Indices, Rows, Vector
 from riskmin.kernels._base import squared_norms
 
 _STRIP = 32
@@ -69,8 +69,8 @@ class SparseSource(CompiledSource):
         source._rows = _Side(self.profile, self._layout.arrange(queries))
         return source
 
-    def _sweep(self, rows: Indices, columns: Indices, coefficients: Array, products: Matrix, block: Array) -> None:
-        dtype = block.dtype
+    def _sweep(self, rows: Indices, columns: Indices, sink: Sink) -> None:
+        dtype = sink.block.dtype
         _sweep(
             self.profile,
             self._rows.points(dtype),
@@ -80,9 +80,7 @@ class SparseSource(CompiledSource):
             np.zeros(self._features, np.uint32),
             aligned((self._lines + 1, lanes(dtype, PANEL)), dtype),
             aligned((_STRIP, lanes(dtype, PANEL)), dtype),
-            coefficients,
-            products,
-            block,
+            sink,
         )
 
 
@@ -96,9 +94,7 @@ def _sweep(
     line_of: Array,
     panel: Array,
     tile: Array,
-    coefficients: Array,
-    products: Matrix,
-    block: Array,
+    sink: Sink,
 ) -> None:
     height, step = len(tile), width(tile, PANEL)
     for left in range(0, len(columns), step):
@@ -121,7 +117,7 @@ def _sweep(
                             tile[i, j] = 0.0
                         elif not tile[i, j] < threshold:
                             tile[i, j] = -0.5 * _squared_distance(X, row, Z, chunk[j], profile.scale)
-            finish(profile, tile, (n_rows, len(chunk)), (top, left), coefficients, products, block)
+            finish(profile, tile, n_rows, len(chunk), top, left, sink)
         for column in chunk:
             for at in range(Z.starts[column], Z.starts[column + 1]):
                 line_of[Z.features[at]] = 0

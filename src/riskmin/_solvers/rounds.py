@@ -15,7 +15,7 @@ from riskmin._typing import Array, Indices, Vector
 # A problem with no more variables than this is solved in one piece to rounding error, whatever `tol` is.
 SMALL = 256
 
-_LARGEST_USUAL_SET = 1280
+_LARGEST_USUAL_SET = 1024
 # Bytes for each entry of a float64 block: its own, and its place in a Cholesky factor.
 _BYTES = 16
 # SMO steps for each variable, after which Newton's method is the quicker way to finish.
