@@ -26,7 +26,7 @@ def encode_labels(y: Array) -> tuple[Array, Indices]:
     return classes, labels
 
 
-def class_weights(setting: dict[Any, float] | str | None, classes: Array, totals: Vector) -> Vector:
+def class_weights(setting: dict[Any, float] | str | None, classes: Array, totals: Array) -> Vector:
     """The factor on each class's costs. `totals` are the classes' sample weights, which "balanced" evens out."""
     if setting is None:
         return np.ones(len(classes))

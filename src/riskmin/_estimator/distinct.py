@@ -48,7 +48,7 @@ class Distinct:
     def weights(self) -> Vector:
         return np.add.reduceat(self.row_weights, self.starts[:-1])
 
-    def merge(self, values: Vector) -> Vector:
+    def merge(self, values: Array) -> Vector:
         """For each point, the sum of `values` over its rows."""
         return np.add.reduceat(values[self.rows], self.starts[:-1])
 
@@ -94,7 +94,7 @@ def _hashes(X: Rows, y: Vector, rows: Indices) -> Array:
     """Zeros add nothing to a hash, so dense and sparse rows agree."""
     keys = np.empty(len(rows), np.uint64)
     if sparse.issparse(X):
-        _hash_sparse(*map(read_only, (X.indptr, X.indices, X.data)), y, rows, keys)
+        _hash_sparse(read_only(X.indptr), read_only(X.indices), read_only(X.data), y, rows, keys)
     else:
         _hash_dense(read_only(X), y, rows, keys)
     return keys

@@ -63,7 +63,9 @@ class KernelMachine(FittedMachine):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` as they are, as scikit-learn requires."""
-        vars(self).update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     @abstractmethod
     def _check_targets(self, y: Array, weights: Vector) -> Array:

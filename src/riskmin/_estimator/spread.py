@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._gram.sparse_layout import used_features
-from riskmin._typing import Indices, Rows, Vector
+from riskmin._typing import Array, Indices, Rows, Vector
 
 
 class FeatureSpread(NamedTuple):
@@ -56,7 +56,7 @@ def _of_sparse(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
     values = X.data.view(np.float64)  # with an unpickled dtype, `at` is thirty times slower
     np.minimum.at(low, places, values)
     np.maximum.at(high, places, values)
-    means = np.clip(np.bincount(places, entry_shares * X.data, count), low, high)
+    means: Array = np.clip(np.bincount(places, entry_shares * X.data, count), low, high)
     zero_shares = np.where(has_zeros, np.maximum(1 - np.bincount(places, entry_shares, count), 0.0), 0.0)
     variances = np.bincount(places, entry_shares * (X.data - means[places]) ** 2, count) + zero_shares * means**2
     return FeatureSpread(X.shape[1], features, means, variances, high - low)

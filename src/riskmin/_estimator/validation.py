@@ -34,7 +34,7 @@ def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
 
     X = validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, order="C", reset=reset)
     if not sparse.issparse(X):
-        return np.require(X, requirements="AE")
+        return X if X.flags.aligned else X.copy()
     X = sparse.csr_array(X)
     X.check_format()  # compiled code trusts the indices
     if not X.has_canonical_format or not (X.data.flags.c_contiguous and X.indices.flags.c_contiguous):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from riskmin._typing import Indices, Matrix
+from riskmin._typing import Array, Indices, Matrix
 
 
-def _by_class(for_first: Matrix, for_second: Matrix, classes: int) -> Matrix:
+def _by_class(for_first: Array, for_second: Array, classes: int) -> Matrix:
     """For each class, the sum over its pairs of what each gives to its side."""
     totals, start = np.zeros((len(for_first), classes)), 0
     for first in range(classes - 1):

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from riskmin._gram.source import TILE, Source
 from riskmin._gram.tiling import product, square_block, symmetric_product
@@ -29,12 +28,12 @@ class Gram:
     def subset(self, rows: Indices) -> "Gram":
         return Gram(self.source, self.points[rows], self.workers)
 
-    def block(self, rows: Indices, dtype: DTypeLike) -> Array:
+    def block(self, rows: Indices, dtype: type) -> Array:
         """K[rows, rows], with further finite columns to make each row a whole number of double packs."""
         padded = rows.take(np.arange(len(rows) + -len(rows) % lanes(dtype, 2)), mode="clip")
         return square_block(self.source, self.points[padded], len(rows), dtype, self.workers)
 
-    def product(self, rows: Indices, columns: Indices, coefficients: Vector, dtype: DTypeLike) -> Vector:
+    def product(self, rows: Indices, columns: Indices, coefficients: Vector, dtype: type) -> Vector:
         """K[rows, columns] @ coefficients, from kernel values of type `dtype`."""
         # Scaling keeps the coefficients in float32's range.
         scale = np.abs(coefficients).max(initial=1e-300) if dtype == np.float32 else 1.0

@@ -21,7 +21,9 @@ _OPTIONS = {
     "error_model": "numpy",
     # Spelt out so that a caller's flags cannot leak in: infinities and NaN keep their meaning.
     "fastmath": False,
+    # Neither C callbacks nor array expressions are used, and both add compile time.
     "no_cfunc_wrapper": True,
+    "no_rewrites": True,
     # Callers own all memory. Without reference counts, code compiles sooner and slices are free.
     "_nrt": False,
 }

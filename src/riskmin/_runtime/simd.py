@@ -45,7 +45,7 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 
 @jit
-def _misalignment(raw: Array) -> int:
+def _misalignment(raw: Array) -> np.intp:
     return -np.intp(raw.ctypes.data) % _CACHE_LINE  # from Python, asking for an address takes microseconds
 
 

@@ -32,7 +32,7 @@ class Kernel(ABC):
 
     def _parameters(self) -> dict[str, Any]:
         """What an estimator offers to searches as `kernel__<name>`."""
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        fields: Any = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
         return {field.name: getattr(self, field.name) for field in fields}
 
     def _replace(self, **changes: Any) -> Self:

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs
+from scipy.optimize import minimize
+from scipy.special import expit
+from sklearn import svm as peer
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import log_loss
+
+from riskmin import svm
+from riskmin._estimator.calibration import couple, fit_sigmoid
+
+
+@given(st.integers(2, 5), st.integers(0, 25), st.integers(0, 2**32 - 1), st.sampled_from([0.01, 1, 100]), st.booleans())
+def test_probabilities_agree_with_predict_even_for_tiny_classes(classes, extra, seed, C, break_ties):
+    X, y = blobs(classes + extra, classes, seed=seed, spread=2)
+    queries = np.vstack([X, blobs(200, seed=seed + 1, spread=2)[0]])
+    model = svm.SVC(C=C, gamma=0.1, probability=True, break_ties=break_ties).fit(X, y)
+    probabilities = model.predict_proba(queries)
+    assert_array_equal(model.decision_function(queries), svm.SVC(C=C, gamma=0.1).fit(X, y).decision_function(queries))
+    assert_array_equal(probabilities.argmax(axis=1), model.predict(queries))
+    assert_allclose(probabilities.sum(axis=1), 1)
+    assert_allclose(np.exp(model.predict_log_proba(queries)), probabilities)
+    assert (model.probA_ < 0).all()
+
+
+@pytest.mark.filterwarnings("ignore:The `probability` parameter")
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("name", ["SVC", "NuSVC"])
+def test_log_loss_is_that_of_scikit_learn(name, classes):
+    X, y = blobs(4000, classes, seed=1)
+    models = [getattr(module, name)(probability=True, random_state=0).fit(X[:1000], y[:1000]) for module in (svm, peer)]
+    ours, theirs = (log_loss(y[1000:], model.predict_proba(X[1000:])) for model in models)
+    assert ours <= 1.05 * theirs
+
+
+def test_with_class_weights_calibration_wins():
+    X, y = blobs(6000, spread=1.5)
+    keep = (y == 0) | (np.arange(6000) % 8 == 0)
+    X, y = X[keep], y[keep]
+    model = svm.SVC(class_weight="balanced", probability=True).fit(X[:2000], y[:2000])
+    probabilities = model.predict_proba(X[2000:])[:, 1]
+    assert probabilities.mean() == pytest.approx(y[2000:].mean(), abs=0.02)
+    assert model.predict(X[2000:]).mean() > 2 * y[2000:].mean()
+    assert (np.diff(probabilities[np.argsort(model.decision_function(X[2000:]))]) >= 0).all()
+
+
+def test_random_state_shuffles_the_folds():
+    X, y = blobs(100)
+    slopes = [svm.SVC(probability=True, random_state=seed).fit(X, y).probA_[0] for seed in (None, None, 1, 1, 2)]
+    assert slopes[0] == slopes[1] != slopes[2] == slopes[3] != slopes[4]
+
+
+def test_probabilities_must_be_asked_for_before_the_fit():
+    model = svm.SVC().fit(*blobs(20))
+    assert not hasattr(model, "predict_proba")
+    with pytest.raises(NotFittedError, match="probability=False"):
+        model.set_params(probability=True).predict_proba(blobs(20)[0])
+
+
+def test_the_sigmoid_against_a_general_optimiser():
+    random = np.random.default_rng(0)
+    scores, weights = random.normal(size=300), random.uniform(0, 2, 300)
+    y = np.where(random.random(300) < expit(2 * scores - 1), 1.0, -1.0)
+    plus, minus = weights[y > 0].sum(), weights[y < 0].sum()
+    targets = np.where(y > 0, (plus + 1) / (plus + 2), 1 / (minus + 2))
+
+    def loss(line):
+        p = expit(line[0] * scores + line[1])
+        return -weights @ (targets * np.log(p) + (1 - targets) * np.log1p(-p))
+
+    assert_allclose(fit_sigmoid(scores, y, weights, with_offset=True), minimize(loss, [1, 0]).x, atol=1e-5)
+
+
+def test_coupling_recovers_consistent_probabilities():
+    expected = np.random.default_rng(0).dirichlet(np.ones(5), size=20)
+    first, second = np.triu_indices(5, 1)
+    assert_allclose(couple(np.log(expected[:, first] / expected[:, second]), np.ones(5, bool)), expected, atol=1e-12)
