@@ -1,6 +1,5 @@
 """Test log loss with probability=True."""
 
-import time
 import warnings
 from pathlib import Path
 
@@ -13,21 +12,11 @@ WORKLOADS = dict.fromkeys(["adult", "magic", "letter"])
 
 
 def report(workloads: list[str], data: Path) -> None:
-    print_header(
-        "Probabilities",
-        "workload",
-        "riskmin log loss",
-        "sklearn log loss",
-        "ratio",
-        "riskmin seconds",
-        "sklearn seconds",
-    )
+    print_header("Test log loss", "workload", "riskmin", "sklearn", "ratio")
     warnings.filterwarnings("ignore", "The `probability` parameter", FutureWarning)
     for name in workloads:
-        workload, losses, times = load(name, data), [], []
+        workload, losses = load(name, data), []
         for who in ("riskmin", "sklearn"):
-            start = time.perf_counter()
             model = estimator(who, workload, probability=True, random_state=0).fit(workload.X, workload.y)
-            times.append(f"{time.perf_counter() - start:.1f}")
             losses.append(log_loss(workload.y_test, model.predict_proba(workload.X_test)))
-        print_row(name, *(f"{loss:.4f}" for loss in losses), f"{losses[0] / losses[1]:.3f}", *times)
+        print_row(name, *(f"{loss:.4f}" for loss in losses), f"{losses[0] / losses[1]:.3f}")

@@ -99,7 +99,7 @@ def test_a_failed_fit_loses_nothing():
 @pytest.mark.parametrize("storage", [pd.DataFrame, sparse.csr_array])
 def test_one_warning_for_unscaled_features(storage):
     wine = load_wine(as_frame=True)
-    with pytest.warns(UserWarning, match="ignores 11 of the 13 .* feature ('proline'|12) ") as caught:
+    with pytest.warns(UserWarning, match="ignores 10 of the 13 .* feature ('proline'|12) ") as caught:
         svm.SVC(probability=True).fit(storage(wine.data), wine.target)
     assert [warning.filename for warning in caught] == [__file__]
 

@@ -1,8 +1,10 @@
 import gzip
 import re
 
+import pandas as pd
 import pytest
-from sklearn.datasets import load_diabetes, load_wine
+from reference import wave
+from sklearn.datasets import load_wine
 from typer.testing import CliRunner
 
 from riskmin.cli import app
@@ -33,9 +35,10 @@ def test_classification_scales_the_features(fit):
 
 
 def test_regression_scales_the_target(fit):
-    result = fit(load_diabetes(as_frame=True).frame.to_csv(index=False))
+    X, y = wave(400)
+    result = fit(pd.DataFrame(X).assign(target=1e6 * y).to_csv(index=False))
     assert "regression of 'target'" in result.stdout
-    assert held_out(result) > 0.2
+    assert held_out(result) > 0.8  # unscaled, it is about 0
 
 
 def test_text_columns_missing_cells_and_options(fit):

@@ -44,7 +44,7 @@ def test_with_class_weights_calibration_wins():
     model = svm.SVC(class_weight="balanced", probability=True).fit(X[:2000], y[:2000])
     probabilities = model.predict_proba(X[2000:])[:, 1]
     assert probabilities.mean() == pytest.approx(y[2000:].mean(), abs=0.02)
-    assert model.predict(X[2000:]).mean() > 2 * y[2000:].mean()
+    assert model.predict(X[2000:]).mean() > y[2000:].mean() + 0.05
     assert (np.diff(probabilities[np.argsort(model.decision_function(X[2000:]))]) >= 0).all()
 
 

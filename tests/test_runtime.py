@@ -101,10 +101,11 @@ def test_the_cache_follows_callees_and_survives_damage(tmp_path):
 
 def test_other_vector_widths(tmp_path):
     """The code for AVX-512's 64-byte registers, compiled for a CPU with no wide registers at all."""
-    program = (
-        FIT
-        + "    from scipy import sparse\n    print(fit(), SVC(tol=1e-9).fit(sparse.csr_array(X), X[:, 0] * X[:, 1] > 0).certificate_.objective)"
-    )
+    ending = """
+    from scipy import sparse
+    print(fit(), SVC(tol=1e-9).fit(sparse.csr_array(X), X[:, 0] * X[:, 1] > 0).certificate_.objective)
+    """
+    program = FIT + ending
     wide = "    from riskmin._runtime import simd\n    simd.REGISTER_BYTES = 64\n"
     found = run(wide + program, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
     np.testing.assert_allclose(np.array(found.split(), float), np.array(run(program).split(), float), rtol=1e-8)

@@ -89,8 +89,10 @@ def on_target_scale(solution: Solution, weights: Vector, C: float) -> None:
     problem, coefficients = solution.problem, solution.coefficients
     spread, used = deviation(problem.y, weights), coefficients != 0
     bounded = np.abs(coefficients) >= problem.cost
-    reachable = float(problem.cost.sum()) * float(np.abs(problem.space.diagonal).mean())
-    if not (used.any() and 0 < reachable < 100 * spread and weights[bounded].sum() > 0.5 * weights[used].sum()):
+    # How far one row can move the fit, and how far all of them can.
+    each = float(problem.cost.mean()) * float(np.abs(problem.space.diagonal).mean())
+    weak = 0 < each < spread / 10 and each * len(weights) < 100 * spread
+    if not (weak and weights[bounded].sum() > 0.5 * weights[used].sum()):
         return
     if (fitted := deviation(problem.space.scores(coefficients), weights)) < spread / 10:
         _warn(

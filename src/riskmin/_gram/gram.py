@@ -37,7 +37,7 @@ class Gram:
         """K[rows, columns] @ coefficients, from kernel values of type `dtype`."""
         # Scaling keeps the coefficients in float32's range.
         scale = np.abs(coefficients).max(initial=1e-300) if dtype == np.float32 else 1.0
-        scaled = (coefficients / scale).astype(dtype)[None, :]
+        scaled: Array = (coefficients / scale).astype(dtype)[None, :]
         return scale * product(self.source, self.points[rows], self.points[columns], scaled, self.workers)[:, 0]
 
     def scores(self, coefficients: Vector) -> Vector:
