@@ -98,6 +98,13 @@ def test_refusals_name_the_file_and_the_cause(fit, content, cause):
     assert re.fullmatch(f"riskmin: .*data.csv: .*{cause}.*\n", result.stderr)
 
 
+def test_names_and_categories_in_other_spellings(fit):
+    content = "Colour,TARGET\n" + "caf\u00e9,a\ncafe\u0301,a\nred,b\nRed,b\n" * 10
+    result = fit(content)
+    assert "of 'TARGET'" in result.stdout
+    assert result.stderr.endswith("count as different: ['Red', 'red'].\n")
+
+
 def test_adult(data_file):
     options = ["fit", str(data_file("adult.csv.gz")), "--target", "income", "--ignore", "split"]
     assert held_out(CliRunner().invoke(app, options)) > 0.85

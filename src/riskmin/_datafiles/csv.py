@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Collection
@@ -21,14 +22,11 @@ class FileError(ValueError):
     """The file cannot be used as it is. The message says why, without naming the file."""
 
 
-def read_table(path: Path, target: str, ignore: Collection[str] = ()) -> pl.DataFrame:
-    """Float64 and String columns, with nulls for missing cells. The target has none."""
+def read_table(path: Path, target: str, ignore: Collection[str] = ()) -> tuple[pl.DataFrame, pl.Series]:
+    """The features and the target, as Float64 or String. Missing cells are null; the target has none."""
     cells = _cells(_text(path))
     names = [name for name in cells.columns if name != _ROW]
-    for name in (target, *ignore):
-        if name not in names:
-            shown = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
-            raise FileError(f"there is no column {name!r}. The first row must name the columns, and it has: {shown}.")
+    target, ignore = _find(target, names), [_find(name, names) for name in ignore]
     if target in ignore:
         raise FileError(f"{target!r} is the target, so it cannot be ignored.")
     if cells.is_empty():
@@ -37,7 +35,16 @@ def read_table(path: Path, target: str, ignore: Collection[str] = ()) -> pl.Data
     if (missing := table[target].is_null()).any():
         row = cells[_ROW].filter(missing)[0]
         raise FileError(f"row {row}: the target {target!r} is missing, as it is in {missing.sum()} rows in all.")
-    return table
+    return table.drop(target), table[target]
+
+
+def _find(name: str, names: list[str]) -> str:
+    """The column of that name, or else the only one that has it in another letter case."""
+    alike = [other for other in names if other.casefold() == name.strip().casefold()]
+    if name in names or len(alike) == 1:
+        return name if name in names else alike[0]
+    shown = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
+    raise FileError(f"there is no column {name!r}. The first row must name the columns, and it has: {shown}.")
 
 
 def _text(path: Path) -> str:
@@ -114,4 +121,14 @@ def _typed(cells: pl.Series, rows: pl.Series) -> pl.Series:
             f"row {rows.filter(bad)[0]}: column {cells.name!r} holds numbers, but {cells.filter(bad)[0]!r} is not a "
             "plain, finite one. Write numbers like 1234.5, or leave the column out with --ignore."
         )
+    cells = cells.str.normalize("NFKC")
+    values = cells.drop_nulls().unique().sort()
+    if 2 * len(values) <= len(cells):
+        plain = values.str.to_lowercase().str.strip_chars_end(".")
+        if len(alike := values.filter(plain.is_duplicated())):
+            warnings.warn(
+                f"Column {cells.name!r} has values that differ only in case or a final dot, and they count as "
+                f"different: {alike[:4].to_list()}.",
+                stacklevel=2,
+            )
     return cells

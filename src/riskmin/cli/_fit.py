@@ -29,8 +29,8 @@ def fit(
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("default")
-            table = read_table(file, target, ignore or ())
-            lines = run_trial(table, target, classify=None if task is Task.auto else task is Task.classification)
+            features, targets = read_table(file, target, ignore or ())
+            lines = run_trial(features, targets, classify=None if task is Task.auto else task is Task.classification)
     except ValueError as error:
         typer.echo(f"riskmin: {file}: {error}", err=True)
         raise typer.Exit(1) from error

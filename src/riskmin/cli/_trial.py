@@ -21,12 +21,12 @@ _MOST_NUMBERED_CLASSES = 30
 _MOST_CATEGORIES = 200
 
 
-def run_trial(table: pl.DataFrame, target: str, *, classify: bool | None) -> list[str]:
+def run_trial(table: pl.DataFrame, target: pl.Series, *, classify: bool | None) -> list[str]:
     """The lines of the report. `classify=None` decides from the target."""
-    if table.height < _LEAST_ROWS:
-        raise ValueError(f"it has {table.height} rows, and holding some out needs at least {_LEAST_ROWS}.")
-    y, classify = _targets(table[target], classify)
-    X, prepare, notes = _features(table.drop(target))
+    if len(target) < _LEAST_ROWS:
+        raise ValueError(f"it has {len(target)} rows, and holding some out needs at least {_LEAST_ROWS}.")
+    y, classify = _targets(target, classify)
+    X, prepare, notes = _features(table)
     held = max(table.height // 5, 2)
     counts = np.unique(y, return_counts=True)[1]
     strata = y if classify and counts.min() > 1 and len(counts) <= held else None
@@ -40,7 +40,7 @@ def run_trial(table: pl.DataFrame, target: str, *, classify: bool | None) -> lis
     machine = machine if classify else model[-1].regressor_
     baseline = (DummyClassifier() if classify else DummyRegressor()).fit(train[:, None], y[train])
     return [
-        f"Task          {f'classification into {len(counts)} classes' if classify else 'regression'} of {target!r}",
+        f"Task          {f'classification into {len(counts)} classes' if classify else 'regression'} of {target.name!r}",
         f"Rows          {len(train):,} for training, {len(test):,} held out",
         *(f"{'' if place else 'Features':14}{note}" for place, note in enumerate(notes)),
         f"Model         {type(machine).__name__}, Gaussian kernel, C={machine.C:g}, gamma={machine.kernel_.gamma:.3g}, "
