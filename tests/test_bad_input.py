@@ -123,6 +123,11 @@ def test_one_warning_for_a_large_target(name):
     assert getattr(svm, name)(gamma=1e-3).fit(rows, np.random.default_rng(1).normal(size=500)).certificate_.converged
 
 
+def test_one_outlying_target_is_no_reason_to_warn():
+    rows, targets = wave(500)
+    assert svm.SVR().fit(rows, np.append(1e6, targets[1:])).score(rows[1:], targets[1:]) > 0.8
+
+
 @pytest.mark.parametrize("name", ["SVC", "SVR"])
 def test_huge_weights_warn(name):
     with pytest.warns(UserWarning, match="mean sample_weight is 1.9e\\+05"):

@@ -139,6 +139,13 @@ def test_huge_cost_on_overlapping_classes_finishes():
     assert model.certificate_.gap < 1e-5
 
 
+@pytest.mark.parametrize("name", ["SVC", "SVR", "NuSVR"])
+def test_a_large_cost_on_rows_that_can_be_fitted_still_gets_a_useful_bound(name):
+    X = np.random.default_rng(0).normal(size=(700, 8))
+    model = getattr(svm, name)(C=1e7).fit(X, np.sign(X[:, 0]))
+    assert model.certificate_.gap <= 0.05
+
+
 def test_hard_margin():
     X, y = blobs(400, spread=0.1)
     hard, soft = svm.SVC(C=np.inf, tol=1e-9).fit(X, y), svm.SVC(C=1e6, tol=1e-9).fit(X, y)
@@ -171,6 +178,38 @@ def test_tolerance_follows_the_scale_of_the_target(unit, count):
     X, y = wave(count)
     expected = svm.SVR(tol=1e-9).fit(X, y).predict(X)
     assert_allclose(svm.SVR(C=unit, epsilon=0.1 * unit).fit(X, y * unit).predict(X) / unit, expected, atol=5e-3)
+
+
+def test_an_outlier_does_not_loosen_the_tolerance_of_a_small_target():
+    X, y = wave(600)
+    y[0] = 5e5
+    expected = svm.SVR(tol=1e-9).fit(X, y).predict(X)
+    assert_allclose(svm.SVR(C=1e-4, epsilon=1e-5).fit(X, y * 1e-4).predict(X) * 1e4, expected, atol=5e-3)
+
+
+@pytest.mark.parametrize(("kernel", "unit"), [("linear", 1e-4), ("poly", 0.03), ("rbf", 1e-4)])
+def test_one_class_tolerance_follows_a_small_or_flat_kernel(kernel, unit):
+    X = (wave(600)[0] + 3) * unit
+    model = svm.OneClassSVM(kernel=kernel, gamma="auto", nu=0.2).fit(X)
+    f = kernel_of(model, X, model.support_vectors_) @ model.dual_coef_[0]
+    assert violation(f, coefficients(model, 600), 0.0, 0.0, 1.0) <= 1e-3 * f.std()
+    assert np.mean(model.predict(X) < 0) == pytest.approx(0.2, abs=0.01)
+
+
+@pytest.mark.parametrize(("settings", "unit"), [({"kernel": "poly", "gamma": 1}, 100), ({"C": 1e12}, 1)])
+def test_nu_svr_interpolates_when_its_tube_closes(settings, unit):
+    X = np.random.default_rng(0).normal(size=(300, 20))
+    model = svm.NuSVR(tol=1e-8, **settings).fit(X * unit, X[:, 0])
+    assert_allclose(model.predict(X * unit), X[:, 0], atol=1e-7)
+    assert model.certificate_.lower_bound is not None
+
+
+def test_one_negative_diagonal_entry_refutes_definiteness():
+    X, y = blobs(1100)
+    for row in (0, 1, 2):  # only every third point is sampled
+        K = X @ X.T
+        K[row, row] = -1
+        assert svm.SVC(kernel="precomputed").fit(K, y).certificate_.kind == "stationarity"
 
 
 def test_an_outlying_target_counts_only_by_its_sign():

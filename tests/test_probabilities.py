@@ -7,8 +7,11 @@ from reference import blobs
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn import svm as peer
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.preprocessing import scale
 
 from riskmin import svm
 from riskmin._estimator.calibration import couple, fit_sigmoid
@@ -35,6 +38,25 @@ def test_log_loss_is_that_of_scikit_learn(name, classes):
     models = [getattr(module, name)(probability=True, random_state=0).fit(X[:1000], y[:1000]) for module in (svm, peer)]
     ours, theirs = (log_loss(y[1000:], model.predict_proba(X[1000:])) for model in models)
     assert ours <= 1.05 * theirs
+
+
+@pytest.mark.parametrize("C", [0.01, 1])
+def test_a_misplaced_boundary_spoils_only_the_rows_that_it_disputes(C):
+    X, y = load_breast_cancer(return_X_y=True)
+    X = scale(X)
+    model = svm.SVC(C=C, probability=True).fit(X[::2], y[::2])
+    scores, probabilities = model.decision_function(X[1::2]), model.predict_proba(X[1::2])[:, 1]
+    best = LogisticRegression(C=np.inf).fit(scores[:, None], y[1::2]).predict_proba(scores[:, None])[:, 1]
+    allowed = np.where(scores > 0, np.maximum(best, 0.5), np.minimum(best, 0.5))
+    assert log_loss(y[1::2], probabilities) <= 1.1 * log_loss(y[1::2], allowed)
+    assert (np.diff(probabilities[np.argsort(scores)]) > 0).all()
+
+
+def test_weights_that_sum_to_one_leave_probabilities_as_sharp():
+    X, y = blobs(500)
+    plain = svm.SVC(probability=True, tol=1e-8).fit(X, y)
+    weighted = svm.SVC(C=500, probability=True, tol=1e-8).fit(X, y, np.full(500, 1 / 500))
+    assert_allclose(weighted.predict_proba(X), plain.predict_proba(X), atol=1e-6)
 
 
 def test_with_class_weights_calibration_wins():
@@ -72,7 +94,7 @@ def test_the_sigmoid_against_a_general_optimiser():
         p = expit(line[0] * scores + line[1])
         return -weights @ (targets * np.log(p) + (1 - targets) * np.log1p(-p))
 
-    assert_allclose(fit_sigmoid(scores, y, weights, with_offset=True), minimize(loss, [1, 0]).x, atol=1e-5)
+    assert_allclose(fit_sigmoid(scores, y, weights), minimize(loss, [1, 0]).x, atol=1e-5)
 
 
 def test_coupling_recovers_consistent_probabilities():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from riskmin._estimator.spread import FeatureSpread, deviation
+from riskmin._estimator.spread import FeatureSpread, bulk_deviation
 from riskmin._problem import Solution, Stop
 from riskmin._typing import Vector
 from riskmin.certificate import Certificate
@@ -43,11 +43,10 @@ def on_failure(estimator: Any, certificate: Certificate, stop: Stop) -> None:
     settings = estimator.get_params(deep=False)
     cause = _CAUSES.get(stop, _INSEPARABLE if settings.get("C") == np.inf else _ROUNDING)
     cause = cause.format(**settings, ease="lower C" if "C" in settings else "raise nu")
-    _warn(
-        f"{type(estimator).__name__} did not converge: {cause} "
-        f"(The violation is {certificate.violation:.3g}, and tol={settings['tol']:g}.)",
-        ConvergenceWarning,
-    )
+    # A small violation is no comfort when the scores are as small, or as uncertain.
+    if (certificate.violation or 0.0) > settings["tol"]:
+        cause += f" (The violation is {certificate.violation:.3g}, and tol={settings['tol']:g}.)"
+    _warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
 
 
 def on_short_calibration(estimator: Any) -> None:
@@ -87,15 +86,15 @@ def on_feature_scales(spread: FeatureSpread, names: Any) -> None:
 def on_target_scale(solution: Solution, weights: Vector, C: float) -> None:
     """For regression: warn if the bounds on the coefficients, not the data, kept the fit nearly flat."""
     problem, coefficients = solution.problem, solution.coefficients
-    spread, used = deviation(problem.y, weights), coefficients != 0
+    spread, used = bulk_deviation(problem.y, weights), coefficients != 0
     bounded = np.abs(coefficients) >= problem.cost
     # How far one row can move the fit, and how far all of them can.
     each = float(problem.cost.mean()) * float(np.abs(problem.space.diagonal).mean())
     weak = 0 < each < spread / 10 and each * len(weights) < 100 * spread
     if not (weak and weights[bounded].sum() > 0.5 * weights[used].sum()):
         return
-    if (fitted := deviation(problem.space.scores(coefficients), weights)) < spread / 10:
+    if (fitted := bulk_deviation(problem.space.scores(coefficients), weights)) < spread / 10:
         _warn(
-            f"C={C:g} is far too small for the scale of y: y has standard deviation {spread:.3g}, and the fitted "
-            f"values only {fitted:.3g}. Standardise y, for example with TransformedTargetRegressor, or raise C."
+            f"C={C:g} is far too small for the scale of y: y varies by about {spread:.3g}, and the fitted "
+            f"values by only {fitted:.3g}. Standardise y, for example with TransformedTargetRegressor, or raise C."
         )

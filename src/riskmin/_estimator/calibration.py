@@ -46,19 +46,20 @@ def held_out_scores(
     return scores, finished
 
 
-def fit_sigmoid(scores: Vector, y: Vector, weights: Vector, *, with_offset: bool) -> tuple[float, float]:
+def fit_sigmoid(scores: Vector, y: Vector, weights: Vector) -> tuple[float, float]:
     """a > 0 and b such that P(y = +1) is about expit(a * score + b), by Platt's smoothed likelihood."""
-    positive, negative = weights[y > 0].sum(), weights[y < 0].sum()
+    # Each point is at least one observation, so weights that sum to 1 do not drown in the smoothing.
+    positive, negative = (max(weights[side].sum(), side.sum()) for side in (y > 0, y < 0))
     targets = np.where(y > 0, (positive + 1) / (positive + 2), 1 / (negative + 2))
     shares = weights / weights.sum()
-    centre = float(shares @ scores) if with_offset else 0.0
+    centre = float(shares @ scores)
     spread = float(np.sqrt(shares @ (scores - centre) ** 2)) or 1.0
     z, ones = (scores - centre) / spread, np.ones(len(y))
 
-    slope, offset = _logistic_fit(np.column_stack([z, ones * with_offset]), 0.0, targets, shares)
+    slope, offset = _logistic_fit(np.column_stack([z, ones]), 0.0, targets, shares)
     if slope < _LEAST_SLOPE:
         slope = _LEAST_SLOPE
-        (offset,) = _logistic_fit((ones * with_offset)[:, None], slope * z, targets, shares)
+        (offset,) = _logistic_fit(ones[:, None], slope * z, targets, shares)
     return slope / spread, offset - slope * centre / spread
 
 
@@ -108,6 +109,12 @@ def couple(logits: Matrix, present: Array) -> Matrix:
         p = np.maximum(np.linalg.solve(system, np.ones((len(r), count, 1)))[:, :, 0], 1e-16)
         result[start : start + step, present] = p / p.sum(axis=1, keepdims=True)
     return result
+
+
+def with_sign_of(scores: Matrix, logits: Matrix) -> Matrix:
+    """Log odds that contradict their score become nearly even ones, which still rise with it."""
+    least = 1e-3 * np.tanh(scores)
+    return np.where(scores >= 0, np.maximum(logits, least), np.minimum(logits, least))
 
 
 def favour(probabilities: Matrix, winners: Indices) -> Matrix:

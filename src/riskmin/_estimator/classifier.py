@@ -125,8 +125,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             return fitted
 
         scores, finished = calibration.held_out_scores(solution, folds, refit)
-        line = calibration.fit_sigmoid(scores, solution.problem.y, weights, with_offset=self._is_tilted())
-        return _Sigmoid(*line, finished)
+        return _Sigmoid(*calibration.fit_sigmoid(scores, solution.problem.y, weights), finished)
 
     def _is_tilted(self) -> bool:
         """Whether class weights have moved the boundary away from even odds."""
@@ -167,8 +166,12 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
 
         def convert(scores: Matrix) -> Matrix:
-            probabilities = calibration.couple(-(self.probA_ * scores + self.probB_), self._present)
-            return probabilities if self._is_tilted() else calibration.favour(probabilities, self._winners(scores))
+            logits = -(self.probA_ * scores + self.probB_)
+            if self._is_tilted():
+                return calibration.couple(logits, self._present)
+            if self._present.sum() == 2:  # `favour` alone would give all disputed rows the same probability
+                logits = calibration.with_sign_of(scores, logits)
+            return calibration.favour(calibration.couple(logits, self._present), self._winners(scores))
 
         return self._from_scores(X, convert)
 

@@ -9,7 +9,7 @@ from sklearn.utils import assert_all_finite
 
 from riskmin._estimator import advice
 from riskmin._estimator.machine import KernelMachine
-from riskmin._estimator.spread import deviation
+from riskmin._estimator.spread import bulk_deviation, deviation
 from riskmin._estimator.training import Part, Solver, Training
 from riskmin._typing import Array, Rows, Vector
 from riskmin.certificate import Tolerance
@@ -34,12 +34,18 @@ class KernelRegressor(RegressorMixin, KernelMachine):
 
     def _fit_parts(self, training: Training, y: Array) -> list[Part]:
         (loss, solver), weights = self._formulation(), training.distinct.weights
-        # A constant target has no spread, and its own size is then the only scale.
-        tolerance = Tolerance(self.tol, deviation(y, weights) or abs(float(y[0])) or 1.0)
-        part, solution = training.fit(solver, loss, y, np.full(len(y), float(self.C)), training.limits(tolerance, 1.0))
+        limits = training.limits(self._tolerance(y, weights), 1.0)
+        part, solution = training.fit(solver, loss, y, np.full(len(y), float(self.C)), limits)
         if part.certificate.converged:
             advice.on_target_scale(solution, weights, self.C)
         return [part]
+
+    def _tolerance(self, y: Vector, weights: Vector) -> Tolerance:
+        if not (spread := deviation(y, weights)):  # a constant's own size is the only scale
+            return Tolerance(self.tol, abs(float(y[0])) or 1.0)
+        # Outliers must not loosen it for the other rows; nor must a target that is mostly flat make it 0.
+        bulk = min(bulk_deviation(y, weights), 1.0) / min(spread, 1.0)
+        return Tolerance(self.tol * max(bulk, 1e-4), spread)
 
     def predict(self, X: Rows) -> Vector:
         """f(x) + b for each row of X."""

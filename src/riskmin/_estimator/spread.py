@@ -68,3 +68,11 @@ def deviation(values: Vector, weights: Vector) -> float:
     scale, shares = float(np.abs(values).max()) or 1.0, weights / weights.sum()
     values = values / scale
     return scale * float(np.sqrt(shares @ (values - shares @ values) ** 2))
+
+
+def bulk_deviation(values: Vector, weights: Vector) -> float:
+    """`deviation` with each outer twentieth of the weight moved inwards, unless that leaves no spread."""
+    order = np.argsort(values)
+    running = np.cumsum(weights[order])
+    low, high = values[order[running.searchsorted(running[-1] * np.array([0.05, 0.95]))]]
+    return deviation(values.clip(low, high), weights) or deviation(values, weights)

@@ -100,7 +100,7 @@ class FunctionSource(Source):
 
 
 def looks_positive_definite(source: Source, count: int) -> bool:
-    """Whether an evenly spread sample of the points fails to refute it. Refuses an asymmetric kernel."""
+    """Whether the diagonal and an evenly spread sample fail to refute it. Refuses an asymmetric kernel."""
     points = np.arange(0, count, -(-count // _SAMPLE))
     block = np.empty((len(points), len(points)))
     source.fill(points, points, block)
@@ -115,4 +115,4 @@ def looks_positive_definite(source: Source, count: int) -> bool:
         np.linalg.cholesky(block + np.diag(1e-5 * np.abs(np.diagonal(block)) + 1e-12 * size + 1e-300))
     except np.linalg.LinAlgError:
         return False
-    return True
+    return bool(source.diagonal(np.arange(count)).min() >= -1e-12 * size)

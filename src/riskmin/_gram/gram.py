@@ -60,6 +60,13 @@ class Gram:
         self._known = (coefficients.copy(), scores)
         return scores
 
+    def variance(self, weights: Vector) -> float:
+        """The mean squared distance of the points from their mean in the kernel's space, from the first few."""
+        sample = np.arange(min(len(self), 64))
+        block, shares = self.block(sample, np.float64)[:, sample], weights[sample] / weights[sample].sum()
+        diagonal = np.diagonal(block)
+        return abs(float(shares @ ((diagonal[:, None] + diagonal) / 2 - block) @ shares))
+
     def reach(self, columns: Indices | slice, coefficients: Vector) -> float:
         """What relative errors of 1 in the kernel values would do to a product: they add like a random walk."""
         return _reach(self.diagonal[columns], coefficients)

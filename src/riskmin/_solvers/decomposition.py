@@ -30,6 +30,9 @@ class Search:
         # The rounds will soon change much of a start, so its residuals need no more precision than theirs.
         self._refresh(self.rounds.dtype if start.any() else np.float64)
         self._first_violation = self.active.violation
+        # With no limit from the user, a fit still ends: after the work of a thousand whole kernel matrices.
+        unlimited = limits.max_steps is None and not limits.watch.has_deadline
+        self._most_work = 5e10 + 1000 * program.gram.source.cost * len(start) ** 2 if unlimited else math.inf
 
     def run(self, aim: float) -> Stop:
         """Improve `beta` until the violation is at most `aim`, or rounding or a limit prevents it."""
@@ -54,6 +57,15 @@ class Search:
                 if failures > 3:
                     return Stop.ROUNDING
 
+    def refine(self, aim: float) -> None:
+        """Spend about as much work again on a smaller aim. The violation will be no larger than it is."""
+        beta, violation = self.beta.copy(), self.active.violation
+        self._most_work = 2 * self.rounds.work + 1e8
+        self.run(aim)
+        if self.active.violation > violation:
+            self.beta[:] = beta
+            self._refresh(np.float64)
+
     def _refresh(self, dtype: type) -> None:
         """Make every variable active, with its residual computed anew."""
         program, gram = self.program, self.program.gram
@@ -65,7 +77,8 @@ class Search:
             columns = np.flatnonzero(coefficients)
             scores = gram.product(np.arange(len(gram)), columns, coefficients[columns], dtype)
         self.active = ActiveSet(program.box, self.beta, program.y - scores[program.rows])
-        self.rounding = gram.rounding(coefficients, scores, self.active.least_level() + program.box.epsilon)
+        sizes = program.coefficients(np.abs(self.beta))  # a row's variables may cancel
+        self.rounding = gram.rounding(sizes, scores, self.active.least_level() + program.box.epsilon)
 
     def _phase(self, target: float) -> None:
         active, rounds, gram = self.active, self.rounds, self.program.gram
@@ -118,11 +131,7 @@ class Search:
             return Stop.STEP_LIMIT
         if rounds.count and limits.watch.expired:  # one round gives every problem a model
             return Stop.TIME_LIMIT
-        # With no limit from the user, a fit still ends: after the work of a thousand whole kernel matrices.
-        unlimited = limits.max_steps is None and not limits.watch.has_deadline
-        if unlimited and rounds.work > 5e10 + 1000 * self.program.gram.source.cost * len(self.beta) ** 2:
-            return Stop.TOO_SLOW
-        return None
+        return Stop.TOO_SLOW if rounds.work > self._most_work else None
 
     def _report(self, target: float) -> None:
         """Progress is the share of the digits gained, or at first of the variables shrunk away."""

@@ -28,6 +28,8 @@ def solve(problem: Problem, limits: Limits, guess: Vector | None = None) -> Solu
     search = Search(program, start, limits)
     aim = limits.tolerance.aim
     stop = search.run(aim / 2 if one_class else aim)
+    if stop is Stop.SOLVED and not one_class:
+        _narrow_wide_gap(search, problem, limits.tolerance.tol)
     (intercept,) = search.active.levels()
     if stop in _CUT_SHORT and np.isfinite(problem.cost).all():
         intercept = _best_intercept(box, search.active.residual, problem.total)
@@ -78,11 +80,36 @@ def solve_nu_regression(problem: Problem, limits: Limits, guess: Vector | None, 
     box = Box(np.concatenate([zeros, -cost]), np.concatenate([cost, zeros]), 0.0, split=count)
     program = Program(problem.space, np.tile(np.arange(count), 2), np.tile(problem.y - offset, 2), box)
     parts = None if guess is None else np.concatenate([np.maximum(guess, 0.0), np.minimum(guess, 0.0)])
-    search = Search(program, _start_of_two_groups(parts, box, nu * float(cost.sum()) / 2), limits)
-    stop = search.run(limits.tolerance.aim / 4)
+    allowance = nu * float(cost.sum())
+    search = Search(program, _start_of_two_groups(parts, box, allowance / 2), limits)
+    aim, closed_steps = limits.tolerance.aim / 4, 0
+    for goal in (max(aim, 0.03 * limits.tolerance.scale), aim):
+        stop = search.run(goal)
+        beta, steps = program.coefficients(search.beta), search.rounds.steps + closed_steps
+        if stop in _CUT_SHORT:
+            break
+        if np.abs(beta).sum() < allowance * (1 - 1e-9):
+            # The tube seems closed. The unused allowance lies in parts that cancel, which costs time and digits.
+            left = replace(limits, max_steps=None if limits.max_steps is None else max(limits.max_steps - steps, 0))
+            closed = solve(replace(problem, loss=EpsilonInsensitive(0.0)), left, beta)
+            closed_steps, steps = closed_steps + closed.steps, steps + closed.steps
+            if np.abs(closed.coefficients).sum() <= allowance:
+                return replace(closed, steps=steps)
     above, below = search.active.levels()
     found = replace(problem, loss=EpsilonInsensitive(max((above - below) / 2, 0.0)))
-    return Solution(found, program.coefficients(search.beta), (above + below) / 2 + offset, search.rounds.steps, stop)
+    return Solution(found, beta, (above + below) / 2 + offset, steps, stop)
+
+
+def _narrow_wide_gap(search: Search, problem: Problem, tol: float) -> None:
+    """On rows that can be fitted exactly, a large cost makes breaches within `tol` most of the objective."""
+    if not (problem.space.source.positive_definite and np.isfinite(problem.cost).all()):
+        return
+    program, beta, active = search.program, search.beta, search.active
+    residual, kinks = active.residual - active.levels()[0], program.box.epsilon * np.abs(beta).sum()
+    gap = problem.cost @ problem.loss.value(problem.y, problem.y - residual) - beta @ residual + kinks
+    dual = beta @ (program.y + active.residual) / 2 - kinks
+    if gap > 50 * tol * dual > 0:
+        search.refine(active.violation * tol * dual / gap)
 
 
 def _offset(y: Vector) -> float:

@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import Interval
 
 from riskmin._estimator.machine import NO_TARGET, KernelMachine
 from riskmin._estimator.training import Part, Training
+from riskmin._gram import Gram
 from riskmin._solvers.formulations import solve
 from riskmin._typing import Array, Rows, Vector
 from riskmin.certificate import Tolerance
@@ -75,8 +76,11 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         return y
 
     def _fit_parts(self, training: Training, y: Array) -> list[Part]:
-        total = self.nu * float(training.distinct.weights.sum())
-        limits = training.limits(Tolerance(self.tol, total), 1.0)
+        weights = training.distinct.weights
+        total = self.nu * float(weights.sum())
+        # No target sets the size of the scores, so a small or flat kernel makes all their differences small.
+        variance = Gram(training.source, np.arange(len(y)), training.workers).variance(weights)
+        limits = training.limits(Tolerance(self.tol, total * min(variance or 1.0, 1.0)), 1.0)
         part, _ = training.fit(solve, Shortfall(), y, np.ones(len(y)), limits, total=total)
         self.offset_ = np.array([-part.intercept])
         return [part]
