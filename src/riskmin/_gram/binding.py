@@ -12,7 +12,6 @@ from riskmin._gram.profile import Profile
 from riskmin._gram.source import Source
 from riskmin._gram.sparse import SparseSource
 from riskmin._gram.sparse_layout import SparseLayout, compress
-from riskmin._runtime.jit import read_only
 from riskmin._typing import Indices, Rows
 from riskmin.kernels import Gaussian, Kernel, Linear, Polynomial
 
@@ -69,8 +68,7 @@ def _compiled(profile: Profile, X: Rows, order: Indices) -> Source:
         return SparseSource(profile, layout.arrange(X), layout)
 
     centre = typical_row(X, order) if profile.gaussian else np.zeros(X.shape[1])
-    norms, counts = np.empty(len(order)), np.empty(len(order), np.intp)
-    survey(read_only(X), order, read_only(centre), profile.scale, norms, counts)
+    norms, counts = survey(X, order, centre, profile.scale)
     worthwhile = len(order) > 256 and X.shape[1] >= 16 and counts.mean() <= _SPARSE_DENSITY * X.shape[1]
     # The sparse form holds only centred values, whose rounding would show in rows very far from the centre.
     if worthwhile and (norms.max() < 1e6 or not centre.any()):

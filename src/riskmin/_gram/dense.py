@@ -1,111 +1,115 @@
 """Gaussian and polynomial kernels on dense rows.
 
-The data is read where it lies. Columns are gathered a chunk at a time into panels two registers wide,
-rows a strip at a time, and each six rows meet each panel in twelve registers.
+The data is read where it lies. A run of the stream is gathered into a strip, the points for the lanes are
+transposed into panels two registers wide, and each six lines of the strip meet each panel in twelve registers.
 """
 
-import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from riskmin._gram.compiled import CompiledSource
-from riskmin._gram.profile import FAR, PANEL, Profile, Sink, finish, repair_threshold
-from riskmin._gram.source import Source
+from riskmin._gram.profile import FAR, LINES, PANEL, RUN, Profile, Sink, finish, flush, repair_threshold
 from riskmin._runtime.jit import helper, jit, read_only
-from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, store, total, width
+from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, put, store, total, width
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 
-_CHUNK = 256
-_CHUNK_BYTES = 4e6
-_L1_BYTES = 16384
+_STRIP_BYTES = 4e6
+# Features that are transposed at a time, so that the writes stay in the L1 cache.
+_TRANSPOSED = 64
+
+
+class _Points(NamedTuple):
+    """Point i is `X[order[i]]`."""
+
+    X: Matrix
+    order: Indices
+    offsets: Vector
 
 
 class DenseSource(CompiledSource):
     """The kernel on the points `X[order] - centre`."""
 
     def __init__(self, profile: Profile, X: Matrix, order: Indices, centre: Vector, squared_norms: Vector) -> None:
-        super().__init__(profile, squared_norms)
+        super().__init__(profile, _Points(read_only(X), order, profile.offsets(squared_norms)), squared_norms)
         self.cost = 1.0 + X.shape[1] / 22
-        self._centre = centre
-        self._rows = self._columns = (X, order)
+        self._centre = read_only(centre)
 
-    def against(self, queries: Rows) -> Source:
-        queries = queries.toarray(order="C") if sparse.issparse(queries) else queries
-        source = copy.copy(self)
-        source._rows = (queries, np.arange(len(queries)))
-        return source
+    def _side(self, queries: Rows) -> _Points:
+        X = queries.toarray(order="C") if sparse.issparse(queries) else queries
+        order = np.arange(len(X))
+        return _Points(read_only(X), order, self.profile.offsets(survey(X, order, self._centre, self.profile.scale)[0]))
 
-    def _sweep(self, rows: Indices, columns: Indices, sink: Sink) -> None:
-        (X, row_order), (Z, column_order) = self._rows, self._columns
-        dtype, features = sink.block.dtype, len(self._centre)
-        unit = lanes(dtype, PANEL)
-        chunk = unit * max(min(_CHUNK, int(_CHUNK_BYTES / features / dtype.itemsize)) // unit, 1)
-        # Narrow rows keep their tile in the L1 cache; wide ones need more reuse of each panel.
-        height = 12 if features < 64 else 24
-        _sweep(
-            self.profile,
-            read_only(X),
-            row_order[rows],
-            read_only(Z),
-            column_order[columns],
-            read_only(self._centre),
-            np.zeros((height, features + 1), dtype),
-            aligned((chunk // lanes(dtype, 2), features + 1, lanes(dtype, 2)), dtype),
-            aligned((height, chunk), dtype),
-            sink,
-        )
+    def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
+        size = 1 + len(self._centre)
+        run = min(6 * (1 + int(_STRIP_BYTES / (6 * size * dtype.itemsize))), RUN)
+        panels = aligned((PANEL // 2, size, lanes(dtype, 2)), dtype)
+        return np.zeros((run, size), dtype), panels, aligned((LINES, lanes(dtype, PANEL)), dtype)
+
+    def _sweep(self, lane_side: _Points, in_lanes: Indices, stream_side: _Points, stream: Indices, sink: Sink) -> None:
+        strip, panels, tile = self._scratch(sink.block.dtype)
+        _sweep(self.profile, self._centre, lane_side, in_lanes, stream_side, stream, strip, panels, tile, sink)
 
 
 @jit
 def _sweep(
     profile: Profile,
-    X: Matrix,
-    rows: Indices,
-    Z: Matrix,
-    columns: Indices,
     centre: Vector,
+    A: _Points,
+    in_lanes: Indices,
+    B: _Points,
+    stream: Indices,
     strip: Array,
     panels: Array,
     tile: Array,
     sink: Sink,
 ) -> None:
-    height, chunk = tile.shape
-    features, lane_count = len(centre), width(tile, 2)
-    group = max(_L1_BYTES // panels.strides[0], 1)
-    for left in range(0, len(columns), chunk):
-        n_columns = min(chunk, len(columns) - left)
-        # `finish` reads whole packs, so the last column is repeated to fill them.
-        n_panels = (n_columns + -n_columns % width(tile, 4)) // lane_count
-        for j in range(n_panels * lane_count):
-            _gather(profile, Z[columns[left + min(j, n_columns - 1)]], centre, strip[0])
-            for k in range(features + 1):
-                panels[j // lane_count, k, j % lane_count] = strip[0, k]
+    size, step, stride = strip.shape[1], width(tile, 2), width(tile, PANEL)
+    for start in range(0, len(stream), len(strip)):
+        run, far = min(len(strip), len(stream) - start), False
+        for i in range(run):
+            point = item(stream, start + i)
+            first = item(B.order, point) * (size - 1)
+            put(strip, i * size, item(B.offsets, point))
+            far |= profile.gaussian and item(B.offsets, point) < -FAR
+            for k in range(size - 1):
+                put(strip, i * size + k + 1, (item(B.X, first + k) - item(centre, k)) * profile.scale)
 
-        for top in range(0, len(rows), height):
-            n_rows = min(height, len(rows) - top)
-            for i in range(n_rows):
-                _gather(profile, X[rows[top + i]], centre, strip[i])
-            for panel in range(0, n_panels, group):
-                for i in range(0, n_rows, 6):
-                    _six_rows(strip, i, panels, panel, min(panel + group, n_panels), tile)
-            for i in range(n_rows):
-                if profile.gaussian and strip[i, 0] < -FAR:
-                    threshold = repair_threshold(strip[i, 0], features, tile)
-                    for j in range(n_panels * lane_count):
-                        if not tile[i, j] < threshold:
-                            z = Z[columns[left + min(j, n_columns - 1)]]
-                            tile[i, j] = -0.5 * _squared_distance(X[rows[top + i]], z, profile.scale)
-            finish(profile, tile, n_rows, n_columns, top, left, sink)
+        for left in range(0, len(in_lanes), stride):
+            count = min(stride, len(in_lanes) - left)
+            # `finish` reads whole packs, so the last point is repeated to fill them.
+            filled = count + -count % width(tile, 4)
+            _transpose(A, in_lanes, left, filled, centre, profile.scale, panels)
+            for top in range(0, run, LINES):
+                lines = min(LINES, run - top)
+                _arguments(strip, top, lines, panels, filled // step, tile)
+                for i in range(lines if far else 0):
+                    offset = item(strip, (top + i) * size)
+                    if offset < -FAR:
+                        threshold = repair_threshold(offset, size - 1, tile)
+                        z = B.X[B.order[stream[start + top + i]]]
+                        for j in range(filled):
+                            if not item(tile, i * stride + j) < threshold:
+                                x = A.X[A.order[in_lanes[left + min(j, count - 1)]]]
+                                put(tile, i * stride + j, -0.5 * _squared_distance(x, z, profile.scale))
+                finish(profile, tile, start + top, lines, left, count, sink)
+            flush(left, count, sink.sums, sink.products)
 
 
 @helper
-def _gather(profile: Profile, point: Vector, centre: Vector, out: Array) -> None:
-    """Centre and scale a point, and put its offset in front."""
-    for k in range(len(point)):
-        out[k + 1] = (point[k] - centre[k]) * profile.scale
-    offset = -0.5 * _squared_distance(point, centre, profile.scale) if profile.gaussian else profile.offset
-    out[0] = offset
+def _transpose(
+    A: _Points, in_lanes: Indices, left: int, count: int, centre: Vector, scale: float, panels: Array
+) -> None:
+    """Centre and scale some points into the lanes of the panels, below a line of their offsets."""
+    features, step = len(centre), width(panels, 2)
+    for start in range(0, features, _TRANSPOSED):
+        for j in range(count):
+            point = item(in_lanes, min(left + j, len(in_lanes) - 1))
+            first, at = item(A.order, point) * features, j // step * (features + 1) * step + j % step
+            put(panels, at, item(A.offsets, point))
+            for k in range(start, min(start + _TRANSPOSED, features)):
+                put(panels, at + (k + 1) * step, (item(A.X, first + k) - item(centre, k)) * scale)
 
 
 @helper
@@ -124,27 +128,28 @@ def _squared_distance(x: Vector, z: Vector, scale: float) -> float:
 
 
 @helper
-def _six_rows(strip: Array, first: int, panels: Array, start: int, stop: int, tile: Array) -> None:
-    """The arguments of six rows of the strip, from `first` on, against a range of panels."""
-    size, step, stride = strip.shape[1], width(tile, 2), tile.shape[1]
-    p = first * size
-    q, r, s, t, u = p + size, p + 2 * size, p + 3 * size, p + 4 * size, p + 5 * size
-    for panel in range(start, stop):
-        z = load(panels, panel * size * step, 2)
-        a, b, c = z + item(strip, p), z + item(strip, q), z + item(strip, r)
-        d, e, f = z + item(strip, s), z + item(strip, t), z + item(strip, u)
-        for k in range(1, size):
-            z = load(panels, (panel * size + k) * step, 2)
-            a, b = fma(item(strip, p + k), z, a), fma(item(strip, q + k), z, b)
-            c, d = fma(item(strip, r + k), z, c), fma(item(strip, s + k), z, d)
-            e, f = fma(item(strip, t + k), z, e), fma(item(strip, u + k), z, f)
-        at = first * stride + panel * step
-        store(tile, at, a)
-        store(tile, at + stride, b)
-        store(tile, at + 2 * stride, c)
-        store(tile, at + 3 * stride, d)
-        store(tile, at + 4 * stride, e)
-        store(tile, at + 5 * stride, f)
+def _arguments(strip: Array, top: int, lines: int, panels: Array, used: int, tile: Array) -> None:
+    """Fill the tile from some lines of the strip, six at a time, and the first `used` panels."""
+    size, step, stride = strip.shape[1], width(tile, 2), width(tile, PANEL)
+    for i in range(0, lines, 6):
+        p = (top + i) * size
+        q, r, s, t, u = p + size, p + 2 * size, p + 3 * size, p + 4 * size, p + 5 * size
+        for panel in range(used):
+            z = load(panels, panel * size * step, 2)
+            a, b, c = z + item(strip, p), z + item(strip, q), z + item(strip, r)
+            d, e, f = z + item(strip, s), z + item(strip, t), z + item(strip, u)
+            for k in range(1, size):
+                z = load(panels, (panel * size + k) * step, 2)
+                a, b = fma(item(strip, p + k), z, a), fma(item(strip, q + k), z, b)
+                c, d = fma(item(strip, r + k), z, c), fma(item(strip, s + k), z, d)
+                e, f = fma(item(strip, t + k), z, e), fma(item(strip, u + k), z, f)
+            at = i * stride + panel * step
+            store(tile, at, a)
+            store(tile, at + stride, b)
+            store(tile, at + 2 * stride, c)
+            store(tile, at + 3 * stride, d)
+            store(tile, at + 4 * stride, e)
+            store(tile, at + 5 * stride, f)
 
 
 def typical_row(X: Matrix, order: Indices) -> Vector:
@@ -154,9 +159,15 @@ def typical_row(X: Matrix, order: Indices) -> Vector:
     return sample[len(sample) // 2].copy()
 
 
-@jit
-def survey(X: Matrix, order: Indices, centre: Vector, scale: float, norms: Vector, counts: Indices) -> None:
+def survey(X: Matrix, order: Indices, centre: Vector, scale: float) -> tuple[Vector, Indices]:
     """For each centred row, its squared norm after scaling and its number of non-zeros."""
+    norms, counts = np.empty(len(order)), np.empty(len(order), np.intp)
+    _survey(read_only(X), order, read_only(centre), scale, norms, counts)
+    return norms, counts
+
+
+@jit
+def _survey(X: Matrix, order: Indices, centre: Vector, scale: float, norms: Vector, counts: Indices) -> None:
     for i in range(len(order)):
         point = X[order[i]]
         norms[i] = _squared_distance(point, centre, scale)

@@ -5,6 +5,9 @@ the scaled points:
 
     Gaussian      2 ^ argument         with offset(u) = -|u|^2 / 2
     polynomial    argument ^ degree    with offset(u) = coef0 / 2
+
+A *sweep* lays a panel of points across the vector lanes, and streams the other points past it. So a tile has
+a line for each streamed point, and a lane's sum over the stream needs no work across lanes.
 """
 
 import math
@@ -13,12 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmin._runtime.jit import helper
-from riskmin._runtime.simd import exp2, fill, fma, item, lanes, load, store, total, width
+from riskmin._runtime.simd import exp2, fill, fma, item, load, put, store, total, width
 from riskmin._typing import Array, Matrix, Vector
 from riskmin.kernels import Gaussian, Polynomial
 
-# Tiles and coefficients are padded to a multiple of this many registers.
-PANEL = 8
+# A tile's width in registers, and its lines. It stays in the L1 cache.
+PANEL, LINES = 8, 36
+# The longest run of the stream that is summed in the working precision.
+RUN = 30 * LINES
 
 # The Gaussian argument is a difference of terms as large as the offsets. Up to this size, that costs a
 # few bits. Past it, values that matter are computed again from the points' differences.
@@ -37,6 +42,9 @@ class Profile(NamedTuple):
             return cls(True, math.sqrt(2 * kernel.gamma / math.log(2)), 0.0, 0)
         return cls(False, math.sqrt(kernel.gamma), kernel.coef0 / 2, int(kernel.degree))
 
+    def offsets(self, squared_norms: Vector) -> Vector:
+        return -0.5 * squared_norms if self.gaussian else np.full(len(squared_norms), self.offset)
+
     def diagonal(self, squared_norms: Vector) -> Vector:
         """k(x, x), from the squared norms of the scaled points."""
         if self.gaussian:
@@ -52,63 +60,69 @@ class Profile(NamedTuple):
 
 
 class Sink(NamedTuple):
-    """Where kernel values go. The arrays that are not wanted are empty.
+    """Where the values K[lanes, stream] go. The arrays that are not wanted are empty.
 
-    `products` gets K @ coefficients.T added, `column_products` gets row_coefficients @ K added, and `block`
-    gets K itself. Whatever is indexed by column, except `block`, is `padded`.
+    `products` gets K @ coefficients.T added, by way of `sums`, which has a line of zeros for each output.
+    `stream_products` gets lane_coefficients @ K added; those are padded with zeros to whole panels. `block`
+    gets K.T itself.
     """
 
     coefficients: Array
+    sums: Array
     products: Matrix
-    row_coefficients: Array
-    column_products: Array
+    lane_coefficients: Array
+    stream_products: Array
     block: Array
-
-
-def padded(coefficients: Array) -> Array:
-    """The coefficients, with zeros up to a whole number of panels."""
-    outputs, count = coefficients.shape
-    result = np.zeros((outputs, count + -count % lanes(coefficients.dtype, PANEL)), coefficients.dtype)
-    result[:, :count] = coefficients
-    return result
 
 
 @helper
 def repair_threshold(offset: float, features: int, tile: Array) -> float:
-    """For a far row: the argument below which the rounding error in the kernel value is negligible."""
+    """For a far point: the argument below which the rounding error in the kernel value is negligible."""
     unit = 2.0**-23 if tile.itemsize == 4 else 2.0**-52
     return 8.0 * (features + 4) * unit * offset - math.log2(-offset)
 
 
 @helper
-def finish(profile: Profile, tile: Array, rows: int, columns: int, top: int, left: int, sink: Sink) -> None:
-    """Turn the arguments in `tile` into kernel values, and pass them on as K[top:, left:]."""
-    step, coefficients, block = width(tile, 4), sink.coefficients, sink.block
-    for i in range(rows):
-        start = i * tile.shape[1]
+def finish(profile: Profile, tile: Array, top: int, lines: int, left: int, count: int, sink: Sink) -> None:
+    """Turn the arguments of stream[top:][:lines] and lanes[left:][:count] into kernel values, and pass them on."""
+    coefficients, sums, _products, lane_coefficients, stream_products, block = sink
+    step, stride = width(tile, 4), width(tile, PANEL)
+    for j in range(0, count, step):
         if profile.gaussian:
-            for at in range(start, start + columns, step):
-                store(tile, at, exp2(load(tile, at, 4)))
+            for i in range(lines):
+                store(tile, i * stride + j, exp2(load(tile, i * stride + j, 4)))
         else:
-            for at in range(start, start + columns, step):
-                argument, power = load(tile, at, 4), fill(tile, 1.0, 4)
+            for i in range(lines):
+                argument, power = load(tile, i * stride + j, 4), fill(tile, 1.0, 4)
                 for _ in range(profile.degree):
                     power = power * argument
-                store(tile, at, power)
-
+                store(tile, i * stride + j, power)
         for output in range(len(coefficients)):
-            first = output * coefficients.shape[1] + left
-            sums = fill(tile, 0.0, 4)
-            for j in range(0, columns, step):
-                sums = fma(load(tile, start + j, 4), load(coefficients, first + j, 4), sums)
-            sink.products[top + i, output] += total(sums)
-        if len(sink.row_coefficients):
-            factor, target = item(sink.row_coefficients, top + i), sink.column_products
-            for j in range(0, columns, step):
-                store(target, left + j, fma(factor, load(tile, start + j, 4), load(target, left + j, 4)))
-        if len(block):
-            whole = columns - columns % width(tile, 2)
-            for j in range(0, whole, width(tile, 2)):
-                store(block, (top + i) * block.shape[1] + left + j, load(tile, start + j, 2))
-            for j in range(whole, columns):
-                block[top + i, left + j] = item(tile, start + j)
+            first, part = output * coefficients.shape[1] + top, fill(tile, 0.0, 4)
+            for i in range(lines):
+                part = fma(item(coefficients, first + i), load(tile, i * stride + j, 4), part)
+            store(sums, output * stride + j, load(sums, output * stride + j, 4) + part)
+
+    if len(lane_coefficients):
+        for i in range(lines):
+            part = load(lane_coefficients, left, 4) * load(tile, i * stride, 4)
+            if count > step:
+                part = fma(load(lane_coefficients, left + step, 4), load(tile, i * stride + step, 4), part)
+            stream_products[top + i] += total(part)
+    if len(block):
+        for i in range(lines):
+            start = (top + i) * block.shape[1] + left
+            if count == stride:
+                store(block, start, load(tile, i * stride, PANEL))
+            else:
+                for j in range(count):
+                    put(block, start + j, item(tile, i * stride + j))
+
+
+@helper
+def flush(left: int, count: int, sums: Array, products: Matrix) -> None:
+    """Move the sums of lanes[left:][:count] to their float64 products."""
+    for output in range(len(sums)):
+        for j in range(count):
+            products[left + j, output] += sums[output, j]
+        store(sums, output * width(sums, PANEL), fill(sums, 0.0, PANEL))

@@ -1,25 +1,21 @@
 """Gaussian and polynomial kernels on sparse rows.
 
-A few columns at a time are scattered into a dense panel, with one line for each feature that they use.
-A row then costs one pass over its non-zeros, each of which multiplies a whole line.
+The points for the lanes are scattered into a dense panel, with one line for each feature that they use. A
+streamed point then costs one pass over its non-zeros, each of which multiplies a whole line.
 """
 
-import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from riskmin._gram.compiled import CompiledSource
-from riskmin._gram.profile import FAR, PANEL, Profile, Sink, finish, repair_threshold
-from riskmin._gram.source import Source
+from riskmin._gram.profile import FAR, LINES, PANEL, RUN, Profile, Sink, finish, flush, repair_threshold
 from riskmin._gram.sparse_layout import SparseLayout
 from riskmin._runtime.jit import helper, jit, read_only
-from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, store, width
+from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, put, store, width
 from riskmin._typing import Array, Indices, Rows, Vector
 from riskmin.kernels._base import squared_norms
-
-_STRIP = 32
 
 
 class _Points(NamedTuple):
@@ -40,14 +36,15 @@ class _Side:
         self._points: dict[Any, _Points] = {}
         with np.errstate(over="ignore"):
             self.squared_norms = squared_norms(X * profile.scale)
+        #: The most features that the points of one panel can use.
+        self.most_features = min(X.shape[1], int(np.sort(np.diff(X.indptr))[-lanes(np.float32, PANEL) :].sum()))
 
     def points(self, dtype: np.dtype[Any]) -> _Points:
         if dtype not in self._points:
             X, profile = self._X, self._profile
-            offsets = -0.5 * self.squared_norms if profile.gaussian else np.full(X.shape[0], profile.offset)
             features = X.indices.astype(np.int32, copy=False).view(np.uint32)
             scaled = (X.data * profile.scale).astype(dtype, copy=False)
-            arrays = (X.indptr.astype(np.intp), features, X.data, scaled, offsets)
+            arrays = (X.indptr.astype(np.intp), features, X.data, scaled, profile.offsets(self.squared_norms))
             self._points[dtype] = _Points(*map(read_only, arrays))
         return self._points[dtype]
 
@@ -56,30 +53,27 @@ class SparseSource(CompiledSource):
     """The kernel on the rows of X, which `layout` has arranged."""
 
     def __init__(self, profile: Profile, X: sparse.csr_array, layout: SparseLayout) -> None:
-        self._rows = self._columns = _Side(profile, X)
-        super().__init__(profile, self._columns.squared_norms)
+        side = _Side(profile, X)
+        super().__init__(profile, side, side.squared_norms)
         self.cost = 1.0 + X.nnz / X.shape[0] / (18 if X.shape[1] < 256 else 8)
         self._layout, self._features = layout, X.shape[1]
-        # A panel needs a line for each feature of its columns, and a line of zeros for all the others.
-        longest = np.sort(np.diff(X.indptr))[-lanes(np.float32, PANEL) :]
-        self._lines = 1 + min(X.shape[1], int(longest.sum()))
 
-    def against(self, queries: Rows) -> Source:
-        source = copy.copy(self)
-        source._rows = _Side(self.profile, self._layout.arrange(queries))
-        return source
+    def _side(self, queries: Rows) -> _Side:
+        return _Side(self.profile, self._layout.arrange(queries))
 
-    def _sweep(self, rows: Indices, columns: Indices, sink: Sink) -> None:
+    def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
+        lines, step = 2 + max(self._rows.most_features, self._columns.most_features), lanes(dtype, PANEL)
+        return np.zeros(self._features, np.uint32), aligned((lines, step), dtype), aligned((LINES, step), dtype)
+
+    def _sweep(self, lane_side: _Side, in_lanes: Indices, stream_side: _Side, stream: Indices, sink: Sink) -> None:
         dtype = sink.block.dtype
         _sweep(
             self.profile,
-            self._rows.points(dtype),
-            rows,
-            self._columns.points(dtype),
-            columns,
-            np.zeros(self._features, np.uint32),
-            aligned((self._lines + 1, lanes(dtype, PANEL)), dtype),
-            aligned((_STRIP, lanes(dtype, PANEL)), dtype),
+            lane_side.points(dtype),
+            in_lanes,
+            stream_side.points(dtype),
+            stream,
+            *self._scratch(dtype),
             sink,
         )
 
@@ -87,59 +81,59 @@ class SparseSource(CompiledSource):
 @jit
 def _sweep(
     profile: Profile,
-    X: _Points,
-    rows: Indices,
-    Z: _Points,
-    columns: Indices,
+    A: _Points,
+    in_lanes: Indices,
+    B: _Points,
+    stream: Indices,
     line_of: Array,
     panel: Array,
     tile: Array,
     sink: Sink,
 ) -> None:
-    height, step = len(tile), width(tile, PANEL)
-    for left in range(0, len(columns), step):
-        chunk = columns[left : left + step]
-        _scatter(Z, chunk, line_of, panel)
-        for top in range(0, len(rows), height):
-            n_rows = min(height, len(rows) - top)
-            for i in range(n_rows):
-                row = rows[top + i]
-                start, stop = item(X.starts, row), item(X.starts, row + 1)
-                sums = load(panel, step, PANEL) + X.offsets[row]
+    step = width(tile, PANEL)
+    for left in range(0, len(in_lanes), step):
+        chunk = in_lanes[left : left + step]
+        _scatter(A, chunk, line_of, panel)
+        for top in range(0, len(stream), LINES):
+            lines = min(LINES, len(stream) - top)
+            for i in range(lines):
+                point = item(stream, top + i)
+                start, stop, offset = item(B.starts, point), item(B.starts, point + 1), item(B.offsets, point)
+                sums = load(panel, step, PANEL) + offset
                 for at in range(start, stop):
-                    line = line_of[item(X.features, at)]
-                    sums = fma(item(X.scaled, at), load(panel, line * step, PANEL), sums)
+                    line = item(line_of, item(B.features, at))
+                    sums = fma(item(B.scaled, at), load(panel, line * step, PANEL), sums)
                 store(tile, i * step, sums)
-                if profile.gaussian and X.offsets[row] < -FAR:
-                    threshold = repair_threshold(X.offsets[row], stop - start, tile)
-                    for j in range(step):
-                        if j >= len(chunk):
-                            tile[i, j] = 0.0
-                        elif not tile[i, j] < threshold:
-                            tile[i, j] = -0.5 * _squared_distance(X, row, Z, chunk[j], profile.scale)
-            finish(profile, tile, n_rows, len(chunk), top, left, sink)
-        for column in chunk:
-            for at in range(Z.starts[column], Z.starts[column + 1]):
-                line_of[Z.features[at]] = 0
+                if profile.gaussian and offset < -FAR:
+                    threshold = repair_threshold(offset, stop - start, tile)
+                    for j in range(len(chunk)):
+                        if not tile[i, j] < threshold:
+                            tile[i, j] = -0.5 * _squared_distance(B, point, A, chunk[j], profile.scale)
+            finish(profile, tile, top, lines, left, len(chunk), sink)
+            if (top + lines) % RUN == 0 or top + lines == len(stream):
+                flush(left, len(chunk), sink.sums, sink.products)
+        for point in chunk:
+            for at in range(item(A.starts, point), item(A.starts, point + 1)):
+                put(line_of, item(A.features, at), 0)
 
 
 @helper
-def _scatter(Z: _Points, chunk: Indices, line_of: Array, panel: Array) -> None:
+def _scatter(A: _Points, chunk: Indices, line_of: Array, panel: Array) -> None:
     """Line 0 is zeros, line 1 holds the offsets, and the rest are handed out as features turn up."""
     step, zeros = width(panel, PANEL), fill(panel, 0.0, PANEL)
     store(panel, 0, zeros)
     store(panel, step, zeros)
     lines = 2
     for j in range(len(chunk)):
-        column = chunk[j]
-        panel[1, j] = Z.offsets[column]
-        for at in range(Z.starts[column], Z.starts[column + 1]):
-            feature = Z.features[at]
-            if line_of[feature] == 0:
+        point = item(chunk, j)
+        put(panel, step + j, item(A.offsets, point))
+        for at in range(item(A.starts, point), item(A.starts, point + 1)):
+            feature = item(A.features, at)
+            if item(line_of, feature) == 0:
                 store(panel, lines * step, zeros)
-                line_of[feature] = lines
+                put(line_of, feature, lines)
                 lines += 1
-            panel[line_of[feature], j] = Z.scaled[at]
+            put(panel, item(line_of, feature) * step + j, item(A.scaled, at))
 
 
 @helper

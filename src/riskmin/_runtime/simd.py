@@ -134,6 +134,17 @@ def item(typing: Any, array: Any, position: Any) -> Any:
 
 
 @intrinsic
+def put(typing: Any, array: Any, position: Any, value: Any) -> Any:
+    """`array.flat[position] = value`, without the test for a negative position."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        converted = context.cast(builder, values[2], value, array.dtype)
+        builder.store(converted, _address(context, builder, signature, values, array.dtype))
+
+    return types.void(array, position, value), generate
+
+
+@intrinsic
 def store(typing: Any, array: Any, position: Any, pack: Any) -> Any:
     """Write a pack from `array.flat[position]` on."""
 
