@@ -12,7 +12,7 @@ from scipy import sparse
 from riskmin._gram.compiled import CompiledSource
 from riskmin._gram.profile import FAR, LINES, PANEL, RUN, Profile, Sink, finish, flush, repair_threshold
 from riskmin._runtime.jit import helper, jit, read_only
-from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, put, store, total, width
+from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, prefetch, put, store, total, width
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 
 _STRIP_BYTES = 4e6
@@ -108,7 +108,11 @@ def _transpose(
             point = item(in_lanes, min(left + j, len(in_lanes) - 1))
             first, at = item(A.order, point) * features, j // step * (features + 1) * step + j % step
             put(panels, at, item(A.offsets, point))
-            for k in range(start, min(start + _TRANSPOSED, features)):
+            stop = min(start + _TRANSPOSED, features)
+            later = item(A.order, item(in_lanes, min(left + j + count, len(in_lanes) - 1))) * features
+            for k in range(start, stop + 7, 8):
+                prefetch(A.X, later + k)
+            for k in range(start, stop):
                 put(panels, at + (k + 1) * step, (item(A.X, first + k) - item(centre, k)) * scale)
 
 

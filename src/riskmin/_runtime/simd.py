@@ -145,6 +145,20 @@ def put(typing: Any, array: Any, position: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, position: Any) -> Any:
+    """Start fetching the cache line of `array.flat[position]`, without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, word = _address(context, builder, signature, values, types.uint8), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        # For reading, into the L2 cache, as data.
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(2), word(1)])
+
+    return types.void(array, position), generate
+
+
+@intrinsic
 def store(typing: Any, array: Any, position: Any, pack: Any) -> Any:
     """Write a pack from `array.flat[position]` on."""
 
