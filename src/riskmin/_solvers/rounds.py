@@ -48,8 +48,8 @@ class Rounds:
         self.work = 0.0
         #: Whether working sets hold every free variable, which ends the zigzag between overlapping sets.
         self.all_free = False
-        # A block costs size^2 values and an update up to size * count: this keeps the first the smaller.
-        self._size = min(max(int(10 * math.sqrt(count)), SMALL), _LARGEST_USUAL_SET)
+        # A block costs size^2 values and an update up to size * count: this keeps the two in balance.
+        self._size = min(max(int(16 * math.sqrt(count)), SMALL), _LARGEST_USUAL_SET)
         self._largest = max(int(math.sqrt(program.gram.workers.memory / _BYTES)), self._size)
         self._kept = np.empty(0, np.intp)
 

@@ -39,8 +39,9 @@ def run_trial(table: pl.DataFrame, target: pl.Series, *, classify: bool | None) 
     model.fit(X[train], y[train])
     machine = machine if classify else model[-1].regressor_
     baseline = (DummyClassifier() if classify else DummyRegressor()).fit(train[:, None], y[train])
+    task = f"classification into {len(counts)} classes" if classify else "regression"
     return [
-        f"Task          {f'classification into {len(counts)} classes' if classify else 'regression'} of {target.name!r}",
+        f"Task          {task} of {target.name!r}",
         f"Rows          {len(train):,} for training, {len(test):,} held out",
         *(f"{'' if place else 'Features':14}{note}" for place, note in enumerate(notes)),
         f"Model         {type(machine).__name__}, Gaussian kernel, C={machine.C:g}, gamma={machine.kernel_.gamma:.3g}, "
