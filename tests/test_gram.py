@@ -10,6 +10,7 @@ from scipy import sparse
 
 from riskmin._gram import Gram, bind, product
 from riskmin._gram.dense import DenseSource
+from riskmin._gram.profile import RUN
 from riskmin._gram.sparse import SparseSource
 from riskmin._runtime.workers import Workers
 from riskmin.kernels import Gaussian, Linear, Polynomial, Sigmoid
@@ -50,6 +51,24 @@ def test_blocks_and_products(name, count, features, density, storage, query_stor
         table, K = random.normal(size=(3, count)), kernel_matrix(queries, X[order], name, 1 / features, coef0=0.5)
         found = product(source.against(query_storage(queries)), np.arange(7), points, table, workers)
         assert_allclose(found, K @ table.T, rtol=0, atol=1e-14 * np.abs(K).max() * count)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_products_over_several_runs_of_columns(storage):
+    random = np.random.default_rng(0)
+    X, table = random.normal(size=(2 * RUN + 5, 3)), random.normal(size=(2, 2 * RUN + 5))
+    found = product(bind(Gaussian(gamma=1), storage(X)), np.arange(150), np.arange(len(X)), table, Workers())
+    assert_allclose(found, kernel_matrix(X[:150], X) @ table.T, rtol=0, atol=1e-12)
+
+
+def test_a_precomputed_matrix():
+    random = np.random.default_rng(0)
+    X, order, table = random.normal(size=(700, 3)), random.permutation(700)[:600], random.normal(size=(2, 600))
+    K, points = kernel_matrix(X, X), np.arange(600)
+    source = bind("precomputed", K, order)
+    assert_allclose(Gram(source, points, Workers()).scores(table[0]), K[order][:, order] @ table[0], atol=1e-12)
+    found = product(source.against(K[:300]), np.arange(300), points, table, Workers())
+    assert_allclose(found, K[:300, order] @ table.T, atol=1e-12)
 
 
 @pytest.mark.parametrize(("dtype", "least", "ulps"), [(np.float32, -40, 4), (np.float64, -600, 2)])

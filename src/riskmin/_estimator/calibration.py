@@ -17,7 +17,7 @@ _LEAST_PAIR_PROBABILITY = 1e-7
 
 
 def assign_folds(labels: Indices, random: np.random.RandomState | None) -> Indices:
-    """Stratified folds for points that are sorted by class, and already in a scrambled order within it."""
+    """Stratified folds for points that are sorted by class. They are dealt in turn, so each spans its classes."""
     order = np.arange(len(labels)) if random is None else np.lexsort((random.random(len(labels)), labels))
     folds = np.empty(len(labels), np.intp)
     folds[order] = np.arange(len(labels)) % FOLDS

@@ -21,6 +21,9 @@ from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 from riskmin.certificate import Tolerance
 from riskmin.losses import Hinge
 
+# Nanoseconds for a pair's kernel matrix. Below this, threads would only fight over the interpreter.
+_WORTH_A_THREAD = 3e5
+
 
 class _Sigmoid(NamedTuple):
     slope: float = 0.0
@@ -77,11 +80,8 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         return labels
 
     def _fit_parts(self, training: Training, y: Array) -> list[Part]:
-        classes, weights, pairs = (
-            len(self.classes_),
-            training.distinct.weights,
-            class_pairs(len(self.classes_)),
-        )
+        classes, weights = len(self.classes_), training.distinct.weights
+        pairs = class_pairs(classes)
         C, solver = self._solver(np.bincount(y, weights, classes) * self.class_weight_)
         starts, tolerance = y.searchsorted(np.arange(classes + 1)), Tolerance(self.tol)
         sizes = np.diff(starts) * self._present
@@ -106,8 +106,11 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             return part, self._calibrate(training, solution, folds[points], weights[points], share)
 
         order = sorted(pairs, key=effort.__getitem__, reverse=True)  # so that no long pair starts last
-        results = dict(zip(order, training.workers.map(fit_pair, order), strict=True))
-        parts, sigmoids = zip(*(results[pair] for pair in pairs), strict=True)
+        large = [
+            pair for pair in order if (sizes[pair[0]] + sizes[pair[1]]) ** 2 * training.source.cost > _WORTH_A_THREAD
+        ]
+        results = dict(zip(large, training.workers.map(fit_pair, large), strict=True))
+        parts, sigmoids = zip(*(results.get(pair) or fit_pair(pair) for pair in pairs), strict=True)
         # LIBSVM's form: P(first class) = 1 / (1 + exp(A score + B)).
         self.probA_ = np.array([-sigmoid.slope for sigmoid in sigmoids if folds is not None])
         self.probB_ = np.array([0.0 - sigmoid.offset for sigmoid in sigmoids if folds is not None])

@@ -1,7 +1,8 @@
 """Merging identical rows into weighted points, in an order that depends only on their contents.
 
 Repeating a row, weighting it, shuffling the rows and adding rows of no weight all give the same points,
-and so the same model. The order is that of a hash, so any run of points is also a fair sample.
+and so the same model. The order is that of a hash, so any run of points is also a fair sample. Rows that
+cannot be compared keep their own order, in which a precomputed matrix is quickest to read.
 """
 
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ class Distinct:
     def of(cls, X: Rows | None, y: Array, weights: Vector, *, by_class: bool) -> "Distinct":
         """Merge the rows that agree in X and y, or none if X is None. `by_class` sorts by y first."""
         rows = np.flatnonzero(weights)
-        keys = _hashes(X, y.astype(np.float64), rows) if X is not None else _scramble(np.arange(len(rows)))
+        keys = np.arange(len(rows)) if X is None else _hashes(X, y.astype(np.float64), rows)
         order = np.lexsort((keys, y[rows])) if by_class else np.argsort(keys, kind="stable")
         rows, keys = rows[order], keys[order]
         repeats = np.zeros(len(rows) + 1, np.bool_)
@@ -84,10 +85,6 @@ class Distinct:
             before[places] += before[places - span]
             span *= 2
         return before
-
-
-def _scramble(numbers: Array) -> Array:
-    return numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
 
 
 def _hashes(X: Rows, y: Vector, rows: Indices) -> Array:

@@ -60,7 +60,7 @@ class KernelScorer:
             converted = 1 + X.nnz // count if sparse.issparse(self.vectors) else X.shape[1]
         step = max(_BATCH // max(width, converted), 256)
         for start in range(0, count, step):
-            batch = X if count <= step else take(X, np.arange(start, min(start + step, count)))
+            batch = X if count <= step else take(X, slice(start, start + step))
             yield self._scores(batch, workers)
 
     def _scores(self, X: Rows, workers: Workers) -> Matrix:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from riskmin._gram.source import Source
+from riskmin._gram.source import TILE, Source
 from riskmin._runtime.jit import jit, read_only
+from riskmin._runtime.simd import item, put
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 from riskmin.kernels import Kernel
 
@@ -18,11 +19,13 @@ from riskmin.kernels import Kernel
 _SAMPLE = 512
 
 
-def take(X: Rows, rows: Indices) -> Rows:
+def take(X: Rows, rows: Indices | slice) -> Rows:
     """Some rows of an array, a sparse matrix, a data frame or a list, in the same kind of container."""
     if hasattr(X, "iloc"):
         return X.iloc[rows]
-    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
+    if hasattr(X, "shape"):
+        return X[rows]
+    return [X[row] for row in (range(len(X))[rows] if isinstance(rows, slice) else rows)]
 
 
 def count_rows(X: Rows) -> int:
@@ -30,16 +33,29 @@ def count_rows(X: Rows) -> int:
 
 
 class MatrixSource(Source):
-    """K[i, j] = matrix[rows[i], columns[j]]"""
+    """K[i, j] = matrix[rows[i], columns[j]]. It is quickest where those mostly ascend."""
 
     cost = 3.0
     positive_definite = False
 
     def __init__(self, matrix: Matrix, rows: Indices, columns: Indices) -> None:
-        self._matrix, self._rows, self._columns = matrix, rows, columns
+        self._matrix, self._rows, self._columns = read_only(matrix), rows, columns
 
     def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
-        _gather(read_only(self._matrix), self._rows[rows], self._columns[columns], out)
+        _gather(self._matrix, self._rows[rows], self._columns[columns], out)
+
+    def multiply(self, rows: Indices, columns: Indices, coefficients: Array, out: Matrix) -> None:
+        if self._rows is self._columns and len(coefficients) == 1:
+            # By symmetry, a few columns of the training matrix are a few of its rows, which are contiguous.
+            _add_rows(self._matrix, self._columns[columns], self._rows[rows], coefficients[0], out)
+            return
+        places = self._columns[columns]
+        step = max(TILE**2 // max(len(places), 1), 1)
+        for top in range(0, len(rows), step):
+            lines = self._rows[rows[top : top + step]]
+            tile = np.empty((len(lines), len(places)))
+            _gather(self._matrix, lines, places, tile)
+            out[top : top + step] += tile @ coefficients.T
 
     def diagonal(self, points: Indices) -> Vector:
         return self._matrix[self._rows[points], self._columns[points]]
@@ -51,8 +67,17 @@ class MatrixSource(Source):
 @jit
 def _gather(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -> None:
     for i in range(len(rows)):
+        first = rows[i] * matrix.shape[1]
         for j in range(len(columns)):
-            out[i, j] = matrix[rows[i], columns[j]]
+            put(out, i * len(columns) + j, item(matrix, first + item(columns, j)))
+
+
+@jit
+def _add_rows(matrix: Matrix, rows: Indices, columns: Indices, coefficients: Vector, out: Matrix) -> None:
+    for i in range(len(rows)):
+        first, factor = rows[i] * matrix.shape[1], coefficients[i]
+        for j in range(len(columns)):
+            put(out, j, item(out, j) + factor * item(matrix, first + item(columns, j)))
 
 
 class FunctionSource(Source):

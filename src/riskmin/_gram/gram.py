@@ -61,9 +61,9 @@ class Gram:
         return scores
 
     def variance(self, weights: Vector) -> float:
-        """The mean squared distance of the points from their mean in the kernel's space, from the first few."""
-        sample = np.arange(min(len(self), 64))
-        block, shares = self.block(sample, np.float64)[:, sample], weights[sample] / weights[sample].sum()
+        """The mean squared distance of the points from their mean in the kernel's space, from a sample."""
+        sample = np.arange(0, len(self), -(-len(self) // 64))
+        block, shares = self.block(sample, np.float64)[:, : len(sample)], weights[sample] / weights[sample].sum()
         diagonal = np.diagonal(block)
         return abs(float(shares @ ((diagonal[:, None] + diagonal) / 2 - block) @ shares))
 

@@ -107,6 +107,8 @@ _define_operator(operator.truediv, "fdiv")
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> Any:
+    if signature.args[0].layout != "C":
+        raise TypeError("Flat positions need a C-contiguous array.")
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     position = context.cast(builder, values[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(data, [position]), context.get_value_type(kind).as_pointer())

@@ -28,7 +28,7 @@ def solve(problem: Problem, limits: Limits, guess: Vector | None = None) -> Solu
     search = Search(program, start, limits)
     aim = limits.tolerance.aim
     stop = search.run(aim / 2 if one_class else aim)
-    if stop is Stop.SOLVED and not one_class:
+    if stop is Stop.SOLVED and not one_class and not search.rounds.small:
         _narrow_wide_gap(search, problem, limits.tolerance.tol)
     (intercept,) = search.active.levels()
     if stop in _CUT_SHORT and np.isfinite(problem.cost).all():
