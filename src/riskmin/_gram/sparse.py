@@ -67,15 +67,9 @@ class SparseSource(CompiledSource):
 
     def _sweep(self, lane_side: _Side, in_lanes: Indices, stream_side: _Side, stream: Indices, sink: Sink) -> None:
         dtype = sink.block.dtype
-        _sweep(
-            self.profile,
-            lane_side.points(dtype),
-            in_lanes,
-            stream_side.points(dtype),
-            stream,
-            *self._scratch(dtype),
-            sink,
-        )
+        line_of, panel, tile = self._scratch(dtype)
+        A, B = lane_side.points(dtype), stream_side.points(dtype)
+        _sweep(self.profile, A, in_lanes, B, stream, line_of, panel, tile, sink)
 
 
 @jit
