@@ -132,3 +132,12 @@ def test_one_outlying_target_is_no_reason_to_warn():
 def test_huge_weights_warn(name):
     with pytest.warns(UserWarning, match="mean sample_weight is 1.9e\\+05"):
         getattr(svm, name)().fit(*data_for(name, 30), sample_weight=np.full(30, 190_000))
+
+
+@pytest.mark.parametrize("row", [0, 1, 1099])
+def test_one_asymmetric_row_is_found_in_a_large_matrix(row):
+    X, y = blobs(1100)
+    K = X @ X.T
+    K[row] *= 3
+    with pytest.raises(ValueError, match="not symmetric"):
+        svm.SVC(kernel="precomputed").fit(K, y)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import MACHINES, blobs, coefficients, data_for, kernel_of, scores, wave
+from reference import MACHINES, blobs, coefficients, data_for, kernel_matrix, kernel_of, scores, wave
 from scipy import sparse
 
 from riskmin import svm
@@ -177,3 +177,10 @@ def test_pickles_predict_the_same(kernel):
     model = svm.SVC(kernel=kernel, probability=True).fit(sparse.csr_array(X), y)
     expected = model.predict_proba(X)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), expected)
+
+
+def test_threads_do_not_change_a_bit_with_a_precomputed_kernel():
+    X, y = wave(2000)
+    K = kernel_matrix(X, X, gamma=0.3)
+    one, other = (svm.SVR(kernel="precomputed", epsilon=0.01, n_jobs=n).fit(K, y).predict(K) for n in (1, 3))
+    assert_array_equal(one, other)

@@ -112,3 +112,13 @@ def test_a_loss_is_the_maximum_of_its_dual_terms(loss, y, score, cost):
     lower, upper, epsilon = loss.dual_terms(y, cost)
     corners = np.concatenate([lower, [0.0], upper])
     assert_allclose(cost * loss.value(y, score), (corners * (y - score) - epsilon * np.abs(corners)).max(), atol=1e-12)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_sparse_rows_far_wider_than_memory(name):
+    X = np.random.default_rng(0).normal(size=(9, 6)).clip(0)
+    X[3] = 0
+    narrow = sparse.csr_array(X)
+    wide = sparse.csr_array((narrow.data, narrow.indices.astype(np.int64) << 37, narrow.indptr), shape=(9, 2**40))
+    assert_allclose(KERNELS[name](wide[:4], wide[4:]), KERNELS[name](X[:4], X[4:]), rtol=1e-12)
+    assert_allclose(KERNELS[name](wide[3:4]), KERNELS[name](X[3:4]))

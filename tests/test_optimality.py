@@ -7,7 +7,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from reference import MACHINES, blobs, coefficients, data_for, kernel_of, scores, solve_qp, violation, wave
+from reference import (
+    MACHINES,
+    blobs,
+    coefficients,
+    data_for,
+    kernel_matrix,
+    kernel_of,
+    scores,
+    solve_qp,
+    violation,
+    wave,
+)
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
@@ -286,3 +297,36 @@ def test_warm_start_from_other_data_is_harmless(name, count):
     weights = np.arange(count) % 3
     cold = getattr(svm, name)(tol=1e-8).fit(X, y, weights)
     assert_allclose(scores(warm.fit(X, y, weights), X), scores(cold, X), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_outliers_that_flatten_the_kernel_do_not_loosen_the_one_class_tolerance(seed):
+    X = np.random.default_rng(seed).normal(size=(1000, 5))
+    X[:10] *= 1e4
+    assert (svm.OneClassSVM(nu=0.2).fit(X).predict(X) < 0).mean() == pytest.approx(0.2, abs=0.01)
+
+
+@pytest.mark.parametrize("count", [6, 20, 288])
+def test_nu_regression_with_every_row_at_its_bound(count):
+    random = np.random.default_rng(count)
+    model = svm.NuSVR(nu=1.0, C=1e-3).fit(random.normal(size=(count, 2)), random.normal(size=count))
+    assert model.certificate_.converged
+    assert np.count_nonzero(np.abs(model.dual_coef_) == 1e-3) >= count - 2
+    assert not ((np.abs(model.dual_coef_) < 1e-3) & (np.abs(model.dual_coef_) > 1e-3 - 1e-16)).any()
+
+
+def test_the_certificate_of_a_nearly_symmetric_matrix_is_for_the_matrix_as_given():
+    X, y = blobs(1500, spread=3)
+    K = kernel_matrix(X, X, gamma=0.2) * (1 + 1e-5 * np.random.default_rng(0).normal(size=(1500, 1500)))
+    model = svm.SVC(kernel="precomputed", tol=1e-9).fit(K, y)
+    beta, signs = coefficients(model, len(y)), 2.0 * y - 1
+    assert violation(K @ beta, beta, signs, np.minimum(signs, 0), np.maximum(signs, 0)) <= 1e-9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_of_zeros_in_both_classes_leave_no_margin(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(256, 16)) * (random.random((256, 16)) < 0.03)
+    with pytest.warns(ConvergenceWarning, match="no margin"):
+        model = svm.NuSVC(kernel="linear", nu=0.1).fit(X, np.arange(256) % 11)
+    assert np.isfinite(model.dual_coef_).all()

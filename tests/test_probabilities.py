@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import blobs
+from reference import blobs, kernel_matrix
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn import svm as peer
@@ -101,3 +101,13 @@ def test_coupling_recovers_consistent_probabilities():
     expected = np.random.default_rng(0).dirichlet(np.ones(5), size=20)
     first, second = np.triu_indices(5, 1)
     assert_allclose(couple(np.log(expected[:, first] / expected[:, second]), np.ones(5, bool)), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("random_state", [None, 0])
+def test_repeated_rows_of_a_precomputed_kernel_stay_in_one_fold(random_state):
+    X, y = blobs(200, classes=3, spread=3)
+    K, rows = kernel_matrix(X, X), np.tile(np.arange(200), 3)
+    settings = {"kernel": "precomputed", "C": 10, "tol": 1e-9, "probability": True, "random_state": random_state}
+    weighted = svm.SVC(**settings).fit(K, y, np.full(200, 3))
+    repeated = svm.SVC(**settings).fit(K[np.ix_(rows, rows)], y[rows])
+    assert_allclose(repeated.predict_proba(K[:, rows]), weighted.predict_proba(K), atol=1e-6)

@@ -16,12 +16,17 @@ _LEAST_SLOPE = 1e-2
 _LEAST_PAIR_PROBABILITY = 1e-7
 
 
-def assign_folds(labels: Indices, random: np.random.RandomState | None) -> Indices:
-    """Stratified folds for points that are sorted by class. They are dealt in turn, so each spans its classes."""
-    order = np.arange(len(labels)) if random is None else np.lexsort((random.random(len(labels)), labels))
+def assign_folds(labels: Indices, twins: Indices, random: np.random.RandomState | None) -> Indices:
+    """Stratified folds for points that are sorted by class. They are dealt in turn, so each spans its classes.
+
+    Point i goes with point `twins[i]`, which is its own twin.
+    """
+    order = np.unique(twins)
+    if random is not None:
+        order = order[np.lexsort((random.random(len(order)), labels[order]))]
     folds = np.empty(len(labels), np.intp)
-    folds[order] = np.arange(len(labels)) % FOLDS
-    return folds
+    folds[order] = np.arange(len(order)) % FOLDS
+    return folds[twins]
 
 
 def held_out_scores(

@@ -15,6 +15,7 @@ from riskmin._estimator.classes import class_weights, encode_labels
 from riskmin._estimator.layout import class_pairs
 from riskmin._estimator.machine import KernelMachine
 from riskmin._estimator.training import Part, Solver, Training, constant_part
+from riskmin._gram import first_twins
 from riskmin._problem import Solution
 from riskmin._solvers.formulations import solve
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
@@ -89,7 +90,9 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         folds = None
         if _wants_probabilities(self):
             random = None if self.random_state is None else check_random_state(self.random_state)
-            folds = calibration.assign_folds(y, random)
+            compared = training.distinct.compared
+            twins = np.arange(len(y)) if compared else first_twins(training.source, y, training.workers)
+            folds = calibration.assign_folds(y, twins, random)
         whole = sum(effort.values()) * (1 if folds is None else 1 + calibration.FOLDS)
 
         def fit_pair(pair: tuple[int, int]) -> tuple[Part, _Sigmoid]:

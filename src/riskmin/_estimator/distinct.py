@@ -17,11 +17,15 @@ from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 
 @dataclass(frozen=True)
 class Distinct:
-    """The rows of point p are `rows[starts[p] : starts[p + 1]]`, in their original order."""
+    """The rows of point p are `rows[starts[p] : starts[p + 1]]`, in their original order.
+
+    Unless the rows were `compared`, each is a point, and some of those may be identical.
+    """
 
     rows: Indices
     starts: Indices
     row_weights: Vector
+    compared: bool
 
     @classmethod
     def of(cls, X: Rows | None, y: Array, weights: Vector, *, by_class: bool) -> "Distinct":
@@ -38,7 +42,7 @@ class Distinct:
                 these, those = rows[places], rows[places - 1]
                 differences = np.asarray((X[these] != X[those]).sum(axis=1)).ravel()
                 repeats[places] = (differences == 0) & (y[these] == y[those])
-        return cls(rows, np.flatnonzero(~repeats), weights[rows])
+        return cls(rows, np.flatnonzero(~repeats), weights[rows], compared=X is not None)
 
     @cached_property
     def first_rows(self) -> Indices:

@@ -3,8 +3,9 @@
 from riskmin._gram.binding import bind, bind_for_training
 from riskmin._gram.general import count_rows, take
 from riskmin._gram.gram import Gram
+from riskmin._gram.inspection import first_twins
 from riskmin._gram.linear import centred
 from riskmin._gram.source import Source
 from riskmin._gram.tiling import product
 
-__all__ = ["Gram", "Source", "bind", "bind_for_training", "centred", "count_rows", "product", "take"]
+__all__ = ["Gram", "Source", "bind", "bind_for_training", "centred", "count_rows", "first_twins", "product", "take"]

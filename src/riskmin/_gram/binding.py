@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._gram.dense import DenseSource, survey, typical_row
-from riskmin._gram.general import FunctionSource, MatrixSource, count_rows, looks_positive_definite
+from riskmin._gram.general import FunctionSource, MatrixSource, count_rows
+from riskmin._gram.inspection import examine
 from riskmin._gram.linear import LinearSource
 from riskmin._gram.profile import Profile
 from riskmin._gram.source import Source
@@ -57,7 +58,7 @@ def bind_for_training(kernel: Any, X: Rows, order: Indices, memory: float) -> So
         for start in range(0, count, _BAND):
             source.fill(points[start : start + _BAND], points, matrix[start : start + _BAND])
         source = MatrixSource(matrix, points, points)
-    source.positive_definite = looks_positive_definite(source, count)
+    examine(source, count)
     return source
 
 

@@ -15,9 +15,6 @@ from riskmin._runtime.simd import item, put
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 from riskmin.kernels import Kernel
 
-# How many points are examined for the properties that a matrix or a function cannot declare.
-_SAMPLE = 512
-
 
 def take(X: Rows, rows: Indices | slice) -> Rows:
     """Some rows of an array, a sparse matrix, a data frame or a list, in the same kind of container."""
@@ -45,12 +42,12 @@ class MatrixSource(Source):
         _gather(self._matrix, self._rows[rows], self._columns[columns], out)
 
     def multiply(self, rows: Indices, columns: Indices, coefficients: Array, out: Matrix) -> None:
-        if self._rows is self._columns and len(coefficients) == 1:
+        if self.symmetric and self._rows is self._columns and len(coefficients) == 1:
             # By symmetry, a few columns of the training matrix are a few of its rows, which are contiguous.
             _add_rows(self._matrix, self._columns[columns], self._rows[rows], coefficients[0], out)
             return
         places = self._columns[columns]
-        step = max(TILE**2 // max(len(places), 1), 1)
+        step = max(TILE >> (len(places) // TILE).bit_length(), 1)  # a divisor, so tasks do not move the tiles
         for top in range(0, len(rows), step):
             lines = self._rows[rows[top : top + step]]
             tile = np.empty((len(lines), len(places)))
@@ -62,6 +59,18 @@ class MatrixSource(Source):
 
     def against(self, queries: Rows) -> Source:
         return MatrixSource(queries, np.arange(len(queries)), self._columns)
+
+    def asymmetry(self) -> float:
+        """About the largest norm of a row of K - K.T, from one pass that multiplies both by random signs."""
+        matrix, count = self._matrix, len(self._matrix)
+        signs, difference = np.zeros((2, count))
+        signs[self._rows] = np.random.default_rng(0).choice([-1.0, 1.0], len(self._rows))
+        step = max(TILE**2 // count, 8)
+        for top in range(0, count, step):
+            band = slice(top, top + step)
+            difference[band] += matrix[band] @ signs
+            difference -= signs[band] @ matrix[band]
+        return float(np.abs(difference[self._rows]).max())
 
 
 @jit
@@ -122,22 +131,3 @@ class FunctionSource(Source):
         source = copy.copy(self)
         source._rows = (queries, np.arange(count_rows(queries)))
         return source
-
-
-def looks_positive_definite(source: Source, count: int) -> bool:
-    """Whether the diagonal and an evenly spread sample fail to refute it. Refuses an asymmetric kernel."""
-    points = np.arange(0, count, -(-count // _SAMPLE))
-    block = np.empty((len(points), len(points)))
-    source.fill(points, points, block)
-    size = np.abs(block).max()
-    # The slack allows for a matrix that was computed in float32.
-    if np.abs(block - block.T).max() > 1e-4 * size:
-        raise ValueError(
-            "The kernel is not symmetric: k(a, b) differs from k(b, a). A precomputed matrix must list the "
-            "training rows in the same order on both axes; (K + K.T) / 2 makes a similarity symmetric."
-        )
-    try:
-        np.linalg.cholesky(block + np.diag(1e-5 * np.abs(np.diagonal(block)) + 1e-12 * size + 1e-300))
-    except np.linalg.LinAlgError:
-        return False
-    return bool(source.diagonal(np.arange(count)).min() >= -1e-12 * size)

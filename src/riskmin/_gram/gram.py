@@ -52,7 +52,7 @@ class Gram:
             change, scores = coefficients, np.zeros(len(self))
         columns, extra = np.flatnonzero(change), np.zeros(len(self))
         rows = np.arange(len(self))
-        if len(columns) > 2 * TILE and self.source.product_cost(1, 1):
+        if len(columns) > 2 * TILE and self.source.symmetric and self.source.product_cost(1, 1):
             extra[columns] = symmetric_product(self.source, self.points[columns], change[columns], self.workers)
             rows = np.flatnonzero(change == 0)
         extra[rows] = self.product(rows, columns, change[columns], np.float64)
@@ -60,12 +60,22 @@ class Gram:
         self._known = (coefficients.copy(), scores)
         return scores
 
-    def variance(self, weights: Vector) -> float:
-        """The mean squared distance of the points from their mean in the kernel's space, from a sample."""
+    def spread(self, weights: Vector) -> float:
+        """Half the squared distance between points in the kernel's space, from a sample; 0 if they coincide.
+
+        It is the lower quartile over pairs. A mean would describe only the outliers.
+        """
         sample = np.arange(0, len(self), -(-len(self) // 64))
         block, shares = self.block(sample, np.float64)[:, : len(sample)], weights[sample] / weights[sample].sum()
         diagonal = np.diagonal(block)
-        return abs(float(shares @ ((diagonal[:, None] + diagonal) / 2 - block) @ shares))
+        distances = np.abs((diagonal[:, None] + diagonal) / 2 - block)
+        apart = distances > 0
+        if not apart.any():
+            return 0.0
+        distances, shares = distances[apart], np.outer(shares, shares)[apart]
+        order = np.argsort(distances)
+        running = np.cumsum(shares[order])
+        return float(distances[order[running.searchsorted(running[-1] / 4)]])
 
     def reach(self, columns: Indices | slice, coefficients: Vector) -> float:
         """What relative errors of 1 in the kernel values would do to a product: they add like a random walk."""

@@ -24,6 +24,8 @@ class Source(ABC):
     cost: float
     #: Whether float32 values are cheaper than float64 ones, and in range.
     has_float32 = False
+    #: Whether k(b, a) may stand for k(a, b) in a float64 product.
+    symmetric = True
     positive_definite: bool
 
     @abstractmethod

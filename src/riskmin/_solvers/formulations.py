@@ -53,18 +53,21 @@ def solve_nu_classification(problem: Problem, limits: Limits, guess: Vector | No
 
     # The violation will be divided by rho, which is only known once the violation is small beside it.
     aim = limits.tolerance.aim / 2
+    # Rows of zeros can take all the weight. Then rho and its rounding error would shrink together for ever.
+    negligible = 1e-30 * search.rounding
     while True:
         stop = search.run(aim)
+        rounding = max(search.rounding, negligible)
         positive, negative = search.active.levels()
         rho, violation = (negative - positive) / 2, search.active.violation
         needed = limits.tolerance.aim / 2 * min(1.0, rho)
-        if stop is not Stop.SOLVED or violation <= needed or aim <= search.rounding / 4:
+        if stop is not Stop.SOLVED or violation <= needed or aim <= rounding / 4:
             break
         aim = max(0.9 * needed, min(aim, violation) / 100)
 
-    if rho <= 100 * search.rounding and stop not in _CUT_SHORT:
+    if rho <= 100 * rounding and stop not in _CUT_SHORT:
         stop = Stop.NO_MARGIN
-    rho = max(rho, violation, search.rounding) or 1.0
+    rho = max(rho, violation, rounding) or 1.0
     scaled = replace(problem, cost=problem.cost / rho)
     return Solution(scaled, search.beta / rho, (positive + negative) / 2 / rho, search.rounds.steps, stop)
 
@@ -85,7 +88,7 @@ def solve_nu_regression(problem: Problem, limits: Limits, guess: Vector | None, 
     aim, closed_steps = limits.tolerance.aim / 4, 0
     for goal in (max(aim, 0.03 * limits.tolerance.scale), aim):
         stop = search.run(goal)
-        beta, steps = program.coefficients(search.beta), search.rounds.steps + closed_steps
+        beta, steps = _snapped(program.coefficients(search.beta), -cost, cost), search.rounds.steps + closed_steps
         if stop in _CUT_SHORT:
             break
         if np.abs(beta).sum() < allowance * (1 - 1e-9):
@@ -155,7 +158,7 @@ def _best_multiple(program: Program, guess: Vector) -> Vector:
 
 
 def _snapped(guess: Vector, lower: Vector, upper: Vector) -> Vector:
-    """Rounding must not set free the variables that were scaled to land on a bound."""
+    """Rounding must not set free the variables that were scaled or summed to land on a bound."""
     return np.where(guess > upper * (1 - 1e-14), upper, np.where(guess < lower * (1 - 1e-14), lower, guess))
 
 

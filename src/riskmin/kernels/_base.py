@@ -62,6 +62,12 @@ def as_matrices(X: Rows, Y: Rows | None) -> tuple[Rows, Rows]:
 
 
 def dots(X: Rows, Y: Rows) -> Matrix:
+    if sparse.issparse(X) and sparse.issparse(Y) and X.shape[1] > 16 * (X.nnz + Y.nnz):
+        # Transposing costs time for every feature, so keep only those in use.
+        both = sparse.vstack([X, Y], format="csr")
+        used, places = np.unique(both.indices, return_inverse=True)
+        both = sparse.csr_array((both.data, places, both.indptr), shape=(both.shape[0], len(used)))
+        X, Y = both[: X.shape[0]], both[X.shape[0] :]
     product = X @ Y.T
     return product.toarray() if sparse.issparse(product) else product
 

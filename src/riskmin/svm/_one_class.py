@@ -79,8 +79,8 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         weights = training.distinct.weights
         total = self.nu * float(weights.sum())
         # No target sets the size of the scores, so a small or flat kernel makes all their differences small.
-        variance = Gram(training.source, np.arange(len(y)), training.workers).variance(weights)
-        limits = training.limits(Tolerance(self.tol, total * min(variance or 1.0, 1.0)), 1.0)
+        spread = Gram(training.source, np.arange(len(y)), training.workers).spread(weights)
+        limits = training.limits(Tolerance(self.tol, total * min(spread or 1.0, 1.0)), 1.0)
         part, _ = training.fit(solve, Shortfall(), y, np.ones(len(y)), limits, total=total)
         self.offset_ = np.array([-part.intercept])
         return [part]
