@@ -1,10 +1,11 @@
-"""Weighted summaries of the features and the target."""
+"""Weighted summaries of the features, the target and the kernel."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from riskmin._gram import Gram
 from riskmin._gram.sparse_layout import used_features
 from riskmin._typing import Array, Indices, Rows, Vector
 
@@ -72,7 +73,27 @@ def deviation(values: Vector, weights: Vector) -> float:
 
 def bulk_deviation(values: Vector, weights: Vector) -> float:
     """`deviation` with each outer twentieth of the weight moved inwards, unless that leaves no spread."""
+    low, high = _quantiles(values, weights, [0.05, 0.95])
+    return deviation(values.clip(low, high), weights) or deviation(values, weights)
+
+
+def kernel_spread(gram: Gram, weights: Vector) -> float:
+    """Half the squared distance between points in the kernel's space, from a sample; 0 if they coincide.
+
+    It is the lower quartile over pairs. A mean would describe only the outliers.
+    """
+    sample = np.arange(0, len(gram), -(-len(gram) // 64))
+    block, shares = gram.block(sample, np.float64)[:, : len(sample)], weights[sample] / weights[sample].sum()
+    diagonal = np.diagonal(block)
+    distances = np.abs((diagonal[:, None] + diagonal) / 2 - block)
+    apart = distances > 0
+    if not apart.any():
+        return 0.0
+    return float(_quantiles(distances[apart], np.outer(shares, shares)[apart], [0.25])[0])
+
+
+def _quantiles(values: Vector, weights: Vector, levels: list[float]) -> Vector:
+    """For each level, the least value with that share of the weight at or below it."""
     order = np.argsort(values)
     running = np.cumsum(weights[order])
-    low, high = values[order[running.searchsorted(running[-1] * np.array([0.05, 0.95]))]]
-    return deviation(values.clip(low, high), weights) or deviation(values, weights)
+    return values[order[running.searchsorted(running[-1] * np.array(levels))]]

@@ -60,23 +60,6 @@ class Gram:
         self._known = (coefficients.copy(), scores)
         return scores
 
-    def spread(self, weights: Vector) -> float:
-        """Half the squared distance between points in the kernel's space, from a sample; 0 if they coincide.
-
-        It is the lower quartile over pairs. A mean would describe only the outliers.
-        """
-        sample = np.arange(0, len(self), -(-len(self) // 64))
-        block, shares = self.block(sample, np.float64)[:, : len(sample)], weights[sample] / weights[sample].sum()
-        diagonal = np.diagonal(block)
-        distances = np.abs((diagonal[:, None] + diagonal) / 2 - block)
-        apart = distances > 0
-        if not apart.any():
-            return 0.0
-        distances, shares = distances[apart], np.outer(shares, shares)[apart]
-        order = np.argsort(distances)
-        running = np.cumsum(shares[order])
-        return float(distances[order[running.searchsorted(running[-1] / 4)]])
-
     def reach(self, columns: Indices | slice, coefficients: Vector) -> float:
         """What relative errors of 1 in the kernel values would do to a product: they add like a random walk."""
         return _reach(self.diagonal[columns], coefficients)

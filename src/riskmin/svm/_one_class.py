@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 from sklearn.utils._param_validation import Interval
 
 from riskmin._estimator.machine import NO_TARGET, KernelMachine
+from riskmin._estimator.spread import kernel_spread
 from riskmin._estimator.training import Part, Training
 from riskmin._gram import Gram
 from riskmin._solvers.formulations import solve
@@ -79,7 +80,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         weights = training.distinct.weights
         total = self.nu * float(weights.sum())
         # No target sets the size of the scores, so a small or flat kernel makes all their differences small.
-        spread = Gram(training.source, np.arange(len(y)), training.workers).spread(weights)
+        spread = kernel_spread(Gram(training.source, np.arange(len(y)), training.workers), weights)
         limits = training.limits(Tolerance(self.tol, total * min(spread or 1.0, 1.0)), 1.0)
         part, _ = training.fit(solve, Shortfall(), y, np.ones(len(y)), limits, total=total)
         self.offset_ = np.array([-part.intercept])
