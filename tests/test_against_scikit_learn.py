@@ -77,7 +77,7 @@ def test_scores_agree(name, count, kernel, weighted, storage):
 
 
 @pytest.mark.parametrize("name", ["SVC", "SVR"])
-@pytest.mark.parametrize("C", [0.1, 10, 100])
+@pytest.mark.parametrize("C", [0.1, 10, 100, 1000])
 def test_default_tolerance_gives_as_good_an_objective(name, C):
     X, y = data_for(name, 1500)
     ours, theirs = (getattr(module, name)(C=C).fit(X, y) for module in (svm, peer))
