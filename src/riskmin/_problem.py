@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from riskmin._gram import Gram
 from riskmin._runtime.watch import Watch
-from riskmin._typing import Vector
+from riskmin._typing import Array, Vector
 from riskmin.certificate import Certificate, Tolerance, certify_expansion
-from riskmin.losses import Loss
+from riskmin.losses import PiecewiseLoss
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Problem:
     """
 
     space: Gram
-    loss: Loss
+    loss: PiecewiseLoss
     y: Vector
     cost: Vector
     total: float = 0.0
@@ -33,6 +33,12 @@ class Limits:
     shrinking: bool = True
     watch: Watch = field(default_factory=Watch)
 
+    def reached(self, steps: int) -> "Stop | None":
+        """The limit that ends a search after so many steps, if any."""
+        if self.max_steps is not None and steps >= self.max_steps:
+            return Stop.STEP_LIMIT
+        return Stop.TIME_LIMIT if self.watch.expired else None
+
 
 class Stop(enum.Enum):
     """Why a solver stopped. Whether that is good enough is for the certificate to say."""
@@ -43,6 +49,12 @@ class Stop(enum.Enum):
     TIME_LIMIT = enum.auto()
     TOO_SLOW = enum.auto()
     NO_MARGIN = enum.auto()
+    SEPARABLE = enum.auto()
+
+    @property
+    def is_limit(self) -> bool:
+        """Whether it is one of the user's own limits."""
+        return self in (Stop.STEP_LIMIT, Stop.TIME_LIMIT)
 
 
 @dataclass(frozen=True)
@@ -67,3 +79,14 @@ class Solution:
             intercept=self.intercept,
             tolerance=tolerance,
         )
+
+
+@dataclass(frozen=True)
+class LinearSolution:
+    """Coefficients in a design's frame. `duals` are those of the rows, where the solver has any."""
+
+    w: Array
+    duals: Vector | None
+    steps: int
+    stop: Stop
+    certificate: Certificate

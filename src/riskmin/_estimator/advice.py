@@ -27,6 +27,15 @@ _CAUSES = {
         "Raise nu, or use SVC."
     ),
 }
+_LINEAR_CAUSES = {
+    Stop.STEP_LIMIT: "it reached its limit of steps. Raise max_iter, scale the features, or {ease}.",
+    Stop.TIME_LIMIT: _CAUSES[Stop.TIME_LIMIT],
+    Stop.SEPARABLE: (
+        "no minimiser exists, because some or all rows are separable from another class, and with no penalty the "
+        "coefficients can grow for ever. Their size here is arbitrary. Use a finite C."
+    ),
+}
+_LINEAR_ROUNDING = "rounding error in float64 is too large for this problem. Scale the features, or {ease}."
 _ROUNDING = "rounding error in float64 is too large for this problem. Scale the features, {ease}, or raise tol."
 _INSEPARABLE = "with C=inf every row must be fitted exactly, which seems impossible here. Use a finite C."
 
@@ -57,11 +66,23 @@ def on_short_calibration(estimator: Any) -> None:
     )
 
 
-def on_weights(weights: Vector) -> None:
-    """For a fit in which weights multiply C."""
-    if (mean := weights.mean()) > 1000:
+def on_linear_failure(estimator: Any, certificate: Certificate, stop: Stop) -> None:
+    settings = estimator.get_params(deep=False)
+    ease = "lower C" if "C" in settings else "raise alpha"
+    cause = _LINEAR_CAUSES.get(stop, _LINEAR_ROUNDING).format(**settings, ease=ease)
+    if stop is Stop.STEP_LIMIT and settings.get("solver") == "gd":
+        cause += " Gradient descent is slow unless the features are on one scale and far from dependent."
+    if stop is not Stop.SEPARABLE:
+        name, value = ("violation", certificate.violation) if certificate.gap is None else ("gap", certificate.gap)
+        cause += f" (The relative {name} is {value:.3g}.)"
+    _warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
+
+
+def on_weights(weights: Vector, effect: str = "multiplies C") -> None:
+    """For a fit in which weights count against a penalty."""
+    if len(weights) and (mean := weights.mean()) > 1000:
         _warn(
-            f"The mean sample_weight is {mean:.3g}. A weight is a number of repetitions, so this multiplies C "
+            f"The mean sample_weight is {mean:.3g}. A weight is a number of repetitions, so this {effect} "
             "by as much, which is slow and may overfit. Unless the weights are counts, divide them by their mean."
         )
 
@@ -98,3 +119,11 @@ def on_target_scale(solution: Solution, weights: Vector, C: float) -> None:
             f"C={C:g} is far too small for the scale of y: y varies by about {spread:.3g}, and the fitted "
             f"values by only {fitted:.3g}. Standardise y, for example with TransformedTargetRegressor, or raise C."
         )
+
+
+def on_magnitudes(largest: Vector) -> None:
+    """For a model that sums squares in the features' own units. `largest` is each feature's greatest size."""
+    if len(bad := np.flatnonzero(~(largest < 1e130))):
+        raise ValueError(f"Feature {bad[0]} has values of 1e130 or more, whose squares would overflow. Scale it.")
+    if len(bad := np.flatnonzero((largest > 0) & (largest < 1e-130))):
+        _warn(f"Feature {bad[0]} has only values below 1e-130, whose squares underflow: it may be ignored. Scale it.")

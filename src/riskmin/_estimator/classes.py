@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from riskmin._typing import Array, Indices, Vector
 
 
-def encode_labels(y: Array) -> tuple[Array, Indices]:
+def encode_labels(y: Array, *, may_be_one: bool = False) -> tuple[Array, Indices]:
     """The sorted classes, and each row's index among them."""
     assert_all_finite(y, input_name="y")
     try:
@@ -21,9 +21,20 @@ def encode_labels(y: Array) -> tuple[Array, Indices]:
     # Few classes of integers or text are always valid, and the check takes as long as a small fit.
     if y.dtype.kind not in "biuU" or 2 * len(classes) > len(y):
         check_classification_targets(y)
-    if len(classes) < 2:
+    if len(classes) < 2 and not may_be_one:
         raise ValueError(f"The number of classes has to be greater than one; got 1 class, {classes.tolist()[0]!r}.")
     return classes, labels
+
+
+def classes_with_weight(totals: Array) -> Array:
+    """Which classes have any weight. Two must."""
+    present = totals > 0
+    if present.sum() < 2:
+        raise ValueError(
+            f"A classifier needs at least two classes with positive weight, but got {present.sum()} "
+            "class. Check sample_weight and class_weight."
+        )
+    return present
 
 
 def class_weights(setting: dict[Any, float] | str | None, classes: Array, totals: Array) -> Vector:

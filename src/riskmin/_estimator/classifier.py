@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from riskmin._estimator import advice, calibration, voting
-from riskmin._estimator.classes import class_weights, encode_labels
+from riskmin._estimator.classes import class_weights, classes_with_weight, encode_labels
 from riskmin._estimator.layout import class_pairs
 from riskmin._estimator.machine import KernelMachine
 from riskmin._estimator.training import Part, Solver, Training, constant_part
@@ -72,12 +72,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         self.classes_, labels = encode_labels(y)
         totals = np.bincount(labels, weights, len(self.classes_))
         self.class_weight_ = class_weights(self.class_weight, self.classes_, totals)
-        self._present = totals * self.class_weight_ > 0
-        if self._present.sum() < 2:
-            raise ValueError(
-                f"A classifier needs at least two classes with positive weight, but got {self._present.sum()} "
-                "class. Check sample_weight and class_weight."
-            )
+        self._present = classes_with_weight(totals * self.class_weight_)
         return labels
 
     def _fit_parts(self, training: Training, y: Array) -> list[Part]:

@@ -1,14 +1,12 @@
 """The fitted state of a kernel machine: scikit-learn's attributes, and the scores."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
-from sklearn.exceptions import NotFittedError
 
+from riskmin._estimator.base import as_configured
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import KernelParameters, takes_vectors
 from riskmin._estimator.layout import Layout
@@ -16,22 +14,14 @@ from riskmin._estimator.scorer import KernelScorer, LinearScorer
 from riskmin._estimator.training import Part
 from riskmin._estimator.validation import check_rows
 from riskmin._gram import count_rows, take
-from riskmin._runtime.blas import single_threaded_blas
-from riskmin._runtime.workers import Workers, thread_count
 from riskmin._typing import Array, Matrix, Rows
 from riskmin.certificate import combine
-
-
-def _as_configured(matrix: Any) -> Any:
-    """A sparse matrix or a sparse array, whichever scikit-learn is set to return."""
-    return (sparse.csr_matrix if get_config()["sparse_interface"] == "spmatrix" else sparse.csr_array)(matrix)
 
 
 class FittedMachine(KernelParameters):
     """Inside, a pair's score is positive for its first class. scikit-learn flips that for two classes."""
 
     cache_size: float
-    n_jobs: int | None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -41,11 +31,6 @@ class FittedMachine(KernelParameters):
 
     def _class_count(self) -> int:
         return 1
-
-    @contextlib.contextmanager
-    def _workers(self) -> Iterator[Workers]:
-        with single_threaded_blas, Workers(thread_count(self.n_jobs), self.cache_size * 1e6) as workers:
-            yield workers
 
     def _store(
         self, X: Rows, y: Array, distinct: Distinct, kernel: Any, parts: list[Part], linear: tuple[Rows, Any] | None
@@ -73,7 +58,7 @@ class FittedMachine(KernelParameters):
         self.support_vectors_: Rows = vectors if vectors is not None and takes_vectors(kernel) else np.empty((0, 0))
         self.dual_coef_: Rows = sign * layout.coefficients + 0.0
         if sparse.issparse(self.support_vectors_):
-            self.support_vectors_, self.dual_coef_ = map(_as_configured, (self.support_vectors_, self.dual_coef_))
+            self.support_vectors_, self.dual_coef_ = map(as_configured, (self.support_vectors_, self.dual_coef_))
         self.intercept_ = sign * self._scorer.intercepts + 0.0
         self.certificate_ = combine([part.certificate for part in parts])
         self.fit_status_ = int(not self.certificate_.converged)
@@ -89,23 +74,16 @@ class FittedMachine(KernelParameters):
         if not isinstance(self._scorer, LinearScorer):
             raise AttributeError("coef_ is only available when using a linear kernel")
         weights = self._scorer.weights * (-1.0 if self._class_count() == 2 else 1.0)
-        weights = _as_configured(weights) if sparse.issparse(weights) else weights
+        weights = as_configured(weights) if sparse.issparse(weights) else weights
         (weights.data if sparse.issparse(weights) else weights).flags.writeable = False
         return weights
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_scorer")
-
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
     def _from_scores(self, X: Rows, convert: Callable[[Matrix], Array]) -> Array:
         """`convert(scores)`, a batch of rows at a time, so that many class pairs take little memory."""
         self._check_fitted()
         X = check_rows(self, X, self.kernel_, reset=False)
         results = []
-        with self._workers() as workers:
+        with self._workers(self.cache_size * 1e6) as workers:
             for scores in self._scorer.batches(X, workers):
                 if not np.isfinite(scores).all():
                     raise ValueError("The scores overflow: X holds values far larger than the training data did.")

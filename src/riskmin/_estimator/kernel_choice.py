@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from riskmin._estimator.base import Estimator
 from riskmin._estimator.spread import FeatureSpread
 from riskmin.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
 
@@ -44,7 +44,7 @@ def _scaled_gamma(spread: FeatureSpread) -> float:
     return 1 / total
 
 
-class KernelParameters(BaseEstimator):
+class KernelParameters(Estimator):
     """Lets a search set `kernel__gamma` and the like. Kernels are immutable, so a new one is swapped in."""
 
     kernel: Any

@@ -7,16 +7,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import column_or_1d
 
 from riskmin._estimator import advice
+from riskmin._estimator.base import N_JOBS, TIME_LIMIT
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.fitted import FittedMachine
 from riskmin._estimator.kernel_choice import resolve_kernel, takes_vectors
 from riskmin._estimator.layout import Layout
 from riskmin._estimator.spread import FeatureSpread
 from riskmin._estimator.training import Part, Training
-from riskmin._estimator.validation import all_or_nothing, check_rows, check_weights
+from riskmin._estimator.validation import all_or_nothing, check_rows, check_target, check_weights
 from riskmin._gram import bind, bind_for_training, centred, count_rows
 from riskmin._runtime.watch import deadline_after, progress_bar
 from riskmin._typing import Array, Rows, Vector
@@ -42,12 +42,8 @@ class KernelMachine(FittedMachine):
         "cache_size": [Interval(Real, 0, None, closed="neither")],
         "verbose": ["verbose"],
         "max_iter": [Interval(Integral, -1, None, closed="left")],
-        "n_jobs": [
-            None,
-            Interval(Integral, 1, None, closed="left"),
-            Interval(Integral, None, -1, closed="right"),
-        ],
-        "time_limit": [None, Interval(Real, 0, None, closed="both")],
+        "n_jobs": N_JOBS,
+        "time_limit": TIME_LIMIT,
         "warm_start": ["boolean"],
     }
 
@@ -60,12 +56,6 @@ class KernelMachine(FittedMachine):
     max_iter: int
     time_limit: float | None
     warm_start: bool
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()` as they are, as scikit-learn requires."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
 
     @abstractmethod
     def _check_targets(self, y: Array, weights: Vector) -> Array:
@@ -89,7 +79,7 @@ class KernelMachine(FittedMachine):
         """
         self._validate_params()
         deadline = deadline_after(self.time_limit)
-        with all_or_nothing(self), self._workers() as workers:
+        with all_or_nothing(self), self._workers(self.cache_size * 1e6) as workers:
             X, y, weights = self._check_training_data(X, y, sample_weight)
             distinct = Distinct.of(self._comparable(X), y, weights, by_class=self._class_count() > 1)
             kernel = self._choose_kernel(X, distinct)
@@ -120,15 +110,11 @@ class KernelMachine(FittedMachine):
         return self
 
     def _check_training_data(self, X: Rows, y: Any, sample_weight: Any) -> tuple[Rows, Array, Vector]:
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X = check_rows(self, X, self.kernel, reset=True)
         count = count_rows(X)
         if self.kernel == "precomputed" and X.shape[1] != count:
             raise ValueError(f"A precomputed kernel must be a square matrix, but X has shape {X.shape}.")
-        y = np.zeros(count) if y is NO_TARGET else column_or_1d(y, warn=True)
-        if len(y) != count:
-            raise ValueError(f"X and y have inconsistent numbers of samples: X has {count} rows, y has {len(y)}.")
+        y = np.zeros(count) if y is NO_TARGET else check_target(self, y, count)
         weights = check_weights(sample_weight, count)
         if "C" in self._parameter_constraints:
             advice.on_weights(weights[weights > 0])

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils import assert_all_finite
 
 from riskmin._estimator import advice
 from riskmin._estimator.machine import KernelMachine
 from riskmin._estimator.spread import bulk_deviation, deviation
 from riskmin._estimator.training import Part, Solver, Training
+from riskmin._estimator.validation import check_numbers
 from riskmin._typing import Array, Rows, Vector
 from riskmin.certificate import Tolerance
-from riskmin.losses import Loss
+from riskmin.losses import PiecewiseLoss
 
 
 class KernelRegressor(RegressorMixin, KernelMachine):
@@ -22,15 +22,10 @@ class KernelRegressor(RegressorMixin, KernelMachine):
     C: float
 
     @abstractmethod
-    def _formulation(self) -> tuple[Loss, Solver]: ...
+    def _formulation(self) -> tuple[PiecewiseLoss, Solver]: ...
 
     def _check_targets(self, y: Any, weights: Vector) -> Array:
-        try:
-            y = y.astype(np.float64, casting="unsafe" if y.dtype.kind in "OUS" else "same_kind")
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"A regression target must be numbers, but y is not: {error}.") from error
-        assert_all_finite(y, input_name="y")
-        return y
+        return check_numbers(y)
 
     def _fit_parts(self, training: Training, y: Array) -> list[Part]:
         (loss, solver), weights = self._formulation(), training.distinct.weights

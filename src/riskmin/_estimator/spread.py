@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from riskmin._design.columns import Ranges, feature_places
 from riskmin._gram import Gram
-from riskmin._gram.sparse_layout import used_features
 from riskmin._typing import Array, Indices, Rows, Vector
 
 
@@ -48,15 +48,10 @@ def _of_dense(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
 
 
 def _of_sparse(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
-    X, used = X[rows], used_features(X)
-    features = np.arange(X.shape[1]) if used is None else used
-    places, count = X.indices.astype(np.intp) if used is None else used.searchsorted(X.indices), len(features)
-    entry_shares = np.repeat(shares, np.diff(X.indptr))
+    X = X[rows]
+    (features, low, high, _), places = Ranges.of_sparse(X), feature_places(X)[1]
+    entry_shares, count = np.repeat(shares, np.diff(X.indptr)), len(features)
     has_zeros = np.bincount(places, minlength=count) < len(rows)
-    low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
-    values = X.data.view(np.float64)  # with an unpickled dtype, `at` is thirty times slower
-    np.minimum.at(low, places, values)
-    np.maximum.at(high, places, values)
     means: Array = np.clip(np.bincount(places, entry_shares * X.data, count), low, high)
     zero_shares = np.where(has_zeros, np.maximum(1 - np.bincount(places, entry_shares, count), 0.0), 0.0)
     variances = np.bincount(places, entry_shares * (X.data - means[places]) ** 2, count) + zero_shares * means**2

@@ -14,7 +14,7 @@ from riskmin._runtime.watch import Watch
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Indices, Vector
 from riskmin.certificate import Certificate, Tolerance
-from riskmin.losses import Loss
+from riskmin.losses import PiecewiseLoss
 
 Solver = Callable[[Problem, Limits, Vector | None], Solution]
 
@@ -55,7 +55,7 @@ class Training:
     def fit(
         self,
         solver: Solver,
-        loss: Loss,
+        loss: PiecewiseLoss,
         y: Vector,
         unit_cost: Vector,
         limits: Limits,

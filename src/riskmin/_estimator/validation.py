@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import validate_data
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import column_or_1d, validate_data
 
 from riskmin._estimator.kernel_choice import takes_vectors
 from riskmin._gram import count_rows
-from riskmin._typing import Rows, Vector
+from riskmin._typing import Array, Rows, Vector
 
 
 def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
@@ -18,12 +19,11 @@ def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
 
     For a user's own kernel, X is that kernel's to interpret, and only has to have rows.
     """
-    if reset:
-        for name in ("n_features_in_", "feature_names_in_"):
-            vars(estimator).pop(name, None)
     if kernel == "precomputed" and sparse.issparse(X):
         raise ValueError("Sparse precomputed kernels are not supported: pass a dense matrix, with K.toarray().")
     if not takes_vectors(kernel):
+        if reset:
+            _forget_features(estimator)
         if isinstance(X, str) or not (hasattr(X, "__getitem__") and (hasattr(X, "shape") or hasattr(X, "__len__"))):
             raise ValueError(f"X must be an array or a list with one entry for each row, not {type(X).__name__}.")
         if count_rows(X) == 0:
@@ -31,11 +31,23 @@ def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
         if len(getattr(X, "shape", ())) == 2:
             validate_data(estimator, X, skip_check_array=True, reset=reset)
         return X.tocsr() if sparse.issparse(X) else X
+    return check_matrix(estimator, X, reset=reset)
 
-    X = validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, order="C", reset=reset)
+
+def _forget_features(estimator: Any) -> None:
+    for name in ("n_features_in_", "feature_names_in_"):
+        vars(estimator).pop(name, None)
+
+
+def check_matrix(estimator: Any, X: Rows, *, reset: bool, in_place: bool = False) -> Rows:
+    """`check_rows` for vectors. `in_place` spares a dense array the copy: it may stay float32, in any order."""
+    if reset:
+        _forget_features(estimator)
+    form = {"dtype": [np.float64, np.float32]} if in_place else {"dtype": np.float64, "order": "C"}
+    X = validate_data(estimator, X, accept_sparse="csr", reset=reset, **form)
     if not sparse.issparse(X):
         return X if X.flags.aligned else X.copy()
-    X = sparse.csr_array(X)
+    X = sparse.csr_array(X, dtype=np.float64)
     X.check_format()  # compiled code trusts the indices
     if not X.has_canonical_format or not (X.data.flags.c_contiguous and X.indices.flags.c_contiguous):
         X = X.copy()
@@ -43,7 +55,33 @@ def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
     return X
 
 
-def check_weights(sample_weight: Any, count: int) -> Vector:
+def check_target(estimator: Any, y: Any, count: int, *, several: bool = False) -> Array:
+    """y as an array with an entry for each of `count` rows or, if there may be `several`, a row of them."""
+    if y is None:
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    if several and not sparse.issparse(y) and np.asarray(y).ndim == 2:
+        y = np.asarray(y)
+        if not y.shape[1]:
+            raise ValueError("y has no columns.")
+    else:
+        y = column_or_1d(y, warn=True)
+    if len(y) != count:
+        raise ValueError(f"X and y have inconsistent numbers of samples: X has {count} rows, y has {len(y)}.")
+    return y
+
+
+def check_numbers(y: Any) -> Array:
+    """A regression target as finite float64."""
+    try:
+        y = y.astype(np.float64, casting="unsafe" if y.dtype.kind in "OUS" else "same_kind")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"A regression target must be numbers, but y is not: {error}.") from error
+    assert_all_finite(y, input_name="y")
+    return y
+
+
+def check_weights(sample_weight: Any, count: int, *, may_be_zero: bool = False) -> Vector:
+    """One weight for each row. Only a model that learns in parts can take a batch whose weights `may_be_zero`."""
     if sample_weight is None:
         return np.ones(count)
     weights = np.asarray(sample_weight, dtype=np.float64)
@@ -56,7 +94,7 @@ def check_weights(sample_weight: Any, count: int) -> Vector:
             f"sample_weight must be finite and not negative, but row {bad[0]} has {weights[bad[0]]}. "
             "A weight is a number of repetitions of its row."
         )
-    if not weights.any():
+    if not (may_be_zero or weights.any()):
         raise ValueError("Every sample_weight is zero, which leaves no rows. At least one weight must be positive.")
     return weights
 

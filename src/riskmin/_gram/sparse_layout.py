@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from riskmin._design.columns import exact_centre, used_features
 from riskmin._runtime.jit import jit, read_only
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 from riskmin.kernels._base import squared_norms
@@ -30,10 +31,9 @@ class SparseLayout:
         centre = np.zeros(X.shape[1])
         full = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0])
         if centred and len(full):
-            # Within a factor of two, subtraction is exact. These are the columns that an offset dominates.
             columns = X[:, full]
             low, high = columns.min(axis=0).toarray().ravel(), columns.max(axis=0).toarray().ravel()
-            centre[full] = np.where((high <= 2 * low) | (low >= 2 * high), low / 2 + high / 2, 0.0)
+            centre[full] = exact_centre(low, high)
         return cls(centre, used)
 
     def arrange(self, X: Rows) -> sparse.csr_array:
@@ -46,11 +46,6 @@ class SparseLayout:
             X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(self.centre[None, :])
             X.sort_indices()
         return X
-
-
-def used_features(X: sparse.csr_array) -> Indices | None:
-    """The features that X uses, if it is so wide that an array of its width would be wasteful."""
-    return np.unique(X.indices).astype(np.intp) if X.shape[1] > max(X.nnz, 2**16) else None
 
 
 def _narrowed(X: sparse.csr_array, used: Indices) -> sparse.csr_array:

@@ -216,6 +216,21 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def product_error(typing: Any, a: Any, b: Any) -> Any:
+    """What rounding takes from a * b, exactly, for packs or for two float64 scalars."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if (pack := _pack_among(a, b)) is not None:
+            values = [_broadcast(context, builder, *pair, pack) for pair in zip(values, signature.args, strict=True)]
+        kind = values[0].type
+        name = "llvm.fma.f64" if pack is None else f"llvm.fma.v{kind.count}{kind.element.intrinsic_name}"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
+        return builder.call(function, [*values, builder.fneg(builder.fmul(*values))])
+
+    return (_pack_among(a, b) or types.float64)(a, b), generate
+
+
+@intrinsic
 def if_greater(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where a > b, `otherwise` in the rest."""
     pack: Any = _pack_among(a, b)

@@ -22,11 +22,20 @@ class Watch:
     def expired(self) -> bool:
         return time.monotonic() >= self._deadline
 
+    def silent(self) -> "Watch":
+        """The same deadline, for preliminary work that should not move the bar."""
+        return Watch(self._deadline)
+
     def report(self, done: float) -> None:
         """Say that this share of the problem, from 0 to 1, is done. The bar never moves back."""
         if self._advance is not None and done > self._done:
             self._advance(done - self._done)
             self._done = done
+
+    def report_error(self, error: float, goal: float) -> None:
+        """Report by the digits gained, for a relative error that falls from about 1 to `goal`."""
+        if 0 < error < 1 and 0 < goal < 1:
+            self.report(min(math.log(error) / math.log(goal), 0.99))
 
 
 def deadline_after(seconds: float | None) -> float:

@@ -16,7 +16,8 @@ _CUT_SHORT = (Stop.STEP_LIMIT, Stop.TIME_LIMIT, Stop.TOO_SLOW)
 def solve(problem: Problem, limits: Limits, guess: Vector | None = None) -> Solution:
     """Solve the problem as it stands, from near the coefficients `guess` if there are any."""
     count, one_class = len(problem.y), problem.total != 0
-    box = Box(*problem.loss.dual_terms(problem.y, problem.cost), split=count)
+    terms = problem.loss.dual_terms(problem.y, problem.cost)
+    box = Box(terms.lower, terms.upper, terms.epsilon, split=count)
     offset = _offset(problem.y)
     program = Program(problem.space, np.arange(count), problem.y - offset, box)
     start = np.zeros(count)
@@ -32,7 +33,7 @@ def solve(problem: Problem, limits: Limits, guess: Vector | None = None) -> Solu
         _narrow_wide_gap(search, problem, limits.tolerance.tol)
     (intercept,) = search.active.levels()
     if stop in _CUT_SHORT and np.isfinite(problem.cost).all():
-        intercept = _best_intercept(box, search.active.residual, problem.total)
+        intercept = terms.best_offset(search.active.residual, problem.cost, problem.total)
     elif one_class:
         # Rows on the boundary must score at least 0, however a later prediction rounds.
         slack = max(search.rounding / 2, min(aim / 4, 1e4 * search.rounding))
@@ -47,7 +48,8 @@ def solve_nu_classification(problem: Problem, limits: Limits, guess: Vector | No
     The rows with y = +1 must come first.
     """
     count, half = len(problem.y), nu * float(problem.cost.sum()) / 2
-    box = Box(*problem.loss.dual_terms(problem.y, problem.cost), split=int(np.count_nonzero(problem.y > 0)))
+    terms = problem.loss.dual_terms(problem.y, problem.cost)
+    box = Box(terms.lower, terms.upper, terms.epsilon, split=int(np.count_nonzero(problem.y > 0)))
     program = Program(problem.space, np.arange(count), np.zeros(count), box)
     search = Search(program, _start_of_two_groups(guess, box, half), limits)
 
@@ -160,11 +162,3 @@ def _best_multiple(program: Program, guess: Vector) -> Vector:
 def _snapped(guess: Vector, lower: Vector, upper: Vector) -> Vector:
     """Rounding must not set free the variables that were scaled or summed to land on a bound."""
     return np.where(guess > upper * (1 - 1e-14), upper, np.where(guess < lower * (1 - 1e-14), lower, guess))
-
-
-def _best_intercept(box: Box, residual: Vector, total: float) -> float:
-    """The intercept of least risk for an unfinished f: a weighted quantile of the losses' kinks."""
-    kinks = np.concatenate([residual - box.epsilon, residual + box.epsilon])
-    order = np.argsort(kinks)
-    slopes = np.cumsum(np.concatenate([box.upper, -box.lower])[order])
-    return float(kinks[order[min(int(np.searchsorted(slopes, box.upper.sum() - total)), len(order) - 1)]])

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf
 
 from riskmin._runtime.jit import helper, jit
-from riskmin._runtime.simd import fill, fma, load, store, total, width
+from riskmin._runtime.vectors import add_multiple, dot
 from riskmin._runtime.watch import Watch
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.program import Box, next_stop, shifts
@@ -120,7 +120,7 @@ def _iterate(
         for i in range(count):
             effect[i] = 0.0
         for k in range(size):
-            _add_multiple(direction[k], block[free[k]], effect, 0, count)
+            add_multiple(direction[k], block[free[k]], effect, 0, count)
         slope = curvature = 0.0
         length, blocker, stop = np.inf, -1, 0.0
         for k in range(size):
@@ -144,7 +144,7 @@ def _iterate(
         for k in range(size):
             i = free[k]
             beta[i] = min(max(beta[i] + length * direction[k], lower[i]), upper[i])
-        _add_multiple(-length, effect, residual, 0, count)
+        add_multiple(-length, effect, residual, 0, count)
         blocked = blocker >= 0
         if blocked:
             beta[free[blocker]] = stop
@@ -208,7 +208,7 @@ def _direction(face: _Face, size: int, split: int, slopes: Vector, direction: Ve
     _project_out(sums[0], direction, size)
     _project_out(sums[1], direction, size)
     for k in range(size - 1, -1, -1):
-        direction[k] = (direction[k] - _dot(factor[k], direction, k + 1, size)) / factor[k, k]
+        direction[k] = (direction[k] - dot(factor[k], direction, k + 1, size)) / factor[k, k]
     # The sums must hold to rounding however ill-conditioned the solves were.
     for group in range(2):
         for k in range(size):
@@ -225,7 +225,7 @@ def _join(block: Matrix, split: int, face: _Face, size: int, newcomer: int, shif
         _eliminate(face.factor, size, k, column)
         face.factor[k, size] = column[k]
     own = abs(block[newcomer, newcomer]) + face.rho
-    face.factor[size, size] = np.sqrt(abs(own - _dot(column, column, 0, size)) + face.ridge * own)
+    face.factor[size, size] = np.sqrt(abs(own - dot(column, column, 0, size)) + face.ridge * own)
     face.free[size], face.shift[newcomer] = newcomer, shift
 
 
@@ -252,34 +252,11 @@ def _eliminate(factor: Matrix, size: int, k: int, vector: Vector) -> None:
     """Step k of solving factor' x = vector in place."""
     if vector[k] != 0:
         vector[k] /= factor[k, k]
-        _add_multiple(-vector[k], factor[k], vector, k + 1, size)
+        add_multiple(-vector[k], factor[k], vector, k + 1, size)
 
 
 @helper
 def _project_out(axis: Vector, vector: Vector, size: int) -> None:
-    norm = _dot(axis, axis, 0, size)
+    norm = dot(axis, axis, 0, size)
     if norm > 0:
-        _add_multiple(-_dot(axis, vector, 0, size) / norm, axis, vector, 0, size)
-
-
-@helper
-def _add_multiple(scale: float, x: Vector, y: Vector, start: int, stop: int) -> None:
-    while start + width(x, 2) <= stop:
-        store(y, start, fma(scale, load(x, start, 2), load(y, start, 2)))
-        start += width(x, 2)
-    while start < stop:
-        y[start] += scale * x[start]
-        start += 1
-
-
-@helper
-def _dot(x: Vector, y: Vector, start: int, stop: int) -> float:
-    sums = fill(x, 0.0, 2)
-    while start + width(x, 2) <= stop:
-        sums = fma(load(x, start, 2), load(y, start, 2), sums)
-        start += width(x, 2)
-    result = total(sums)
-    while start < stop:
-        result += x[start] * y[start]
-        start += 1
-    return result
+        add_multiple(-dot(axis, vector, 0, size) / norm, axis, vector, 0, size)

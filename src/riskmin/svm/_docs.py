@@ -1,9 +1,6 @@
 """The parts of the docstrings that the kernel machines share."""
 
-import inspect
-from typing import TypeVar
-
-Class = TypeVar("Class", bound=type)
+from riskmin._estimator.base import with_sections
 
 _SECTIONS = {
     "{parameters}": """\
@@ -59,12 +56,4 @@ n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
     As in scikit-learn. `fit_status_` is 1 if the fit did not converge.""",
 }
 
-
-def documented(cls: Class) -> Class:
-    """Fill in the shared sections of a class's docstring."""
-    if cls.__doc__:  # python -OO strips it
-        text = inspect.cleandoc(cls.__doc__)
-        for name, section in _SECTIONS.items():
-            text = text.replace(name, section)
-        cls.__doc__ = text
-    return cls
+documented = with_sections(_SECTIONS)

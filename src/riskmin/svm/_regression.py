@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import Interval
 from riskmin._estimator.regressor import KernelRegressor
 from riskmin._estimator.training import Solver
 from riskmin._solvers.formulations import solve, solve_nu_regression
-from riskmin.losses import EpsilonInsensitive, Loss
+from riskmin.losses import EpsilonInsensitive, PiecewiseLoss
 from riskmin.svm._docs import documented
 
 
@@ -64,7 +64,7 @@ class SVR(KernelRegressor):
     ) -> None:
         self._keep(locals())
 
-    def _formulation(self) -> tuple[Loss, Solver]:
+    def _formulation(self) -> tuple[PiecewiseLoss, Solver]:
         return EpsilonInsensitive(self.epsilon), solve
 
 
@@ -118,5 +118,5 @@ class NuSVR(KernelRegressor):
     ) -> None:
         self._keep(locals())
 
-    def _formulation(self) -> tuple[Loss, Solver]:
+    def _formulation(self) -> tuple[PiecewiseLoss, Solver]:
         return EpsilonInsensitive(0.0), functools.partial(solve_nu_regression, nu=self.nu)

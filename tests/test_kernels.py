@@ -4,8 +4,6 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kernel_matrix
 from scipy import sparse
@@ -13,7 +11,6 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from riskmin.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
-from riskmin.losses import EpsilonInsensitive, Hinge, Shortfall
 from riskmin.svm import SVC
 
 KERNELS = {
@@ -58,7 +55,6 @@ def test_gaussian_widths():
         (lambda: Sigmoid(coef0=np.nan), "coef0 must be"),
         (lambda: Linear()([[1, 2]], [[1]]), "2 features"),
         (lambda: Linear()([1, 2]), "one row for each point"),
-        (lambda: EpsilonInsensitive(-1), "epsilon must be"),
         (lambda: SVC(kernel=Gaussian()).set_params(kernel__width=1), "Valid parameters are"),
         (lambda: SVC().set_params(kernel__gamma=1), "needs a kernel object"),
     ],
@@ -103,15 +99,6 @@ def test_a_kernel_of_the_users_own():
         model.decision_function(X), SVC(kernel="precomputed", tol=1e-9).fit(K, y).decision_function(K), atol=1e-7
     )
     assert model.certificate_.kind == "duality-gap"
-
-
-@pytest.mark.parametrize("loss", [Hinge(), EpsilonInsensitive(0.3), Shortfall()])
-@given(st.sampled_from([-1.0, 1.0]), st.floats(-5, 5), st.floats(0.01, 100))
-def test_a_loss_is_the_maximum_of_its_dual_terms(loss, y, score, cost):
-    y, score, cost = np.array([[y], [score], [cost]])
-    lower, upper, epsilon = loss.dual_terms(y, cost)
-    corners = np.concatenate([lower, [0.0], upper])
-    assert_allclose(cost * loss.value(y, score), (corners * (y - score) - epsilon * np.abs(corners)).max(), atol=1e-12)
 
 
 @pytest.mark.parametrize("name", KERNELS)

@@ -1,0 +1,141 @@
+"""Labels, costs and predictions of the linear classifiers."""
+
+from abc import ABC, abstractmethod
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from riskmin._design import Design, Frame, design_of
+from riskmin._estimator import advice
+from riskmin._estimator.base import N_JOBS, TIME_LIMIT, as_configured
+from riskmin._estimator.classes import class_weights, classes_with_weight, encode_labels
+from riskmin._estimator.linear_model import IterativeModel, weighted_rows
+from riskmin._estimator.validation import all_or_nothing, check_matrix, check_target, check_weights
+from riskmin._problem import LinearSolution
+from riskmin._runtime.watch import deadline_after
+from riskmin._typing import Array, Indices, Matrix, Rows, Vector
+from riskmin.certificate import combine
+
+#: The parameters that the estimators with a C take over from LIBLINEAR.
+CONSTRAINTS: dict[str, list[Any]] = {
+    "tol": [Interval(Real, 0, None, closed="left")],
+    "C": [Interval(Real, 0, None, closed="neither")],
+    "dual": ["boolean", StrOptions({"auto"})],
+    "fit_intercept": ["boolean"],
+    "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
+    "verbose": ["verbose"],
+    "random_state": ["random_state"],
+    "max_iter": [Interval(Integral, 0, None, closed="left")],
+    "n_jobs": N_JOBS,
+    "time_limit": TIME_LIMIT,
+    "warm_start": ["boolean"],
+}
+
+
+def costs(C: float, weights: Vector) -> Vector:
+    """C times the weights, for a problem with a penalty."""
+    with np.errstate(over="ignore"):
+        cost = float(C) * weights
+        if not (cost.min() > 1e-250 and cost.sum() < 1e250):
+            raise ValueError(f"C times sample_weight is out of range: it runs from {cost.min():g} to {cost.max():g}.")
+    return cost
+
+
+class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
+    """A subclass fits the classes that have weight. The others stay in `classes_`, with a score of minus infinity."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **CONSTRAINTS,
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+    }
+
+    #: With two classes left of several, this share of the one score goes to each, with opposite signs.
+    _share_of_score: ClassVar[float]
+
+    C: float
+    class_weight: dict[Any, float] | str | None
+    warm_start: bool
+
+    @abstractmethod
+    def _check_options(self) -> bool:
+        """Refuse what is not offered, and say whether there is a penalty."""
+
+    @abstractmethod
+    def _solve(
+        self, design: Design, frame: Frame, labels: Indices, weights: Vector, guess: Matrix | None, deadline: float
+    ) -> list[LinearSolution]:
+        """Solutions whose coefficients stack to a row for each class, or to one row for two classes."""
+
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            How many times each row counts.
+        """
+        self._validate_params()
+        is_penalised, deadline = self._check_options(), deadline_after(self.time_limit)
+        with all_or_nothing(self), self._workers() as workers:
+            X = check_matrix(self, X, reset=True, in_place=True)
+            classes, labels = encode_labels(check_target(self, y, X.shape[0]))
+            weights = check_weights(sample_weight, len(labels))
+            if is_penalised and sample_weight is not None:
+                advice.on_weights(weights[weights > 0])
+            weights = weights * class_weights(self.class_weight, classes, np.bincount(labels, weights))[labels]
+            present = classes_with_weight(np.bincount(labels, weights))
+            rows, index = weighted_rows(weights)
+            design, frame = design_of(X, rows, workers, intercept=self.fit_intercept, copy=True)
+
+            guess = self._guess(frame, classes) if present.all() else None
+            ranks = (np.cumsum(present) - 1)[labels[index]]
+            solutions = self._solve(design, frame, ranks, weights[index], guess, deadline)
+            self.classes_ = classes
+            self._store_classes(frame, np.vstack([solution.w for solution in solutions]), present)
+            self.certificate_ = combine([solution.certificate for solution in solutions])
+        self._warn_of_failure([solution.stop for solution in solutions])
+        return self
+
+    def _guess(self, frame: Frame, classes: Array) -> Matrix | None:
+        if not (self.warm_start and hasattr(self, "coef_") and np.array_equal(classes, self.classes_)):
+            return None
+        if self.coef_.shape[1] != frame.width or not np.isfinite(self.intercept_).all():
+            return None
+        return frame.inward(self._dense_coefficients(), self.intercept_)
+
+    def _store_classes(self, frame: Frame, w: Matrix, present: Array) -> None:
+        if not present.all():
+            found = np.vstack([-w, w]) * self._share_of_score if len(w) == 1 else w
+            w = np.zeros((len(present), frame.size))
+            w[present] = found
+        self._store_framed(frame, w, flat=False)
+        if not present.all():
+            self.intercept_[~present] = -np.inf
+
+    def decision_function(self, X: Rows) -> Array:
+        """With two classes, one score a row, positive for `classes_[1]`. With more, a column for each class."""
+        scores = self._scores(X)
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Rows) -> Array:
+        """The class of the highest score, for each row of X."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix."""
+        self._check_fitted()
+        self.coef_ = as_configured(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array, as a fit does."""
+        self._check_fitted()
+        self.coef_ = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
+        return self

@@ -1,0 +1,1 @@
+"""Gaussian classes: their moments, their distribution, and its Bayes risk."""

@@ -1,0 +1,96 @@
+"""A covariance by its eigenvalues, in units of the features' pooled standard deviations."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from riskmin._gaussian.moments import Scatter
+from riskmin._typing import Indices, Matrix, Vector
+
+#: The least variance that a density has in any direction. A singular covariance is the limit of such ones.
+FLOOR = 1e-10
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The covariance  (1 - shrinkage) axes' diag(values) axes + shrinkage I.  With no `axes`, they are I."""
+
+    axes: Matrix | None
+    values: Vector
+    shrinkage: float
+    width: int
+
+    @classmethod
+    def of(
+        cls, scatter: Scatter, weight: float, features: Indices, scale: Vector, shrinkage: float | Literal["auto"]
+    ) -> "Spectrum":
+        axes, unit = None, scale * np.sqrt(weight or 1.0)
+        if scatter.rows is not None:
+            _, roots, axes = np.linalg.svd(scatter.rows[:, features] / unit, full_matrices=False)
+            values = np.square(roots)
+        elif scatter.square is not None:
+            values, columns = np.linalg.eigh(scatter.square[np.ix_(features, features)] / unit / unit[:, None])
+            axes = columns.T
+        else:
+            values = scatter.diagonal[features] / unit / unit
+        if axes is not None:
+            kept = values > max(FLOOR, 1e-14 * values.max(initial=0.0))
+            axes, values = axes[kept], values[kept]
+        if shrinkage == "auto":
+            shrinkage = _best_shrinkage(values, len(features), weight, is_diagonal=axes is None)
+        return cls(axes, values, float(shrinkage), len(features))
+
+    @property
+    def _variances(self) -> Vector:
+        return (1 - self.shrinkage) * self.values + self.shrinkage
+
+    @property
+    def _floored(self) -> tuple[Vector, float]:
+        """The density's variance along each axis, and across them all."""
+        return np.maximum(self._variances, FLOOR), max(self.shrinkage, FLOOR)
+
+    def _split(self, z: Matrix) -> tuple[Matrix, Matrix | None]:
+        """The coordinates of each row along the axes, and any part that they leave."""
+        if self.axes is None:
+            return z, None
+        along = z @ self.axes.T
+        return along, z - along @ self.axes if len(self.axes) < self.width else None
+
+    def log_determinant(self) -> float:
+        along, across = self._floored
+        return float(np.log(along).sum() + (self.width - len(along)) * np.log(across))
+
+    def mean_distance(self) -> float:
+        """The mean of `distances` over the rows that gave the covariance."""
+        return float((self.values / self._floored[0]).sum())
+
+    def distances(self, z: Matrix) -> Vector:
+        """The squared Mahalanobis length of each row."""
+        (along, across), (variances, rest) = self._split(z), self._floored
+        distances = np.square(along) @ (1 / variances)
+        return distances if across is None else distances + np.einsum("ij,ij->i", across, across) / rest
+
+    def solve(self, z: Matrix) -> Matrix:
+        """The inverse covariance times each row. A part across the axes that is only rounding is dropped."""
+        (along, across), (variances, rest) = self._split(z), self._floored
+        result = along / variances if self.axes is None else along / variances @ self.axes
+        if across is not None and np.linalg.norm(across) > 1e-7 * np.linalg.norm(z):
+            result += self._split(across)[1] / rest  # type: ignore[operator]
+        return result
+
+    def colour(self, noise: Matrix) -> Matrix:
+        """Rows with this covariance, from standard normal ones."""
+        along, across = self._split(noise)
+        result = along * np.sqrt(self._variances)
+        result = result if self.axes is None else result @ self.axes
+        return result if across is None else result + np.sqrt(self.shrinkage) * across
+
+
+def _best_shrinkage(values: Vector, width: int, weight: float, *, is_diagonal: bool) -> float:
+    """The estimate's sampling variance over its squared distance from I, as in Chen et al.'s oracle approximation."""
+    squares = float(values @ values)
+    distance = squares - 2 * values.sum() + width
+    noise = (squares + (squares if is_diagonal else values.sum() ** 2)) / (weight + 1)
+    # A class with one row has no scatter, and so no evidence against I.
+    return float(noise / distance) if 0 < noise < distance else 1.0

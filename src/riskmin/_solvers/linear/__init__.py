@@ -1,0 +1,1 @@
+"""Solvers for linear models, on a design matrix."""

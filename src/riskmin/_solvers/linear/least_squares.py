@@ -1,0 +1,57 @@
+"""The choice of method for least squares."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from riskmin._design import Basis
+from riskmin._design import triangle as triangles
+from riskmin._linear_problem import LeastSquares
+from riskmin._problem import Limits, Stop
+from riskmin._solvers.linear.products import conjugate_gradients, gradient_descent
+from riskmin._solvers.linear.refinement import solve_directly
+from riskmin._typing import Matrix, Vector
+from riskmin.certificate import Certificate, certify_least_squares
+
+Method = Literal["direct", "iterative", "gd"]
+
+
+class Fitted(NamedTuple):
+    """One target's answer. Its coefficients are w + rest."""
+
+    w: Vector
+    rest: Vector
+    squared_residuals: float
+    steps: int
+    stop: Stop
+    certificate: Certificate
+    objectives: list[float]
+
+
+def automatic(shape: tuple[int, int]) -> list[Method]:
+    """The methods to try, in turn. A factorisation costs about rows x columns x the lesser of them."""
+    count, width = shape
+    side = min(shape)
+    if width <= 2048 or count * width * side <= 5e9:
+        return ["direct"]
+    return ["iterative", "direct"] if side * width <= triangles.MOST_ENTRIES else ["iterative"]
+
+
+def solve_by_factor(problem: LeastSquares, basis: Basis, tol: float) -> list[Fitted]:
+    w, rest, squared_residuals, steps = solve_directly(problem, basis)
+    parts = zip(w, rest, squared_residuals, certify_least_squares(problem, w, tol), strict=True)
+    return [
+        Fitted(w, rest, float(squares), steps, Stop.SOLVED, certificate, []) for w, rest, squares, certificate in parts
+    ]
+
+
+def solve_by_products(problem: LeastSquares, limits: list[Limits], *, plain: bool) -> list[Fitted]:
+    """By `plain` gradient descent, or by conjugate gradients. There are limits for each target."""
+    method = gradient_descent if plain else conjugate_gradients
+    found = [method(problem, y, own) for y, own in zip(problem.targets, limits, strict=True)]
+    w: Matrix = np.array([each.w for each in found])
+    certificates = certify_least_squares(problem, w, limits[0].tolerance.tol)
+    return [
+        Fitted(w, np.zeros_like(w), np.nan, len(objectives) - 1, stop, certificate, objectives)
+        for (w, objectives, stop), certificate in zip(found, certificates, strict=True)
+    ]

@@ -1,0 +1,81 @@
+"""The method of multipliers, for any piecewise linear or quadratic loss.
+
+A *round* rounds off each kink over a `width` of residuals, placed so that a row on the kink keeps its present
+dual, and minimises that smooth objective by Newton's method. This is a proximal step on the dual, so it
+converges at any width, and faster as the width narrows. Once the rows on the kinks are known, the error falls
+to rounding within a few rounds: the answer is exact, not that of a smoothed loss. A loss with no kinks needs
+one round, of width 0.
+"""
+
+import numpy as np
+
+from riskmin._linear_problem import Piecewise
+from riskmin._problem import Limits, LinearSolution, Stop
+from riskmin._solvers.linear.smoothed import Smoothed
+from riskmin._typing import Vector
+from riskmin.certificate import certify_piecewise
+
+_EPS = float(np.finfo(np.float64).eps)
+
+
+class Multipliers:
+    """A search from w, whose typical residual is `spread`, that counts on from `steps`."""
+
+    def __init__(self, problem: Piecewise, limits: Limits, w: Vector, duals: Vector, spread: float, steps: int) -> None:
+        self.problem, self.limits, self.spread, self.steps = problem, limits, spread, steps
+        self.w, self.duals, self.residual = w, duals, problem.y - problem.design.times(w)
+        # A small share of this keeps a step finite in the directions that the band leaves free.
+        self._squares = problem.design.squares(problem.cost) / (problem.terms.softness or spread)
+        self._squares[problem.penalty > 0] = 0.0
+        self._damping = 1e-10
+
+    def run(self, width: float, goal: float, patience: float = np.inf) -> Stop:
+        """Go on until the relative gap is `goal`. Give up if a round takes more than `patience` steps."""
+        problem, terms, cost = self.problem, self.problem.terms, self.problem.cost
+        width, best, idle = 0.0 if terms.softness else width, np.inf, 0
+        while True:
+            t = self.residual + width * (self.duals / cost)
+            smoothed = Smoothed(problem.design, problem.penalty, cost / (terms.softness + width), terms, self.w, t)
+            centre, last_step = self.duals, self.steps + patience
+            # A loose minimum is enough, except in what may be the last round.
+            for looseness in (0.1, 1e-3 * goal**2):
+                stop = self._minimise(smoothed, centre, looseness, last_step)
+                gap = float(terms.shortfall(self.duals, self.residual, cost).sum())
+                error = gap / problem.size(self.w, self.residual, self.spread)
+                breach = terms.breach(self.duals, self.residual, cost)
+                is_rounding = breach.max() <= 64 * _EPS * (np.abs(self.w).sum() + terms.epsilon + self.spread)
+                is_close = error <= goal or is_rounding
+                if stop or not is_close:
+                    break
+            if stop:
+                return stop
+            self.limits.watch.report_error(error, goal)
+            best, idle = min(best, gap), 0 if gap < best / 2 else idle + 1
+            if (error <= goal and (is_rounding or goal > 1e-12)) or (is_close and idle > 1):
+                return Stop.SOLVED
+            if idle > 12:
+                return Stop.ROUNDING
+            if width:
+                mean = float(cost @ breach) / max(float(cost @ (breach > 0)), 1e-300)
+                width = max(min(width / 4, mean), width / 100, 1e-13 * self.spread)
+
+    def solution(self, stop: Stop) -> LinearSolution:
+        certificate = certify_piecewise(self.problem, self.w, self.duals, self.limits.tolerance.tol)
+        return LinearSolution(self.w, self.duals, self.steps, stop, certificate)
+
+    def _minimise(self, smoothed: Smoothed, centre: Vector, looseness: float, last_step: float) -> Stop | None:
+        """Step until what is left to gain is small beside how far the duals have moved from `centre`."""
+        settled = 0
+        while (stop := self.limits.reached(self.steps) or (Stop.TOO_SLOW if self.steps >= last_step else None)) is None:
+            forcing = 1e-4 if settled else 0.1
+            decrement, length, is_settled = smoothed.step(self._damping * self._squares, forcing, self.limits)
+            self.steps += 1
+            self._damping *= 10 if length < 0.1 else 1 if length < 0.7 else 0.1 / max(length, 1)
+            self._damping = min(max(self._damping, 1e-30), 1e-6)
+            moved = smoothed.duals - centre
+            settled += is_settled
+            if decrement <= looseness * (moved @ (moved / smoothed.stiffness)) or settled >= 2:
+                break
+        self.w, self.duals = smoothed.w, smoothed.duals.copy()
+        self.residual = self.problem.y - self.problem.design.times(self.w)
+        return stop

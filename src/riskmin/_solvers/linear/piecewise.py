@@ -1,0 +1,131 @@
+"""The choice of method for a piecewise linear or quadratic loss.
+
+- Sparse rows with many features start with coordinate ascent.
+- A tall problem with kinks is screened down to the rows near them.
+- The method of multipliers does the rest, and is the quickest by far when its rounds are short.
+- When they are not, as with a large C, the interior-point method takes over. The multipliers then finish
+  from its answer if that has to be exact.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from riskmin._design import SparseDesign
+from riskmin._linear_problem import Piecewise
+from riskmin._problem import Limits, LinearSolution, Stop
+from riskmin._solvers.linear.coordinates import solve_by_coordinates
+from riskmin._solvers.linear.interior import Path
+from riskmin._solvers.linear.multipliers import Multipliers
+from riskmin._solvers.linear.newton_step import most_factorised
+from riskmin._solvers.linear.screening import sample_size, solve_screened
+from riskmin._typing import Vector
+from riskmin.certificate import certify_piecewise
+from riskmin.losses import Absolute, MarginLoss
+
+_EXACT = 1e-15
+# Rows that stand for all, in the choice of a start and of a scale.
+_SAMPLE = 2048
+
+
+def solve_piecewise(
+    problem: Piecewise, limits: Limits, w: Vector | None = None, duals: Vector | None = None
+) -> LinearSolution:
+    """Solve the problem, from near an earlier answer if there is one."""
+    design, (count, width) = problem.design, problem.design.shape
+    w = _best_constant(problem) if w is None else w
+    is_penalised = bool(problem.penalty[problem.intercept :].all())
+    if isinstance(design, SparseDesign) and width > 300 and is_penalised and not _is_small(problem):
+        duals = np.zeros(count) if duals is None else duals
+        patience = 30 if _can_factorise(problem) else 480
+        solution = solve_by_coordinates(problem, limits, duals, _spread(problem, w), patience)
+        if solution.stop is Stop.TOO_SLOW:
+            solution = _best(solution, _solve_by_newton(problem, limits, w, solution.steps))
+    elif not problem.terms.softness and count > max(8 * sample_size(design), 4000):
+        solution = solve_screened(problem, limits, w, _solve_by_newton)
+    else:
+        solution = _solve_by_newton(problem, limits, w, 0, duals)
+    return _with_central_intercept(problem, solution, limits)
+
+
+def _solve_by_newton(
+    problem: Piecewise, limits: Limits, w: Vector, steps: int, duals: Vector | None = None
+) -> LinearSolution:
+    tol, spread = limits.tolerance.tol, _spread(problem, w)
+    is_exact = tol < 1e-8 or _is_small(problem)
+    goal = _EXACT if is_exact else tol / 2
+    has_fallback = _can_factorise(problem)
+    patience = 50 if problem.terms.softness else 16  # the first has only one round
+    start = np.zeros(len(problem.y)) if duals is None else np.clip(duals, problem.terms.lower, problem.terms.upper)
+    search = Multipliers(problem, limits, w, start, spread, steps)
+    stop = search.run((2 if duals is None else 0.5) * spread, goal, patience=patience if has_fallback else np.inf)
+    first = search.solution(stop)
+    if stop.is_limit or (stop is Stop.SOLVED and first.certificate.converged):
+        return first
+    if not has_fallback:
+        return _best(first, search.solution(search.run(1e-3 * spread, _EXACT)))
+
+    path = Path(problem, limits, w, spread, search.steps)
+    for path_goal in (1e-10,) if is_exact else (goal, 1e-10):
+        stop = path.follow(path_goal)
+        second = LinearSolution(
+            path.w, path.duals, path.steps, stop, certify_piecewise(problem, path.w, path.duals, tol)
+        )
+        if stop.is_limit or (second.certificate.converged and not is_exact):
+            return _best(first, second)
+    search = Multipliers(problem, limits, path.w, path.duals, spread, path.steps)
+    return _best(first, second, search.solution(search.run(spread / 100, goal, patience=100)))
+
+
+def _best(*solutions: LinearSolution) -> LinearSolution:
+    """The one of least objective, preferring those that converged, with the steps and the end of the last."""
+    last = solutions[-1]
+    if last.stop is Stop.SOLVED and last.certificate.converged:
+        return last
+    best = min(solutions, key=lambda solution: (not solution.certificate.converged, solution.certificate.objective))
+    return replace(best, steps=last.steps, stop=Stop.ROUNDING if last.stop is Stop.TOO_SLOW else last.stop)
+
+
+def _can_factorise(problem: Piecewise) -> bool:
+    return min(problem.design.shape) <= most_factorised(problem.penalty)
+
+
+def _is_small(problem: Piecewise) -> bool:
+    """Whether solving to rounding error takes only milliseconds."""
+    return len(problem.y) <= 256 and problem.design.size <= 10**5
+
+
+def _best_constant(problem: Piecewise) -> Vector:
+    w = np.zeros(problem.design.shape[1])
+    if problem.intercept and not isinstance(problem.loss, MarginLoss):
+        sample = slice(None, None, len(problem.y) // _SAMPLE + 1)
+        w[0] = problem.loss.best_constant(problem.y[sample], problem.cost[sample])
+    return w
+
+
+def _spread(problem: Piecewise, w: Vector) -> float:
+    """The scale of the residuals: the median size of those that are not 0."""
+    if isinstance(problem.loss, MarginLoss):
+        return 1.0
+    sizes = np.abs(problem.y - problem.design.times(w))
+    rows = np.flatnonzero(sizes > 1e-9 * np.abs(problem.y))
+    rows = rows[:: len(rows) // _SAMPLE + 1]
+    if not len(rows):
+        return float(np.abs(problem.y).max()) or 1.0
+    return Absolute().best_constant(sizes[rows], problem.cost[rows])
+
+
+def _with_central_intercept(problem: Piecewise, solution: LinearSolution, limits: Limits) -> LinearSolution:
+    """With no row on a kink, a whole interval of intercepts may be optimal. Take its middle, as LIBSVM does."""
+    terms, duals = problem.terms, solution.duals
+    assert duals is not None
+    if not problem.intercept or not problem.penalty.any() or (len(duals) > 5000 and solution.certificate.converged):
+        return solution
+    w = solution.w.copy()
+    shift = terms.best_offset(problem.y - problem.design.times(w), problem.cost)
+    w[0] += shift
+    if abs(shift) <= 1e-12 * np.abs(w).sum():
+        return solution
+    certificate = certify_piecewise(problem, w, duals, limits.tolerance.tol)
+    is_as_good = certificate.converged or not solution.certificate.converged
+    return replace(solution, w=w, certificate=certificate) if is_as_good else solution

@@ -1,0 +1,119 @@
+"""Least squares by a triangular factor, refined until every digit is right.
+
+With R'R = A'QA, the step  w += (R'R)^-1 A'Q (y - A w)  shrinks the error by a factor that depends on the
+rounding in R. Its fixed point depends only on how accurately the gradient is known, so that is computed in
+twice the working precision. The result is the exact answer for the given floats, rounded.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riskmin._design import Basis
+from riskmin._design import triangle as triangles
+from riskmin._linear_problem import LeastSquares
+from riskmin._runtime.jit import helper, jit, read_only
+from riskmin._runtime.simd import fill, lanes, load, product_error, store, width
+from riskmin._runtime.vectors import two_sum
+from riskmin._typing import Array, Matrix, Vector
+
+_EPS = float(np.finfo(np.float64).eps)
+_MOST_STEPS = 12
+
+
+class Refined(NamedTuple):
+    """The coefficients are w + rest, where `rest` is what w had no digits for."""
+
+    w: Matrix
+    rest: Matrix
+    squared_residuals: Vector
+    steps: int
+
+
+def solve_directly(problem: LeastSquares, basis: Basis) -> Refined:
+    """The minimiser of least norm. It works on the basis's columns, and spreads each step over the others."""
+    triangle, root = basis.triangle, np.empty((0, len(basis.chosen)))
+    if problem.alpha and basis.rank:
+        root = np.sqrt(problem.alpha) * basis.norm_root()
+        triangle = triangles.merge(triangle, root)
+    contraction = 100 * _EPS * min(triangles.condition(triangle), 1e20) ** 2
+
+    gradient = problem.design.transposed_times(problem.weights * problem.targets)
+    on_chosen = triangles.solve_normal(triangle, gradient[:, basis.chosen])
+    w, last = basis.least_norm(on_chosen), np.full(len(on_chosen), np.inf)
+    for steps in range(1, _MOST_STEPS + 1):  # noqa: B007
+        gradient, squared_residuals = _accurate_gradient(problem, w)
+        half = triangles.solve(triangle, gradient[:, basis.chosen] - on_chosen @ root.T @ root, transposed=True)
+        step = triangles.solve(triangle, half)
+        on_chosen += step
+        w, rest = two_sum(w, basis.least_norm(step))
+
+        size, sizes = np.linalg.norm(half, axis=1), np.abs(on_chosen)
+        least = np.maximum(sizes.min(axis=1, initial=np.inf), _EPS * sizes.max(axis=1, initial=0.0))
+        is_exact = contraction * np.abs(step).max(axis=1, initial=0.0) <= _EPS * least
+        if (is_exact | (size >= last / 2)).all():
+            break
+        last = np.minimum(last, size)
+    return Refined(w, rest, np.maximum(squared_residuals - size**2, 0.0), steps)
+
+
+def _accurate_gradient(problem: LeastSquares, w: Matrix) -> tuple[Matrix, Vector]:
+    """A'Q r and r'Q r for each target's residual r."""
+    w = np.ascontiguousarray(w)
+
+    def term(rows: slice) -> tuple[Matrix, Matrix, Vector]:
+        block, weights = read_only(problem.design.block(rows)), read_only(problem.weights[rows])
+        high, low, spare = np.zeros(w.shape), np.zeros(w.shape), np.empty(lanes(np.float64, 1))
+        squares = [
+            _add_gradient(block, read_only(y[rows]), weights, w[k], high[k], low[k], spare)
+            for k, y in enumerate(problem.targets)
+        ]
+        return high, low, np.array(squares)
+
+    def add(a: tuple[Array, ...], b: tuple[Array, ...]) -> tuple[Matrix, Matrix, Vector]:
+        high, error = two_sum(a[0], b[0])
+        return high, a[1] + b[1] + error, a[2] + b[2]
+
+    high, low, squares = problem.design.fold(term, add, least=16)
+    return high + low, squares
+
+
+@jit
+def _add_gradient(A: Matrix, y: Vector, weights: Vector, w: Vector, high: Vector, low: Vector, spare: Vector) -> float:
+    size, step = len(w), width(w, 1)
+    packed, squares = size - size % step, 0.0
+    for i in range(len(y)):
+        row = A[i]
+        sums, errors = fill(w, 0.0, 1), fill(w, 0.0, 1)
+        for j in range(0, packed, step):
+            sums, errors = _add_product(sums, errors, load(row, j, 1), load(w, j, 1))
+        score, lost = -y[i], 0.0
+        if packed:
+            store(spare, 0, sums)
+            for lane in range(step):
+                score, error = two_sum(score, spare[lane])
+                lost += error
+            store(spare, 0, errors)
+            for lane in range(step):
+                lost += spare[lane]
+        for j in range(packed, size):
+            score, lost = _add_product(score, lost, row[j], w[j])
+        residual, lost = two_sum(-score, -lost)
+
+        pull = weights[i] * residual
+        lost = weights[i] * lost + product_error(weights[i], residual)
+        squares += pull * residual
+        for j in range(0, packed, step):
+            sums, errors = _add_product(load(high, j, 1), load(low, j, 1), load(row, j, 1), fill(w, pull, 1))
+            store(high, j, sums)
+            store(low, j, errors + load(row, j, 1) * lost)
+        for j in range(packed, size):
+            high[j], low[j] = _add_product(high[j], low[j] + row[j] * lost, row[j], pull)
+    return squares
+
+
+@helper
+def _add_product(high: Any, low: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    """(high + low) + a b, as two parts again."""
+    rounded, error = two_sum(high, a * b)
+    return rounded, low + (error + product_error(a, b))

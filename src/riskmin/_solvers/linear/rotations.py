@@ -1,0 +1,171 @@
+"""Least squares one row at a time, by Gentleman's rotations, which need no square roots.
+
+A *factor* of d features and k targets is one array of d + 4 rows and d + k columns:
+
+- Rows 0 to d - 1 hold D on the diagonal and U above it. With ones on U's diagonal, U'DU is the matrix of
+  weighted products about the means. D is 0 for a feature that so far depends on those before it.
+- Two rows hold the means, as a rounded part and the rest, so that no offset or drift costs digits.
+- One holds each feature's sum of squares and each target's sum of squared residuals.
+- The last starts with the total weight.
+
+No inverse is kept, so nothing overflows, and nothing is undefined before the columns are independent.
+"""
+
+import numpy as np
+
+from riskmin._runtime.jit import helper
+from riskmin._runtime.vectors import add_multiple, dot, two_sum
+from riskmin._typing import Matrix, Vector
+
+EXTRA_ROWS = 4
+HIGH, LOW, SQUARES, TOTAL = range(-EXTRA_ROWS, 0)
+
+# A feature brings nothing new if it is within this share of its own length of what the others predict.
+_DEPENDENT = 1e-12
+_EPS = float(np.finfo(np.float64).eps)
+# A fading pivot stops at the first, so that it keeps its coefficient. Products below the second are dropped.
+_FADED, _NEGLIGIBLE = 1e-280, 1e-290
+
+
+@helper
+def copy(source: Matrix, target: Matrix) -> None:
+    for i in range(source.shape[0]):
+        for j in range(source.shape[1]):
+            target[i, j] = source[i, j]
+
+
+@helper
+def fade(factor: Matrix, by: float) -> None:
+    """Multiply every weight by `by`."""
+    for k in range(factor.shape[0] - EXTRA_ROWS):
+        factor[k, k] = max(factor[k, k] * by, min(factor[k, k], _FADED))
+    for j in range(factor.shape[1]):
+        factor[SQUARES, j] *= by
+    factor[TOTAL, 0] *= by
+
+
+@helper
+def learn(factor: Matrix, row: Vector, weight: float, intercept: bool, settled: float, x: Vector) -> None:
+    """Add a row of features and targets. Pivots above `settled` take any change, however small. x is scratch."""
+    if weight <= _NEGLIGIBLE:
+        return
+    before = factor[TOTAL, 0]
+    factor[TOTAL, 0] = total = before + weight
+    for j in range(len(x)):
+        x[j] = (row[j] - factor[HIGH, j]) - factor[LOW, j]
+    if intercept:
+        # The mean moves from the heavier end, so that a mean that has faded leaves no rounding behind.
+        if weight > before:
+            for j in range(len(x)):
+                factor[HIGH, j], factor[LOW, j] = two_sum(row[j], -before / total * x[j])
+        else:
+            for j in range(len(x)):
+                factor[HIGH, j], factor[LOW, j] = two_sum(factor[HIGH, j], factor[LOW, j] + weight / total * x[j])
+        weight *= before / total
+    for j in range(factor.shape[0] - EXTRA_ROWS):
+        factor[SQUARES, j] += weight * x[j] * x[j]
+    _rotate(factor, x, weight, settled)
+
+
+@helper
+def penalise(factor: Matrix, alpha: float, x: Vector) -> None:
+    """Add the penalty alpha |w|^2, as a row for each feature."""
+    for k in range(factor.shape[0] - EXTRA_ROWS):
+        for j in range(len(x)):
+            x[j] = j == k
+        _rotate(factor, x, alpha, -1.0)
+
+
+@helper
+def _rotate(factor: Matrix, x: Vector, weight: float, settled: float) -> None:
+    features, stop = factor.shape[0] - EXTRA_ROWS, np.uintp(len(x))
+    for k in range(features):
+        upper, lead = factor[k], x[k]
+        gain, pivot = weight * lead * lead, upper[k]
+        if gain <= _NEGLIGIBLE or (pivot <= settled and gain <= _noise(factor, k, weight)):
+            continue
+        upper[k] = pivot + gain
+        keep, take = pivot / upper[k], weight * lead / upper[k]
+        for j in range(np.uintp(k + 1), stop):
+            old = upper[j]
+            upper[j] = keep * old + take * x[j]
+            x[j] -= lead * old
+        weight *= keep
+    for j in range(features, len(x)):
+        factor[SQUARES, j] += weight * x[j] * x[j]
+
+
+@helper
+def _noise(factor: Matrix, k: int, weight: float) -> float:
+    """What rounding alone may add to a pivot: here, and when the feature was stored with its offset."""
+    return _DEPENDENT**2 * factor[SQUARES, k] + weight * (2 * _EPS * factor[HIGH, k]) ** 2
+
+
+@helper
+def forecast(factor: Matrix, row: Vector, x: Vector, w: Matrix, scratch: Matrix, out: Vector) -> bool:
+    """Write the predictions for a row. Returns whether that took the coefficients, at O(d^3), and not O(d^2)."""
+    features = factor.shape[0] - EXTRA_ROWS
+    for j in range(len(x)):
+        x[j] = ((row[j] - factor[HIGH, j]) if j < features else 0.0) - factor[LOW, j]
+    is_new = False
+    for k in range(features):
+        if factor[k, k] > 0:
+            upper, lead = factor[k], x[k]
+            for j in range(np.uintp(k + 1), np.uintp(len(x))):
+                x[j] -= lead * upper[j]
+        else:  # within the span of the rows so far, all minimisers predict alike
+            is_new |= factor[TOTAL, 0] * x[k] * x[k] > _noise(factor, k, factor[TOTAL, 0])
+    if is_new:
+        solve(factor, w, scratch)
+    for target in range(len(out)):
+        change = -x[features + target]
+        if is_new:
+            change = factor[LOW, features + target]
+            for j in range(features):
+                change += ((row[j] - factor[HIGH, j]) - factor[LOW, j]) * w[target, j]
+        out[target] = factor[HIGH, features + target] + change
+    return is_new
+
+
+@helper
+def solve(factor: Matrix, w: Matrix, scratch: Matrix) -> None:
+    """Write the coefficients of least norm, a row for each target."""
+    features, width = w.shape[1], factor.shape[1]
+    is_full = True
+    for k in range(features):
+        is_full &= factor[k, k] > 0
+    if is_full:
+        for target in range(len(w)):
+            for k in range(features - 1, -1, -1):
+                w[target, k] = factor[k, features + target] - dot(factor[k], w[target], k + 1, features)
+        return
+
+    # Each pivot's equation, with the later pivots eliminated from it, ...
+    for k in range(features - 1, -1, -1):
+        if factor[k, k] > 0:
+            equation = scratch[k]
+            for j in range(width):
+                equation[j] = factor[k, j] if j > k else j == k
+            for j in range(k + 1, features):
+                if factor[j, j] > 0:
+                    add_multiple(-equation[j], scratch[j], equation, j, width)
+    for target in range(len(w)):
+        for j in range(features):
+            w[target, j] = 0.0
+    for k in range(features):
+        if factor[k, k] > 0:
+            equation = scratch[k]
+            # ... cleared of rounding, which would let a feature of huge units stand in for one of tiny units, ...
+            for j in range(k + 1, features):
+                if equation[j] ** 2 * factor[SQUARES, k] <= _DEPENDENT**2 * factor[SQUARES, j]:
+                    equation[j] = 0.0
+            # ... and made orthonormal to the others, gives its own part of w.
+            for _ in range(2):
+                for j in range(k):
+                    if factor[j, j] > 0:
+                        add_multiple(-dot(scratch[j], equation, 0, features), scratch[j], equation, 0, width)
+            length = np.sqrt(dot(equation, equation, 0, features))
+            for j in range(width):
+                equation[j] /= length
+            for target in range(len(w)):
+                add_multiple(equation[features + target], equation, w[target], 0, features)

@@ -1,0 +1,11 @@
+"""Evidence of how close a model is to optimal, computed from the model alone."""
+
+from riskmin.certificate._expansion import Tolerance as Tolerance
+from riskmin.certificate._expansion import certify_expansion as certify_expansion
+from riskmin.certificate._linear import certify_least_squares as certify_least_squares
+from riskmin.certificate._linear import certify_logistic as certify_logistic
+from riskmin.certificate._linear import certify_piecewise as certify_piecewise
+from riskmin.certificate._record import Certificate
+from riskmin.certificate._record import combine as combine
+
+__all__ = ["Certificate"]

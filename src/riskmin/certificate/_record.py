@@ -1,0 +1,78 @@
+"""The record of evidence that every fitted model carries."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Certificate:
+    """How well the optimisation went. It says nothing about how well the model predicts.
+
+    Attributes
+    ----------
+    kind : str
+        "duality-gap" where there is a lower bound; "residual" for least squares; "gradient" for logistic
+        regression with no penalty; "stationarity" for a kernel that is not positive definite; "none" for a
+        generative fit, which has a closed form.
+    objective : float
+        The minimised objective at the returned model.
+    lower_bound : float or None
+        A value that no hypothesis in the space can beat.
+    gap : float or None
+        `(objective - lower_bound) / abs(objective)`, or 0 when both are 0.
+    violation : float or None
+        The largest breach of the optimality conditions: in the units of the scores for a loss with kinks,
+        and as a relative gradient for least squares and logistic regression.
+    converged : bool
+        Whether the tolerance was met.
+    parts : tuple of Certificate
+        One for each pair of classes, class or target, where several are fitted apart. The objective and
+        the bound are then their sums, and the violation is their largest.
+    """
+
+    kind: Literal["duality-gap", "search-bound", "residual", "gradient", "stationarity", "none"]
+    objective: float
+    lower_bound: float | None
+    gap: float | None
+    violation: float | None
+    converged: bool
+    parts: tuple["Certificate", ...] = ()
+
+    def __repr__(self) -> str:
+        numbers = {"objective": 10, "lower_bound": 10, "gap": 3, "violation": 3}
+        fields = [f"kind={self.kind!r}"]
+        for name, digits in numbers.items():
+            value = getattr(self, name)
+            fields.append(f"{name}={value if value is None else format(value, f'.{digits}g')}")
+        fields.append(f"converged={self.converged}")
+        if self.parts:
+            fields.append(f"parts=<{len(self.parts)} certificates>")
+        return f"Certificate({', '.join(fields)})"
+
+
+def combine(parts: Sequence[Certificate]) -> Certificate:
+    """The certificate of several independent problems taken together."""
+    if len(parts) == 1:
+        return parts[0]
+    objective = sum(part.objective for part in parts)
+    bounds = [part.lower_bound for part in parts if part.lower_bound is not None]
+    lower_bound = sum(bounds) if len(bounds) == len(parts) else None
+    return Certificate(
+        kind=parts[0].kind,
+        objective=objective,
+        lower_bound=lower_bound,
+        gap=relative_gap(objective, lower_bound),
+        violation=max((part.violation for part in parts if part.violation is not None), default=None),
+        converged=all(part.converged for part in parts),
+        parts=tuple(parts),
+    )
+
+
+def relative_gap(objective: float, lower_bound: float | None) -> float | None:
+    if lower_bound is None:
+        return None
+    if objective == lower_bound:
+        return 0.0
+    return (objective - lower_bound) / abs(objective) if objective else math.inf

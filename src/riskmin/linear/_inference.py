@@ -1,0 +1,71 @@
+"""Standard errors and leverages of a least-squares fit."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from riskmin._design import Basis, Frame
+from riskmin._design import triangle as triangles
+from riskmin._design.design import row_blocks
+from riskmin._design.packing import FramedView
+from riskmin._runtime.workers import Workers
+from riskmin._typing import Array, Indices, Matrix, Rows, Vector
+
+
+class StandardErrors(NamedTuple):
+    """Shaped like `coef_` and `intercept_`."""
+
+    coef: Array
+    intercept: Array | float
+
+
+@dataclass(frozen=True)
+class Inference:
+    """R'R = A'QA on the `chosen` columns. `determined` says which of their coefficients the rows settle."""
+
+    frame: Frame
+    chosen: Indices
+    triangle: Matrix
+    determined: Array
+    #: For each target, the root of the weighted sum of squared residuals.
+    residual_norms: Vector
+    total_weight: float
+
+    @classmethod
+    def of(cls, basis: Basis, weight_unit: float, residual_norms: Vector, total_weight: float) -> "Inference":
+        frame, determined = basis.frame, np.count_nonzero(basis.combinations, axis=1) == 0
+        if frame.intercept:  # it is the score at x = 0, which the rows settle if that point obeys their dependencies
+            zero = _zero(frame)
+            terms = zero[basis.chosen, None] * basis.combinations
+            is_like_rows = np.abs(terms.sum(axis=0) - zero[basis.others]) <= 1e-10 * (np.abs(terms).sum(axis=0) + 1e-3)
+            determined[0] = is_like_rows.all() and not frame.has_constant
+        root = np.sqrt(weight_unit)
+        return cls(frame, basis.chosen, basis.triangle * root, determined, residual_norms * root, total_weight)
+
+    def standard_errors(self) -> tuple[Matrix, Vector]:
+        frame, freedom = self.frame, self.total_weight - len(self.chosen)
+        if freedom <= 1e-9:
+            raise ValueError(
+                f"Standard errors need more rows than fitted parameters, but the rows' total weight is "
+                f"{self.total_weight:g} and there are {len(self.chosen)} parameters. "
+                "A weight is a number of repetitions."
+            )
+        points = np.eye(len(self.chosen))
+        points[: frame.first] = _zero(frame)[self.chosen]
+        spreads = np.linalg.norm(triangles.solve(self.triangle, points, transposed=True), axis=1)
+        errors = np.outer(self.residual_norms / np.sqrt(freedom), np.where(self.determined, spreads, np.nan))
+        slopes, places = np.full((len(errors), frame.width), np.nan), self.chosen[frame.first :] - frame.first
+        slopes[:, frame.features[places]] = errors[:, frame.first :] / frame.scale[places]
+        return slopes, errors[:, : frame.first].sum(axis=1)
+
+    def leverages(self, X: Rows) -> Vector:
+        """a' (A'QA)^-1 a for each row."""
+        view = FramedView(X, None, self.frame, Workers())
+        blocks = (view.block(rows)[:, self.chosen] for rows in row_blocks(X.shape[0], X.shape[1], least=64))
+        whitened = (triangles.solve(self.triangle, block, transposed=True) for block in blocks)
+        return np.concatenate([np.square(block).sum(axis=1) for block in whitened])
+
+
+def _zero(frame: Frame) -> Vector:
+    return np.append(np.ones(frame.first), -frame.origin / frame.scale)

@@ -1,0 +1,147 @@
+"""RecursiveLeastSquares."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils._param_validation import Interval
+
+from riskmin._design.columns import dense_rows
+from riskmin._design.design import row_blocks
+from riskmin._estimator import advice
+from riskmin._estimator.linear_model import LinearModel, documented
+from riskmin._estimator.validation import all_or_nothing, check_matrix, check_numbers, check_target, check_weights
+from riskmin._solvers.linear.online import Settings, Stream
+from riskmin._typing import Array, Rows, Vector
+from riskmin.certificate import Certificate, combine
+
+
+@documented
+class RecursiveLeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
+    """Least squares that learns row by row, and after each row equals the batch fit to the rows so far.
+
+    After n rows it minimises  sum_i q_i forgetting^(n - i) (y_i - w . x_i - b)^2 + alpha |w|^2  over the last
+    `window` of them. Of several minimisers, it gives the one of least |w|. Each row is one time step, whatever
+    its weight.
+
+    Parameters
+    ----------
+    alpha : float, default=0.0
+        The strength of the penalty, as in `Ridge`. It does not fade.
+    forgetting : float, default=1.0
+        The factor on all earlier weights at each row. The model remembers about 1 / (1 - forgetting) rows.
+    window : int, default=None
+        How many of the latest rows count. None is all.
+    {fit_intercept}
+
+    Attributes
+    ----------
+    {attributes}
+    n_samples_seen_ : int
+        The rows learnt so far.
+
+    Examples
+    --------
+    >>> model = RecursiveLeastSquares()
+    >>> model.predict_then_update([[0], [1], [2], [3]], [1, 3, 5, 7])
+    array([0., 1., 5., 7.])
+    >>> model.partial_fit([[4]], [9]).coef_
+    array([2.])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "forgetting": [Interval(Real, 0, 1, closed="right")],
+        "window": [None, Interval(Integral, 1, 2**60, closed="both")],
+        "fit_intercept": ["boolean"],
+    }
+
+    alpha: float
+    forgetting: float
+    window: int | None
+    _stream: Stream
+    _largest: Vector
+
+    def __init__(
+        self, alpha: float = 0.0, forgetting: float = 1.0, window: int | None = None, fit_intercept: bool = True
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+        """Forget everything, and learn these rows in order."""
+        self._learn(X, y, sample_weight, afresh=True)
+        return self
+
+    def partial_fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+        """Learn more rows, in order. If they are refused, or the call is interrupted, none of them is learnt.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array of shape (n_samples,), optional
+            How many times each row counts.
+        """
+        self._learn(X, y, sample_weight)
+        return self
+
+    def predict_then_update(self, X: Rows, y: Any, sample_weight: Any = None) -> Array:
+        """`partial_fit`, returning each row's prediction from just before it was learnt. The very first is 0."""
+        return self._learn(X, y, sample_weight, predicting=True)
+
+    def predict(self, X: Rows) -> Array:
+        """w . x + b for each row of X."""
+        return self._predictions(X)
+
+    def _learn(self, X: Rows, y: Any, sample_weight: Any, *, afresh: bool = False, predicting: bool = False) -> Array:
+        is_first = afresh or not self.__sklearn_is_fitted__()
+        with all_or_nothing(self):
+            X = check_matrix(self, X, reset=is_first, in_place=True)
+            y = check_numbers(check_target(self, y, X.shape[0], several=True))
+            weights = np.ascontiguousarray(check_weights(sample_weight, len(y), may_be_zero=not afresh))
+            targets, is_flat = y.reshape(len(y), -1), y.ndim == 1 if is_first else self.coef_.ndim == 1
+            stream = self._start(X.shape[1], targets.shape[1], weights) if is_first else self._resume(targets.shape[1])
+            predictions, largest = np.empty((len(y) * predicting, stream.targets)), self._largest
+            for rows in row_blocks(len(y), X.shape[1] // 4, least=64):
+                block = dense_rows(X, rows)
+                largest = np.maximum(
+                    largest, np.abs(block if weights[rows].all() else block * (weights[rows, None] > 0)).max(axis=0)
+                )
+                stream = stream.after(
+                    np.hstack([block, targets[rows]]), weights[rows], predictions[rows] if predicting else None
+                )
+            advice.on_magnitudes(largest)
+
+            with np.errstate(over="ignore", invalid="ignore"):
+                coefficients, origin, levels, objectives = stream.model()
+                self._store(coefficients, levels - coefficients @ origin, origin, levels, flat=is_flat)
+            self._stream, self._largest, self.n_samples_seen_ = stream, largest, stream.seen
+            self.certificate_ = combine([_certificate(objective) for objective in objectives.tolist()])
+        return predictions[:, 0] if y.ndim == 1 else predictions
+
+    def _settings(self) -> Settings:
+        return Settings(float(self.alpha), float(self.forgetting), int(self.window or 0), bool(self.fit_intercept))
+
+    def _start(self, features: int, targets: int, weights: Vector) -> Stream:
+        self._validate_params()
+        if self.alpha:
+            advice.on_weights(weights[weights > 0], "divides alpha")
+        self._largest = np.zeros(features)
+        return Stream.empty(self._settings(), features, targets)
+
+    def _resume(self, targets: int) -> Stream:
+        stream = self._stream
+        if self._settings() != stream.settings:
+            raise ValueError(
+                "alpha, forgetting, window and fit_intercept cannot change between updates, because the earlier "
+                "rows are gone. Set them back, or call fit to start again."
+            )
+        if targets != stream.targets:
+            raise ValueError(f"y has {targets} targets, but the earlier rows had {stream.targets}.")
+        return stream
+
+
+def _certificate(objective: float) -> Certificate:
+    """The rows are gone, so there is no residual to test; the factor gives the objective."""
+    return Certificate(kind="residual", objective=objective, lower_bound=None, gap=None, violation=None, converged=True)

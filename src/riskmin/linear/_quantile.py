@@ -1,0 +1,122 @@
+"""QuantileRegressor."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import RegressorMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from riskmin._design import Frame
+from riskmin._estimator.base import N_JOBS, TIME_LIMIT
+from riskmin._estimator.linear_model import IterativeModel, documented
+from riskmin._estimator.validation import all_or_nothing
+from riskmin._linear_problem import Piecewise
+from riskmin._runtime.watch import deadline_after
+from riskmin._solvers.linear.piecewise import solve_piecewise
+from riskmin._solvers.linear.unpenalised import solve_on_basis
+from riskmin._typing import Rows, Vector
+from riskmin.losses import Pinball
+
+# The relative gap above which a fit warns. The solver aims for rounding error.
+_TOL = 1e-9
+
+
+@documented
+class QuantileRegressor(RegressorMixin, IterativeModel):
+    """Minimise  sum_i q_i pinball(y_i, w . x_i + b),  exactly. By default, least absolute deviations.
+
+    Parameters
+    ----------
+    quantile : float, default=0.5
+        The share of the weight that is to lie below the fit.
+    alpha : float, default=0.0
+        Adds alpha |w|_1 to the mean loss, as in scikit-learn, where the default is 1.
+    {fit_intercept}
+    solver : str, default="auto"
+        scikit-learn's names are accepted, and all mean "auto".
+    max_iter : int, default=2000
+        The most Newton steps.
+    {running}
+
+    Attributes
+    ----------
+    {attributes}
+    n_iter_ : int
+        The steps taken.
+
+    Examples
+    --------
+    >>> QuantileRegressor().fit([[0], [1], [2], [3], [4]], [0, 2, 4, 6, 50]).coef_
+    array([2.])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "quantile": [Interval(Real, 0, 1, closed="neither")],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "fit_intercept": ["boolean"],
+        "solver": [StrOptions({"auto", "highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex"})],
+        "max_iter": [Interval(Integral, 0, None, closed="left")],
+        "n_jobs": N_JOBS,
+        "time_limit": TIME_LIMIT,
+        "verbose": ["verbose"],
+    }
+
+    quantile: float
+    alpha: float
+    max_iter: int
+
+    def __init__(
+        self,
+        quantile: float = 0.5,
+        *,
+        alpha: float = 0.0,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        max_iter: int = 2000,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. `sample_weight` is how many times each row counts."""
+        self._validate_params()
+        deadline = deadline_after(self.time_limit)
+        with all_or_nothing(self), self._workers() as workers:
+            design, frame, y, weights, level = self._regression_data(X, y, sample_weight, workers)
+            problem = Piecewise(
+                design, Pinball(float(self.quantile)), y, weights, np.zeros(frame.size), frame.intercept
+            )
+            with self._progress(deadline, _TOL, self.max_iter) as limits:
+                if self.alpha:
+                    solution = solve_piecewise(_with_l1_penalty(problem, frame, self.alpha), limits())
+                    slopes = solution.w[frame.first :]
+                    slopes[np.abs(slopes) <= 1e-15 * (np.abs(solution.w).sum() + np.median(np.abs(y)))] = 0.0
+                else:
+                    solution = solve_on_basis(
+                        problem, frame, lambda reduced, _: solve_piecewise(reduced, limits()), None
+                    )
+            self._store_framed(frame, solution.w[None, :], level, flat=True)
+            self.n_iter_ = solution.steps
+            self.certificate_ = solution.certificate
+        self._warn_of_failure([solution.stop])
+        return self
+
+    def predict(self, X: Rows) -> Vector:
+        """The fitted quantile for each row of X."""
+        return self._predictions(X)
+
+
+def _with_l1_penalty(problem: Piecewise, frame: Frame, alpha: float) -> Piecewise:
+    """Two more rows for each feature, since pinball(0, t) + pinball(0, -t) = |t| at any quantile."""
+    total = problem.cost.sum()
+    units = sparse.eye_array(len(frame.features), frame.size, k=frame.first)
+    # No entry of the design is above 1, so any cost above the rows' total holds a coefficient at 0.
+    cost = np.tile(total * np.minimum(alpha / frame.scale, 2.0), 2)
+    design = problem.design.below(sparse.vstack([units, -units], format="csr"))
+    y = np.append(problem.y, np.zeros(len(cost)))
+    # The new rows have no 1, so to the solver the intercept's column is now like any other.
+    return Piecewise(design, problem.loss, y, np.append(problem.cost, cost), problem.penalty, intercept=False)

@@ -1,0 +1,5 @@
+"""Measuring models, and choosing among them."""
+
+from riskmin.selection._risk import empirical_risk, select_hypothesis
+
+__all__ = ["empirical_risk", "select_hypothesis"]

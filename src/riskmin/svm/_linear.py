@@ -1,0 +1,245 @@
+"""LinearSVC and LinearSVR."""
+
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from riskmin._design import Design, Frame
+from riskmin._estimator import advice
+from riskmin._estimator.base import with_sections
+from riskmin._estimator.linear_classifier import CONSTRAINTS, LinearClassifier, costs
+from riskmin._estimator.linear_model import IterativeModel, documented, refuse
+from riskmin._estimator.validation import all_or_nothing
+from riskmin._linear_problem import Piecewise
+from riskmin._problem import LinearSolution
+from riskmin._runtime.watch import deadline_after
+from riskmin._solvers.linear.piecewise import solve_piecewise
+from riskmin._typing import Indices, Matrix, Rows, Vector
+from riskmin.losses import EpsilonInsensitive, Hinge, PiecewiseLoss, SquaredEpsilonInsensitive, SquaredHinge
+
+_shared = with_sections(
+    {
+        "{search}": """\
+tol : float, default=1e-4
+    The largest relative duality gap that is allowed.
+max_iter : int, default=1000
+    The most Newton steps, or passes over a sparse matrix, for each problem.
+warm_start : bool, default=False
+    Whether to start from the last fit.
+dual, intercept_scaling, random_state
+    Accepted for scikit-learn's sake. They have no effect: the solver is chosen from the data, the intercept
+    is free, and results repeat.""",
+        "{margin}": """\
+margin_ : array of shape (n_problems,)
+    2 / |w|: the width of the band between the scores -1 and +1.
+n_iter_ : int
+    The most steps that any problem took.""",
+    }
+)
+
+
+class _LinearMachine(IterativeModel):
+    C: float
+    tol: float
+    max_iter: int
+    warm_start: bool
+
+    @property
+    def margin_(self) -> Vector:
+        self._check_fitted()
+        with np.errstate(divide="ignore"):
+            return 2 / np.hypot.reduce(self._dense_coefficients(), axis=1, initial=0.0)
+
+    def _solve_each(
+        self,
+        design: Design,
+        frame: Frame,
+        loss: PiecewiseLoss,
+        targets: list[Vector],
+        weights: Vector,
+        guess: Matrix | None,
+        deadline: float,
+    ) -> list[LinearSolution]:
+        cost, penalty = costs(self.C, weights), frame.penalty()
+        earlier = self.__dict__.pop("_duals", np.empty(0))
+        has_duals = guess is not None and earlier.shape == (len(targets), len(cost))
+        with self._progress(deadline, self.tol, self.max_iter, len(targets)) as limits:
+
+            def solve(k: int) -> LinearSolution:
+                problem = Piecewise(design, loss, targets[k], cost, penalty, frame.intercept)
+                start = None if guess is None else guess[k]
+                return solve_piecewise(problem, limits(), start, earlier[k] * cost if has_duals else None)
+
+            solutions = design.workers.map(solve, range(len(targets)))
+        if self.warm_start:
+            self._duals = np.array([solution.duals for solution in solutions]) / cost
+        self.n_iter_ = max(solution.steps for solution in solutions)
+        return solutions
+
+
+@_shared
+@documented
+class LinearSVC(LinearClassifier, _LinearMachine):
+    """Minimise  C sum_i q_i loss(y_i, w . x_i + b) + |w|^2 / 2.  More than two classes are fitted one against the rest.
+
+    Parameters
+    ----------
+    penalty : "l2"
+        The L1 penalty is not offered.
+    loss : {"squared_hinge", "hinge"} or the same from `riskmin.losses`, default="squared_hinge"
+    C : float, default=1.0
+        The cost of the loss, against the size of w.
+    multi_class : "ovr"
+        Crammer and Singer's formulation is not offered.
+    {fit_intercept}
+    {class_weight}
+    {search}
+    {running}
+
+    Attributes
+    ----------
+    {attributes}
+    {margin}
+
+    Examples
+    --------
+    >>> model = LinearSVC().fit([[100], [101], [103], [104]], [0, 0, 1, 1])
+    >>> model.coef_, model.intercept_
+    (array([[0.8]]), array([-81.6]))
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **LinearClassifier._parameter_constraints,
+        "penalty": [StrOptions({"l1", "l2"})],
+        "loss": [StrOptions({"hinge", "squared_hinge"}), Hinge, SquaredHinge],
+        "multi_class": [StrOptions({"ovr", "crammer_singer"})],
+    }
+    _share_of_score = 1.0
+
+    penalty: str
+    loss: str | PiecewiseLoss
+    multi_class: str
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str | Hinge | SquaredHinge = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: bool | int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _check_options(self) -> bool:
+        if self.penalty == "l1":
+            refuse("The L1 penalty, penalty='l1',", "Use penalty='l2'.")
+        if self.multi_class == "crammer_singer":
+            refuse("The Crammer-Singer formulation, multi_class='crammer_singer',", "Use multi_class='ovr'.")
+        return True
+
+    def _solve(
+        self, design: Design, frame: Frame, labels: Indices, weights: Vector, guess: Matrix | None, deadline: float
+    ) -> list[LinearSolution]:
+        classes = int(labels.max()) + 1
+        targets = [2.0 * (labels == label) - 1 for label in range(classes == 2, classes)]
+        loss = Hinge() if self.loss in ("hinge", Hinge()) else SquaredHinge()
+        return self._solve_each(design, frame, loss, targets, weights, guess, deadline)
+
+
+@_shared
+@documented
+class LinearSVR(RegressorMixin, _LinearMachine):
+    """Minimise  C sum_i q_i loss(y_i, w . x_i + b) + |w|^2 / 2.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.0
+        The error that costs nothing, in the units of y.
+    C : float, default=1.0
+        The cost of the loss, against the size of w.
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
+        Or the same from `riskmin.losses`, which carries its own epsilon.
+    {fit_intercept}
+    {search}
+    {running}
+
+    Attributes
+    ----------
+    {attributes}
+    {margin}
+
+    Examples
+    --------
+    >>> model = LinearSVR().fit([[-1], [0], [1]], [499, 500, 501])
+    >>> model.coef_, model.intercept_
+    (array([1.]), array([500.]))
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **CONSTRAINTS,
+        "epsilon": [Interval(Real, 0, None, closed="left")],
+        "loss": [
+            StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"}),
+            EpsilonInsensitive,
+            SquaredEpsilonInsensitive,
+        ],
+    }
+
+    epsilon: float
+    loss: str | PiecewiseLoss
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        tol: float = 1e-4,
+        C: float = 1.0,
+        loss: str | EpsilonInsensitive | SquaredEpsilonInsensitive = "epsilon_insensitive",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1.0,
+        dual: bool | str = "auto",
+        verbose: bool | int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. `sample_weight` is how many times each row counts."""
+        self._validate_params()
+        loss, deadline = self.loss, deadline_after(self.time_limit)
+        if isinstance(loss, str):
+            loss = (EpsilonInsensitive if loss == "epsilon_insensitive" else SquaredEpsilonInsensitive)(self.epsilon)
+        with all_or_nothing(self), self._workers() as workers:
+            design, frame, y, weights, level = self._regression_data(X, y, sample_weight, workers)
+            advice.on_weights(weights)
+            guess = None
+            if self.warm_start and np.shape(getattr(self, "coef_", ())) == (frame.width,):
+                guess = frame.inward(self._dense_coefficients(), self.intercept_) - level
+            (solution,) = self._solve_each(design, frame, loss, [y], weights, guess, deadline)
+            self._store_framed(frame, solution.w[None, :], level, flat=True)
+            self.intercept_ = np.array([self.intercept_])
+            self.certificate_ = solution.certificate
+        self._warn_of_failure([solution.stop])
+        return self
+
+    def predict(self, X: Rows) -> Vector:
+        """w . x + b for each row of X."""
+        return self._predictions(X)

@@ -1,0 +1,244 @@
+"""What every linear and generative estimator keeps to: weights, storage, limits, threads and bad input."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs, scores, wave
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
+
+import riskmin as rm
+from riskmin._runtime.workers import Workers
+
+ITERATIVE = [
+    rm.LinearRegression(solver="iterative"),
+    rm.Ridge(solver="gd"),
+    rm.QuantileRegressor(0.37),
+    rm.LogisticRegression(class_weight="balanced"),
+    rm.LinearSVC(),
+    rm.LinearSVC(loss="hinge", class_weight="balanced"),
+    rm.LinearSVR(epsilon=0.1),
+]
+MODELS = [
+    *ITERATIVE,
+    *(rm.LinearRegression(), rm.Ridge(), rm.RecursiveLeastSquares()),
+    *(rm.GaussianBayesClassifier(), rm.GaussianBayesClassifier("full", "auto"), rm.GaussianBayesClassifier("diagonal")),
+]
+
+
+def over(models):
+    return pytest.mark.parametrize("model", models, ids=repr)
+
+
+def data(model, count=120, features=4):
+    """Features that float32 holds exactly, and that an offset of 2^30 does not round."""
+    X, y = blobs(count, 3, features, spread=2) if is_classifier(model) else wave(count, features)
+    return np.round(X * 256) / 256, y
+
+
+def fitted(model, X, y, weights=None, **settings):
+    return clone(model).set_params(**settings).fit(X, y, weights)
+
+
+@over(MODELS)
+def test_a_weight_is_a_repetition(model):
+    (X, y), weights = data(model), np.arange(120) % 4
+    X[0] = 1e100  # it has no weight
+    weighted, repeated = fitted(model, X, y, weights), fitted(model, X.repeat(weights, axis=0), y.repeat(weights))
+    assert_allclose(scores(weighted, X[1:]), scores(repeated, X[1:]), atol=1e-8)
+    assert_allclose(weighted.certificate_.objective, repeated.certificate_.objective)
+
+
+def with_wide_indices(X):
+    X = sparse.csr_array(X)
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    return X
+
+
+def read_only(X):
+    X = X.copy()
+    X.flags.writeable = False
+    return X
+
+
+STORAGE = {
+    "float32": np.float32,
+    "fortran": np.asfortranarray,
+    "strided": lambda X: X.repeat(2, axis=1)[:, ::2],
+    "read-only": read_only,
+    "frame": pd.DataFrame,
+    "csc": sparse.csc_matrix,
+    "int64 indices": with_wide_indices,
+    "timestamps": lambda X: X + np.eye(X.shape[1])[0] * 1.7e9,
+    "sparse timestamps": lambda X: sparse.csr_array(X + np.eye(X.shape[1])[0] * 1.7e9),
+    "constant columns": lambda X: np.column_stack([np.full(len(X), 0.1), X, np.zeros(len(X))]),
+}
+
+
+@over(MODELS)
+@pytest.mark.parametrize("storage", STORAGE)
+@pytest.mark.parametrize("mostly_zero", [False, True])
+def test_storage_and_offsets_do_not_matter(mostly_zero, storage, model):
+    X, y = data(model, features=12)
+    X *= np.random.default_rng(0).random(X.shape) < (0.15 if mostly_zero else 1)
+    stored = STORAGE[storage](X)
+    before = pickle.dumps(stored)
+    found, expected = scores(fitted(model, stored, y), stored), scores(fitted(model, X, y), X)
+    assert_allclose(
+        found - found.mean(axis=-1, keepdims=True), expected - expected.mean(axis=-1, keepdims=True), 1e-8, 1e-8
+    )
+    assert pickle.dumps(stored) == before or storage in ("frame", "csc")  # those two cache facts about themselves
+
+
+@over(
+    [
+        rm.LinearRegression(),
+        rm.Ridge(),
+        rm.Ridge(solver="iterative"),
+        rm.QuantileRegressor(),
+        rm.RecursiveLeastSquares(),
+    ]
+)
+@pytest.mark.parametrize(("unit", "offset"), [(1e-200, 0), (1e200, 0), (1, 2.0**40)])
+def test_the_targets_units_do_not_matter(unit, offset, model):
+    X, y = data(model, 121)
+    y = np.round(y * 4096) / 4096
+    assert_allclose(fitted(model, X, y * unit + offset).coef_ / unit, fitted(model, X, y).coef_, rtol=1e-8)
+
+
+@over([model for model in MODELS if not is_classifier(model)])
+@pytest.mark.parametrize("count", [1, 30])
+def test_a_constant_target(count, model):
+    X, _ = data(model, count)
+    found = fitted(model, X, np.full(count, 0.3))
+    assert_allclose(np.append(found.coef_, found.intercept_), [0, 0, 0, 0, 0.3], atol=1e-15)
+
+
+@over([model for model in MODELS if is_classifier(model)])
+@pytest.mark.parametrize("classes", [3, 4])
+def test_a_class_of_no_weight_is_kept_and_never_predicted(classes, model):
+    X, y = blobs(120, classes)
+    weighted, without = fitted(model, X, y, y != 1), fitted(model, X[y != 1], y[y != 1])
+    assert_array_equal(weighted.classes_, np.arange(classes))
+    assert_array_equal(weighted.predict(X), without.predict(X))
+    if hasattr(model, "predict_proba"):
+        assert_allclose(weighted.predict_proba(X), np.insert(without.predict_proba(X), 1, 0, axis=1))
+
+
+@over([model for model in MODELS if "n_jobs" in model.get_params()])
+def test_threads_do_not_change_a_bit(model):
+    X, y = data(model, 60_000, 40)
+    with ThreadPoolExecutor(2) as pool:
+        one, several = pool.map(lambda n_jobs: fitted(model, X, y, n_jobs=n_jobs), [1, 3])
+    assert_array_equal(scores(one, X[:99]), scores(several, X[:99]))
+    assert one.certificate_ == several.certificate_
+
+
+@over(ITERATIVE)
+@pytest.mark.parametrize("count", [300, 20_000])
+@pytest.mark.parametrize("limit", [{"time_limit": 0}, {"max_iter": 1}])
+def test_a_limit_warns_and_leaves_a_model(limit, count, model):
+    X, y = data(model, count)
+    with pytest.warns(ConvergenceWarning, match=next(iter(limit))):
+        early = fitted(model, X, y, **limit)
+    best = fitted(model, X, y).certificate_.objective
+    assert not early.certificate_.converged
+    assert (early.certificate_.lower_bound or 0) <= best <= early.certificate_.objective
+    assert np.isfinite(scores(early, X)).all()
+
+
+@over(ITERATIVE)
+def test_verbose_draws_a_bar(model, capsys):
+    fitted(model, *data(model), verbose=True)
+    out, err = capsys.readouterr()
+    assert (out, type(model).__name__ in err, "100%" in err) == ("", True, True)
+
+
+@over([model for model in MODELS if "n_jobs" in model.get_params()])
+def test_an_interrupted_fit_leaves_the_last_model(model, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    X, y = data(model)
+    model = fitted(model, X, y)
+    before = scores(model, X)
+    monkeypatch.setattr(Workers, "checkpoint", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X[:, :2], y)
+    assert_array_equal(scores(model, X), before)
+
+
+@over([rm.LogisticRegression(), rm.LinearSVC(), rm.LinearSVC(loss="hinge"), rm.LinearSVR()])
+def test_a_warm_start_saves_steps(model):
+    X, y = data(model, 2000)
+    cold, warm = fitted(model, X + 50, y, C=1.1), fitted(model, X + 50, y, warm_start=True)
+    warm.set_params(C=1.1).fit(X + 50, y)
+    assert_allclose(warm.certificate_.objective, cold.certificate_.objective, rtol=1e-4)
+    assert warm.n_iter_ < cold.n_iter_
+    assert warm.fit(X[:99, :2], y[:99]).certificate_.converged
+
+
+def test_a_search_in_other_processes():
+    X, y = blobs(90)
+    searches = [GridSearchCV(rm.LinearSVC(), {"C": [1e-3, 1]}, cv=2, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2)]
+    assert_array_equal(*(search.cv_results_["mean_test_score"] for search in searches))
+
+
+def test_edited_coefficients_take_effect():
+    X, y = wave(20, 1)
+    model = rm.Ridge().fit(X + 100, y)
+    model.coef_, model.intercept_ = np.array([2.0]), 1.0
+    assert_allclose(model.predict([[3], [100]]), [7, 201])
+
+
+@over([rm.Ridge(), rm.LogisticRegression(), rm.LinearSVC(), rm.LinearSVR(), rm.RecursiveLeastSquares(alpha=1)])
+def test_huge_weights_beside_a_penalty_warn(model):
+    with pytest.warns(UserWarning, match="mean sample_weight is 2e"):
+        fitted(model, *data(model), np.full(120, 2e5))
+
+
+@over([rm.LinearRegression(), rm.LogisticRegression(C=np.inf), rm.QuantileRegressor(), rm.GaussianBayesClassifier()])
+@pytest.mark.parametrize("weight", [1e-30, 1e30])
+def test_with_no_penalty_the_weights_scale_does_not_matter(weight, model):
+    X, y = data(model, 121)
+    assert_allclose(fitted(model, X, y, np.full(121, weight)).coef_, fitted(model, X, y).coef_)
+
+
+@over(MODELS)
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda X, y: (X, y, -np.ones(120)), "not negative"),
+        (lambda X, y: (X, y, np.full(120, np.nan)), "must be finite"),
+        (lambda X, y: (X, y, np.zeros(120)), "Every sample_weight is zero"),
+        (lambda X, y: (X, y[1:]), "X has 120 rows, y has 119"),
+        (lambda X, y: (X * np.nan, y), "NaN"),
+        (lambda X, y: (X, y * np.nan), "NaN"),
+    ],
+)
+def test_bad_input_is_refused(spoil, cause, model):
+    with pytest.raises(ValueError, match=cause):
+        fitted(model, *spoil(*data(model)))
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (rm.LinearSVC(penalty="l1", dual=False), "L1 penalty, penalty='l1', is not offered"),
+        (rm.LinearSVC(multi_class="crammer_singer"), "Crammer-Singer.*not offered"),
+        (rm.LogisticRegression(l1_ratio=0.5), "l1_ratio=0.5, is not offered"),
+        (rm.LogisticRegression(penalty="l1"), "penalty='l1', is not offered"),
+        (rm.LinearRegression(positive=True), "positive=True, is not offered"),
+        (rm.Ridge([1, 2]), "each of the 1 targets"),
+        (rm.LinearSVC(C=1e300), "out of range"),
+    ],
+)
+def test_an_option_is_refused_by_name(model, name):
+    with pytest.raises(ValueError, match=name):
+        model.fit(*data(model))

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from linear_reference import KINDS, awkward
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs, column
+from scipy import optimize, sparse
+from sklearn import linear_model
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
+
+from riskmin import LogisticRegression
+
+
+def peer(**settings):
+    return linear_model.LogisticRegression(**{"solver": "newton-cholesky", "tol": 1e-12, "max_iter": 1000} | settings)
+
+
+def objective(model, X, y, weights=None):
+    loss = log_loss(y, model.predict_proba(X), normalize=False, sample_weight=weights)
+    return loss if np.isinf(model.C) else model.C * loss + np.square(model.coef_).sum() / 2
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("C", [0.01, 10, np.inf])
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("count", [150, 20_000])
+def test_it_agrees_with_scikit_learn(count, classes, C, intercept, storage):
+    (X, y), weights = blobs(count, classes, 6, spread=2), np.random.default_rng(0).uniform(0, 2, count)
+    X *= np.abs(X) > 3
+    ours, theirs = LogisticRegression(C=C, fit_intercept=intercept), peer(C=C, fit_intercept=intercept)
+    y[:24], X[:24] = np.arange(24) % classes, 3 * np.eye(6).repeat(4, axis=0)  # so that nothing is separable
+    ours.fit(storage(X), y, weights)
+    theirs.fit(X, y, weights)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-6)
+    assert_allclose(ours.certificate_.objective, objective(theirs, X, y, weights), rtol=1e-10)
+    assert ours.certificate_.kind == ("gradient" if np.isinf(C) else "duality-gap")
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("count", [200, 1500])
+def test_wide_sparse_rows(count, classes):
+    random = np.random.default_rng(0)
+    X, y = (
+        sparse.random_array((count, 5000), density=0.004, rng=random, format="csr"),
+        random.integers(classes, size=count),
+    )
+    ours, theirs = LogisticRegression(C=10).fit(X, y), peer(C=10, solver="newton-cg", tol=1e-9).fit(X, y)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+def test_unscaled_data(load):
+    X, y = load(return_X_y=True)
+    model = LogisticRegression().fit(X, y)
+    assert_allclose(model.predict_proba(X), peer().fit(X, y).predict_proba(X), atol=1e-8)
+    assert model.n_iter_[0] < 20
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_with_no_penalty_units_do_not_matter_and_twins_share(classes):
+    (X, y), units = blobs(200, classes, 3, spread=2), np.array([1e-9, 1, 1e12])
+    plain = LogisticRegression(C=np.inf).fit(X, y)
+    assert_allclose(LogisticRegression(penalty=None).fit(X * units, y).coef_ * units, plain.coef_)
+    assert_allclose(LogisticRegression(C=np.inf).fit(np.hstack([X, X]), y).coef_, np.tile(plain.coef_ / 2, 2))
+
+
+@pytest.mark.parametrize("steps", [0, 1, 2, 3])
+@pytest.mark.parametrize("classes", [2, 5])
+def test_the_bound_holds_before_the_end(classes, steps):
+    X, y = blobs(131, classes)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        early = LogisticRegression(C=0.3, max_iter=steps, tol=0).fit(X + 1, y)
+    assert_allclose(early.certificate_.objective, objective(early, X + 1, y))
+    assert early.certificate_.lower_bound <= objective(peer(C=0.3).fit(X + 1, y), X + 1, y) + 1e-10
+
+
+@given(st.integers(0, 2**32), st.sampled_from(KINDS), st.sampled_from([6, 15, 60]), st.sampled_from([2, 3]))
+def test_it_warns_exactly_when_a_linear_program_finds_a_separation(seed, kind, count, classes):
+    random = np.random.default_rng(seed)
+    X, y, eye = awkward(random, count, 3, kind), random.permutation(count) % classes, np.eye(classes)
+    margins = np.array([np.kron(eye[k] - other, [*x, 1]) for x, k in zip(X, y, strict=True) for other in eye])
+    if -optimize.linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1)).fun > 1e-7:
+        with pytest.warns(ConvergenceWarning, match="no minimiser exists"):
+            assert not LogisticRegression(C=np.inf).fit(X, y).certificate_.converged
+    else:
+        assert LogisticRegression(C=np.inf).fit(X, y).certificate_.violation < 1e-8
+
+
+def test_a_far_row_on_the_right_side_is_not_a_separation():
+    x, y = [0, 1, 2, 3, 4, 5], [0, 0, 1, 0, 1, 1]
+    far = LogisticRegression(C=np.inf).fit(column(*x, 1e8), [*y, 1])
+    assert_allclose(far.coef_, peer(C=np.inf).fit(column(*x), y).coef_)
+
+
+def test_log_probabilities_do_not_underflow():
+    model = LogisticRegression().fit(column(0, 1), [0, 1])
+    assert_allclose(model.predict_log_proba(column(1e6)), [[-model.decision_function(column(1e6))[0], 0]])
+
+
+def test_it_takes_scikit_learns_parameters():
+    X, y = blobs(60)
+    model = LogisticRegression(**linear_model.LogisticRegression().get_params()).fit(X, y)
+    assert_array_equal(model.coef_, LogisticRegression().fit(X, y).coef_)

@@ -1,0 +1,154 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from linear_reference import KINDS, awkward, exact_least_squares, plain_least_squares
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import wave
+
+from riskmin import RecursiveLeastSquares
+
+
+def batch(model, X, y, weights, solve=plain_least_squares):
+    """The answer that the model should have after these rows."""
+    weights = weights * model.forgetting ** np.arange(len(y))[::-1]
+    last = slice(-(model.window or len(y)), None)
+    if not weights[last].any():
+        return np.zeros(X.shape[1]), 0.0
+    return solve(X[last], y[last], weights[last], model.alpha, model.fit_intercept)
+
+
+@pytest.mark.parametrize("window", [None, 1, 2, 7, 16])
+@given(
+    st.integers(0, 2**32), st.sampled_from(KINDS), st.sampled_from([0, 0.5]), st.sampled_from([1, 0.8]), st.booleans()
+)
+def test_every_row_gives_the_batch_answer(window, seed, kind, alpha, forgetting, intercept):
+    random = np.random.default_rng(seed)
+    X, y, weights = awkward(random, 36, 4, kind), random.normal(size=36), random.integers(0, 4, 36)
+    model = RecursiveLeastSquares(alpha, forgetting, window, intercept)
+    answers = [batch(model, X[:seen], y[:seen], weights[:seen]) for seen in range(37)]
+    forecasts = copy.copy(model).predict_then_update(X, y, weights)
+    assert_allclose(forecasts, [x @ w + b for x, (w, b) in zip(X, answers, strict=False)], rtol=1e-7, atol=1e-8)
+    for rows in np.split(np.arange(36), np.unique([1, 2, *random.integers(3, 36, 5)])):
+        model.partial_fit(X[rows], y[rows], weights[rows])
+        assert_allclose(np.append(model.coef_, model.intercept_), np.append(*answers[rows[-1] + 1]), 1e-7, 1e-8)
+
+
+@pytest.mark.parametrize("settings", [{}, {"window": 100}, {"window": 37, "forgetting": 0.95, "alpha": 2}])
+def test_the_batches_do_not_matter(settings):
+    X, y = wave(700)
+    whole, parts = RecursiveLeastSquares(**settings), RecursiveLeastSquares(**settings)
+    forecasts = whole.predict_then_update(X, y)
+    for start in range(0, 700, 70):
+        parts = pickle.loads(pickle.dumps(parts.partial_fit(X[start : start + 69], y[start : start + 69])))
+        assert_array_equal(parts.predict_then_update(X[start + 69, None], y[start + 69, None]), forecasts[start + 69])
+    assert_array_equal(parts.coef_, whole.coef_)
+    assert parts.n_samples_seen_ == 700
+    weights = whole.forgetting ** np.arange(700)[::-1] * (np.arange(700) >= 700 - (whole.window or 700))
+    objective = weights @ (y - whole.predict(X)) ** 2 + whole.alpha * whole.coef_ @ whole.coef_
+    assert_allclose(whole.certificate_.objective, objective)
+
+
+def test_units_and_offsets_from_the_first_row():
+    random = np.random.default_rng(0)
+    X = awkward(random, 12, 3, "dependent") * [2.0**-20, 1, 2.0**20, 1, 8, 1] + [0, 1.7e9, 0, 0, 0, 0]
+    y, model = random.normal(size=12), RecursiveLeastSquares()
+    for seen in range(1, 13):
+        slopes, _ = batch(model, X[:seen], y[:seen], np.ones(seen), exact_least_squares)
+        model.partial_fit(X[seen - 1 : seen], y[seen - 1 : seen])
+        assert_allclose(model.coef_, slopes, atol=1e-9 * np.abs(slopes).max())
+
+
+@pytest.mark.parametrize("settings", [{"window": 20}, {"forgetting": 0.5}])
+def test_a_huge_row_leaves_no_trace(settings):
+    X, y = wave(400)
+    X[[0, 50]], y[[0, 50]] = 1e14, -1e16
+    model = RecursiveLeastSquares(**settings).fit(X, y)
+    assert_allclose(
+        np.append(model.coef_, model.intercept_), np.append(*batch(model, X[60:], y[60:], np.ones(340))), 1e-11
+    )
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("row", [[1, 0, 0], [0.3, 0.7, -0.1], [0, 0, 0]])
+def test_a_long_quiet_spell_does_not_wind_it_up(row, intercept):
+    (X, y), noise = wave(200), np.random.default_rng(1).normal(0, 0.1, 30_000)
+    model = RecursiveLeastSquares(forgetting=0.9, fit_intercept=intercept).fit(X, y)
+    model.partial_fit(np.tile(row, (30_000, 1)), 3 + noise)
+    assert np.abs(model.coef_).max() < 20
+    if intercept or any(row):
+        assert_allclose(model.predict([row]), 3 + np.average(noise[-500:], weights=0.9 ** np.arange(500)[::-1]))
+    rows, targets = np.vstack([np.tile(row, (500, 1)), X[:30]]), np.append(3 + noise[-500:], y[:30])
+    assert_allclose(model.partial_fit(X[:30], y[:30]).coef_, batch(model, rows, targets, np.ones(530))[0])
+
+
+@pytest.mark.parametrize("settings", [{}, {"forgetting": 0.999}, {"window": 1000}])
+def test_no_drift_and_no_growth_after_ten_million_rows(settings):
+    random = np.random.default_rng(0)
+    X = awkward(random, 100_000, 2, "one-hot") + np.array([0, 0, 1000])
+    y, model, sizes = X @ [1, 2, 3] + random.normal(size=100_000), RecursiveLeastSquares(**settings), set()
+    for _ in range(100):
+        sizes.add(len(pickle.dumps(model.partial_fit(X, y))) // 1000)
+    assert_allclose(model.coef_, batch(model, X, y, np.ones(100_000))[0], rtol=1e-11)
+    assert max(sizes) < (200 if model.window else 3)
+
+
+def test_several_targets():
+    X, y = wave(40)
+    both = RecursiveLeastSquares(window=9).predict_then_update(X, np.column_stack([y, y**2]))
+    assert_allclose(both.T, [RecursiveLeastSquares(window=9).predict_then_update(X, each) for each in (y, y**2)])
+
+
+@pytest.mark.parametrize("method", ["partial_fit", "predict_then_update"])
+@pytest.mark.parametrize("window", [None, 10])
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda X, y: (np.vstack([X[1:], [np.nan] * 3]), y), "NaN"),
+        (lambda X, y: (X, np.append(y[1:], np.inf)), "infinity"),
+        (lambda X, y: (X, y, np.append(np.ones(len(y) - 1), -1)), "not negative"),
+        (lambda X, y: (X[:, :2], y), "2 features"),
+        (lambda X, y: (X, np.column_stack([y, y])), "2 targets"),
+        (lambda X, y: (np.vstack([X[1:], [1e200] * 3]), y), "overflow"),
+    ],
+)
+def test_a_refused_batch_leaves_the_state(spoil, cause, window, method):
+    X, y = wave(30)
+    model, twin = (
+        RecursiveLeastSquares(window=window).fit(X[:12], y[:12]).partial_fit(X[12:15], y[12:15]) for _ in "ab"
+    )
+    with pytest.raises(ValueError, match=cause):
+        getattr(model, method)(*spoil(X[:4], y[:4]))
+    assert_array_equal(model.predict_then_update(X[15:], y[15:]), twin.predict_then_update(X[15:], y[15:]))
+
+
+def test_shallow_copies_go_their_own_ways():
+    X, y = wave(40)
+    model = RecursiveLeastSquares(window=16).fit(X[:20], y[:20]).partial_fit(X[20:22], y[20:22])
+    other = copy.copy(model)
+    for start in range(22, 30):
+        model.partial_fit(X[start, None], y[start, None])
+        other.partial_fit(X[start, None], -y[start, None])
+    assert_allclose(model.coef_, batch(model, X[:30], y[:30], np.ones(30))[0])
+
+
+def test_settings_cannot_change_in_mid_stream():
+    X, y = wave(9)
+    model = RecursiveLeastSquares().fit(X, y).set_params(forgetting=0.5)
+    with pytest.raises(ValueError, match="call fit to start again"):
+        model.partial_fit(X, y)
+    assert model.fit(X, y).n_samples_seen_ == 9
+
+
+def test_tomorrows_maximum_temperature(data_file):
+    low, high = np.loadtxt(data_file("melbourne_temperature.csv"), delimiter=",", skiprows=1, usecols=(1, 2)).T
+    X, y = np.column_stack([low[2:], low[1:-1], high[1:-1], high[:-2]]), high[2:]
+    model = RecursiveLeastSquares(forgetting=0.995)
+    errors = model.predict_then_update(X, y) - y
+    for day in (3, 365, len(y) - 1):
+        slopes, intercept = batch(model, X[:day], y[:day], np.ones(day))
+        assert_allclose(errors[day], X[day] @ slopes + intercept - y[day])
+    assert np.square(errors[30:]).mean() < np.square(np.diff(y)[30:]).mean()
