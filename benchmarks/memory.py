@@ -3,6 +3,7 @@
 import ctypes
 import multiprocessing
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -17,20 +18,27 @@ def _status(field: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
 
+def growth_of_peak(run: Callable[[], object]) -> float:
+    """In megabytes."""
+    ctypes.CDLL(None).malloc_trim(0)  # memory that was freed earlier would hide the run's use of it
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _status("VmRSS")
+    run()
+    return _status("VmHWM") - before
+
+
 def measure(name: str, data: Path) -> tuple[float, float, float, float]:
     """The input's size, the growth and its allowance, in megabytes, and the seconds."""
     workload = load(name, data)
     X, model = workload.X, estimator("riskmin", workload)
     size = (X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if sparse.issparse(X) else X.nbytes) / 1e6
     estimator("riskmin", workload).fit(X[:3000], workload.y[:3000])
-    ctypes.CDLL(None).malloc_trim(0)  # memory that the loader freed would hide the fit's use of it
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before, start = _status("VmRSS"), time.perf_counter()
-    model.fit(X, workload.y)
+    start = time.perf_counter()
+    growth = growth_of_peak(lambda: model.fit(X, workload.y))
     seconds = time.perf_counter() - start
     if not model.certificate_.converged:
         raise RuntimeError(f"{name} did not converge")
-    return size, _status("VmHWM") - before, model.cache_size + 2 * size + 150, seconds
+    return size, growth, model.cache_size + 2 * size + 150, seconds
 
 
 def report(workloads: list[str], data: Path) -> None:

@@ -81,6 +81,19 @@ def _reuters(data: Path) -> Workload:
     return Workload(X, y, X_test, y_test, "SVC", {"C": 10.0})
 
 
+def all_flights(data: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Every flight, with its delay on arrival as the target."""
+    with np.load(data / "flights.npz") as file:
+        return split(file["X"], file["arr_delay"].astype(float), len(file["y"]))[:2]
+
+
+def tall(count: int = 1_000_000, width: int = 100) -> tuple[np.ndarray, np.ndarray]:
+    """Standard normal features, and a target that is linear in them but for as much noise."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(count, width))
+    return X, X @ random.normal(size=width) / np.sqrt(width) + random.normal(size=count)
+
+
 WORKLOADS: dict[str, Callable[[Path], Workload]] = {
     "adult": _adult,
     "magic": lambda data: _classify(data, "magic", 15000, C=10.0),

@@ -1,0 +1,160 @@
+"""The linear and generative models against their peers, with how good each one's answer is."""
+
+import time
+import warnings
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+from sklearn import discriminant_analysis, linear_model, svm
+from sklearn.metrics import log_loss
+
+import riskmin
+from benchmarks.contestants import print_header, print_row
+from benchmarks.memory import growth_of_peak
+from benchmarks.workloads import all_flights, load, tall
+
+Run = Callable[[], Any]
+
+
+def duel(job: str, peer: str, ours: Run, theirs: Run, objective: Callable[[Any], float], turns: int) -> None:
+    """Time both in interleaved turns. Quick jobs get more turns, and a peer that takes over 5 s only one."""
+    ours()
+    times: dict[Run, list[float]] = {ours: [], theirs: []}
+    results = {}
+    while len(times[ours]) < turns or (len(times[ours]) < 15 and sum(times[ours] + times[theirs]) < 3):
+        for run, taken in times.items():
+            if run is ours or not taken or taken[0] < 5:
+                time.sleep(0.2)  # a BLAS's threads spin for a while after their work, and would slow the next turn
+                start = time.perf_counter()
+                results[run] = run()
+                taken.append(time.perf_counter() - start)
+    mine, others = median(times[ours]), median(times[theirs])
+    excess = objective(results[ours]) / objective(results[theirs]) - 1
+    print_row(job, peer, f"{mine:.3f}", f"{others:.3f}", f"{others / mine:.1f}", f"{excess:+.0e}")
+
+
+def least_squares(_: Path, turns: int) -> None:
+    X, y = tall()
+    ours, theirs = (
+        lambda make=make: make().fit(X, y) for make in (riskmin.LinearRegression, linear_model.LinearRegression)
+    )
+    duel(
+        "LinearRegression, 1,000,000 x 100", "sklearn", ours, theirs, lambda m: np.square(y - m.predict(X)).sum(), turns
+    )
+
+
+def bayes(_: Path, turns: int) -> None:
+    X, y = tall()
+    labels = (y > 0).astype(int)
+    for solver in ("svd", "lsqr"):
+        duel(
+            "GaussianBayesClassifier, the same",
+            f"sklearn LDA, {solver}",
+            lambda: riskmin.GaussianBayesClassifier().fit(X, labels),
+            lambda solver=solver: discriminant_analysis.LinearDiscriminantAnalysis(solver=solver).fit(X, labels),
+            lambda model: log_loss(labels, model.predict_proba(X)),
+            turns,
+        )
+
+
+def logistic(data: Path, turns: int) -> None:
+    X, y, *_ = load("adult", data)
+    duel(
+        "LogisticRegression, adult",
+        "sklearn, newton-cholesky",
+        lambda: riskmin.LogisticRegression().fit(X, y),
+        lambda: linear_model.LogisticRegression(solver="newton-cholesky").fit(X, y),
+        lambda model: log_loss(y, model.predict_proba(X), normalize=False) + np.square(model.coef_).sum() / 2,
+        turns,
+    )
+
+
+def hinge(data: Path, turns: int) -> None:
+    for name in ("adult", "reuters"):
+        _hinge(name, *load(name, data)[:2], turns)
+
+
+def _hinge(name: str, X: Any, y: np.ndarray, turns: int) -> None:
+    def peer(tol: float) -> Any:
+        with warnings.catch_warnings(action="ignore"):
+            return svm.LinearSVC(loss="hinge", tol=tol, max_iter=10**6, random_state=0).fit(X, y)
+
+    def objective(model: Any) -> float:
+        signs = np.where(y[:, None] == model.classes_[-len(model.coef_) :], 1.0, -1.0)
+        losses = np.maximum(1 - signs * (X @ model.coef_.T + model.intercept_), 0.0)
+        return losses.sum() + np.square(model.coef_).sum() / 2
+
+    def its_own(model: Any) -> float:
+        return objective(model) + np.square(model.intercept_).sum() / 2
+
+    # The peer has no gap to stop on. It gets the loosest tol that brings it within 1e-4 of its own optimum.
+    best = its_own(peer(1e-6))
+    tol = next(tol for tol in 0.5 ** np.arange(20) if its_own(peer(tol)) <= best * (1 + 1e-4))
+    ours = riskmin.LinearSVC(loss="hinge")
+    duel(
+        f"LinearSVC, hinge, {name}",
+        f"sklearn, tol={tol:.2g}",
+        lambda: ours.fit(X, y),
+        lambda: peer(tol),
+        objective,
+        turns,
+    )
+
+
+def absolute(data: Path, turns: int) -> None:
+    peers = {}
+    if find_spec("pinball"):
+        from pinball import QuantileRegressor
+
+        peers = {f"pinball-qr, {method}": QuantileRegressor(method=method) for method in ("fn", "pfn")}
+    slow = {"sklearn": linear_model.QuantileRegressor(alpha=0)}
+    for name, (X, y), rivals in (
+        ("california", load("california", data)[:2], peers | slow),
+        ("flights", all_flights(data), peers),
+    ):
+        for peer, model in rivals.items():
+            duel(
+                f"QuantileRegressor, {name}",
+                peer,
+                lambda X=X, y=y: riskmin.QuantileRegressor().fit(X, y),
+                lambda X=X, y=y, model=model: model.fit(X, y),
+                lambda model, X=X, y=y: np.abs(y - model.predict(X)).sum(),
+                turns,
+            )
+
+
+def online(_: Path, turns: int) -> None:
+    if find_spec("padasip"):
+        from padasip.filters import FilterRLS
+
+        X, y = tall(100_000, 20)
+        duel(
+            "predict_then_update, 100,000 x 20",
+            "padasip",
+            lambda: riskmin.RecursiveLeastSquares().predict_then_update(X, y),
+            lambda: FilterRLS(20, mu=1.0, w="zeros").run(y, X)[0],
+            lambda forecasts: np.square(y - forecasts)[1000:].sum(),
+            turns,
+        )
+
+
+JOBS = {job.__name__.replace("_", "-"): job for job in (least_squares, bayes, logistic, hinge, absolute, online)}
+
+
+def report(jobs: list[str], data: Path, turns: int) -> None:
+    print_header(
+        "Linear models, in seconds", "job", "peer", "riskmin", "peer's", "peer / riskmin", "objective / peer's - 1"
+    )
+    for name in jobs:
+        JOBS[name](data, turns)
+    if "least-squares" in jobs:
+        X, y = tall()
+        print_header("Least squares on 800 MB, in megabytes", "growth of the peak", "riskmin", "sklearn")
+        models = (riskmin.LinearRegression(), linear_model.LinearRegression())
+        print_row(
+            "1,000,000 x 100", *(f"{growth_of_peak(lambda model=model: model.fit(X, y)):.0f}" for model in models)
+        )
