@@ -55,7 +55,8 @@ def _solve_by_newton(
     is_exact = tol < 1e-8 or _is_small(problem)
     goal = _EXACT if is_exact else tol / 2
     has_fallback = _can_factorise(problem)
-    patience = 50 if problem.terms.softness else 16  # the first has only one round
+    # A smooth loss has only one round. Long rows make each interior-point step, which reads them all, far dearer.
+    patience = (50 if problem.terms.softness else 16) + problem.design.size / len(problem.y) / 6
     start = np.zeros(len(problem.y)) if duals is None else np.clip(duals, problem.terms.lower, problem.terms.upper)
     search = Multipliers(problem, limits, w, start, spread, steps)
     stop = search.run((2 if duals is None else 0.5) * spread, goal, patience=patience if has_fallback else np.inf)
