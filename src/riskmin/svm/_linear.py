@@ -26,7 +26,7 @@ _shared = with_sections(
 tol : float, default=1e-4
     The largest relative duality gap that is allowed.
 max_iter : int, default=1000
-    The most Newton steps, or passes over a sparse matrix, for each problem.
+    The most Newton steps, or tens of passes over a wide sparse matrix, for each problem.
 warm_start : bool, default=False
     Whether to start from the last fit.
 dual, intercept_scaling, random_state

@@ -8,7 +8,7 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
-DATA = Path(os.environ.get("RISKMIN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+DATA = Path(os.environ.get("RISKMIN_DATA", Path(__file__).parents[1] / "shared" / "data"))
 
 
 @pytest.fixture
@@ -30,3 +30,11 @@ def dataset(data_file):
             return {key: file[key].astype(float) if key.startswith("X") else file[key] for key in file}
 
     return load
+
+
+@pytest.fixture(autouse=True)
+def _folder_of_the_online_page(request):
+    """That page reads a public data set from the working folder."""
+    if request.node.name == "online.md":
+        path = request.getfixturevalue("data_file")("melbourne_temperature.csv")
+        request.getfixturevalue("monkeypatch").chdir(path.parent)
