@@ -106,6 +106,7 @@ def _hinge(name: str, X: Any, y: np.ndarray, turns: int) -> None:
 
 
 def absolute(data: Path, turns: int) -> None:
+    warnings.filterwarnings("ignore", "Too many fixups")
     peers = {}
     if find_spec("pinball"):
         from pinball import QuantileRegressor

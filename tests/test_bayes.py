@@ -192,3 +192,19 @@ def test_the_risk_of_means_on_a_line_and_off_it():
 def test_refusals(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("form", ["shared", "full"])
+@pytest.mark.parametrize("count", [500, 300_000])
+def test_a_thin_direction_between_correlated_features_counts(count, form):
+    random, y = np.random.default_rng(0), np.arange(count) % 2
+    start, duration = 1.7e9 + random.integers(3e7, size=count), np.round(random.normal(30 + 10 * y, 3))
+    ends, durations = np.column_stack([start, start + duration]), np.column_stack([start, duration])
+    assert_allclose(*(Bayes(form).fit(X, y).predict_proba(X) for X in (ends, durations)), atol=1e-6)
+
+
+@pytest.mark.parametrize(("means", "variances"), [([0, 6, 0], [1, 1, 1e24]), ([0, 6, 1.7e9], 1)])
+def test_a_wide_or_distant_class_does_not_blur_the_others(means, variances):
+    known, x = Bayes.from_parameters(means, variances), np.array([2.0, 3, 4])
+    assert_allclose(known.predict_proba(x[:, None])[:, 1], special.expit(6 * x - 18), atol=1e-6)
+    assert_allclose(known.bayes_risk(), 2 / 3 * stats.norm.cdf(-3), rtol=1e-5)

@@ -184,3 +184,10 @@ def test_triangles_merge():
     merged = triangle.merge(np.linalg.qr(X[:4], mode="r"), np.linalg.qr(X[4:], mode="r"))
     assert_array_equal(merged, np.triu(merged))
     assert_allclose(merged.T @ merged, X.T @ X)
+
+
+def test_iterating_does_not_stop_while_a_small_residual_can_still_fall():
+    random = np.random.default_rng(0)
+    start, duration = 1.7e9 + random.integers(3e7, size=300), random.integers(100, size=300)
+    model = LinearRegression(solver="iterative").fit(np.column_stack([start, start + duration]), start + 2 * duration)
+    assert_allclose(model.coef_, [-1, 2], rtol=1e-4)

@@ -91,10 +91,11 @@ def test_it_warns_exactly_when_a_linear_program_finds_a_separation(seed, kind, c
         assert LogisticRegression(C=np.inf).fit(X, y).certificate_.violation < 1e-8
 
 
-def test_a_far_row_on_the_right_side_is_not_a_separation():
+@pytest.mark.parametrize("far", [1e8, 1e12])
+def test_a_far_row_on_the_right_side_is_not_a_separation(far):
     x, y = [0, 1, 2, 3, 4, 5], [0, 0, 1, 0, 1, 1]
-    far = LogisticRegression(C=np.inf).fit(column(*x, 1e8), [*y, 1])
-    assert_allclose(far.coef_, peer(C=np.inf).fit(column(*x), y).coef_)
+    model = LogisticRegression(C=np.inf).fit(column(*x, far), [*y, 1])
+    assert_allclose(model.coef_, peer(C=np.inf).fit(column(*x), y).coef_)
 
 
 def test_log_probabilities_do_not_underflow():
@@ -106,3 +107,12 @@ def test_it_takes_scikit_learns_parameters():
     X, y = blobs(60)
     model = LogisticRegression(**linear_model.LogisticRegression().get_params()).fit(X, y)
     assert_array_equal(model.coef_, LogisticRegression().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("C", [1, np.inf])
+def test_a_warm_start_on_shifted_data(C, classes):
+    X, y = blobs(300, classes, spread=2)
+    model = LogisticRegression(C=C, warm_start=True).fit(X, y)
+    before = model.coef_
+    assert_allclose(model.fit(X + 100, y).coef_, before)

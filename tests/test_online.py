@@ -152,3 +152,40 @@ def test_tomorrows_maximum_temperature(data_file):
         slopes, intercept = batch(model, X[:day], y[:day], np.ones(day))
         assert_allclose(errors[day], X[day] @ slopes + intercept - y[day])
     assert np.square(errors[30:]).mean() < np.square(np.diff(y)[30:]).mean()
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-3, 1])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_small_column_that_depends_on_large_ones(seed, alpha):
+    random = np.random.default_rng(seed)
+    start, duration = 1.7e9 + random.integers(10**6, size=200), random.integers(10, size=200)
+    X, y = np.column_stack([start, start + duration, duration, 3 * start]), 2 * duration + random.normal(size=200)
+    model = RecursiveLeastSquares(alpha).fit(X, y)
+    assert_allclose(model.coef_, batch(model, X, y, np.ones(200), exact_least_squares)[0], atol=1e-8)
+
+
+@pytest.mark.parametrize("forgetting", [0.9, 0.99])
+@pytest.mark.parametrize("seed", range(5))
+def test_categories_that_go_quiet_and_return(seed, forgetting):
+    random = np.random.default_rng(seed)
+    first, second = (random.choice(4, 20_000, p=[0.001, 0.6, 0.0003, 0.3987]) for _ in "ab")
+    first[:16], second[:16] = np.divmod(np.arange(16), 4)
+    X, y = np.hstack([np.eye(4)[first], np.eye(4)[second]]), first - second + random.normal(0, 0.1, 20_000)
+    model = RecursiveLeastSquares(forgetting=forgetting)
+    assert np.abs(model.predict_then_update(X, y) - y)[16:].max() < 1
+    assert_allclose(model.coef_, np.array([-3, -1, 1, 3, 3, 1, -1, -3]) / 2, atol=0.5)
+
+
+def test_an_ill_conditioned_polynomial_keeps_its_rank():
+    random = np.random.default_rng(0)
+    X, y = random.uniform(3, 9, (80, 1)) ** np.arange(1, 11), random.normal(size=80)
+    assert_allclose(RecursiveLeastSquares().fit(X, y).coef_, exact_least_squares(X, y)[0], rtol=1e-5)
+
+
+def test_a_window_that_takes_several_calls_to_rebuild():
+    X, y = wave(9000, 250)
+    model = RecursiveLeastSquares(window=8200).fit(X[:8190], y[:8190])
+    forecasts = model.predict_then_update(X[8190:8195], y[8190:8195])
+    slopes, intercept = batch(model, X[:8194], y[:8194], np.ones(8194))
+    assert_allclose(forecasts[-1], X[8194] @ slopes + intercept)
+    assert_allclose(model.partial_fit(X[8195:], y[8195:]).coef_, batch(model, X, y, np.ones(9000))[0], atol=1e-12)

@@ -133,6 +133,50 @@ def test_unscaled_features_and_a_large_C(loss):
     assert_allclose(scaled.certificate_.objective, plain.certificate_.objective, rtol=2e-4)
 
 
+@pytest.mark.parametrize("loss", ["hinge", "epsilon_insensitive"])
+def test_timestamps_beside_many_sparse_columns(loss):
+    random = np.random.default_rng(0)
+    words = sparse.random_array((1500, 1400), density=0.01, rng=random, format="csr")
+    days, y = random.uniform(0, 365, (1500, 1)), targets(random, words, loss)
+    seconds, in_days = (machine(loss).fit(sparse.hstack([words, 1.7e9 + unit * days]), y) for unit in (86400, 1))
+    assert_allclose(seconds.certificate_.objective, in_days.certificate_.objective, rtol=2e-4)
+
+
+@pytest.mark.parametrize("model", [LinearSVR(tol=1e-9), QuantileRegressor()])
+def test_one_missing_timestamp_in_the_target(model):
+    X, y = wave(501)
+    y = np.append(-50, np.round(y[1:] * 256) / 256)
+    expected = model.fit(X, y).coef_
+    assert_allclose(model.fit(X, np.append(0, y[1:] + 1.7e12)).coef_, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.01])
+def test_a_far_row_that_agrees_does_not_hide_the_others(alpha):
+    X, y = wave(201)
+    near, far = (
+        QuantileRegressor(alpha=alpha).fit(np.vstack([X, [x, 0, 0]]), np.append(y, 2 * x)) for x in (1e10, 1e20)
+    )
+    assert_allclose(far.coef_, near.coef_, atol=1e-8)
+    assert_allclose(far.certificate_.objective, near.certificate_.objective, rtol=1e-8)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_the_l1_penalty_with_many_features(storage):
+    X, y = wave(60, 1500)
+    model, weights = QuantileRegressor(0.4, alpha=0.05).fit(storage(X), y), np.ones(60)
+    objective = pinball(y - model.predict(X), 0.4).sum() + 3 * np.abs(model.coef_).sum()
+    assert_allclose([objective, model.certificate_.lower_bound], least_pinball(X, y, weights, 0.4, 0.05))
+    assert np.count_nonzero(model.coef_) < 60
+
+
+@pytest.mark.parametrize("model", [LinearSVC(loss="hinge", tol=1e-12), LinearSVR(tol=1e-12), QuantileRegressor()])
+@pytest.mark.parametrize("last", [0, 1])
+def test_tall_rows_of_zeros_with_no_intercept(last, model):
+    X, y = np.zeros((6000, 3)), np.arange(6000) % 2
+    X[-1, 0] = last
+    assert_allclose(np.ravel(model.set_params(fit_intercept=False).fit(X, y).coef_), [last, 0, 0], atol=1e-6)
+
+
 def test_an_unscaled_column_beside_sparse_ones():
     random = np.random.default_rng(0)
     words = sparse.random_array((280, 2000), density=0.01, rng=random)

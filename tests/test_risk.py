@@ -43,7 +43,12 @@ def test_targets_are_summed():
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
     "model",
-    [make_pipeline(StandardScaler(), rm.LogisticRegression()), rm.GaussianBayesClassifier("full"), GaussianNB()],
+    [
+        make_pipeline(StandardScaler(), rm.LogisticRegression()),
+        rm.GaussianBayesClassifier("full"),
+        GaussianNB(),
+        rm.SVC(probability=True),
+    ],
 )
 def test_classifiers(model, classes):
     X, y = blobs(90, classes)
@@ -77,6 +82,7 @@ def test_the_risk_is_what_a_fit_minimised(classes):
         ([2.0, -0.5, 0.5], ["yes", "no", "no"], "zero_one", 1 / 3),
         ([2.0, -0.5, 0.5], [1, 1, 1], "zero_one", 1 / 3),
         ([2, -3, 5], [1, -1, -1], "zero_one", 1 / 3),
+        ([3, 0, 2], [1, 0, 0], "zero_one", 1 / 3),
         ([1, -1, 1], [1, 0, 0], "zero_one", 1 / 3),
         ([True, False, True], [1, 0, 0], "zero_one", 1 / 3),
         ([True, False, True], [1, -1, -1], "zero_one", 1 / 3),
@@ -126,6 +132,7 @@ def test_selection_is_enumeration():
         (lambda X, y: empirical_risk(first, X[:0], y[:0], "squared"), "at least one row"),
         (lambda X, y: empirical_risk(rm.SVC, X, y, "hinge"), "fitted estimator or a function"),
         (lambda X, y: empirical_risk(rm.SVC().fit(X, y), X, y, "hinge"), "votes by pairs"),
+        (lambda X, y: empirical_risk(make_pipeline(rm.SVC()).fit(X, y), X, y, "hinge"), "votes by pairs"),
         (lambda X, y: empirical_risk(GaussianNB().fit(X, y), X, y, "hinge"), "no decision_function"),
         (lambda X, y: empirical_risk(rm.LinearSVC().fit(X, y), X, y + 1, "hinge"), "label 3"),
         (lambda X, y: empirical_risk(rm.LinearSVC().fit(X, y), X, y.astype(str), "zero_one"), "labels such as"),

@@ -149,9 +149,9 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
             weights = check_weights(sample_weight, len(labels), may_be_zero=not is_first)
             earlier, was_closed = ([], False) if is_first else ([self.classes_], self._is_closed)
             listed = [] if classes is None else [np.unique(classes)]
-            union = np.unique(np.concatenate([seen, *earlier, *listed]))
             if len({isinstance(part.tolist()[0], str) for part in (seen, *earlier, *listed) if len(part)}) > 1:
                 raise ValueError("The labels mix text and numbers, between batches or with `classes`.")
+            union = np.unique(np.concatenate([seen, *earlier, *listed]))
             for allowed in earlier * was_closed + listed:
                 if len(allowed) < len(union):
                     extra = np.setdiff1d(union, allowed).tolist()

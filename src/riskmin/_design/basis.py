@@ -104,6 +104,16 @@ class Basis:
             w[..., :first] -= w[..., self.others] @ self.combinations[:first].T
         return w
 
+    def pulled_back(self, gradient: Array) -> Array:
+        """A gradient in w as one in the argument of `least_norm`: that map's transpose."""
+        first, on_chosen = self.frame.first, gradient[..., self.chosen]
+        if len(self.others):
+            places, columns, orthonormal, inverse = self._row_space
+            gradient = gradient.copy()
+            gradient[..., self.others] -= gradient[..., :first] @ self.combinations[:first]
+            on_chosen[..., places] = gradient[..., columns] * self.frame.scale[columns - first] @ orthonormal @ inverse
+        return on_chosen
+
     def norm_root(self) -> Matrix:
         """E such that |E t| is the norm of `least_norm(t)`."""
         first = self.frame.first

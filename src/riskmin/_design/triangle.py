@@ -39,10 +39,10 @@ def by_cholesky(gram: Matrix, most: float) -> Matrix | None:
 
 
 def condition(triangle: Matrix, norms: Vector | None = None) -> float:
-    """An estimate of the condition number once the columns are divided by `norms`, by default their own."""
+    """An estimate of the condition number once the columns are divided by `norms`, by default their largest entries."""
     if not len(triangle):
         return 1.0
-    reciprocal = float(dtrcon(triangle / (np.linalg.norm(triangle, axis=0) if norms is None else norms))[0])
+    reciprocal = float(dtrcon(triangle / (np.abs(triangle).max(axis=0) if norms is None else norms))[0])
     return 1 / reciprocal if reciprocal > 1e-300 else np.inf
 
 

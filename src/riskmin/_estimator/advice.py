@@ -124,6 +124,6 @@ def on_target_scale(solution: Solution, weights: Vector, C: float) -> None:
 def on_magnitudes(largest: Vector) -> None:
     """For a model that sums squares in the features' own units. `largest` is each feature's greatest size."""
     if len(bad := np.flatnonzero(~(largest < 1e130))):
-        raise ValueError(f"Feature {bad[0]} has values of 1e130 or more, whose squares would overflow. Scale it.")
+        raise ValueError(f"Feature {bad[0]} is so large that its weighted squares would overflow. Scale it.")
     if len(bad := np.flatnonzero((largest > 0) & (largest < 1e-130))):
-        _warn(f"Feature {bad[0]} has only values below 1e-130, whose squares underflow: it may be ignored. Scale it.")
+        _warn(f"Feature {bad[0]} is so small that its weighted squares underflow, and it may be ignored. Scale it.")

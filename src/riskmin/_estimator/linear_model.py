@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._design import Design, Frame, design_of
-from riskmin._design.columns import dense_rows, exact_centre
+from riskmin._design.columns import dense_rows
 from riskmin._design.design import row_blocks
 from riskmin._estimator import advice
 from riskmin._estimator.base import Estimator, with_sections
@@ -49,11 +49,11 @@ def weighted_rows(weights: Vector) -> tuple[Indices | None, Any]:
     return rows, slice(None) if rows is None else rows
 
 
-def shifted_targets(targets: Matrix, frame: Frame) -> tuple[Matrix, Matrix]:
-    """Each row of targets less any offset that the intercept can take up, and the coefficients that put it back."""
+def shifted_targets(targets: Matrix, centres: Vector, frame: Frame) -> tuple[Matrix, Matrix]:
+    """Each row of targets less its centre, if an intercept can take that up, and the coefficients that put it back."""
     level = np.zeros((len(targets), frame.size))
-    level[:, : frame.first] = exact_centre(targets.min(axis=1), targets.max(axis=1))[:, None]
-    return np.ascontiguousarray(targets - level[:, : frame.first].sum(axis=1, keepdims=True)), level
+    level[:, : frame.first] = centres[:, None]
+    return np.ascontiguousarray(targets - centres[:, None] * frame.first), level
 
 
 def refuse(option: str, offered: str) -> None:
@@ -137,7 +137,8 @@ class IterativeModel(LinearModel):
         weights = check_weights(sample_weight, len(y))
         rows, index = weighted_rows(weights)
         design, frame = design_of(X, rows, workers, intercept=self.fit_intercept, copy=True)
-        (y,), level = shifted_targets(y[None, index], frame)
+        y = y[None, index]
+        (y,), level = shifted_targets(y, np.median(y[:, :: y.size // 4096 + 1], axis=1), frame)
         return design, frame, y, weights[index], level
 
     @contextlib.contextmanager

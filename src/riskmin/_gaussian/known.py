@@ -45,9 +45,11 @@ def _checked(matrix: Array, *, is_diagonal: bool) -> Scatter:
         return Scatter(variances)
     deviations = np.sqrt(np.where(variances > 0, variances, 1.0))
     correlations = matrix / deviations / deviations[:, None]
-    if np.abs(correlations - correlations.T).max() > 1e-6 or np.linalg.eigvalsh(correlations)[0] < -1e-6:
+    values, axes = np.linalg.eigh(correlations / 2 + correlations.T / 2)
+    if np.abs(correlations - correlations.T).max() > 1e-6 or values[0] < -1e-6:
         raise ValueError(
             "A covariance matrix must be symmetric and positive semidefinite. If its rows are each class's "
             "variances, pass form='diagonal'."
         )
-    return Scatter(variances, square=matrix / 2 + matrix.T / 2)
+    kept = values > 1e-15 * len(values) * values[-1]
+    return Scatter(variances, (axes[:, kept] * np.sqrt(values[kept])).T * np.sqrt(variances))

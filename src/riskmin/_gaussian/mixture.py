@@ -36,9 +36,15 @@ class Mixture:
         variances = np.where(moments.pooled_variances > 0, moments.pooled_variances, shares @ np.square(means))
         features = np.flatnonzero(variances > 0)
         scale = np.sqrt(variances[features])
+        sizes = np.abs(moments.origins + moments.offsets)[:, features]
+        roundings = (
+            2 * np.finfo(np.float64).eps * (sizes.max(axis=0, keepdims=True) if moments.is_pooled else sizes) / scale
+        )
         spectra = tuple(
-            Spectrum.of(scatter, weight, features, scale, shrinkage)
-            for scatter, weight in zip(moments.scatters, moments.scatter_weights.tolist(), strict=True)
+            Spectrum.of(scatter, weight, features, scale, rounding, shrinkage)
+            for scatter, weight, rounding in zip(
+                moments.scatters, moments.scatter_weights.tolist(), roundings, strict=True
+            )
         )
         return cls(priors, centre, features, scale, means[:, features] / scale, spectra)
 
@@ -70,7 +76,15 @@ class Mixture:
         """The logarithm of each class's posterior, plus a number that depends only on the row."""
         if self.is_shared:
             slopes, levels = self.linear_rule
-            return z @ slopes.T + levels
+            scores = z @ slopes.T + levels
+            if len(levels) > 2 and levels[self.priors > 0].min() < -1e5:
+                # Terms this large cancel, so work about the class that each row seems nearest to.
+                nearest = scores.argmax(axis=1)
+                for k in np.unique(nearest):
+                    turns, rows = slopes - slopes[k], nearest == k
+                    scores[rows] = (z[rows] - self.means[k]) @ turns.T + self.log_priors
+                    scores[rows] -= (turns * (self.means - self.means[k])).sum(axis=1) / 2
+            return scores
         scores = np.full((len(z), len(self.priors)), -np.inf)
         for k in np.flatnonzero(self.priors):
             spectrum = self.spectra[k]

@@ -1,11 +1,13 @@
 """The weights, means and scatter of each class. Those of separate batches merge exactly."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from riskmin._design import triangle as triangles
 from riskmin._design.columns import dense_rows
 from riskmin._design.design import fold, row_blocks
 from riskmin._runtime.workers import Workers
@@ -13,9 +15,10 @@ from riskmin._typing import Indices, Matrix, Rows, Vector
 
 
 class Scatter(NamedTuple):
-    """A sum of outer products: its diagonal and, if the rest is wanted, either the `square` or its `rows`.
+    """A sum of outer products: its diagonal and, if the rest is wanted, some `rows` whose products sum to it.
 
-    The rows are kept while there are fewer of them than features, so wide data never needs the square.
+    There are never more rows than features, and wide data never needs a square. Squaring is the quicker way to
+    sum many rows, but halves the digits, so a `square` is only a step on the way to the rows.
     """
 
     diagonal: Vector
@@ -23,11 +26,12 @@ class Scatter(NamedTuple):
     square: Matrix | None = None
 
     @classmethod
-    def of(cls, rows: Matrix, *, is_diagonal: bool) -> "Scatter":
-        if is_diagonal or len(rows) < rows.shape[1]:
-            return cls(np.einsum("ij,ij->j", rows, rows), None if is_diagonal else rows)
-        square = rows.T @ rows
-        return cls(np.diagonal(square).copy(), square=square)
+    def of(cls, rows: Matrix, *, is_diagonal: bool, squaring: bool = False) -> "Scatter":
+        if squaring:
+            square = rows.T @ rows
+            return cls(np.diagonal(square).copy(), square=square)
+        diagonal = np.einsum("ij,ij->j", rows, rows)
+        return cls(diagonal, None if is_diagonal else triangles.of_rows(rows) if len(rows) > len(diagonal) else rows)
 
     @property
     def is_diagonal(self) -> bool:
@@ -38,12 +42,26 @@ class Scatter(NamedTuple):
             return self.rows.T @ self.rows
         return np.diag(self.diagonal) if self.square is None else self.square
 
-    def plus(self, other: "Scatter") -> "Scatter":
+    def plus(self, *others: "Scatter") -> "Scatter":
+        parts = (self, *others)
+        diagonal, rows = np.sum([part.diagonal for part in parts], axis=0), [part.rows for part in parts]
         if self.is_diagonal:
-            return Scatter(self.diagonal + other.diagonal)
-        if self.rows is not None and other.rows is not None:
-            return Scatter.of(np.vstack([self.rows, other.rows]), is_diagonal=False)
-        return Scatter(self.diagonal + other.diagonal, square=self.matrix() + other.matrix())
+            return Scatter(diagonal)
+        if any(part is None for part in rows):
+            return Scatter(diagonal, square=functools.reduce(np.add, (part.matrix() for part in parts)))
+        return Scatter.of(np.vstack([part for part in rows if part is not None]), is_diagonal=False)
+
+    def rooted(self) -> "Scatter | None":
+        """With rows for its square, or None if squaring has cost it too many digits."""
+        if self.square is None:
+            return self
+        varying = np.flatnonzero(self.diagonal)
+        triangle = triangles.by_cholesky(self.square[np.ix_(varying, varying)], most=1e3 * max(len(varying), 10))
+        if triangle is None:
+            return None
+        rows = np.zeros((len(varying), len(self.diagonal)))
+        rows[:, varying] = triangle
+        return Scatter(self.diagonal, rows)
 
 
 @dataclass(frozen=True)
@@ -76,7 +94,7 @@ class Moments:
         order = np.argsort(np.where(weights > 0, labels, classes).astype(np.min_scalar_type(classes)), kind="stable")
         starts = np.concatenate([[0], np.cumsum(np.bincount(labels[weights > 0], minlength=classes))])
 
-        def of_rows(rows: Indices) -> Moments:
+        def of_rows(rows: Indices, squaring: bool) -> Moments:
             block, own = dense_rows(X, rows), weights[rows]
             origin = block[np.argmax(own)].copy()
             with np.errstate(over="ignore", invalid="ignore"):  # the caller looks at the result
@@ -85,21 +103,31 @@ class Moments:
                 block -= offset
                 if (own != 1).any():
                     block *= np.sqrt(own)[:, None]
-                scatter = Scatter.of(block, is_diagonal=is_diagonal)
+                scatter = Scatter.of(block, is_diagonal=is_diagonal, squaring=squaring)
             return cls(own.sum(keepdims=True), origin[None, :], offset[None, :], (scatter,), is_pooled)
 
         totals, (origins, offsets) = np.zeros(classes), np.zeros((2, classes, width))
-        scatters = [Scatter.of(np.empty((0, width)), is_diagonal=is_diagonal)] * (1 if is_pooled else classes)
-        for k in np.flatnonzero(np.diff(starts)):
-            members = order[starts[k] : starts[k + 1]]
-            blocks = [
-                members[rows] for rows in row_blocks(len(members), width // 2, 16 if is_diagonal else min(width, 1024))
-            ]
-            found, place = fold(of_rows, cls.merged, blocks, workers), 0 if is_pooled else k
-            totals[k], origins[k], offsets[k] = found.weights[0], found.origins[0], found.offsets[0]
+
+        def scatter_of(group: Iterable[int], *, squaring: bool) -> Scatter:
+            """Of some classes together. It also records their weights and means."""
+            scatter = Scatter.of(np.empty((0, width)), is_diagonal=is_diagonal)
+            for k in group:
+                if len(members := order[starts[k] : starts[k + 1]]):
+                    least = 16 if is_diagonal else min(width, 1024) * (1 if squaring else 4)
+                    blocks = [members[rows] for rows in row_blocks(len(members), width // 2, least)]
+                    found = fold(lambda rows: of_rows(rows, squaring), cls.merged, blocks, workers)
+                    totals[k], origins[k], offsets[k] = found.weights[0], found.origins[0], found.offsets[0]
+                    scatter = scatter.plus(found.scatters[0])
+            return scatter
+
+        def accurate(group: range) -> Scatter:
+            count = starts[group.stop] - starts[group.start]
+            is_large = not is_diagonal and count > 2 * width and count * width**2 > 1e6
             with np.errstate(over="ignore", invalid="ignore"):
-                scatters[place] = scatters[place].plus(found.scatters[0])
-        return cls(totals, origins, offsets, tuple(scatters), is_pooled)
+                return (is_large and scatter_of(group, squaring=True).rooted()) or scatter_of(group, squaring=False)
+
+        groups = [range(classes)] if is_pooled else [range(k, k + 1) for k in range(classes)]
+        return cls(totals, origins, offsets, tuple(map(accurate, groups)), is_pooled)
 
     def merged(self, other: "Moments") -> "Moments":
         """The moments of both batches together, by the formula of Chan, Golub and LeVeque."""
@@ -113,7 +141,7 @@ class Moments:
             between = np.sqrt(lighter * np.maximum(self.weights, other.weights))[:, None] * apart
             groups = [between] if self.is_pooled else between[:, None]
             scatters = tuple(
-                a.plus(b).plus(Scatter.of(rows[rows.any(axis=1)], is_diagonal=a.is_diagonal))
+                a.plus(b, Scatter.of(rows[rows.any(axis=1)], is_diagonal=a.is_diagonal))
                 for a, b, rows in zip(self.scatters, other.scatters, groups, strict=True)
             )
         return Moments(weights, np.where(is_ours, self.origins, other.origins), offsets, scatters, self.is_pooled)

@@ -8,8 +8,10 @@ import numpy as np
 from riskmin._gaussian.moments import Scatter
 from riskmin._typing import Indices, Matrix, Vector
 
-#: The least variance that a density has in any direction. A singular covariance is the limit of such ones.
-FLOOR = 1e-10
+# The variance that a density has in a direction where the covariance has none.
+_FLOOR = 1e-10
+# A direction has none if its standard deviation is below this share of the largest.
+_DEPENDENT = 1e-12
 
 
 @dataclass(frozen=True)
@@ -20,26 +22,30 @@ class Spectrum:
     values: Vector
     shrinkage: float
     width: int
+    #: The length of the error with which a row was stored.
+    rounding: float
 
     @classmethod
     def of(
-        cls, scatter: Scatter, weight: float, features: Indices, scale: Vector, shrinkage: float | Literal["auto"]
+        cls,
+        scatter: Scatter,
+        weight: float,
+        features: Indices,
+        scale: Vector,
+        rounding: Vector,
+        shrinkage: float | Literal["auto"],
     ) -> "Spectrum":
+        """`rounding` is the error with which each feature was stored, in these units."""
         axes, unit = None, scale * np.sqrt(weight or 1.0)
-        if scatter.rows is not None:
-            _, roots, axes = np.linalg.svd(scatter.rows[:, features] / unit, full_matrices=False)
-            values = np.square(roots)
-        elif scatter.square is not None:
-            values, columns = np.linalg.eigh(scatter.square[np.ix_(features, features)] / unit / unit[:, None])
-            axes = columns.T
-        else:
+        if scatter.rows is None:
             values = scatter.diagonal[features] / unit / unit
-        if axes is not None:
-            kept = values > max(FLOOR, 1e-14 * values.max(initial=0.0))
-            axes, values = axes[kept], values[kept]
+        else:
+            _, roots, axes = np.linalg.svd(scatter.rows[:, features] / unit, full_matrices=False)
+            kept = roots > _DEPENDENT * roots.max(initial=0.0) + np.linalg.norm(axes * rounding, axis=1)
+            axes, values = axes[kept], np.square(roots[kept])
         if shrinkage == "auto":
             shrinkage = _best_shrinkage(values, len(features), weight, is_diagonal=axes is None)
-        return cls(axes, values, float(shrinkage), len(features))
+        return cls(axes, values, float(shrinkage), len(features), float(np.linalg.norm(rounding)))
 
     @property
     def _variances(self) -> Vector:
@@ -48,7 +54,7 @@ class Spectrum:
     @property
     def _floored(self) -> tuple[Vector, float]:
         """The density's variance along each axis, and across them all."""
-        return np.maximum(self._variances, FLOOR), max(self.shrinkage, FLOOR)
+        return np.where(self._variances > 1e-250, self._variances, _FLOOR), max(self.shrinkage, _FLOOR)
 
     def _split(self, z: Matrix) -> tuple[Matrix, Matrix | None]:
         """The coordinates of each row along the axes, and any part that they leave."""
@@ -75,7 +81,7 @@ class Spectrum:
         """The inverse covariance times each row. A part across the axes that is only rounding is dropped."""
         (along, across), (variances, rest) = self._split(z), self._floored
         result = along / variances if self.axes is None else along / variances @ self.axes
-        if across is not None and np.linalg.norm(across) > 1e-7 * np.linalg.norm(z):
+        if across is not None and np.linalg.norm(across) > 1e-11 * np.linalg.norm(z) + self.rounding:
             result += self._split(across)[1] / rest  # type: ignore[operator]
         return result
 

@@ -31,7 +31,10 @@ def certify_least_squares(problem: LeastSquares, w: Matrix, tol: float) -> list[
     # Rounding enters through the scores, and through the digits that a column's offset took from it.
     in_scores = np.minimum(32 * _EPS * (1 + np.abs(w) @ lengths[:, None] / sizes), 1e-3)
     offsets = np.concatenate([np.zeros(frame.first), np.abs(frame.origin / frame.scale)])
-    met = (breaches <= tol + in_scores + 2 * _EPS * offsets * np.sqrt(weights.sum()) / lengths).all(axis=1)
+    # Beside a small residual, a gradient that is small only beside y can hide a far better fit.
+    left = np.sqrt(objectives)[:, None] / sizes
+    aim = np.where(left <= tol, tol, tol * left)
+    met = (breaches <= aim + in_scores + 2 * _EPS * offsets * np.sqrt(weights.sum()) / lengths).all(axis=1)
     return [
         Certificate(
             kind="residual",
@@ -55,17 +58,20 @@ def certify_piecewise(problem: Piecewise, w: Vector, duals: Vector, tol: float) 
     residual = problem.y - problem.design.times(w)
     if not terms.softness:
         _round_to_kinks(problem, w, residual)
-    duals = np.clip(duals, terms.lower, terms.upper)
-    if problem.intercept:
-        duals = _balanced(duals, terms)
-    losses = terms.value(residual, cost)
-    objective = float(losses.sum() + (problem.penalty * w) @ w / 2)
-    shares = terms.shortfall(duals, residual, cost)
-    violation = (terms.breach(duals, residual, cost) if terms.softness else shares / cost).max()
-    gap = float(shares.sum()) + _gap_of_coefficients(problem, w, duals)
-    return _from_gap(
-        objective, gap, float(violation), tol, rounding=64 * _EPS * float(np.abs(duals) @ np.abs(problem.y))
-    )
+    objective = float(terms.value(residual, cost).sum() + (problem.penalty * w) @ w / 2)
+
+    def by(duals: Vector) -> tuple[Certificate, Vector, Vector]:
+        duals = np.clip(duals, terms.lower, terms.upper)
+        duals = _balanced(duals, terms) if problem.intercept else duals
+        of_rows, of_columns = terms.shortfall(duals, residual, cost), _gaps_of_coefficients(problem, w, duals)
+        violation = (terms.breach(duals, residual, cost) if terms.softness else of_rows / cost).max()
+        gap, rounding = of_rows.sum() + of_columns.sum(), 64 * _EPS * np.abs(duals) @ np.abs(problem.y)
+        return _from_gap(objective, float(gap), float(violation), tol, float(rounding)), duals, of_columns
+
+    certificate, duals, of_columns = by(duals)
+    if certificate.converged or not of_columns.sum() > tol * objective / 2:
+        return certificate
+    return max(certificate, by(_matched(problem, w, duals, of_columns))[0], key=lambda each: each.lower_bound or 0.0)
 
 
 def certify_logistic(problem: Softmax, w: Matrix, tol: float) -> Certificate:
@@ -108,7 +114,7 @@ def certify_logistic(problem: Softmax, w: Matrix, tol: float) -> Certificate:
             np.minimum(np.maximum(divergence, 0.0), changes**2 / np.maximum(chances, 1e-300)).sum(axis=0) @ cost
         )
         duals = (cost * (is_own * rivals.sum(axis=0) - rivals))[-len(w) :]
-    return _from_gap(objective, gap + _gap_of_coefficients(problem, w, duals, sizes), violation, tol)
+    return _from_gap(objective, gap + float(_gaps_of_coefficients(problem, w, duals, sizes).sum()), violation, tol)
 
 
 def _from_gap(objective: float, gap: float, violation: float, tol: float, rounding: float = 0.0) -> Certificate:
@@ -123,8 +129,8 @@ def _from_gap(objective: float, gap: float, violation: float, tol: float, roundi
     )
 
 
-def _gap_of_coefficients(problem: Piecewise | Softmax, w: Array, duals: Array, sizes: Array | None = None) -> float:
-    """The part of the gap that comes from penalty * w differing from A' duals.
+def _gaps_of_coefficients(problem: Piecewise | Softmax, w: Array, duals: Array, sizes: Array | None = None) -> Array:
+    """The parts of the gap that come from penalty * w differing from A' duals.
 
     With no penalty it is infinite unless they are equal. So a difference that is only rounding is charged at
     first order, which makes the bound exact for features that differ from the given ones in the 11th digit.
@@ -140,18 +146,20 @@ def _gap_of_coefficients(problem: Piecewise | Softmax, w: Array, duals: Array, s
         sizes = problem.design.transposed_magnitudes(duals) if sizes is None else sizes
         cancelled = difference <= _CANCELLED * (sizes + 1e-3 * np.abs(duals).sum() * (penalty == 0))
         shares = np.where(cancelled, np.minimum(shares, linear), shares)
-    return float(shares.sum())
+    return shares
 
 
 def _round_to_kinks(problem: Piecewise, w: Vector, residual: Vector) -> None:
     """Put on its kink each residual that misses it only by rounding. An exact fit then has an objective of 0."""
     epsilon = problem.terms.epsilon
     distance = np.abs(np.abs(residual) - epsilon)
+    targets = np.abs(problem.y[:: len(residual) // 1024 + 1])
+    typical = float(np.median(targets[targets > 0])) if targets.any() else 0.0
     # No entry of the design is above 1, so the rows that could qualify are known without reading it.
-    near = np.flatnonzero(distance <= 64 * _EPS * (np.abs(w).sum() + epsilon))
+    near = np.flatnonzero(distance <= 64 * _EPS * (np.abs(w).sum() + epsilon + typical))
     if len(near):
         sizes = problem.design.take(near).magnitudes(w) + epsilon
-        near = near[distance[near] <= 16 * _EPS * (sizes + sizes.mean())]
+        near = near[distance[near] <= 16 * _EPS * (sizes + max(float(np.median(sizes)), typical))]
         residual[near] = np.copysign(epsilon, residual[near])
 
 
@@ -166,6 +174,19 @@ def _balanced(duals: Vector, terms: DualTerms) -> Vector:
             if share < 1:
                 break
     return duals
+
+
+def _matched(problem: Piecewise, w: Vector, duals: Vector, gaps: Vector) -> Vector:
+    """Duals that leave no gap in the few columns that have most. A column of huge units magnifies any error."""
+    terms, columns = problem.terms, np.union1d(np.argsort(-gaps)[:16], np.arange(problem.intercept))
+    room = np.minimum(np.minimum(duals - terms.lower, terms.upper - duals), np.abs(duals))
+    free = np.flatnonzero(room)
+    missing = (problem.penalty * w - problem.design.transposed_times(duals))[columns]
+    roots, moved = np.sqrt(room[free]), duals.copy()
+    moved[free] += (
+        roots * np.linalg.lstsq(problem.design.take(free).select(columns).block(slice(None)).T * roots, missing)[0]
+    )
+    return moved
 
 
 def _circulating(flows: Matrix) -> Matrix:

@@ -9,7 +9,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskmin._design import Basis, design_of
-from riskmin._design.columns import exact_scale
+from riskmin._design.columns import exact_centre, exact_scale
 from riskmin._estimator import advice
 from riskmin._estimator.base import N_JOBS, TIME_LIMIT, with_sections
 from riskmin._estimator.linear_model import IterativeModel, documented, refuse, shifted_targets, weighted_rows
@@ -37,7 +37,7 @@ solver : {"auto", "direct", "iterative", "gd"}, default="auto"
     never forms X'X. "auto" is direct unless there are thousands of features and many rows. "gd" is plain
     gradient descent. scikit-learn's names are accepted, and mean the nearest of these.
 tol : float, default=1e-10
-    The largest |x_j . residual - alpha w_j| / (|x_j| |y|) that is allowed, for any feature j.
+    The largest cosine that is allowed between the residual and any feature, as far as rounding permits.
 max_iter : int, default=None
     The most steps for each target. None is 20,000 for "iterative" and 100,000 for "gd".
 copy_X, positive
@@ -70,6 +70,9 @@ class _LeastSquaresModel(MultiOutputMixin, RegressorMixin, IterativeModel):
         "verbose": ["verbose"],
     }
 
+    #: Whether a y of one column is taken as a vector, in which scikit-learn's two estimators differ.
+    _flattens = False
+
     tol: float
     max_iter: int | None
     solver: str
@@ -101,7 +104,8 @@ class _LeastSquaresModel(MultiOutputMixin, RegressorMixin, IterativeModel):
             weights = check_weights(sample_weight, len(y))
             rows, index = weighted_rows(weights)
             design, frame = design_of(X, rows, workers, intercept=self.fit_intercept, copy=False)
-            targets, level = shifted_targets(y.reshape(len(y), -1)[index].T, frame)
+            targets = y.reshape(len(y), -1)[index].T
+            targets, level = shifted_targets(targets, exact_centre(targets.min(axis=1), targets.max(axis=1)), frame)
             weights, alphas = weights[index], self._alphas(len(targets))
             if alphas.any():
                 advice.on_weights(weights, "divides alpha")
@@ -111,7 +115,7 @@ class _LeastSquaresModel(MultiOutputMixin, RegressorMixin, IterativeModel):
             problem = LeastSquares(design, frame, targets / units[:, None], weights / weight_unit, 0.0)
             fits, basis = self._solve(problem, alphas / weight_unit, deadline)
             w, rest = (units[:, None] * np.array(part) for part in zip(*(fit[:2] for fit in fits), strict=True))
-            self._store_framed(frame, w, rest, level, flat=y.ndim == 1)
+            self._store_framed(frame, w, rest, level, flat=y.ndim == 1 or (self._flattens and len(w) == 1))
             self._describe(fits, basis, units, weight_unit, float(problem.weights.sum()))
             self.certificate_ = combine(
                 [
@@ -274,6 +278,8 @@ class Ridge(_LeastSquaresModel):
         "alpha": [Interval(Real, 0, None, closed="left"), "array-like"],
         "random_state": ["random_state"],
     }
+
+    _flattens = True
 
     alpha: Any
 

@@ -105,9 +105,9 @@ class RecursiveLeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
             predictions, largest = np.empty((len(y) * predicting, stream.targets)), self._largest
             for rows in row_blocks(len(y), X.shape[1] // 4, least=64):
                 block = dense_rows(X, rows)
-                largest = np.maximum(
-                    largest, np.abs(block if weights[rows].all() else block * (weights[rows, None] > 0)).max(axis=0)
-                )
+                with np.errstate(over="ignore"):
+                    sizes = np.abs(block if sample_weight is None else block * np.sqrt(weights[rows, None]))
+                largest = np.maximum(largest, sizes.max(axis=0))
                 stream = stream.after(
                     np.hstack([block, targets[rows]]), weights[rows], predictions[rows] if predicting else None
                 )

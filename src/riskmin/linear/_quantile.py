@@ -4,16 +4,15 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from riskmin._design import Frame
 from riskmin._estimator.base import N_JOBS, TIME_LIMIT
 from riskmin._estimator.linear_model import IterativeModel, documented
 from riskmin._estimator.validation import all_or_nothing
 from riskmin._linear_problem import Piecewise
 from riskmin._runtime.watch import deadline_after
+from riskmin._solvers.linear.lasso import solve_with_l1_penalty
 from riskmin._solvers.linear.piecewise import solve_piecewise
 from riskmin._solvers.linear.unpenalised import solve_on_basis
 from riskmin._typing import Rows, Vector
@@ -37,7 +36,7 @@ class QuantileRegressor(RegressorMixin, IterativeModel):
     solver : str, default="auto"
         scikit-learn's names are accepted, and all mean "auto".
     max_iter : int, default=2000
-        The most Newton steps.
+        The most Newton steps. With a penalty and many features, it holds for each of several solves.
     {running}
 
     Attributes
@@ -92,9 +91,7 @@ class QuantileRegressor(RegressorMixin, IterativeModel):
             )
             with self._progress(deadline, _TOL, self.max_iter) as limits:
                 if self.alpha:
-                    solution = solve_piecewise(_with_l1_penalty(problem, frame, self.alpha), limits())
-                    slopes = solution.w[frame.first :]
-                    slopes[np.abs(slopes) <= 1e-15 * (np.abs(solution.w).sum() + np.median(np.abs(y)))] = 0.0
+                    solution = solve_with_l1_penalty(problem, self.alpha * weights.sum() / frame.scale, limits())
                 else:
                     solution = solve_on_basis(
                         problem, frame, lambda reduced, _: solve_piecewise(reduced, limits()), None
@@ -108,15 +105,3 @@ class QuantileRegressor(RegressorMixin, IterativeModel):
     def predict(self, X: Rows) -> Vector:
         """The fitted quantile for each row of X."""
         return self._predictions(X)
-
-
-def _with_l1_penalty(problem: Piecewise, frame: Frame, alpha: float) -> Piecewise:
-    """Two more rows for each feature, since pinball(0, t) + pinball(0, -t) = |t| at any quantile."""
-    total = problem.cost.sum()
-    units = sparse.eye_array(len(frame.features), frame.size, k=frame.first)
-    # No entry of the design is above 1, so any cost above the rows' total holds a coefficient at 0.
-    cost = np.tile(total * np.minimum(alpha / frame.scale, 2.0), 2)
-    design = problem.design.below(sparse.vstack([units, -units], format="csr"))
-    y = np.append(problem.y, np.zeros(len(cost)))
-    # The new rows have no 1, so to the solver the intercept's column is now like any other.
-    return Piecewise(design, problem.loss, y, np.append(problem.cost, cost), problem.penalty, intercept=False)

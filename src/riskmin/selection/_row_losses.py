@@ -64,14 +64,15 @@ def _of_classifier(model: Any, output: Any, truth: Array, loss: Loss) -> Vector:
     if not is_own.any(axis=1).all():
         unknown = truth[~is_own.any(axis=1)].tolist()[0]
         raise ValueError(f"y has the label {unknown!r}, which is not among the model's classes, {classes.tolist()}.")
-    has_scores = hasattr(model, "decision_function")
-    if isinstance(loss, Logistic) and hasattr(model, "predict_proba") and not (has_scores and len(classes) == 2):
+    if isinstance(loss, Logistic) and hasattr(model, "predict_proba"):
         with np.errstate(divide="ignore"):
             has_logarithms = hasattr(model, "predict_log_proba")
             return -(output(model.predict_log_proba) if has_logarithms else np.log(output(model.predict_proba)))[is_own]
-    if not has_scores:
+    if not hasattr(model, "decision_function"):
         raise ValueError(f"{loss} needs scores, but {type(model).__name__} has no decision_function. Try 'zero_one'.")
-    if len(classes) > 2 and getattr(model, "decision_function_shape", None) is not None:
+    if len(classes) > 2 and any(
+        name.endswith("decision_function_shape") for name in getattr(model, "get_params", dict)()
+    ):
         raise ValueError(
             f"{loss} needs a score for each class, but {type(model).__name__} votes by pairs. Try 'zero_one'."
         )
@@ -85,19 +86,19 @@ def _of_function(values: Array, truth: Array, loss: Loss) -> Vector:
         if set(classes.tolist()) <= set(usual):
             classes = np.array(usual)
             break
-    if isinstance(loss, ZeroOne) and values.ndim == 1 and _are_labels(values, classes):
+    if isinstance(loss, ZeroOne) and values.ndim == 1 and _are_labels(values, np.unique(truth)):
         return _mismatches(values, truth)
     if values.dtype.kind not in "biuf":
         raise ValueError(f"{loss} needs scores, but the model gave {values.dtype} values. Try 'zero_one'.")
     return _of_scores(values.astype(np.float64), truth[:, None] == classes, loss)
 
 
-def _are_labels(values: Array, classes: Array) -> bool:
-    """Text and whole numbers are labels, unless they or the two classes are plainly signs."""
-    if _is_text(values) or np.isin(values, classes).all():
+def _are_labels(values: Array, seen: Array) -> bool:
+    """Text and whole numbers are labels, unless the numbers or the labels that were `seen` are plainly of two sides."""
+    if _is_text(values) or np.isin(values, seen).all():
         return True
-    is_signed = classes.tolist() == [-1, 1] or (len(classes) == 2 and values.min() < 0 and values.min() not in classes)
-    return not is_signed and not (values % 1).any()
+    is_signed = len(seen) <= 2 and values.min() < 0 and values.min() not in seen
+    return not (is_signed or seen.tolist() in ([0, 1], [-1, 1], [-1]) or (values % 1).any())
 
 
 def _of_scores(scores: Array, is_own: Array, loss: Loss) -> Vector:

@@ -79,7 +79,9 @@ class _Point:
 
 def solve_logistic(problem: Softmax, limits: Limits, guess: Matrix | None = None) -> LinearSolution:
     design, penalty, tol = problem.design, problem.penalty, limits.tolerance.tol
-    w = _start(problem) if guess is None else _centred(guess)
+    w = _start(problem)
+    if guess is not None:  # on other data it may be far worse, and so sure of itself that it has no curvature
+        w = min(w, _centred(guess), key=lambda start: certify_logistic(problem, start, tol).objective)
     point = _Point(problem, design.times(w))
     is_free = len(penalty) > problem.intercept and not penalty.any()
     # Of the relative decrement. The step that meets it is still taken, which squares the error once more.
@@ -103,8 +105,9 @@ def solve_logistic(problem: Softmax, limits: Limits, guess: Matrix | None = None
         limits.watch.report_error(error, goal)
 
         # Where a minimiser exists the steps shrink. Where none does, they keep their size as the gain vanishes.
-        is_moving = float(np.abs(change).max()) > 0.05
-        drifts = drifts + 1 if is_moving and decrement < 1e-11 * size + 1e-14 * total else drifts * is_moving
+        is_moving = bool((np.abs(change) > 0.05 + 1e-6 * np.abs(point.scores)).any())
+        is_drifting = is_moving and decrement < 1e-11 * size + 1e-14 * total and not _is_held_back(point, change)
+        drifts = drifts + 1 if is_drifting else drifts * (is_moving and error < 1e-6)
         if is_free and (drifts > 2 or _separates(point)):
             stop = Stop.SEPARABLE
             break
@@ -152,6 +155,12 @@ def _step(
 
     length = line_search(descent, decrement, longest)
     return point, length
+
+
+def _is_held_back(point: _Point, change: Matrix) -> bool:
+    """Whether the rows that a step hardly moved still ask for more of it. Then a far outlier kept it short."""
+    gains = (point.duals * change).sum(axis=0)[np.abs(change).max(axis=0) < 1e-6]
+    return bool(gains.sum() > 1e-3 * np.abs(gains).sum())
 
 
 def _separates(point: _Point) -> bool:

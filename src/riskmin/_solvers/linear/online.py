@@ -12,7 +12,7 @@ import numpy as np
 
 from riskmin._runtime.jit import helper, jit, read_only
 from riskmin._solvers.linear import rotations
-from riskmin._solvers.linear.rotations import EXTRA_ROWS, copy, fade, forecast, learn, penalise, solve
+from riskmin._solvers.linear.rotations import EXTRA_ROWS, SPARE_ROWS, copy, fade, forecast, learn, penalise, solve
 from riskmin._typing import Array, Indices, Matrix, Vector
 
 # Multiplications that one compiled call may do.
@@ -41,12 +41,13 @@ class Model(NamedTuple):
 class Stream:
     """What is kept of the `seen` rows. `after` gives a new state, and leaves this one valid.
 
-    `factors[0]` is the current factor, and `built` the number of rows seen when each was made. With a window,
-    `rows` and `weights` start with row number `first`. A weight of NaN marks room to spare.
+    `ladders[0, 0]` is the current factor. With a penalty and no forgetting, a second ladder has the penalty in it
+    from the start, which saves adding it for each answer. `built` is the number of rows seen when each level was
+    made. With a window, `rows` and `weights` start with row number `first`. A weight of NaN marks room to spare.
     """
 
     settings: Settings
-    factors: Array
+    ladders: Array
     built: Indices
     seen: int
     first: int
@@ -57,22 +58,22 @@ class Stream:
     def empty(cls, settings: Settings, features: int, targets: int) -> "Stream":
         # The last level of a window stays empty.
         levels = max(settings.window.bit_length() - 1, 1) + bool(settings.window)
-        factors = np.zeros((levels, features + EXTRA_ROWS, features + targets))
-        if settings.forgetting == 1:  # else the penalty would fade, so it is added for each answer
-            factors[:, np.arange(features), np.arange(features)] = settings.alpha
-        return cls(settings, factors, np.zeros(levels, np.intp), 0, 0, np.empty((0, features + targets)), np.empty(0))
+        count = 2 if settings.alpha and settings.forgetting == 1 else 1
+        ladders = np.zeros((count, levels, features + EXTRA_ROWS, features + targets))
+        ladders[1:, :, np.arange(features), np.arange(features)] = settings.alpha
+        return cls(settings, ladders, np.zeros(levels, np.intp), 0, 0, np.empty((0, features + targets)), np.empty(0))
 
     @property
     def features(self) -> int:
-        return self.factors.shape[1] - EXTRA_ROWS
+        return self.ladders.shape[2] - EXTRA_ROWS
 
     @property
     def targets(self) -> int:
-        return self.factors.shape[2] - self.features
+        return self.ladders.shape[3] - self.features
 
     def after(self, rows: Matrix, weights: Vector, predictions: Matrix | None = None) -> "Stream":
         """The state after more rows of features and targets. It writes any `predictions`, each before its row."""
-        state = replace(self, factors=np.array(self.factors), built=np.array(self.built), seen=self.seen + len(rows))
+        state = replace(self, ladders=np.array(self.ladders), seen=self.seen + len(rows))
         first, window = self.seen, self.settings.window
         if window:
             place = self.seen - self.first
@@ -84,10 +85,15 @@ class Stream:
             state.rows[place : place + len(rows)], state.weights[place : place + len(rows)] = rows, weights
             rows, weights, first = state.rows, state.weights, state.first
 
-        out, time = np.empty((0, self.targets)) if predictions is None else predictions, self.seen
-        data = (read_only(rows), read_only(weights), first, self.seen, state.seen)
-        while time < state.seen:
-            time = _run(state.factors, state.built, self.settings, *data, time, out, *self._scratch())
+        batch, scratch = _Batch(read_only(rows), read_only(weights), first, self.seen, state.seen), self._scratch()
+        for index, ladder in enumerate(state.ladders):
+            is_last = index == len(state.ladders) - 1
+            out = predictions if is_last and predictions is not None else np.empty((0, self.targets))
+            settings = self.settings._replace(alpha=0.0) if index else self.settings
+            built, position = np.array(self.built), np.array([self.seen, 0], np.intp)
+            while not _run(ladder, built, settings, batch, position, out, *scratch):
+                pass  # Ctrl-C gets in between the calls
+        state = replace(state, built=built)
         return state._with_room(state.seen, 0) if window and len(state.weights) > 3 * window else state
 
     def _with_room(self, stop: int, count: int) -> "Stream":
@@ -97,13 +103,22 @@ class Stream:
         rows = np.vstack([self.rows[kept], np.zeros((room, self.rows.shape[1]))])
         return replace(self, first=first, rows=rows, weights=np.append(self.weights[kept], np.full(room, np.nan)))
 
-    def _scratch(self) -> tuple[Vector, Matrix, Matrix, Matrix]:
-        shape = self.factors.shape[1:]
-        return np.empty(shape[1]), np.empty((self.targets, self.features)), np.empty(shape), np.empty(shape)
+    def _scratch(self) -> tuple[Matrix, Matrix, Matrix, Matrix]:
+        shape = self.ladders.shape[2:]
+        return (
+            np.empty((SPARE_ROWS, shape[1])),
+            np.empty((self.targets, self.features)),
+            np.empty(shape),
+            np.empty(shape),
+        )
 
     def model(self) -> Model:
-        (x, w, scratch, _), factor, features = self._scratch(), np.array(self.factors[0]), self.features
-        _answer(factor, self.settings.alpha if self.settings.forgetting < 1 else 0.0, x, w, scratch)
+        (spare, w, scratch, _), factor, features = self._scratch(), self.ladders[-1, 0], self.features
+        # A penalty that is tiny beside dependent columns is lost in their rounding, unless it is added last.
+        is_sound = (np.diagonal(factor)[:features] > 1e-6 * factor[rotations.SQUARES, :features]).all()
+        has_penalty = len(self.ladders) == 2 and is_sound
+        factor = np.array(factor if has_penalty else self.ladders[0, 0])
+        _answer(factor, 0.0 if has_penalty else self.settings.alpha, spare, w, scratch)
         high, low = factor[rotations.HIGH], factor[rotations.LOW]
         # Only a feature that its offset dominates needs an origin of its own.
         is_far = np.square(high[:features]) * factor[rotations.TOTAL, 0] > 100 * factor[rotations.SQUARES, :features]
@@ -112,81 +127,100 @@ class Stream:
         return Model(w, origin, levels, factor[rotations.SQUARES, features:])
 
 
+class _Batch(NamedTuple):
+    """The rows numbered from `start` up to `stop` are new. The arrays begin with number `first`."""
+
+    rows: Matrix
+    weights: Vector
+    first: int
+    start: int
+    stop: int
+
+
 @jit
-def _answer(factor: Matrix, alpha: float, x: Vector, w: Matrix, scratch: Matrix) -> None:
+def _answer(factor: Matrix, alpha: float, spare: Matrix, w: Matrix, scratch: Matrix) -> None:
     if alpha:
-        penalise(factor, alpha, x)
+        penalise(factor, alpha, spare)
     solve(factor, w, scratch)
 
 
 @jit
 def _run(
-    factors: Array,
+    ladder: Array,
     built: Indices,
     settings: Settings,
-    rows: Matrix,
-    weights: Vector,
-    first: int,
-    start: int,
-    stop: int,
-    time: int,
+    batch: _Batch,
+    position: Indices,
     out: Matrix,
-    x: Vector,
+    spare: Matrix,
     w: Matrix,
     scratch: Matrix,
-    spare: Matrix,
-) -> int:
-    """Go on from row number `time` towards `stop`, and return how far. `rows` starts at `first`, `out` at `start`."""
+    penalised: Matrix,
+) -> bool:
+    """Do a slice of the batch, and say whether it is done. `position` is the row's number, and `_climb`'s count."""
     alpha, forgetting, window, intercept = settings
-    # With forgetting, any pivot can fade to where rounding would move it.
-    settled, work, features = alpha if forgetting == 1 else np.inf, 0.0, w.shape[1]
-    while time < stop and work < _SLICE:
-        passes = len(built)
-        if len(out):
-            factor = factors[0]
-            if alpha and forgetting < 1:
-                copy(factor, spare)
-                penalise(spare, alpha, x)
-                factor, passes = spare, passes + features
-            passes += features * forecast(factor, rows[time - first], x, w, scratch, out[time - start])
+    features = w.shape[1]
+    passes = int(_SLICE / ((features + 8) * spare.shape[1])) + 1
+    while passes > 0:
         if window:
-            time = time + 1 if len(out) else stop
-            _climb(factors, built, time, forgetting, window, intercept, settled, rows, weights, first, x)
-        else:
+            passes -= _climb(ladder, built, settings, batch, position, passes, spare)
+        time = position[0]
+        if position[1] or time == batch.stop:
+            return position[1] == 0
+        row = batch.rows[time - batch.first]
+        if len(out):
+            factor = ladder[0]
+            if alpha:
+                copy(factor, penalised)
+                penalise(penalised, alpha, spare)
+                factor, passes = penalised, passes - features
+            passes -= features * forecast(factor, row, spare, w, scratch, out[time - batch.start])
+        if not window:
             if forgetting < 1:
-                fade(factors[0], forgetting)
-            learn(factors[0], rows[time - first], weights[time - first], intercept, settled, x)
-            time += 1
-        work += passes * (features + 8) * len(x)
-    return time
+                fade(ladder[0], forgetting)
+            learn(ladder[0], row, batch.weights[time - batch.first], intercept, forgetting < 1, spare)
+        position[0] = batch.stop if window and not len(out) else time + 1
+        passes -= 1
+    return False
 
 
 @helper
 def _climb(
-    factors: Array,
-    built: Indices,
-    time: int,
-    forgetting: float,
-    window: int,
-    intercept: bool,
-    settled: float,
-    rows: Matrix,
-    weights: Vector,
-    first: int,
-    x: Vector,
-) -> None:
-    """Bring the ladder to `time`. Level l, built at t, holds the rows from t + 2^l - 1 - window up to t."""
+    ladder: Array, built: Indices, settings: Settings, batch: _Batch, position: Indices, most: int, spare: Matrix
+) -> int:
+    """Bring the ladder up to date, adding about `most` rows at most, and return how many it added.
+
+    Level l, built at t, holds the rows from t + 2^l - 1 - window up to t. If a level is left unfinished,
+    `position[1]` counts the rows that it has been given.
+    """
+    _, forgetting, window, intercept = settings
+    added = 0
     for level in range(len(built) - 2, -1, -1):
-        now = time >> level << level
+        now = position[0] >> level << level
         if now == built[level]:
             continue
-        factor, then = factors[level], built[level + 1]
-        copy(factors[level + 1], factor)
-        if forgetting < 1:
-            fade(factor, forgetting ** float(now - then))
-        oldest, held = now + (1 << level) - 1 - window, then + (2 << level) - 1 - window
-        for part in range(2):  # the rows before those that the level above holds, and the rows after
-            for i in range(max(oldest, then * part, 0), now if part else min(held, then)):
-                age = forgetting ** float(now - 1 - i) if forgetting < 1 else 1.0
-                learn(factor, rows[i - first], age * weights[i - first], intercept, settled, x)
-        built[level] = now
+        factor, then = ladder[level], built[level + 1]
+        if position[1] == 0:
+            copy(ladder[level + 1], factor)
+            if forgetting < 1:
+                fade(factor, forgetting ** float(now - then))
+        # It lacks some rows before those that the level above holds, and some after.
+        oldest = max(now + (1 << level) - 1 - window, 0)
+        before, newer = max(min(then + (2 << level) - 1 - window, then) - oldest, 0), max(oldest, then)
+        for k in range(position[1], before + now - newer):
+            if k and added >= most:
+                position[1] = k
+                return added
+            i = oldest + k if k < before else newer + k - before
+            age = forgetting ** float(now - 1 - i) if forgetting < 1 else 1.0
+            learn(
+                factor,
+                batch.rows[i - batch.first],
+                age * batch.weights[i - batch.first],
+                intercept,
+                forgetting < 1,
+                spare,
+            )
+            added += 1
+        built[level], position[1] = now, 0
+    return added

@@ -41,7 +41,7 @@ def solve_piecewise(
         solution = solve_by_coordinates(problem, limits, duals, _spread(problem, w), patience)
         if solution.stop is Stop.TOO_SLOW:
             solution = _best(solution, _solve_by_newton(problem, limits, w, solution.steps))
-    elif not problem.terms.softness and count > max(8 * sample_size(design), 4000):
+    elif not problem.terms.softness and width and count > max(8 * sample_size(design), 4000):
         solution = solve_screened(problem, limits, w, _solve_by_newton)
     else:
         solution = _solve_by_newton(problem, limits, w, 0, duals)
@@ -113,7 +113,8 @@ def _spread(problem: Piecewise, w: Vector) -> float:
     rows = rows[:: len(rows) // _SAMPLE + 1]
     if not len(rows):
         return float(np.abs(problem.y).max()) or 1.0
-    return Absolute().best_constant(sizes[rows], problem.cost[rows])
+    cost = problem.cost[rows]  # a row that stands for many far ones must not set it
+    return Absolute().best_constant(sizes[rows], np.minimum(cost, 30 * np.median(cost)))
 
 
 def _with_central_intercept(problem: Piecewise, solution: LinearSolution, limits: Limits) -> LinearSolution:

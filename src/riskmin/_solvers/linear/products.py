@@ -35,7 +35,7 @@ class _Search:
             self.means, self.w[0] = design.transposed_times(weights) / weights.sum(), weights @ y / weights.sum()
         #: A step along `metric * gradient` is one along the gradient in the features' own units.
         self.metric = np.append(np.zeros(frame.first), frame.scale / frame.scale.max(initial=0.0)) ** 2
-        self.unit = problem.lengths * (float(np.sqrt(weights @ np.square(y))) or 1.0)
+        self.size = float(np.sqrt(weights @ np.square(y))) or 1.0
         self.objectives: list[float] = []
         self.residual = y - self.w[: frame.first].sum()
         self.gradient = self._downhill(self.residual, self.w)
@@ -74,7 +74,9 @@ class _Search:
         self.problem.design.workers.checkpoint()
         self.objectives.append(self._quadratic(self.residual, self.w))
         # Half of the tolerance is left for the rounding in the updated residual.
-        goal, error = max(self.limits.tolerance.tol / 2, 2 * _EPS), np.abs(self.gradient / self.unit).max(initial=0.0)
+        tol, left = self.limits.tolerance.tol / 2, np.sqrt(self.objectives[-1]) / self.size
+        error = float(np.abs(self.gradient / self.problem.lengths).max(initial=0.0)) / self.size
+        goal = max(tol if left <= tol else tol * left, 2 * _EPS)
         self.limits.watch.report_error(error, goal)
         return Stop.SOLVED if error <= goal else self.limits.reached(len(self.objectives) - 1)
 

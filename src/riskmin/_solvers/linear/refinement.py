@@ -32,10 +32,9 @@ class Refined(NamedTuple):
 
 def solve_directly(problem: LeastSquares, basis: Basis) -> Refined:
     """The minimiser of least norm. It works on the basis's columns, and spreads each step over the others."""
-    triangle, root = basis.triangle, np.empty((0, len(basis.chosen)))
+    triangle = basis.triangle
     if problem.alpha and basis.rank:
-        root = np.sqrt(problem.alpha) * basis.norm_root()
-        triangle = triangles.merge(triangle, root)
+        triangle = triangles.merge(triangle, np.sqrt(problem.alpha) * basis.norm_root())
     contraction = 100 * _EPS * min(triangles.condition(triangle), 1e20) ** 2
 
     gradient = problem.design.transposed_times(problem.weights * problem.targets)
@@ -43,7 +42,8 @@ def solve_directly(problem: LeastSquares, basis: Basis) -> Refined:
     w, last = basis.least_norm(on_chosen), np.full(len(on_chosen), np.inf)
     for steps in range(1, _MOST_STEPS + 1):  # noqa: B007
         gradient, squared_residuals = _accurate_gradient(problem, w)
-        half = triangles.solve(triangle, gradient[:, basis.chosen] - on_chosen @ root.T @ root, transposed=True)
+        gradient = gradient[:, basis.chosen] - basis.pulled_back(problem.penalty * w)
+        half = triangles.solve(triangle, gradient, transposed=True)
         step = triangles.solve(triangle, half)
         on_chosen += step
         w, rest = two_sum(w, basis.least_norm(step))

@@ -1,11 +1,12 @@
 """Least squares one row at a time, by Gentleman's rotations, which need no square roots.
 
-A *factor* of d features and k targets is one array of d + 4 rows and d + k columns:
+A *factor* of d features and k targets is one array of d + 5 rows and d + k columns:
 
 - Rows 0 to d - 1 hold D on the diagonal and U above it. With ones on U's diagonal, U'DU is the matrix of
   weighted products about the means. D is 0 for a feature that so far depends on those before it.
 - Two rows hold the means, as a rounded part and the rest, so that no offset or drift costs digits.
 - One holds each feature's sum of squares and each target's sum of squared residuals.
+- One holds the most that each feature's sum of squares has been, which stands for its units.
 - The last starts with the total weight.
 
 No inverse is kept, so nothing overflows, and nothing is undefined before the columns are independent.
@@ -17,11 +18,13 @@ from riskmin._runtime.jit import helper
 from riskmin._runtime.vectors import add_multiple, dot, two_sum
 from riskmin._typing import Matrix, Vector
 
-EXTRA_ROWS = 4
-HIGH, LOW, SQUARES, TOTAL = range(-EXTRA_ROWS, 0)
+#: Rows of scratch: the row in hand, a bound on each entry's noise, its own part of that, and a regression.
+SPARE_ROWS = 4
+EXTRA_ROWS = 5
+HIGH, LOW, SQUARES, PEAKS, TOTAL = range(-EXTRA_ROWS, 0)
 
-# A feature brings nothing new if it is within this share of its own length of what the others predict.
-_DEPENDENT = 1e-12
+# A row brings nothing new to a feature if the others predict it to within this share of the lengths involved.
+_ROUNDING = 3e-14
 _EPS = float(np.finfo(np.float64).eps)
 # A fading pivot stops at the first, so that it keeps its coefficient. Products below the second are dropped.
 _FADED, _NEGLIGIBLE = 1e-280, 1e-290
@@ -45,14 +48,13 @@ def fade(factor: Matrix, by: float) -> None:
 
 
 @helper
-def learn(factor: Matrix, row: Vector, weight: float, intercept: bool, settled: float, x: Vector) -> None:
-    """Add a row of features and targets. Pivots above `settled` take any change, however small. x is scratch."""
+def learn(factor: Matrix, row: Vector, weight: float, intercept: bool, is_fading: bool, spare: Matrix) -> None:
+    """Add a row of features and targets."""
     if weight <= _NEGLIGIBLE:
         return
-    before = factor[TOTAL, 0]
+    before, x = factor[TOTAL, 0], spare[0]
     factor[TOTAL, 0] = total = before + weight
-    for j in range(len(x)):
-        x[j] = (row[j] - factor[HIGH, j]) - factor[LOW, j]
+    _centre(factor, row, weight * before / total if intercept else weight, spare)
     if intercept:
         # The mean moves from the heavier end, so that a mean that has faded leaves no rounding behind.
         if weight > before:
@@ -64,57 +66,89 @@ def learn(factor: Matrix, row: Vector, weight: float, intercept: bool, settled: 
         weight *= before / total
     for j in range(factor.shape[0] - EXTRA_ROWS):
         factor[SQUARES, j] += weight * x[j] * x[j]
-    _rotate(factor, x, weight, settled)
+        factor[PEAKS, j] = max(factor[PEAKS, j], factor[SQUARES, j])
+    _rotate(factor, weight, is_fading, spare)
 
 
 @helper
-def penalise(factor: Matrix, alpha: float, x: Vector) -> None:
+def penalise(factor: Matrix, alpha: float, spare: Matrix) -> None:
     """Add the penalty alpha |w|^2, as a row for each feature."""
     for k in range(factor.shape[0] - EXTRA_ROWS):
-        for j in range(len(x)):
-            x[j] = j == k
-        _rotate(factor, x, alpha, -1.0)
+        for j in range(spare.shape[1]):
+            spare[0, j], spare[1, j] = j == k, 0.0
+        _rotate(factor, alpha, False, spare)
 
 
 @helper
-def _rotate(factor: Matrix, x: Vector, weight: float, settled: float) -> None:
+def _rotate(factor: Matrix, weight: float, is_fading: bool, spare: Matrix) -> None:
+    x, noise = spare[0], spare[1]
     features, stop = factor.shape[0] - EXTRA_ROWS, np.uintp(len(x))
     for k in range(features):
         upper, lead = factor[k], x[k]
         gain, pivot = weight * lead * lead, upper[k]
-        if gain <= _NEGLIGIBLE or (pivot <= settled and gain <= _noise(factor, k, weight)):
+        # Rounding must not start a pivot, nor move one that may have faded to its size.
+        if gain <= _NEGLIGIBLE or (
+            gain <= noise[k] and (is_fading or pivot == 0) and _is_noise(factor, k, gain, spare)
+        ):
+            _eliminate(factor, k, x, noise)
             continue
         upper[k] = pivot + gain
-        keep, take = pivot / upper[k], weight * lead / upper[k]
+        keep, take, inherited = pivot / upper[k], weight * lead / upper[k], noise[k]
         for j in range(np.uintp(k + 1), stop):
             old = upper[j]
             upper[j] = keep * old + take * x[j]
             x[j] -= lead * old
+            noise[j] += inherited * old * old
         weight *= keep
     for j in range(features, len(x)):
         factor[SQUARES, j] += weight * x[j] * x[j]
 
 
 @helper
-def _noise(factor: Matrix, k: int, weight: float) -> float:
-    """What rounding alone may add to a pivot: here, and when the feature was stored with its offset."""
-    return _DEPENDENT**2 * factor[SQUARES, k] + weight * (2 * _EPS * factor[HIGH, k]) ** 2
+def _is_noise(factor: Matrix, k: int, gain: float, spare: Matrix) -> bool:
+    """The noise that is passed along a row can be far too large. This follows feature k's regression on the others."""
+    own, regression = spare[2], spare[3]
+    noise = own[k]
+    for i in range(k - 1, -1, -1):
+        if gain <= noise:
+            break
+        regression[i] = factor[i, k] - dot(factor[i], regression, i + 1, k)
+        noise += regression[i] ** 2 * own[i]
+    return gain <= noise
 
 
 @helper
-def forecast(factor: Matrix, row: Vector, x: Vector, w: Matrix, scratch: Matrix, out: Vector) -> bool:
-    """Write the predictions for a row. Returns whether that took the coefficients, at O(d^3), and not O(d^2)."""
-    features = factor.shape[0] - EXTRA_ROWS
+def _eliminate(factor: Matrix, k: int, x: Vector, noise: Vector) -> None:
+    """Take from the later entries of x what entry k predicts of them. They inherit its noise."""
+    upper, lead, inherited = factor[k], x[k], noise[k]
+    if upper[k] > 0 and (lead != 0 or inherited != 0):
+        for j in range(np.uintp(k + 1), np.uintp(len(x))):
+            x[j] -= lead * upper[j]
+            noise[j] += inherited * upper[j] * upper[j]
+
+
+@helper
+def _centre(factor: Matrix, row: Vector, weight: float, spare: Matrix) -> None:
+    """Write the row less the means, and what rounding may add to each pivot: here, and in storing an offset."""
+    x, noise, own = spare[0], spare[1], spare[2]
     for j in range(len(x)):
-        x[j] = ((row[j] - factor[HIGH, j]) if j < features else 0.0) - factor[LOW, j]
-    is_new = False
+        x[j] = (row[j] - factor[HIGH, j]) - factor[LOW, j]
+        noise[j] = _ROUNDING**2 * (factor[SQUARES, j] + weight * x[j] * x[j])
+        noise[j] += weight * (2 * _EPS * factor[HIGH, j]) ** 2
+        own[j] = noise[j]
+
+
+@helper
+def forecast(factor: Matrix, row: Vector, spare: Matrix, w: Matrix, scratch: Matrix, out: Vector) -> bool:
+    """Write the predictions for a row. Returns whether that took the coefficients, at O(d^3), and not O(d^2)."""
+    features, x, noise, is_new = factor.shape[0] - EXTRA_ROWS, spare[0], spare[1], False
+    _centre(factor, row, 0.0, spare)
+    for j in range(features, len(x)):
+        x[j] = -factor[LOW, j]
     for k in range(features):
-        if factor[k, k] > 0:
-            upper, lead = factor[k], x[k]
-            for j in range(np.uintp(k + 1), np.uintp(len(x))):
-                x[j] -= lead * upper[j]
-        else:  # within the span of the rows so far, all minimisers predict alike
-            is_new |= factor[TOTAL, 0] * x[k] * x[k] > _noise(factor, k, factor[TOTAL, 0])
+        # Within the span of the rows so far, all minimisers predict alike.
+        is_new |= factor[k, k] == 0 and not _is_noise(factor, k, 1e-4 * factor[TOTAL, 0] * x[k] * x[k], spare)
+        _eliminate(factor, k, x, noise)
     if is_new:
         solve(factor, w, scratch)
     for target in range(len(out)):
@@ -157,7 +191,7 @@ def solve(factor: Matrix, w: Matrix, scratch: Matrix) -> None:
             equation = scratch[k]
             # ... cleared of rounding, which would let a feature of huge units stand in for one of tiny units, ...
             for j in range(k + 1, features):
-                if equation[j] ** 2 * factor[SQUARES, k] <= _DEPENDENT**2 * factor[SQUARES, j]:
+                if equation[j] ** 2 * factor[PEAKS, k] <= (30 * _ROUNDING) ** 2 * factor[PEAKS, j]:
                     equation[j] = 0.0
             # ... and made orthonormal to the others, gives its own part of w.
             for _ in range(2):

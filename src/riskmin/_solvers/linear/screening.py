@@ -14,7 +14,7 @@ from riskmin._design import Design
 from riskmin._design import triangle as triangles
 from riskmin._linear_problem import Piecewise
 from riskmin._problem import Limits, LinearSolution
-from riskmin._typing import Indices, Vector
+from riskmin._typing import Array, Indices, Vector
 from riskmin.certificate import Tolerance, certify_piecewise
 
 #: Solves a problem within limits, from some coefficients and perhaps duals, counting on from some steps.
@@ -68,9 +68,10 @@ def solve_screened(problem: Piecewise, limits: Limits, w: Vector, solve: Solver)
 
 def _doubt(design: Design, sample: Piecewise) -> Vector:
     """The root of each row's leverage against the sample, to which the error in its score is proportional."""
-    gram = sample.design.gram(sample.cost)
-    gram.flat[:: len(gram) + 1] += 1e-10 * np.diagonal(gram) + 1e-20 * gram.max()
-    whitening = triangles.solve(np.linalg.cholesky(gram / gram.max()).T, np.eye(len(gram)))
+    gram: Array = sample.design.gram(sample.cost)
+    gram /= gram.max() or 1.0
+    gram.flat[:: len(gram) + 1] += 1e-10 * np.diagonal(gram) + 1e-20
+    whitening = triangles.solve(np.linalg.cholesky(gram).T, np.eye(len(gram)))
     if len(gram) > 12:  # a few random directions are enough to tell the large from the small
         whitening = np.random.default_rng(0).normal(size=(12, len(gram))) @ whitening
     squares = design.times(whitening)

@@ -45,16 +45,16 @@ class Smoothed:
         if not 0 < decrement < np.inf:
             return 0.0, 1.0, True
         change = self.design.times(direction)
-        if decrement <= 1e-18 * (self.duals @ (self.duals / self.stiffness)):
-            # A search would only follow rounding error along any flat direction.
-            self._move(direction, change, 1.0)
-            return decrement, 1.0, True
         bend = float((self.penalty * direction) @ direction)
 
         def descent(length: float) -> tuple[float, float]:
             lost, curvature = _along(self.t, change, length, *self._rows)
             return decrement - lost - length * bend, curvature + bend
 
+        if decrement <= 1e-18 * (self.duals @ (self.duals / self.stiffness)):
+            # A search would only follow rounding error along any flat direction.
+            self._move(direction, change, float(descent(1.0)[0] > -decrement))
+            return decrement, 1.0, True
         length, before = line_search(descent, decrement), self.in_band.copy()
         self._move(direction, change, length)
         return decrement, length, length == 1 and np.array_equal(before, self.in_band)
