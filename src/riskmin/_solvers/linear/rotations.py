@@ -81,24 +81,25 @@ def penalise(factor: Matrix, alpha: float, spare: Matrix) -> None:
 
 @helper
 def _rotate(factor: Matrix, weight: float, is_fading: bool, spare: Matrix) -> None:
-    x, noise = spare[0], spare[1]
+    x, noise, is_guarded = spare[0], spare[1], is_fading or not _is_full(factor)
     features, stop = factor.shape[0] - EXTRA_ROWS, np.uintp(len(x))
     for k in range(features):
         upper, lead = factor[k], x[k]
         gain, pivot = weight * lead * lead, upper[k]
         # Rounding must not start a pivot, nor move one that may have faded to its size.
+        if is_guarded:
+            _pass_on(factor, k, noise)
         if gain <= _NEGLIGIBLE or (
             gain <= noise[k] and (is_fading or pivot == 0) and _is_noise(factor, k, gain, spare)
         ):
-            _eliminate(factor, k, x, noise)
+            _eliminate(factor, k, x)
             continue
         upper[k] = pivot + gain
-        keep, take, inherited = pivot / upper[k], weight * lead / upper[k], noise[k]
+        keep, take = pivot / upper[k], weight * lead / upper[k]
         for j in range(np.uintp(k + 1), stop):
             old = upper[j]
             upper[j] = keep * old + take * x[j]
             x[j] -= lead * old
-            noise[j] += inherited * old * old
         weight *= keep
     for j in range(features, len(x)):
         factor[SQUARES, j] += weight * x[j] * x[j]
@@ -118,12 +119,28 @@ def _is_noise(factor: Matrix, k: int, gain: float, spare: Matrix) -> bool:
 
 
 @helper
-def _eliminate(factor: Matrix, k: int, x: Vector, noise: Vector) -> None:
-    """Take from the later entries of x what entry k predicts of them. They inherit its noise."""
-    upper, lead, inherited = factor[k], x[k], noise[k]
-    if upper[k] > 0 and (lead != 0 or inherited != 0):
+def _is_full(factor: Matrix) -> bool:
+    is_full = True
+    for k in range(factor.shape[0] - EXTRA_ROWS):
+        is_full &= factor[k, k] > 0
+    return is_full
+
+
+@helper
+def _eliminate(factor: Matrix, k: int, x: Vector) -> None:
+    """Take from the later entries of x what entry k predicts of them."""
+    if factor[k, k] > 0 and x[k] != 0:
+        upper, lead = factor[k], x[k]
         for j in range(np.uintp(k + 1), np.uintp(len(x))):
             x[j] -= lead * upper[j]
+
+
+@helper
+def _pass_on(factor: Matrix, k: int, noise: Vector) -> None:
+    """Later entries inherit the noise of entry k when it is eliminated."""
+    if factor[k, k] > 0 and noise[k] != 0:
+        upper, inherited = factor[k], noise[k]
+        for j in range(np.uintp(k + 1), np.uintp(len(noise))):
             noise[j] += inherited * upper[j] * upper[j]
 
 
@@ -143,12 +160,15 @@ def forecast(factor: Matrix, row: Vector, spare: Matrix, w: Matrix, scratch: Mat
     """Write the predictions for a row. Returns whether that took the coefficients, at O(d^3), and not O(d^2)."""
     features, x, noise, is_new = factor.shape[0] - EXTRA_ROWS, spare[0], spare[1], False
     _centre(factor, row, 0.0, spare)
+    is_full = _is_full(factor)
     for j in range(features, len(x)):
         x[j] = -factor[LOW, j]
     for k in range(features):
         # Within the span of the rows so far, all minimisers predict alike.
         is_new |= factor[k, k] == 0 and not _is_noise(factor, k, 1e-4 * factor[TOTAL, 0] * x[k] * x[k], spare)
-        _eliminate(factor, k, x, noise)
+        _eliminate(factor, k, x)
+        if not is_full:
+            _pass_on(factor, k, noise)
     if is_new:
         solve(factor, w, scratch)
     for target in range(len(out)):
@@ -165,10 +185,7 @@ def forecast(factor: Matrix, row: Vector, spare: Matrix, w: Matrix, scratch: Mat
 def solve(factor: Matrix, w: Matrix, scratch: Matrix) -> None:
     """Write the coefficients of least norm, a row for each target."""
     features, width = w.shape[1], factor.shape[1]
-    is_full = True
-    for k in range(features):
-        is_full &= factor[k, k] > 0
-    if is_full:
+    if _is_full(factor):
         for target in range(len(w)):
             for k in range(features - 1, -1, -1):
                 w[target, k] = factor[k, features + target] - dot(factor[k], w[target], k + 1, features)
