@@ -145,6 +145,14 @@ def test_ridge_matches_scikit_learn_with_an_alpha_for_each_target():
     assert_allclose(ours.intercept_, theirs.intercept_)
 
 
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
+def test_a_target_of_one_column_is_laid_out_as_in_scikit_learn(name):
+    X, y = wave(9)
+    ours, theirs = (make().fit(X, y[:, None]) for make in (globals()[name], getattr(linear_model, name)))
+    for read in (lambda model: model.coef_, lambda model: model.intercept_, lambda model: model.predict(X)):
+        assert_allclose(read(ours), read(theirs), strict=True)
+
+
 def test_rank_and_condition_number():
     X, y = wave(30)
     X, weights = np.column_stack([X * [1, 1e3, 1e-3], X[:, 0]]), np.arange(30) % 4

@@ -10,6 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, scores, wave
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_iris
+from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
@@ -121,11 +124,16 @@ def test_a_constant_target(count, model):
 
 
 @over([model for model in MODELS if is_classifier(model)])
-@pytest.mark.parametrize("classes", [3, 4])
+@pytest.mark.parametrize("classes", [2, 3, 4])
 def test_a_class_of_no_weight_is_kept_and_never_predicted(classes, model):
     X, y = blobs(120, classes)
-    weighted, without = fitted(model, X, y, y != 1), fitted(model, X[y != 1], y[y != 1])
+    weighted = fitted(model, X, y, y != 1)
     assert_array_equal(weighted.classes_, np.arange(classes))
+    assert np.isfinite(weighted.decision_function(X)).all()
+    assert 1 not in weighted.predict(1e6 * X)
+    if classes == 2:
+        return
+    without = fitted(model, X[y != 1], y[y != 1])
     assert_array_equal(weighted.predict(X), without.predict(X))
     if hasattr(model, "predict_proba"):
         assert_allclose(weighted.predict_proba(X), np.insert(without.predict_proba(X), 1, 0, axis=1))
@@ -182,6 +190,14 @@ def test_a_warm_start_saves_steps(model):
     assert_allclose(warm.certificate_.objective, cold.certificate_.objective, rtol=1e-4)
     assert warm.n_iter_ < cold.n_iter_
     assert warm.fit(X[:99, :2], y[:99]).certificate_.converged
+
+
+@over([rm.LogisticRegression(), rm.LinearSVC(), rm.GaussianBayesClassifier()])
+@pytest.mark.parametrize("count", [53, 105])
+def test_calibrated_bagging_with_a_rare_class(count, model):
+    X, y = (part[:count] for part in load_iris(return_X_y=True))
+    bagging = BaggingClassifier(model, n_estimators=20, random_state=0)
+    assert CalibratedClassifierCV(bagging, cv=3).fit(X, y).score(X, y) > 0.9
 
 
 def test_a_search_in_other_processes():

@@ -46,7 +46,7 @@ def test_every_public_loss_is_in_the_suite():
 
 @every
 def test_known_values(loss):
-    assert_allclose(loss.value(np.ones(3), np.array([-2, 0.5, 3])), KNOWN[loss], atol=1e-15)
+    assert_allclose(loss.value([1, 1, 1], score=[-2, 0.5, 3]), KNOWN[loss], atol=1e-15)
 
 
 @every
@@ -114,6 +114,8 @@ def test_names():
     [
         (lambda: losses.EpsilonInsensitive(-1), "epsilon must be"),
         (lambda: losses.Pinball(1), "quantile must be"),
+        (lambda: losses.Hinge().best_constant([0, 0, 1]), "-1 or \\+1, not 0"),
+        (lambda: losses.Logistic().value([0, 1], [2, 3]), "pass 2 \\* y - 1"),
         (lambda: losses.Huber(0), "delta must be"),
         (lambda: losses.as_loss("mse"), "one of .*'squared'"),
         (lambda: losses.as_loss(losses.Hinge), r"Did you mean Hinge\(\)"),

@@ -2,11 +2,13 @@
 
 import enum
 from dataclasses import dataclass, field
+from typing import Self
 
 from riskmin._gram import Gram
+from riskmin._linear_problem import Piecewise
 from riskmin._runtime.watch import Watch
 from riskmin._typing import Array, Vector
-from riskmin.certificate import Certificate, Tolerance, certify_expansion
+from riskmin.certificate import Certificate, Tolerance, certify_expansion, certify_piecewise
 from riskmin.losses import PiecewiseLoss
 
 
@@ -90,3 +92,7 @@ class LinearSolution:
     steps: int
     stop: Stop
     certificate: Certificate
+
+    @classmethod
+    def certified(cls, problem: Piecewise, limits: Limits, w: Vector, duals: Vector, steps: int, stop: Stop) -> Self:
+        return cls(w, duals, steps, stop, certify_piecewise(problem, w, duals, limits.tolerance.tol))

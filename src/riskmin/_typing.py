@@ -1,4 +1,4 @@
-"""Names for the kinds of array that cross module boundaries."""
+"""Names for the kinds of array that cross module boundaries, and their precision."""
 
 from typing import Any, TypeAlias
 
@@ -12,3 +12,5 @@ Array: TypeAlias = NDArray[Any]
 
 # A dense matrix, a SciPy sparse matrix or, for a callable kernel, any sequence of objects.
 Rows: TypeAlias = Any
+
+EPS = float(np.finfo(np.float64).eps)

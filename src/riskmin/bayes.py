@@ -13,7 +13,7 @@ from riskmin._design.columns import dense_rows
 from riskmin._design.design import row_blocks
 from riskmin._estimator import advice
 from riskmin._estimator.base import N_JOBS, Estimator
-from riskmin._estimator.classes import classes_with_weight, encode_labels
+from riskmin._estimator.classes import encode_labels
 from riskmin._estimator.validation import all_or_nothing, check_matrix, check_target, check_weights
 from riskmin._gaussian import risk
 from riskmin._gaussian.known import FORMS, known_moments
@@ -127,7 +127,6 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
             X = check_matrix(self, X, reset=True, in_place=True)
             classes, labels = encode_labels(check_target(self, y, X.shape[0]))
             moments = self._measure(X, labels, len(classes), check_weights(sample_weight, len(labels)))
-            classes_with_weight(moments.weights)
             self._is_known, self._is_closed = False, False
             self._store(classes, moments)
         return self
@@ -229,7 +228,9 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
             scores = np.vstack([mixture.scores(z) for z in blocks])
         if not np.isfinite(scores[:, mixture.priors > 0]).all():
             raise ValueError("The scores overflow: X holds values far larger than the training data did.")
-        return scores
+        # An infinite score would spoil the means that ensembles take. This one still leaves a class no chance.
+        best = scores.max(axis=1, keepdims=True)
+        return np.where(mixture.priors > 0, scores, best - 750 - 1e-9 * np.abs(best))
 
     def decision_function(self, X: Rows) -> Array:
         """With two classes, the log odds of `classes_[1]`. With more, each class's log posterior, up to a constant."""

@@ -3,10 +3,13 @@
 Wherever riskmin takes a loss, its name in snake case stands for it with its default parameters.
 """
 
+import functools
 import math
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +33,17 @@ __all__ = [
 ]
 
 
+def _on_arrays(method: Callable[[Any, Vector, Vector], Vector]) -> Callable[..., Vector]:
+    """Let a method take lists and series too, by position."""
+
+    @functools.wraps(method)
+    def converting(self: "Loss", y: ArrayLike, *values: ArrayLike, **named: ArrayLike) -> Vector:
+        (other,) = *values, *named.values()
+        return method(self, self._checked(y), np.asarray(other, dtype=np.float64))
+
+    return converting
+
+
 class Loss(ABC):
     """A loss. Instances are immutable and hold no data. To measure risk, a subclass needs only `value`."""
 
@@ -37,9 +51,20 @@ class Loss(ABC):
     def value(self, y: Vector, score: Vector) -> Vector:
         """The loss of each row."""
 
+    def _checked(self, y: ArrayLike) -> Vector:
+        return np.asarray(y, dtype=np.float64)
+
 
 class MarginLoss(Loss):
     """A loss for two classes, y = -1 and y = +1. A positive score stands for +1."""
+
+    def _checked(self, y: ArrayLike) -> Vector:
+        y = super()._checked(y)
+        if (np.abs(y) != 1).any():
+            raise ValueError(
+                f"{self} needs y of -1 or +1, not {y[np.abs(y) != 1].flat[0]:g}. For 0 and 1, pass 2 * y - 1."
+            )
+        return y
 
 
 class PiecewiseLoss(Loss):
@@ -49,11 +74,13 @@ class PiecewiseLoss(Loss):
     def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
         """The dual form of `cost * value(y, score)`."""
 
+    @_on_arrays
     def derivative(self, y: Vector, score: Vector) -> Vector:
         """dL/dz; on a kink, the slope nearest to 0."""
         ones = np.ones(np.shape(y))
         return 0.0 - self.dual_terms(y, ones).maximiser(y - score, ones)
 
+    @_on_arrays
     def conjugate(self, y: Vector, slope: Vector) -> Vector:
         """L*(y, u), the supremum of u z - L(y, z) over z."""
         lower, upper, epsilon, softness = self.dual_terms(y, np.ones(np.shape(y)))
@@ -62,7 +89,7 @@ class PiecewiseLoss(Loss):
 
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """A score of least risk when given to every row."""
-        y, weights = _weighted(y, sample_weight)
+        y, weights = _weighted(self._checked(y), sample_weight)
         return self.dual_terms(y, weights).best_offset(y, weights)
 
 
@@ -74,6 +101,7 @@ class Squared(PiecewiseLoss):
     array([0.25, 4.  ])
     """
 
+    @_on_arrays
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.square(y - score)
 
@@ -81,7 +109,7 @@ class Squared(PiecewiseLoss):
         return DualTerms(lower=np.full_like(cost, -np.inf), upper=np.full_like(cost, np.inf), softness=0.5)
 
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        y, weights = _weighted(y, sample_weight)
+        y, weights = _weighted(self._checked(y), sample_weight)
         return float(np.average(y, weights=weights))
 
 
@@ -93,6 +121,7 @@ class Absolute(PiecewiseLoss):
     3.0
     """
 
+    @_on_arrays
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.abs(y - score)
 
@@ -114,6 +143,7 @@ class Pinball(PiecewiseLoss):
         if not 0 < self.quantile < 1:
             raise ValueError(f"quantile must be between 0 and 1, exclusive, not {self.quantile!r}.")
 
+    @_on_arrays
     def value(self, y: Vector, score: Vector) -> Vector:
         residual = y - score
         return np.maximum(self.quantile * residual, (self.quantile - 1) * residual)
@@ -136,6 +166,7 @@ class Huber(PiecewiseLoss):
         if not 0 < self.delta < math.inf:
             raise ValueError(f"delta must be a finite number above 0, not {self.delta!r}.")
 
+    @_on_arrays
     def value(self, y: Vector, score: Vector) -> Vector:
         distance = np.abs(y - score)
         slope = np.minimum(distance, self.delta)
@@ -162,6 +193,7 @@ class EpsilonInsensitive(_Tube):
     array([0. , 1.5])
     """
 
+    @_on_arrays
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.maximum(0.0, np.abs(y - score) - self.epsilon)
 
@@ -173,6 +205,7 @@ class EpsilonInsensitive(_Tube):
 class SquaredEpsilonInsensitive(_Tube):
     """L(y, z) = max(0, |y - z| - epsilon)^2."""
 
+    @_on_arrays
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.square(np.maximum(0.0, np.abs(y - score) - self.epsilon))
 
@@ -188,6 +221,7 @@ class Hinge(MarginLoss, PiecewiseLoss):
     array([0. , 1.5])
     """
 
+    @_on_arrays
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.maximum(0.0, 1.0 - y * score)
 
@@ -199,6 +233,7 @@ class Hinge(MarginLoss, PiecewiseLoss):
 class SquaredHinge(MarginLoss, PiecewiseLoss):
     """L(y, z) = max(0, 1 - y z)^2, for y in {-1, +1}."""
 
+    @_on_arrays
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.square(np.maximum(0.0, 1.0 - y * score))
 
@@ -214,20 +249,23 @@ class Logistic(MarginLoss):
     array([  0., 800.])
     """
 
+    @_on_arrays
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.logaddexp(0.0, -y * score)
 
+    @_on_arrays
     def derivative(self, y: Vector, score: Vector) -> Vector:
         """dL/dz."""
         return -y * expit(-y * score)
 
+    @_on_arrays
     def conjugate(self, y: Vector, slope: Vector) -> Vector:
         """L*(y, u), the supremum of u z - L(y, z) over z."""
         return -entr(-y * slope) - entr(1 + y * slope)
 
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The score of least risk when given to every row. It is infinite if there is only one class."""
-        y, weights = _weighted(y, sample_weight)
+        y, weights = _weighted(self._checked(y), sample_weight)
         with np.errstate(divide="ignore"):
             return float(np.log(weights[y > 0].sum()) - np.log(weights[y < 0].sum()))
 
@@ -239,12 +277,13 @@ class ZeroOne(MarginLoss):
     It is not convex: it measures models, and the other margin losses stand in for it in a fit.
     """
 
+    @_on_arrays
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.not_equal(score > 0, y > 0).astype(np.float64)
 
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The class of greater weight."""
-        y, weights = _weighted(y, sample_weight)
+        y, weights = _weighted(self._checked(y), sample_weight)
         return 1.0 if weights @ y > 0 else -1.0
 
 
@@ -252,6 +291,7 @@ class ZeroOne(MarginLoss):
 class Shortfall(PiecewiseLoss):
     """L(y, z) = max(0, y - z). With y = 0 it is the loss of a one-class SVM."""
 
+    @_on_arrays
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.maximum(0.0, y - score)
 
@@ -272,9 +312,8 @@ def as_loss(loss: Loss | str) -> Loss:
     raise ValueError(f"loss must be a riskmin.losses object or one of {list(_BY_NAME)}, not {loss!r}.{hint}")
 
 
-def _weighted(y: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Vector, Vector]:
+def _weighted(y: Vector, sample_weight: ArrayLike | None) -> tuple[Vector, Vector]:
     """The targets that have weight, and their weights."""
-    y = np.asarray(y, dtype=np.float64)
     weights = np.ones(y.shape) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
     if y.ndim != 1 or weights.shape != y.shape:
         raise ValueError(

@@ -10,9 +10,8 @@ from scipy.linalg.lapack import dpstrf
 from riskmin._design import triangle as triangles
 from riskmin._design.design import Design, row_blocks
 from riskmin._design.frame import Frame
-from riskmin._typing import Array, Indices, Matrix, Vector
+from riskmin._typing import EPS, Array, Indices, Matrix, Vector
 
-_EPS = float(np.finfo(np.float64).eps)
 #: A column is dependent if it lies within this share of its own length of the others' span.
 DEPENDENT = 1e-13
 
@@ -49,7 +48,7 @@ class Basis:
         lengths = np.linalg.norm(triangle, axis=0)
         noise = DEPENDENT * lengths[first:] + np.finfo(np.float64).tiny
         if frame.intercept:
-            noise += _EPS * lengths[0] * np.abs(frame.origin / frame.scale)
+            noise += EPS * lengths[0] * np.abs(frame.origin / frame.scale)
         centred = triangle[first:, first:] / noise
         is_square = centred.shape[0] == centred.shape[1]
         if not len(noise) or (is_square and _least_singular_value(centred) > 10):

@@ -68,7 +68,7 @@ def on_short_calibration(estimator: Any) -> None:
 
 def on_linear_failure(estimator: Any, certificate: Certificate, stop: Stop) -> None:
     settings = estimator.get_params(deep=False)
-    ease = "lower C" if "C" in settings else "raise alpha"
+    ease = "lower C" if "C" in settings else "raise tol" if "tol" in settings else "raise alpha"
     cause = _LINEAR_CAUSES.get(stop, _LINEAR_ROUNDING).format(**settings, ease=ease)
     if stop is Stop.STEP_LIMIT and settings.get("solver") == "gd":
         cause += " Gradient descent is slow unless the features are on one scale and far from dependent."

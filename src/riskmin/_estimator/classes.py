@@ -26,13 +26,14 @@ def encode_labels(y: Array, *, may_be_one: bool = False) -> tuple[Array, Indices
     return classes, labels
 
 
-def classes_with_weight(totals: Array) -> Array:
-    """Which classes have any weight. Two must."""
+def classes_with_weight(totals: Array, least: int = 2) -> Array:
+    """Which classes have any weight."""
     present = totals > 0
-    if present.sum() < 2:
+    if present.sum() < least:
+        needed = "two classes" if least == 2 else "one class"
         raise ValueError(
-            f"A classifier needs at least two classes with positive weight, but got {present.sum()} "
-            "class. Check sample_weight and class_weight."
+            f"A classifier needs at least {needed} with positive weight, but got {present.sum()} class. "
+            "Check sample_weight and class_weight."
         )
     return present
 

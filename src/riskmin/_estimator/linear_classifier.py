@@ -15,10 +15,10 @@ from riskmin._estimator.base import N_JOBS, TIME_LIMIT, as_configured
 from riskmin._estimator.classes import class_weights, classes_with_weight, encode_labels
 from riskmin._estimator.linear_model import IterativeModel, weighted_rows
 from riskmin._estimator.validation import all_or_nothing, check_matrix, check_target, check_weights
-from riskmin._problem import LinearSolution
+from riskmin._problem import LinearSolution, Stop
 from riskmin._runtime.watch import deadline_after
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
-from riskmin.certificate import combine
+from riskmin.certificate import combine, of_no_loss
 
 #: The parameters that the estimators with a C take over from LIBLINEAR.
 CONSTRAINTS: dict[str, list[Any]] = {
@@ -46,7 +46,7 @@ def costs(C: float, weights: Vector) -> Vector:
 
 
 class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
-    """A subclass fits the classes that have weight. The others stay in `classes_`, with a score of minus infinity."""
+    """A subclass fits the classes that have weight. The others stay in `classes_`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **CONSTRAINTS,
@@ -55,6 +55,8 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
 
     #: With two classes left of several, this share of the one score goes to each, with opposite signs.
     _share_of_score: ClassVar[float]
+    #: A lead in score that leaves no loss.
+    _lead: ClassVar[float]
 
     C: float
     class_weight: dict[Any, float] | str | None
@@ -89,15 +91,19 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
             if is_penalised and sample_weight is not None:
                 advice.on_weights(weights[weights > 0])
             weights = weights * class_weights(self.class_weight, classes, np.bincount(labels, weights))[labels]
-            present = classes_with_weight(np.bincount(labels, weights))
+            present = classes_with_weight(np.bincount(labels, weights), least=1)
             rows, index = weighted_rows(weights)
             design, frame = design_of(X, rows, workers, intercept=self.fit_intercept, copy=True)
 
-            guess = self._guess(frame, classes) if present.all() else None
-            ranks = (np.cumsum(present) - 1)[labels[index]]
-            solutions = self._solve(design, frame, ranks, weights[index], guess, deadline)
+            if present.sum() == 1:  # as in a bootstrap sample that misses a rare class
+                solutions = [LinearSolution(np.zeros(frame.size), None, 0, Stop.SOLVED, of_no_loss())]
+            else:
+                guess = self._guess(frame, classes) if present.all() else None
+                ranks = (np.cumsum(present) - 1)[labels[index]]
+                solutions = self._solve(design, frame, ranks, weights[index], guess, deadline)
             self.classes_ = classes
             self._store_classes(frame, np.vstack([solution.w for solution in solutions]), present)
+            self._store_steps(max(solution.steps for solution in solutions))
             self.certificate_ = combine([solution.certificate for solution in solutions])
         self._warn_of_failure([solution.stop for solution in solutions])
         return self
@@ -105,18 +111,24 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
     def _guess(self, frame: Frame, classes: Array) -> Matrix | None:
         if not (self.warm_start and hasattr(self, "coef_") and np.array_equal(classes, self.classes_)):
             return None
-        if self.coef_.shape[1] != frame.width or not np.isfinite(self.intercept_).all():
+        if self.coef_.shape[1] != frame.width:
             return None
         return frame.inward(self._dense_coefficients(), self.intercept_)
 
     def _store_classes(self, frame: Frame, w: Matrix, present: Array) -> None:
-        if not present.all():
-            found = np.vstack([-w, w]) * self._share_of_score if len(w) == 1 else w
-            w = np.zeros((len(present), frame.size))
-            w[present] = found
+        """A class of no weight trails the mean score of the others, so it is never predicted."""
+        if len(present) == 2 or present.all():
+            self._store_framed(frame, w, flat=False)
+            self.intercept_ += self._lead * np.diff(present.astype(float))[:1]
+            return
+        found = np.vstack([-w, w]) * self._share_of_score if present.sum() == 2 else w
+        w = np.tile(found.mean(axis=0), (len(present), 1))
+        w[present] = found
         self._store_framed(frame, w, flat=False)
-        if not present.all():
-            self.intercept_[~present] = -np.inf
+        self.intercept_ -= self._lead * ~present
+
+    def _store_steps(self, steps: int) -> None:
+        self.n_iter_: Any = steps
 
     def decision_function(self, X: Rows) -> Array:
         """With two classes, one score a row, positive for `classes_[1]`. With more, a column for each class."""

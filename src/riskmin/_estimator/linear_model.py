@@ -70,7 +70,7 @@ class LinearModel(Estimator):
 
     def _store(self, coefficients: Matrix, intercepts: Vector, origin: Vector, levels: Vector, *, flat: bool) -> None:
         """Each row of `coefficients` scores `levels` at `origin`. `flat` drops the axis of a single row."""
-        if not np.isfinite(coefficients).all() or np.isnan(intercepts).any():
+        if not np.isfinite(coefficients).all() or not np.isfinite(intercepts).all():
             raise ValueError("The coefficients overflow. Scale the features and the target.")
         self.coef_, self.intercept_ = (
             (coefficients[0] + 0.0, intercepts[0]) if flat else (coefficients + 0.0, intercepts)
@@ -78,8 +78,7 @@ class LinearModel(Estimator):
         self._shifted = np.flatnonzero(origin)
         self._origin = origin[self._shifted]
         # Only what the intercept had no digits for is kept apart, so edits to the public attributes take effect.
-        with np.errstate(invalid="ignore"):
-            self._remainder = np.where(np.isfinite(levels), levels - self._levels(coefficients), 0.0)
+        self._remainder = levels - self._levels(coefficients)
 
     def _store_framed(self, frame: Frame, w: Matrix, *rest: Matrix, flat: bool) -> None:
         """Store the model whose coefficients in the frame are w, plus any smaller terms."""

@@ -1,7 +1,7 @@
 """What the problems of one fit share, and what is kept of each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from riskmin._problem import Limits, Problem, Solution, Stop
 from riskmin._runtime.watch import Watch
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Indices, Vector
-from riskmin.certificate import Certificate, Tolerance
+from riskmin.certificate import Certificate, Tolerance, of_no_loss
 from riskmin.losses import PiecewiseLoss
 
 Solver = Callable[[Problem, Limits, Vector | None], Solution]
@@ -97,14 +97,8 @@ class Training:
 
 def constant_part(score: float, *, positive_definite: bool) -> Part:
     """The exact answer for a pair of classes of which at most one has any weight."""
-    bound = 0.0 if positive_definite else None
-    certificate = Certificate(
-        kind="duality-gap" if positive_definite else "stationarity",
-        objective=0.0,
-        lower_bound=bound,
-        gap=bound,
-        violation=0.0,
-        converged=True,
-    )
+    certificate = of_no_loss()
+    if not positive_definite:
+        certificate = replace(certificate, kind="stationarity", lower_bound=None, gap=None)
     none, nothing = np.empty(0, np.intp), np.empty(0)
     return Part(none, nothing, nothing, score, 0.0, 0, Stop.SOLVED, certificate)

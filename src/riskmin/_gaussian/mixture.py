@@ -9,7 +9,7 @@ import numpy as np
 
 from riskmin._gaussian.moments import Moments
 from riskmin._gaussian.spectrum import Spectrum
-from riskmin._typing import Indices, Matrix, Vector
+from riskmin._typing import EPS, Indices, Matrix, Vector
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,7 @@ class Mixture:
         features = np.flatnonzero(variances > 0)
         scale = np.sqrt(variances[features])
         sizes = np.abs(moments.origins + moments.offsets)[:, features]
-        roundings = (
-            2 * np.finfo(np.float64).eps * (sizes.max(axis=0, keepdims=True) if moments.is_pooled else sizes) / scale
-        )
+        roundings = 2 * EPS * (sizes.max(axis=0, keepdims=True) if moments.is_pooled else sizes) / scale
         spectra = tuple(
             Spectrum.of(scatter, weight, features, scale, rounding, shrinkage)
             for scatter, weight, rounding in zip(

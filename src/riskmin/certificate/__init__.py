@@ -2,10 +2,11 @@
 
 from riskmin.certificate._expansion import Tolerance as Tolerance
 from riskmin.certificate._expansion import certify_expansion as certify_expansion
-from riskmin.certificate._linear import certify_least_squares as certify_least_squares
-from riskmin.certificate._linear import certify_logistic as certify_logistic
-from riskmin.certificate._linear import certify_piecewise as certify_piecewise
+from riskmin.certificate._least_squares import certify_least_squares as certify_least_squares
+from riskmin.certificate._logistic import certify_logistic as certify_logistic
+from riskmin.certificate._piecewise import certify_piecewise as certify_piecewise
 from riskmin.certificate._record import Certificate
 from riskmin.certificate._record import combine as combine
+from riskmin.certificate._record import of_no_loss as of_no_loss
 
 __all__ = ["Certificate"]

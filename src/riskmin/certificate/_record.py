@@ -52,6 +52,11 @@ class Certificate:
         return f"Certificate({', '.join(fields)})"
 
 
+def of_no_loss() -> Certificate:
+    """The certificate of a constant model that fits every row."""
+    return Certificate(kind="duality-gap", objective=0.0, lower_bound=0.0, gap=0.0, violation=0.0, converged=True)
+
+
 def combine(parts: Sequence[Certificate]) -> Certificate:
     """The certificate of several independent problems taken together."""
     if len(parts) == 1:

@@ -27,7 +27,7 @@ _METHODS: dict[str, Method] = {
     **dict.fromkeys(["direct", "cholesky", "svd"], "direct"),
     **dict.fromkeys(["iterative", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"], "iterative"),
 }
-_MOST_STEPS = {"iterative": 20_000, "gd": 100_000}
+_MOST_STEPS = {"iterative": 50_000, "gd": 100_000}
 
 _shared = with_sections(
     {
@@ -37,9 +37,10 @@ solver : {"auto", "direct", "iterative", "gd"}, default="auto"
     never forms X'X. "auto" is direct unless there are thousands of features and many rows. "gd" is plain
     gradient descent. scikit-learn's names are accepted, and mean the nearest of these.
 tol : float, default=1e-10
-    The largest cosine that is allowed between the residual and any feature, as far as rounding permits.
+    The largest |x_j . residual - alpha w_j| / (|x_j| |y|) that is allowed, for any feature j. It is tightened
+    where the residual is under a thousandth of y.
 max_iter : int, default=None
-    The most steps for each target. None is 20,000 for "iterative" and 100,000 for "gd".
+    The most steps for each target. None is 50,000 for "iterative" and 100,000 for "gd".
 copy_X, positive
     Accepted for scikit-learn's sake. X is never changed, and `positive=True` is not offered.""",
         "{diagnostics}": """\
@@ -116,6 +117,8 @@ class _LeastSquaresModel(MultiOutputMixin, RegressorMixin, IterativeModel):
             fits, basis = self._solve(problem, alphas / weight_unit, deadline)
             w, rest = (units[:, None] * np.array(part) for part in zip(*(fit[:2] for fit in fits), strict=True))
             self._store_framed(frame, w, rest, level, flat=y.ndim == 1 or (self._flattens and len(w) == 1))
+            if y.ndim == 2:
+                self.intercept_ = np.atleast_1d(self.intercept_)
             self._describe(fits, basis, units, weight_unit, float(problem.weights.sum()))
             self.certificate_ = combine(
                 [

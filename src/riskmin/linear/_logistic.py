@@ -63,6 +63,7 @@ class LogisticRegression(LinearClassifier):
         "solver": [StrOptions({"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"})],
     }
     _share_of_score = 0.5
+    _lead = 750.0
 
     penalty: str | None
     l1_ratio: float | None
@@ -109,8 +110,10 @@ class LogisticRegression(LinearClassifier):
                 return solve_logistic(problem, limits(), guess)
 
             solution = solve(problem, guess) if is_penalised else solve_on_basis(problem, frame, solve, guess)
-        self.n_iter_ = np.array([solution.steps], np.int32)
         return [solution]
+
+    def _store_steps(self, steps: int) -> None:
+        self.n_iter_ = np.array([steps], np.int32)
 
     def predict_proba(self, X: Rows) -> Matrix:
         """The probability of each class, for each row of X."""

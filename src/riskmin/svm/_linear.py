@@ -76,7 +76,6 @@ class _LinearMachine(IterativeModel):
             solutions = design.workers.map(solve, range(len(targets)))
         if self.warm_start:
             self._duals = np.array([solution.duals for solution in solutions]) / cost
-        self.n_iter_ = max(solution.steps for solution in solutions)
         return solutions
 
 
@@ -118,6 +117,7 @@ class LinearSVC(LinearClassifier, _LinearMachine):
         "multi_class": [StrOptions({"ovr", "crammer_singer"})],
     }
     _share_of_score = 1.0
+    _lead = 1.0
 
     penalty: str
     loss: str | PiecewiseLoss
@@ -236,7 +236,7 @@ class LinearSVR(RegressorMixin, _LinearMachine):
             (solution,) = self._solve_each(design, frame, loss, [y], weights, guess, deadline)
             self._store_framed(frame, solution.w[None, :], level, flat=True)
             self.intercept_ = np.array([self.intercept_])
-            self.certificate_ = solution.certificate
+            self.n_iter_, self.certificate_ = solution.steps, solution.certificate
         self._warn_of_failure([solution.stop])
         return self
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmin._linear_problem import Piecewise
-from riskmin._problem import Limits, Stop
+from riskmin._problem import Limits, LinearSolution, Stop
 from riskmin._solvers.linear.newton_step import most_factorised, solver
 from riskmin._typing import Matrix, Vector
 
@@ -51,6 +51,9 @@ class Path:
     @property
     def duals(self) -> Vector:
         return (self.lower * self.room + self.upper * self.fill).sum(axis=0)
+
+    def solution(self, stop: Stop) -> LinearSolution:
+        return LinearSolution.certified(self.problem, self.limits, self.w, self.duals, self.steps, stop)
 
     def follow(self, goal: float) -> Stop:
         """Go on until the relative gap is `goal`."""

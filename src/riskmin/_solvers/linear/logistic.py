@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from riskmin._design.triangle import MOST_ENTRIES
 from riskmin._linear_problem import Softmax
 from riskmin._problem import Limits, LinearSolution, Stop
 from riskmin._solvers.linear.newton_step import conjugate_gradients, invert, line_search, most_factorised
@@ -57,9 +58,7 @@ class _Point:
 
     def direction(self, gradient: Matrix, limits: Limits, forcing: float, *, guarded: bool) -> Matrix:
         design, penalty = self.problem.design, self.problem.penalty
-        most = min(
-            most_factorised(penalty), int(math.sqrt(3e7 / len(gradient)))
-        )  # so that all the factors fit in memory
+        most = min(most_factorised(penalty), int(math.sqrt(MOST_ENTRIES / len(gradient))))
         if guarded and self.is_saturated:
             # A direction may now rest on rows with no curvature left, and rounding must not send a step down it.
             penalty = 1e-14 * design.squares(self.curvature.sum(axis=0))

@@ -12,10 +12,7 @@ import numpy as np
 from riskmin._linear_problem import Piecewise
 from riskmin._problem import Limits, LinearSolution, Stop
 from riskmin._solvers.linear.smoothed import Smoothed
-from riskmin._typing import Vector
-from riskmin.certificate import certify_piecewise
-
-_EPS = float(np.finfo(np.float64).eps)
+from riskmin._typing import EPS, Vector
 
 
 class Multipliers:
@@ -43,7 +40,7 @@ class Multipliers:
                 gap = float(terms.shortfall(self.duals, self.residual, cost).sum())
                 error = gap / problem.size(self.w, self.residual, self.spread)
                 breach = terms.breach(self.duals, self.residual, cost)
-                is_rounding = breach.max() <= 64 * _EPS * (np.abs(self.w).sum() + terms.epsilon + self.spread)
+                is_rounding = breach.max() <= 64 * EPS * (np.abs(self.w).sum() + terms.epsilon + self.spread)
                 is_close = error <= goal or is_rounding
                 if stop or not is_close:
                     break
@@ -60,8 +57,7 @@ class Multipliers:
                 width = max(min(width / 4, mean), width / 100, 1e-13 * self.spread)
 
     def solution(self, stop: Stop) -> LinearSolution:
-        certificate = certify_piecewise(self.problem, self.w, self.duals, self.limits.tolerance.tol)
-        return LinearSolution(self.w, self.duals, self.steps, stop, certificate)
+        return LinearSolution.certified(self.problem, self.limits, self.w, self.duals, self.steps, stop)
 
     def _minimise(self, smoothed: Smoothed, centre: Vector, looseness: float, last_step: float) -> Stop | None:
         """Step until what is left to gain is small beside how far the duals have moved from `centre`."""

@@ -69,9 +69,7 @@ def _solve_by_newton(
     path = Path(problem, limits, w, spread, search.steps)
     for path_goal in (1e-10,) if is_exact else (goal, 1e-10):
         stop = path.follow(path_goal)
-        second = LinearSolution(
-            path.w, path.duals, path.steps, stop, certify_piecewise(problem, path.w, path.duals, tol)
-        )
+        second = path.solution(stop)
         if stop.is_limit or (second.certificate.converged and not is_exact):
             return _best(first, second)
     search = Multipliers(problem, limits, path.w, path.duals, spread, path.steps)

@@ -10,9 +10,7 @@ import numpy as np
 from riskmin._design.columns import exact_scale
 from riskmin._linear_problem import LeastSquares
 from riskmin._problem import Limits, Stop
-from riskmin._typing import Vector
-
-_EPS = float(np.finfo(np.float64).eps)
+from riskmin._typing import EPS, Vector
 
 
 class Iterated(NamedTuple):
@@ -76,7 +74,7 @@ class _Search:
         # Half of the tolerance is left for the rounding in the updated residual.
         tol, left = self.limits.tolerance.tol / 2, np.sqrt(self.objectives[-1]) / self.size
         error = float(np.abs(self.gradient / self.problem.lengths).max(initial=0.0)) / self.size
-        goal = max(tol if left <= tol else tol * left, 2 * _EPS)
+        goal = max(tol if left <= tol else tol * min(1e3 * left, 1.0), 2 * EPS)
         self.limits.watch.report_error(error, goal)
         return Stop.SOLVED if error <= goal else self.limits.reached(len(self.objectives) - 1)
 
@@ -86,7 +84,7 @@ def conjugate_gradients(problem: LeastSquares, y: Vector, limits: Limits) -> Ite
     search, first = _Search(problem, y, limits), problem.frame.first
     metric = search.metric
     if problem.alpha:
-        spreads = np.maximum(problem.lengths**2 - problem.weights.sum() * search.means**2, _EPS * problem.lengths**2)
+        spreads = np.maximum(problem.lengths**2 - problem.weights.sum() * search.means**2, EPS * problem.lengths**2)
         metric = np.append(np.zeros(first), 1 / (spreads + problem.penalty)[first:])
     direction, previous = np.zeros(len(metric)), np.inf
     while (stop := search.stop()) is None:

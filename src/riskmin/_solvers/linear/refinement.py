@@ -15,9 +15,8 @@ from riskmin._linear_problem import LeastSquares
 from riskmin._runtime.jit import helper, jit, read_only
 from riskmin._runtime.simd import fill, lanes, load, product_error, store, width
 from riskmin._runtime.vectors import two_sum
-from riskmin._typing import Array, Matrix, Vector
+from riskmin._typing import EPS, Array, Matrix, Vector
 
-_EPS = float(np.finfo(np.float64).eps)
 _MOST_STEPS = 12
 
 
@@ -35,7 +34,7 @@ def solve_directly(problem: LeastSquares, basis: Basis) -> Refined:
     triangle = basis.triangle
     if problem.alpha and basis.rank:
         triangle = triangles.merge(triangle, np.sqrt(problem.alpha) * basis.norm_root())
-    contraction = 100 * _EPS * min(triangles.condition(triangle), 1e20) ** 2
+    contraction = 100 * EPS * min(triangles.condition(triangle), 1e20) ** 2
 
     gradient = problem.design.transposed_times(problem.weights * problem.targets)
     on_chosen = triangles.solve_normal(triangle, gradient[:, basis.chosen])
@@ -49,8 +48,8 @@ def solve_directly(problem: LeastSquares, basis: Basis) -> Refined:
         w, rest = two_sum(w, basis.least_norm(step))
 
         size, sizes = np.linalg.norm(half, axis=1), np.abs(on_chosen)
-        least = np.maximum(sizes.min(axis=1, initial=np.inf), _EPS * sizes.max(axis=1, initial=0.0))
-        is_exact = contraction * np.abs(step).max(axis=1, initial=0.0) <= _EPS * least
+        least = np.maximum(sizes.min(axis=1, initial=np.inf), EPS * sizes.max(axis=1, initial=0.0))
+        is_exact = contraction * np.abs(step).max(axis=1, initial=0.0) <= EPS * least
         if (is_exact | (size >= last / 2)).all():
             break
         last = np.minimum(last, size)

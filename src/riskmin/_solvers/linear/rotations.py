@@ -16,7 +16,7 @@ import numpy as np
 
 from riskmin._runtime.jit import helper
 from riskmin._runtime.vectors import add_multiple, dot, two_sum
-from riskmin._typing import Matrix, Vector
+from riskmin._typing import EPS, Matrix, Vector
 
 #: Rows of scratch: the row in hand, a bound on each entry's noise, its own part of that, and a regression.
 SPARE_ROWS = 4
@@ -25,7 +25,6 @@ HIGH, LOW, SQUARES, PEAKS, TOTAL = range(-EXTRA_ROWS, 0)
 
 # A row brings nothing new to a feature if the others predict it to within this share of the lengths involved.
 _ROUNDING = 3e-14
-_EPS = float(np.finfo(np.float64).eps)
 # A fading pivot stops at the first, so that it keeps its coefficient. Products below the second are dropped.
 _FADED, _NEGLIGIBLE = 1e-280, 1e-290
 
@@ -151,7 +150,7 @@ def _centre(factor: Matrix, row: Vector, weight: float, spare: Matrix) -> None:
     for j in range(len(x)):
         x[j] = (row[j] - factor[HIGH, j]) - factor[LOW, j]
         noise[j] = _ROUNDING**2 * (factor[SQUARES, j] + weight * x[j] * x[j])
-        noise[j] += weight * (2 * _EPS * factor[HIGH, j]) ** 2
+        noise[j] += weight * (2 * EPS * factor[HIGH, j]) ** 2
         own[j] = noise[j]
 
 

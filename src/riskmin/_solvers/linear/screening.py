@@ -50,9 +50,8 @@ def solve_screened(problem: Piecewise, limits: Limits, w: Vector, solve: Solver)
             if len(near) > count / 2:
                 return solve(problem, limits, w, solution.steps, None)
             reduced, of_means = _reduced(problem, near, duals)
-            solution = solve(
-                reduced, limits, start, solution.steps, None if guess is None else np.append(guess[near], of_means)
-            )
+            warm: Vector | None = None if guess is None else np.append(guess[near], of_means)
+            solution = solve(reduced, limits, start, solution.steps, warm)
             assert solution.duals is not None
             start, guess = solution.w, duals.copy()
             guess[near] = solution.duals[: len(near)]

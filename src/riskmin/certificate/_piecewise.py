@@ -1,0 +1,75 @@
+"""The certificate of a linear model with a piecewise loss."""
+
+import numpy as np
+
+from riskmin._dual import DualTerms
+from riskmin._linear_problem import Piecewise
+from riskmin._typing import EPS, Vector
+from riskmin.certificate._gap import from_gap, gaps_of_coefficients
+from riskmin.certificate._record import Certificate
+
+
+def certify_piecewise(problem: Piecewise, w: Vector, duals: Vector, tol: float) -> Certificate:
+    """Certify w by the duality gap. Any `duals` will do: they are made feasible first.
+
+    The violation is in the units of the scores. With kinks, it is the largest row's share of the gap for each
+    unit of its cost.
+    """
+    terms, cost = problem.terms, problem.cost
+    residual = problem.y - problem.design.times(w)
+    if not terms.softness:
+        _round_to_kinks(problem, w, residual)
+    objective = float(terms.value(residual, cost).sum() + (problem.penalty * w) @ w / 2)
+
+    def by(duals: Vector) -> tuple[Certificate, Vector, Vector]:
+        duals = np.clip(duals, terms.lower, terms.upper)
+        duals = _balanced(duals, terms) if problem.intercept else duals
+        of_rows, of_columns = terms.shortfall(duals, residual, cost), gaps_of_coefficients(problem, w, duals)
+        violation = (terms.breach(duals, residual, cost) if terms.softness else of_rows / cost).max()
+        gap, rounding = of_rows.sum() + of_columns.sum(), 64 * EPS * np.abs(duals) @ np.abs(problem.y)
+        return from_gap(objective, float(gap), float(violation), tol, float(rounding)), duals, of_columns
+
+    certificate, duals, of_columns = by(duals)
+    if certificate.converged or not of_columns.sum() > tol * objective / 2:
+        return certificate
+    return max(certificate, by(_matched(problem, w, duals, of_columns))[0], key=lambda each: each.lower_bound or 0.0)
+
+
+def _round_to_kinks(problem: Piecewise, w: Vector, residual: Vector) -> None:
+    """Put on its kink each residual that misses it only by rounding. An exact fit then has an objective of 0."""
+    epsilon = problem.terms.epsilon
+    distance = np.abs(np.abs(residual) - epsilon)
+    targets = np.abs(problem.y[:: len(residual) // 1024 + 1])
+    typical = float(np.median(targets[targets > 0])) if targets.any() else 0.0
+    # No entry of the design is above 1, so the rows that could qualify are known without reading it.
+    near = np.flatnonzero(distance <= 64 * EPS * (np.abs(w).sum() + epsilon + typical))
+    if len(near):
+        sizes = problem.design.take(near).magnitudes(w) + epsilon
+        near = near[distance[near] <= 16 * EPS * (sizes + max(float(np.median(sizes)), typical))]
+        residual[near] = np.copysign(epsilon, residual[near])
+
+
+def _balanced(duals: Vector, terms: DualTerms) -> Vector:
+    """Duals that sum to 0. The excess is taken from those strictly inside their bounds, where it costs least."""
+    excess = duals.sum()
+    heavy = duals * np.sign(excess) > 0
+    for donors in (heavy & (terms.lower < duals) & (duals < terms.upper), heavy):
+        if held := duals @ donors:
+            share = min(excess / held, 1.0)
+            duals, excess = duals - share * (duals * donors), excess - share * held
+            if share < 1:
+                break
+    return duals
+
+
+def _matched(problem: Piecewise, w: Vector, duals: Vector, gaps: Vector) -> Vector:
+    """Duals that leave no gap in the few columns that have most. A column of huge units magnifies any error."""
+    terms, columns = problem.terms, np.union1d(np.argsort(-gaps)[:16], np.arange(problem.intercept))
+    room = np.minimum(np.minimum(duals - terms.lower, terms.upper - duals), np.abs(duals))
+    free = np.flatnonzero(room)
+    missing = (problem.penalty * w - problem.design.transposed_times(duals))[columns]
+    roots, moved = np.sqrt(room[free]), duals.copy()
+    moved[free] += (
+        roots * np.linalg.lstsq(problem.design.take(free).select(columns).block(slice(None)).T * roots, missing)[0]
+    )
+    return moved
