@@ -94,6 +94,10 @@ def test_every_solver_reaches_the_answer_of_least_norm(count, alpha, intercept, 
     assert (model.certificate_.kind, model.solver_) == ("residual", solver)
 
 
+def test_a_very_light_row_still_sets_a_slope_at_an_offset():
+    assert_allclose(LinearRegression().fit([[1.7e9], [1.7e9 + 1]], [0, 1], [1, 1e-14]).coef_, [1])
+
+
 def test_gradient_descent_is_plain_and_records_its_risk():
     X, y = wave(60)
     X *= [1, 3, 0.5]

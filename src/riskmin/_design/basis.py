@@ -39,16 +39,18 @@ class Basis:
             triangle = triangles.by_cholesky(gram, most)
             if triangle is None:
                 triangle = _of_dependent_columns(design, weights, gram, most)
-        return cls.of_triangle(triangles.by_reflections(design, weights) if triangle is None else triangle, frame)
+        triangle = triangles.by_reflections(design, weights) if triangle is None else triangle
+        return cls.of_triangle(triangle, frame, float(weights.sum() - weights.max()))
 
     @classmethod
-    def of_triangle(cls, triangle: Matrix, frame: Frame) -> "Basis":
+    def of_triangle(cls, triangle: Matrix, frame: Frame, light_weight: float) -> "Basis":
+        """`light_weight` is that of all rows but the heaviest, whose own rounding an intercept takes up."""
         first, columns = frame.first, np.arange(frame.size)
         # What rounding may have put in each column: here, and when its values were stored with their offset.
         lengths = np.linalg.norm(triangle, axis=0)
         noise = DEPENDENT * lengths[first:] + np.finfo(np.float64).tiny
         if frame.intercept:
-            noise += EPS * lengths[0] * np.abs(frame.origin / frame.scale)
+            noise += EPS * np.sqrt(light_weight) * np.abs(frame.origin / frame.scale)
         centred = triangle[first:, first:] / noise
         is_square = centred.shape[0] == centred.shape[1]
         if not len(noise) or (is_square and _least_singular_value(centred) > 10):
