@@ -34,8 +34,7 @@ class Basis:
         """Unless asked to be `quick`, a small problem gets the more accurate factorisation in any case."""
         (count, width), triangle = design.shape, None
         if count >= width and (quick or count * width**2 > 1e7):
-            # The estimate is in the 1-norm, which overstates by up to the width.
-            gram, most = design.gram(weights), 1e3 * max(width, 10)
+            gram, most = design.gram(weights), triangles.safe_to_square(width)
             triangle = triangles.by_cholesky(gram, most)
             if triangle is None:
                 triangle = _of_dependent_columns(design, weights, gram, most)

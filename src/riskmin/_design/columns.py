@@ -24,8 +24,8 @@ class Ranges(NamedTuple):
         return cls(np.arange(X.shape[1]), low, high, filled)
 
     @classmethod
-    def of_sparse(cls, X: sparse.csr_array) -> "Ranges":
-        features, places = feature_places(X)
+    def of_sparse(cls, X: sparse.csr_array, features: Indices, places: Indices) -> "Ranges":
+        """Given the result of `feature_places`."""
         has_zeros = np.bincount(places, minlength=len(features)) < X.shape[0]
         low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
         values = X.data.view(np.float64)  # with an unpickled dtype, `at` is thirty times slower

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from riskmin._design.columns import Ranges, dense_rows
+from riskmin._design.columns import Ranges, dense_rows, feature_places
 from riskmin._design.design import DenseDesign, Design, fold, row_blocks
 from riskmin._design.frame import Frame
 from riskmin._design.sparse import SparseDesign
@@ -24,7 +24,7 @@ def design_of(X: Rows, rows: Indices | None, workers: Workers, *, intercept: boo
     count, width = X.shape[0] if rows is None else len(rows), X.shape[1]
     if sparse.issparse(X):
         X = X if rows is None else X[rows]
-        frame = Frame.of(Ranges.of_sparse(X), width, intercept=intercept)
+        frame = Frame.of(Ranges.of_sparse(X, *feature_places(X)), width, intercept=intercept)
         packed = SparseDesign(framed_sparse(X, frame), workers)
         is_full = packed.size > max(_MOSTLY_ZERO, 1 / 3) * count * frame.size
         return (DenseDesign(packed.block(slice(None)), workers) if is_full else packed), frame

@@ -38,6 +38,14 @@ def by_cholesky(gram: Matrix, most: float) -> Matrix | None:
     return triangle if condition(triangle, np.sqrt(np.diagonal(gram))) <= most else None
 
 
+def safe_to_square(width: int) -> float:
+    """The `most` at which a triangle from the Gram matrix is as useful as one by reflections.
+
+    The estimate of the condition number is in the 1-norm, which overstates it by up to the width.
+    """
+    return 1e3 * max(width, 10)
+
+
 def condition(triangle: Matrix, norms: Vector | None = None) -> float:
     """An estimate of the condition number once the columns are divided by `norms`, by default their largest entries."""
     if not len(triangle):

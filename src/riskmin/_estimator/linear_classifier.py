@@ -117,9 +117,10 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
 
     def _store_classes(self, frame: Frame, w: Matrix, present: Array) -> None:
         """A class of no weight trails the mean score of the others, so it is never predicted."""
-        if len(present) == 2 or present.all():
+        if present.all() or len(present) == 2:
             self._store_framed(frame, w, flat=False)
-            self.intercept_ += self._lead * np.diff(present.astype(float))[:1]
+            if not present.all():  # the one score is that of the second class against the first
+                self.intercept_ += self._lead if present[1] else -self._lead
             return
         found = np.vstack([-w, w]) * self._share_of_score if present.sum() == 2 else w
         w = np.tile(found.mean(axis=0), (len(present), 1))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import RegressorMixin
 
 from riskmin._design import Design, Frame, design_of
 from riskmin._design.columns import dense_rows
@@ -116,7 +117,10 @@ class LinearModel(Estimator):
                 scores[rows] += shifted @ coefficients[:, self._shifted].T
         return scores + (self._levels(coefficients) + self._remainder)
 
-    def _predictions(self, X: Rows) -> Array:
+
+class LinearRegressor(RegressorMixin, LinearModel):
+    def predict(self, X: Rows) -> Array:
+        """w . x + b for each row of X."""
         scores = self._scores(X)
         return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
 

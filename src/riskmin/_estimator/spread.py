@@ -49,7 +49,8 @@ def _of_dense(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
 
 def _of_sparse(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
     X = X[rows]
-    (features, low, high, _), places = Ranges.of_sparse(X), feature_places(X)[1]
+    features, places = feature_places(X)
+    _, low, high, _ = Ranges.of_sparse(X, features, places)
     entry_shares, count = np.repeat(shares, np.diff(X.indptr)), len(features)
     has_zeros = np.bincount(places, minlength=count) < len(rows)
     means: Array = np.clip(np.bincount(places, entry_shares * X.data, count), low, high)

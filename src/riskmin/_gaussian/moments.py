@@ -56,7 +56,7 @@ class Scatter(NamedTuple):
         if self.square is None:
             return self
         varying = np.flatnonzero(self.diagonal)
-        triangle = triangles.by_cholesky(self.square[np.ix_(varying, varying)], most=1e3 * max(len(varying), 10))
+        triangle = triangles.by_cholesky(self.square[np.ix_(varying, varying)], triangles.safe_to_square(len(varying)))
         if triangle is None:
             return None
         rows = np.zeros((len(varying), len(self.diagonal)))

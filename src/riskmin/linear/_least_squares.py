@@ -5,20 +5,27 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskmin._design import Basis, design_of
 from riskmin._design.columns import exact_centre, exact_scale
 from riskmin._estimator import advice
 from riskmin._estimator.base import N_JOBS, TIME_LIMIT, with_sections
-from riskmin._estimator.linear_model import IterativeModel, documented, refuse, shifted_targets, weighted_rows
+from riskmin._estimator.linear_model import (
+    IterativeModel,
+    LinearRegressor,
+    documented,
+    refuse,
+    shifted_targets,
+    weighted_rows,
+)
 from riskmin._estimator.validation import all_or_nothing, check_matrix, check_numbers, check_target, check_weights
 from riskmin._linear_problem import LeastSquares
 from riskmin._problem import Stop
 from riskmin._runtime.watch import deadline_after
 from riskmin._solvers.linear.least_squares import Fitted, Method, automatic, solve_by_factor, solve_by_products
-from riskmin._typing import Array, Rows, Vector
+from riskmin._typing import Rows, Vector
 from riskmin.certificate import combine
 from riskmin.linear._inference import Inference, StandardErrors
 
@@ -58,7 +65,7 @@ n_iter_ : array of shape (n_targets,)
 )
 
 
-class _LeastSquaresModel(MultiOutputMixin, RegressorMixin, IterativeModel):
+class _LeastSquaresModel(MultiOutputMixin, LinearRegressor, IterativeModel):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "fit_intercept": ["boolean"],
         "copy_X": ["boolean"],
@@ -173,10 +180,6 @@ class _LeastSquaresModel(MultiOutputMixin, RegressorMixin, IterativeModel):
             self.condition_number_ = float(values[0] / values[-1]) if len(values) else np.inf
         norms = units * np.sqrt([fit.squared_residuals for fit in fits])
         return self._note_factor(Inference.of(basis, weight_unit, norms, total * weight_unit))
-
-    def predict(self, X: Rows) -> Array:
-        """w . x + b for each row of X."""
-        return self._predictions(X)
 
 
 @_shared

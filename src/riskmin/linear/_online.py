@@ -4,13 +4,13 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval
 
 from riskmin._design.columns import dense_rows
 from riskmin._design.design import row_blocks
 from riskmin._estimator import advice
-from riskmin._estimator.linear_model import LinearModel, documented
+from riskmin._estimator.linear_model import LinearRegressor, documented
 from riskmin._estimator.validation import all_or_nothing, check_matrix, check_numbers, check_target, check_weights
 from riskmin._solvers.linear.online import Settings, Stream
 from riskmin._typing import Array, Rows, Vector
@@ -18,7 +18,7 @@ from riskmin.certificate import Certificate, combine
 
 
 @documented
-class RecursiveLeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
+class RecursiveLeastSquares(MultiOutputMixin, LinearRegressor):
     """Least squares that learns row by row, and after each row equals the batch fit to the rows so far.
 
     After n rows it minimises  sum_i q_i forgetting^(n - i) (y_i - w . x_i - b)^2 + alpha |w|^2  over the last
@@ -89,10 +89,6 @@ class RecursiveLeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
     def predict_then_update(self, X: Rows, y: Any, sample_weight: Any = None) -> Array:
         """`partial_fit`, returning each row's prediction from just before it was learnt. The very first is 0."""
         return self._learn(X, y, sample_weight, predicting=True)
-
-    def predict(self, X: Rows) -> Array:
-        """w . x + b for each row of X."""
-        return self._predictions(X)
 
     def _learn(self, X: Rows, y: Any, sample_weight: Any, *, afresh: bool = False, predicting: bool = False) -> Array:
         is_first = afresh or not self.__sklearn_is_fitted__()

@@ -4,18 +4,17 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskmin._estimator.base import N_JOBS, TIME_LIMIT
-from riskmin._estimator.linear_model import IterativeModel, documented
+from riskmin._estimator.linear_model import IterativeModel, LinearRegressor, documented
 from riskmin._estimator.validation import all_or_nothing
 from riskmin._linear_problem import Piecewise
 from riskmin._runtime.watch import deadline_after
 from riskmin._solvers.linear.lasso import solve_with_l1_penalty
 from riskmin._solvers.linear.piecewise import solve_piecewise
 from riskmin._solvers.linear.unpenalised import solve_on_basis
-from riskmin._typing import Rows, Vector
+from riskmin._typing import Rows
 from riskmin.losses import Pinball
 
 # The relative gap above which a fit warns. The solver aims for rounding error.
@@ -23,7 +22,7 @@ _TOL = 1e-9
 
 
 @documented
-class QuantileRegressor(RegressorMixin, IterativeModel):
+class QuantileRegressor(LinearRegressor, IterativeModel):
     """Minimise  sum_i q_i pinball(y_i, w . x_i + b),  exactly. By default, least absolute deviations.
 
     Parameters
@@ -101,7 +100,3 @@ class QuantileRegressor(RegressorMixin, IterativeModel):
             self.certificate_ = solution.certificate
         self._warn_of_failure([solution.stop])
         return self
-
-    def predict(self, X: Rows) -> Vector:
-        """The fitted quantile for each row of X."""
-        return self._predictions(X)

@@ -4,14 +4,13 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskmin._design import Design, Frame
 from riskmin._estimator import advice
 from riskmin._estimator.base import with_sections
 from riskmin._estimator.linear_classifier import CONSTRAINTS, LinearClassifier, costs
-from riskmin._estimator.linear_model import IterativeModel, documented, refuse
+from riskmin._estimator.linear_model import IterativeModel, LinearRegressor, documented, refuse
 from riskmin._estimator.validation import all_or_nothing
 from riskmin._linear_problem import Piecewise
 from riskmin._problem import LinearSolution
@@ -162,7 +161,7 @@ class LinearSVC(LinearClassifier, _LinearMachine):
 
 @_shared
 @documented
-class LinearSVR(RegressorMixin, _LinearMachine):
+class LinearSVR(LinearRegressor, _LinearMachine):
     """Minimise  C sum_i q_i loss(y_i, w . x_i + b) + |w|^2 / 2.
 
     Parameters
@@ -239,7 +238,3 @@ class LinearSVR(RegressorMixin, _LinearMachine):
             self.n_iter_, self.certificate_ = solution.steps, solution.certificate
         self._warn_of_failure([solution.stop])
         return self
-
-    def predict(self, X: Rows) -> Vector:
-        """w . x + b for each row of X."""
-        return self._predictions(X)
