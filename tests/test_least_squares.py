@@ -203,3 +203,16 @@ def test_iterating_does_not_stop_while_a_small_residual_can_still_fall():
     start, duration = 1.7e9 + random.integers(3e7, size=300), random.integers(100, size=300)
     model = LinearRegression(solver="iterative").fit(np.column_stack([start, start + duration]), start + 2 * duration)
     assert_allclose(model.coef_, [-1, 2], rtol=1e-4)
+
+
+def test_auto_falls_back_on_a_factor_when_iterating_stalls():
+    random = np.random.default_rng(0)
+    X = sparse.random_array((1600, 2100), density=0.01, rng=random, format="csr") * np.logspace(0, 5, 2100)
+    y = random.normal(size=1600)
+    model = LinearRegression(fit_intercept=False).fit(X, y)
+    assert (model.solver_, model.rank_) == ("direct", 1600)
+    assert_allclose(model.coef_, np.linalg.lstsq(X.toarray(), y)[0], atol=1e-7 * np.abs(model.coef_).max())
+
+
+def test_a_penalty_on_a_feature_of_tiny_units():
+    assert_allclose(Ridge().fit([[1e-200], [2e-200], [5e-200]], [1, 2, 6]).predict([[1e-200]]), 3)

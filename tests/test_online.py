@@ -189,3 +189,11 @@ def test_a_window_that_takes_several_calls_to_rebuild():
     slopes, intercept = batch(model, X[:8194], y[:8194], np.ones(8194))
     assert_allclose(forecasts[-1], X[8194] @ slopes + intercept)
     assert_allclose(model.partial_fit(X[8195:], y[8195:]).coef_, batch(model, X, y, np.ones(9000))[0], atol=1e-12)
+
+
+def test_weights_out_of_range_are_not_taken_in_silence():
+    X, y = wave(9)
+    with pytest.warns(UserWarning, match="underflow"):
+        RecursiveLeastSquares().fit(X, y, np.full(9, 1e-300))
+    with pytest.raises(ValueError, match="overflow"):
+        RecursiveLeastSquares().fit(X * 1e10, y, np.full(9, 1e300))
