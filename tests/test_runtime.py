@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -181,3 +182,22 @@ def test_importing_the_package_and_its_command_loads_no_numerical_library():
     program = "import sys, riskmin.cli; print({'numpy', 'numba', 'sklearn', 'polars'} & set(sys.modules))"
     assert run(program) == "set()"
     assert all(hasattr(riskmin, name) for name in riskmin.__all__)
+
+
+def test_ctrl_c_while_a_thread_starts_does_not_leave_it_running(monkeypatch):
+    start, running, started = threading.Thread.start, threading.Event(), []
+
+    def start_then_interrupt(thread):
+        start(thread)
+        started.append(thread)
+        running.wait()
+        raise KeyboardInterrupt
+
+    def task(_):
+        running.set()
+        time.sleep(0.1)
+
+    monkeypatch.setattr(threading.Thread, "start", start_then_interrupt)
+    with pytest.raises(KeyboardInterrupt), Workers(2) as workers:
+        workers.map(task, [1, 2])
+    assert [thread.is_alive() for thread in started] == [False]

@@ -41,6 +41,7 @@ class Workers:
         self.threads = threads
         self.memory = memory
         self._pool: ThreadPoolExecutor | None = None
+        self._name = f"riskmin-{id(self):x}"
         self._problems = 1
         self._reserved = 0
         self._changed = threading.Condition()
@@ -52,7 +53,11 @@ class Workers:
     def __exit__(self, *exception: object) -> None:
         self._cancelled = True
         if self._pool is not None:
-            self._pool.shutdown(cancel_futures=True)
+            self._pool.shutdown(wait=False, cancel_futures=True)
+            # The pool does not know of a thread if Ctrl-C came while it was starting it.
+            for thread in threading.enumerate():
+                if thread.name.startswith(f"{self._name}_") and thread.is_alive():
+                    thread.join()
 
     @property
     def available(self) -> int:
@@ -121,5 +126,5 @@ class Workers:
 
     def _submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="riskmin")
+            self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix=self._name)
         return self._pool.submit(function, *arguments)
