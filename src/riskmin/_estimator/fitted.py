@@ -13,7 +13,7 @@ from riskmin._estimator.layout import Layout
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
 from riskmin._estimator.training import Part
 from riskmin._estimator.validation import check_rows
-from riskmin._gram import count_rows, take
+from riskmin._rows import count_rows, take
 from riskmin._typing import Array, Matrix, Rows
 from riskmin.certificate import combine
 

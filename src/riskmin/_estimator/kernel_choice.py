@@ -12,7 +12,7 @@ from riskmin.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
 
 def takes_vectors(kernel: Any) -> bool:
     """Whether rows are numeric vectors for riskmin to check, rather than the user's own objects."""
-    return isinstance(kernel, str) or type(kernel) in (Gaussian, Linear, Polynomial, Sigmoid)
+    return isinstance(kernel, str) or (isinstance(kernel, Kernel) and kernel._takes_vectors)
 
 
 def resolve_kernel(estimator: Any, spread: Callable[[], FeatureSpread]) -> Any:
@@ -60,11 +60,6 @@ class KernelParameters(Estimator):
         nested = [key for key in params if key.startswith("kernel__")]
         if nested and isinstance(kernel, Kernel):
             changes = {key.removeprefix("kernel__"): params.pop(key) for key in nested}
-            if unknown := changes.keys() - kernel._parameters().keys():
-                raise ValueError(
-                    f"Invalid parameter {min(unknown)!r} for kernel {kernel!r}. "
-                    f"Valid parameters are: {sorted(kernel._parameters())}."
-                )
             params["kernel"] = kernel._replace(**changes)
         elif nested and isinstance(kernel, str):
             raise ValueError(

@@ -17,7 +17,8 @@ from riskmin._estimator.layout import Layout
 from riskmin._estimator.spread import FeatureSpread
 from riskmin._estimator.training import Part, Training
 from riskmin._estimator.validation import all_or_nothing, check_rows, check_target, check_weights
-from riskmin._gram import bind, bind_for_training, centred, count_rows
+from riskmin._gram import bind, bind_for_training, centred
+from riskmin._rows import comparable, count_rows
 from riskmin._runtime.watch import deadline_after, progress_bar
 from riskmin._typing import Array, Rows, Vector
 from riskmin.kernels import Gaussian, Linear
@@ -91,7 +92,7 @@ class KernelMachine(FittedMachine):
                 training = Training(
                     source=bind(kernel, linear[0])
                     if linear
-                    else bind_for_training(kernel, X, distinct.first_rows, workers.memory),
+                    else bind_for_training(kernel, X, distinct.first_rows, workers),
                     workers=workers,
                     distinct=distinct,
                     row_count=len(y),
@@ -124,14 +125,12 @@ class KernelMachine(FittedMachine):
         """X in a form whose equal rows are known to be the same point, if it has one."""
         if takes_vectors(self.kernel):
             return None if self.kernel == "precomputed" else X
-        if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f":
-            return np.ascontiguousarray(X, dtype=np.float64)
-        return None
+        return comparable(X)
 
     def _choose_kernel(self, X: Rows, distinct: Distinct) -> Any:
         spread = functools.cache(lambda: FeatureSpread.of(X, distinct.first_rows, distinct.weights))
         kernel = resolve_kernel(self, spread)
-        if type(kernel) is Gaussian:
+        if type(kernel) is Gaussian and not kernel._rate.ndim:
             advice.on_feature_scales(spread(), getattr(self, "feature_names_in_", None))
         return kernel
 

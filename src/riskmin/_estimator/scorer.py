@@ -8,10 +8,11 @@ from scipy import sparse
 
 from riskmin._estimator.layout import Layout, class_pairs
 from riskmin._estimator.training import Part
-from riskmin._gram import Source, bind, count_rows, product, take
+from riskmin._gram import Source, bind, product
+from riskmin._rows import count_rows, take
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Matrix, Rows, Vector
-from riskmin.kernels._base import dots
+from riskmin.kernels._geometry import dots
 
 # Numbers held for one batch of queries.
 _BATCH = 2**22

@@ -10,7 +10,7 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from riskmin._estimator.kernel_choice import takes_vectors
-from riskmin._gram import count_rows
+from riskmin._rows import as_rows, canonical, count_rows
 from riskmin._typing import Array, Rows, Vector
 
 
@@ -24,13 +24,12 @@ def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
     if not takes_vectors(kernel):
         if reset:
             _forget_features(estimator)
-        if isinstance(X, str) or not (hasattr(X, "__getitem__") and (hasattr(X, "shape") or hasattr(X, "__len__"))):
-            raise ValueError(f"X must be an array or a list with one entry for each row, not {type(X).__name__}.")
+        X = as_rows(X)
         if count_rows(X) == 0:
             raise ValueError("X has no rows.")
         if len(getattr(X, "shape", ())) == 2:
             validate_data(estimator, X, skip_check_array=True, reset=reset)
-        return X.tocsr() if sparse.issparse(X) else X
+        return X
     return check_matrix(estimator, X, reset=reset)
 
 
@@ -47,12 +46,7 @@ def check_matrix(estimator: Any, X: Rows, *, reset: bool, in_place: bool = False
     X = validate_data(estimator, X, accept_sparse="csr", reset=reset, **form)
     if not sparse.issparse(X):
         return X if X.flags.aligned else X.copy()
-    X = sparse.csr_array(X, dtype=np.float64)
-    X.check_format()  # compiled code trusts the indices
-    if not X.has_canonical_format or not (X.data.flags.c_contiguous and X.indices.flags.c_contiguous):
-        X = X.copy()
-        X.sum_duplicates()
-    return X
+    return canonical(sparse.csr_array(X, dtype=np.float64))
 
 
 def check_target(estimator: Any, y: Any, count: int, *, several: bool = False) -> Array:

@@ -1,11 +1,21 @@
 """A kernel bound to data. Dense, sparse, precomputed and callable kernels differ here and nowhere else."""
 
-from riskmin._gram.binding import bind, bind_for_training
-from riskmin._gram.general import count_rows, take
+from riskmin._gram.binding import bind, bind_for_training, bind_unchecked
 from riskmin._gram.gram import Gram
-from riskmin._gram.inspection import first_twins
+from riskmin._gram.inspection import first_twins, seems_definite
 from riskmin._gram.linear import centred
 from riskmin._gram.source import Source
-from riskmin._gram.tiling import product
+from riskmin._gram.tiling import block, product
 
-__all__ = ["Gram", "Source", "bind", "bind_for_training", "centred", "count_rows", "first_twins", "product", "take"]
+__all__ = [
+    "Gram",
+    "Source",
+    "bind",
+    "bind_for_training",
+    "bind_unchecked",
+    "block",
+    "centred",
+    "first_twins",
+    "product",
+    "seems_definite",
+]

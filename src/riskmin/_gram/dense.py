@@ -20,7 +20,7 @@ _STRIP_BYTES = 4e6
 _TRANSPOSED = 64
 
 
-class _Points(NamedTuple):
+class Points(NamedTuple):
     """Point i is `X[order[i]]`."""
 
     X: Matrix
@@ -32,14 +32,14 @@ class DenseSource(CompiledSource):
     """The kernel on the points `X[order] - centre`."""
 
     def __init__(self, profile: Profile, X: Matrix, order: Indices, centre: Vector, squared_norms: Vector) -> None:
-        super().__init__(profile, _Points(read_only(X), order, profile.offsets(squared_norms)), squared_norms)
+        super().__init__(profile, Points(read_only(X), order, profile.offsets(squared_norms)), squared_norms)
         self.cost = 1.0 + X.shape[1] / 22
         self._centre = read_only(centre)
 
-    def _side(self, queries: Rows) -> _Points:
+    def _side(self, queries: Rows) -> Points:
         X = queries.toarray(order="C") if sparse.issparse(queries) else queries
         order = np.arange(len(X))
-        return _Points(read_only(X), order, self.profile.offsets(survey(X, order, self._centre, self.profile.scale)[0]))
+        return Points(read_only(X), order, self.profile.offsets(survey(X, order, self._centre, self.profile.scale)[0]))
 
     def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
         size = 1 + len(self._centre)
@@ -47,7 +47,7 @@ class DenseSource(CompiledSource):
         panels = aligned((PANEL // 2, size, lanes(dtype, 2)), dtype)
         return np.zeros((run, size), dtype), panels, aligned((LINES, lanes(dtype, PANEL)), dtype)
 
-    def _sweep(self, lane_side: _Points, in_lanes: Indices, stream_side: _Points, stream: Indices, sink: Sink) -> None:
+    def _sweep(self, lane_side: Points, in_lanes: Indices, stream_side: Points, stream: Indices, sink: Sink) -> None:
         strip, panels, tile = self._scratch(sink.block.dtype)
         _sweep(self.profile, self._centre, lane_side, in_lanes, stream_side, stream, strip, panels, tile, sink)
 
@@ -56,9 +56,9 @@ class DenseSource(CompiledSource):
 def _sweep(
     profile: Profile,
     centre: Vector,
-    A: _Points,
+    A: Points,
     in_lanes: Indices,
-    B: _Points,
+    B: Points,
     stream: Indices,
     strip: Array,
     panels: Array,
@@ -67,20 +67,13 @@ def _sweep(
 ) -> None:
     size, step, stride = strip.shape[1], width(tile, 2), width(tile, PANEL)
     for start in range(0, len(stream), len(strip)):
-        run, far = min(len(strip), len(stream) - start), False
-        for i in range(run):
-            point = item(stream, start + i)
-            first = item(B.order, point) * (size - 1)
-            put(strip, i * size, item(B.offsets, point))
-            far |= profile.gaussian and item(B.offsets, point) < -FAR
-            for k in range(size - 1):
-                put(strip, i * size + k + 1, (item(B.X, first + k) - item(centre, k)) * profile.scale)
-
+        run = min(len(strip), len(stream) - start)
+        far = gather(B, stream, start, run, centre, profile.scale, strip) and profile.gaussian
         for left in range(0, len(in_lanes), stride):
             count = min(stride, len(in_lanes) - left)
             # `finish` reads whole packs, so the last point is repeated to fill them.
             filled = count + -count % width(tile, 4)
-            _transpose(A, in_lanes, left, filled, centre, profile.scale, panels)
+            transpose(A, in_lanes, left, filled, centre, profile.scale, panels)
             for top in range(0, run, LINES):
                 lines = min(LINES, run - top)
                 _arguments(strip, top, lines, panels, filled // step, tile)
@@ -98,9 +91,21 @@ def _sweep(
 
 
 @helper
-def _transpose(
-    A: _Points, in_lanes: Indices, left: int, count: int, centre: Vector, scale: float, panels: Array
-) -> None:
+def gather(B: Points, stream: Indices, start: int, run: int, centre: Vector, scale: float, strip: Array) -> bool:
+    """Centre and scale some points into the lines of the strip, each after its offset. Says whether any is far."""
+    size, far = strip.shape[1], False
+    for i in range(run):
+        point = item(stream, start + i)
+        first = item(B.order, point) * (size - 1)
+        put(strip, i * size, item(B.offsets, point))
+        far |= item(B.offsets, point) < -FAR
+        for k in range(size - 1):
+            put(strip, i * size + k + 1, (item(B.X, first + k) - item(centre, k)) * scale)
+    return far
+
+
+@helper
+def transpose(A: Points, in_lanes: Indices, left: int, count: int, centre: Vector, scale: float, panels: Array) -> None:
     """Centre and scale some points into the lanes of the panels, below a line of their offsets."""
     features, step = len(centre), width(panels, 2)
     for start in range(0, features, _TRANSPOSED):

@@ -3,30 +3,16 @@
 import contextlib
 import copy
 import threading
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from riskmin._gram.source import TILE, Source
+from riskmin._rows import count_rows, take
 from riskmin._runtime.jit import jit, read_only
 from riskmin._runtime.simd import item, put
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
-from riskmin.kernels import Kernel
-
-
-def take(X: Rows, rows: Indices | slice) -> Rows:
-    """Some rows of an array, a sparse matrix, a data frame or a list, in the same kind of container."""
-    if hasattr(X, "iloc"):
-        return X.iloc[rows]
-    if hasattr(X, "shape"):
-        return X[rows]
-    return [X[row] for row in (range(len(X))[rows] if isinstance(rows, slice) else rows)]
-
-
-def count_rows(X: Rows) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
+from riskmin.kernels import Kernel, Laplacian, Matern, Pairwise, Sigmoid
+from riskmin.kernels._functions import Blockwise, block_of
 
 
 class MatrixSource(Source):
@@ -34,6 +20,7 @@ class MatrixSource(Source):
 
     cost = 3.0
     positive_definite = False
+    is_foreign = True
 
     def __init__(self, matrix: Matrix, rows: Indices, columns: Indices) -> None:
         self._matrix, self._rows, self._columns = read_only(matrix), rows, columns
@@ -90,42 +77,29 @@ def _add_rows(matrix: Matrix, rows: Indices, columns: Indices, coefficients: Vec
 
 
 class FunctionSource(Source):
-    """K = function(X[rows], X[columns]), a tile at a time."""
+    """K = kernel(X[rows], X[columns]), a tile at a time."""
 
-    def __init__(self, function: Callable[[Rows, Rows], Any], X: Rows, order: Indices) -> None:
-        self._function = function
-        self.positive_definite = isinstance(function, Kernel) and function.positive_definite
+    def __init__(self, kernel: Kernel, X: Rows, order: Indices) -> None:
+        self._kernel = kernel
+        self.positive_definite = kernel.positive_definite
+        self.is_foreign = type(kernel) not in (Sigmoid, Laplacian, Matern)
         self._rows = self._columns = (X, order)
         self.cost = 10.0 + (X.shape[1] / 20 if isinstance(X, np.ndarray) and X.ndim == 2 else 20.0)
+        if isinstance(kernel, Pairwise | Laplacian | Matern):
+            self.cost = 1000.0 if self.is_foreign else 200.0
         # A kernel object is a pure value. A plain function may keep state, so it gets one call at a time.
-        self._turn = contextlib.nullcontext() if isinstance(function, Kernel) else threading.Lock()
+        self._turn = threading.Lock() if isinstance(kernel, Blockwise | Pairwise) else contextlib.nullcontext()
 
     def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
         (X, row_order), (Z, column_order) = self._rows, self._columns
         with self._turn:
-            values = self._function(take(X, row_order[rows]), take(Z, column_order[columns]))
-        values = values.toarray() if sparse.issparse(values) else np.asarray(values, dtype=np.float64)
-        if values.shape != out.shape:
-            raise ValueError(
-                f"The kernel function returned shape {values.shape} for {len(rows)} and {len(columns)} rows. "
-                f"It must return one value for each pair of rows, in shape {out.shape}."
-            )
-        if not np.isfinite(values).all():
-            raise ValueError("The kernel function returned NaN or infinity.")
-        out[:] = values
+            out[:] = block_of(self._kernel, take(X, row_order[rows]), take(Z, column_order[columns]))
 
     def diagonal(self, points: Indices) -> Vector:
         X, order = self._columns
-        if isinstance(self._function, Kernel):
-            parts = (order[points[start : start + 1024]] for start in range(0, len(points), 1024))
-            return np.concatenate([np.empty(0), *(self._function.diag(take(X, part)) for part in parts)])
-        result = np.empty(len(points))
-        for start in range(0, len(points), 32):
-            part = points[start : start + 32]
-            tile = np.empty((len(part), len(part)))
-            self.fill(part, part, tile)
-            result[start : start + 32] = np.diagonal(tile)
-        return result
+        parts = (order[points[start : start + 1024]] for start in range(0, len(points), 1024))
+        with self._turn:
+            return np.concatenate([np.empty(0), *(self._kernel.diag(take(X, part)) for part in parts)])
 
     def against(self, queries: Rows) -> Source:
         source = copy.copy(self)

@@ -19,8 +19,8 @@ def examine(source: Source, count: int) -> None:
 
     A matrix's symmetry is tested whole. All else rests on the diagonal and an evenly spread sample.
     """
-    points = np.arange(0, count, -(-count // _SAMPLE))
-    block, diagonal = _values(source, points, points), source.diagonal(np.arange(count))
+    points = _sample(count)
+    block, diagonal = source.block(points, points), source.diagonal(np.arange(count))
     size = max(np.abs(block).max(), np.abs(diagonal).max())
     in_entries = np.abs(block - block.T).max()
     in_rows = source.asymmetry() if isinstance(source, MatrixSource) else in_entries * math.sqrt(count)
@@ -31,6 +31,12 @@ def examine(source: Source, count: int) -> None:
         )
     source.symmetric = bool(in_rows <= 2.0**-50 * count * size)
     source.positive_definite = _is_nearly_definite(block) and bool(diagonal.min() >= -1e-12 * size)
+
+
+def seems_definite(source: Source, points: Indices) -> bool:
+    """Whether the kernel is known to be positive definite, or a sample of the points does not refute it."""
+    sample = points[_sample(len(points))]
+    return source.positive_definite or _is_nearly_definite(source.block(sample, sample))
 
 
 def first_twins(source: Source, labels: Indices, workers: Workers) -> Indices:
@@ -44,7 +50,7 @@ def first_twins(source: Source, labels: Indices, workers: Workers) -> Indices:
             workers.checkpoint()
             columns = points[left : left + TILE]
             own = diagonal[rows, None] + diagonal[columns]
-            same = np.abs(own - 2 * _values(source, rows, columns)) <= 1e-13 * np.abs(own)
+            same = np.abs(own - 2 * source.block(rows, columns)) <= 1e-13 * np.abs(own)
             same &= labels[rows, None] == labels[columns]
             twins[rows] = np.minimum(twins[rows], np.where(same, columns, len(points)).min(axis=1))
 
@@ -54,10 +60,8 @@ def first_twins(source: Source, labels: Indices, workers: Workers) -> Indices:
     return twins
 
 
-def _values(source: Source, rows: Indices, columns: Indices) -> Matrix:
-    block = np.empty((len(rows), len(columns)))
-    source.fill(rows, columns, block)
-    return block
+def _sample(count: int) -> Indices:
+    return np.arange(0, count, -(-count // _SAMPLE))
 
 
 def _is_nearly_definite(block: Matrix) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from riskmin._design.columns import dense_rows
 from riskmin._gram.dense import typical_row
 from riskmin._gram.source import Source
 from riskmin._gram.sparse_layout import SparseLayout
@@ -58,7 +59,14 @@ def centred(X: Rows, order: Indices) -> tuple[Rows, Any]:
     places = np.flatnonzero(layout.centre)
     features = places if layout.used is None else layout.used[places]
     row = sparse.csr_array((layout.centre[places], features, [0, len(places)]), shape=(1, X.shape[1]))
-    if len(places):
-        points = points - sparse.csr_array(np.ones((len(order), 1))) @ row
-        points.sort_indices()
-    return points, row
+    return moved(points, row), row
+
+
+def moved(X: Rows, centre: Rows) -> Rows:
+    """`X - centre`, for a centre from `centred`. It is sparse if both are."""
+    if not (sparse.issparse(X) and sparse.issparse(centre)):
+        return dense_rows(X, slice(None)) - dense_rows(centre, slice(None))
+    if centre.nnz:
+        X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ centre
+        X.sort_indices()
+    return X

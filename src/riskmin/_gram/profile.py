@@ -39,7 +39,7 @@ class Profile(NamedTuple):
     @classmethod
     def of(cls, kernel: Gaussian | Polynomial) -> "Profile":
         if isinstance(kernel, Gaussian):
-            return cls(True, math.sqrt(2 * kernel.gamma / math.log(2)), 0.0, 0)
+            return cls(True, math.sqrt(2 * float(kernel._rate) / math.log(2)), 0.0, 0)
         return cls(False, math.sqrt(kernel.gamma), kernel.coef0 / 2, int(kernel.degree))
 
     def offsets(self, squared_norms: Vector) -> Vector:

@@ -27,6 +27,8 @@ class Source(ABC):
     #: Whether k(b, a) may stand for k(a, b) in a float64 product.
     symmetric = True
     positive_definite: bool
+    #: Whether users' own code gives the values, which may then be slow, or not a kernel's at all.
+    is_foreign = False
 
     @abstractmethod
     def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
@@ -39,6 +41,12 @@ class Source(ABC):
     @abstractmethod
     def against(self, queries: Rows) -> "Source":
         """A source with the same columns, whose rows are `queries`."""
+
+    def block(self, rows: Indices, columns: Indices, dtype: DTypeLike = np.float64) -> Array:
+        """K[rows, columns]"""
+        out = np.empty((len(rows), len(columns)), dtype)
+        self.fill(rows, columns, out)
+        return out
 
     def multiply(self, rows: Indices, columns: Indices, coefficients: Array, out: Matrix) -> None:
         """Add K[rows, columns] @ coefficients.T to `out`, working in the coefficients' precision."""
@@ -60,6 +68,4 @@ class Source(ABC):
     def _tiles(self, rows: Indices, columns: Indices, dtype: DTypeLike) -> Iterator[tuple[slice, slice, Array]]:
         for top, left in itertools.product(range(0, len(rows), TILE), range(0, len(columns), TILE)):
             i, j = slice(top, top + TILE), slice(left, left + TILE)
-            tile = np.empty((len(rows[i]), len(columns[j])), dtype)
-            self.fill(rows[i], columns[j], tile)
-            yield i, j, tile
+            yield i, j, self.block(rows[i], columns[j], dtype)

@@ -15,7 +15,7 @@ from riskmin._gram.sparse_layout import SparseLayout
 from riskmin._runtime.jit import helper, jit, read_only
 from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, put, store, width
 from riskmin._typing import Array, Indices, Rows, Vector
-from riskmin.kernels._base import squared_norms
+from riskmin.kernels._geometry import squared_norms
 
 
 class _Points(NamedTuple):

@@ -8,7 +8,7 @@ from scipy import sparse
 from riskmin._design.columns import exact_centre, used_features
 from riskmin._runtime.jit import jit, read_only
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
-from riskmin.kernels._base import squared_norms
+from riskmin.kernels._geometry import squared_norms
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,16 @@ def symmetric_product(source: Source, points: Indices, coefficients: Vector, wor
     return sum((shares[top] for top in sorted(shares)), np.zeros(count))
 
 
+def block(source: Source, rows: Indices, columns: Indices, workers: Workers) -> Matrix:
+    """K[rows, columns] in float64."""
+    out, (most_rows, span) = np.empty((len(rows), len(columns))), _largest_call(source)
+    if len(columns) > span:
+        most_rows = max(most_rows * span // len(columns) // TILE, 1) * TILE
+    tasks = _row_ranges(len(rows), source.cost * out.size, workers.available, most_rows) if out.size else []
+    workers.share(lambda part: source.fill(rows[part], columns, out[part]), tasks)
+    return out
+
+
 def square_block(source: Source, points: Indices, count: int, dtype: DTypeLike, workers: Workers) -> Array:
     """K[points[:count], points]"""
     out = aligned((count, len(points)), dtype)
@@ -81,8 +91,7 @@ def square_block(source: Source, points: Indices, count: int, dtype: DTypeLike, 
 
     def band(left: int) -> None:
         right = min(left + _BAND, len(points))
-        values = np.empty((min(right, count), right - left), dtype)
-        source.fill(points[: len(values)], points[left:right], values)
+        values = source.block(points[: min(right, count)], points[left:right], dtype)
         out[: len(values), left:right] = values
         out[left:right, :left] = values[:left, : count - left].T
 

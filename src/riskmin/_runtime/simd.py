@@ -195,10 +195,14 @@ def ramp(typing: Any, pack: Any) -> Any:
     return pack(pack), lambda context, *_: ir.Constant(context.get_value_type(pack), values)
 
 
-def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    name = f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}"
-    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(a.type, [a.type] * 3), name)
-    return builder.call(function, [a, b, c])
+def _call(operation: str, builder: Any, *vectors: Any) -> Any:
+    """One of LLVM's own functions, on vectors of one type."""
+    kind = vectors[0].type
+    name, signature = f"llvm.{operation}.v{kind.count}{kind.element.intrinsic_name}", [kind] * len(vectors)
+    return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, signature), name), vectors)
+
+
+_fma = functools.partial(_call, "fmuladd")
 
 
 def _if_greater(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
@@ -213,6 +217,16 @@ def _maximum(builder: Any, a: Any, b: Any) -> Any:
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, in one instruction where the CPU has it."""
     return c(a, b, c), _lanewise(_fma)
+
+
+@intrinsic
+def absolute(typing: Any, pack: Any) -> Any:
+    return pack(pack), _lanewise(functools.partial(_call, "fabs"))
+
+
+@intrinsic
+def sqrt(typing: Any, pack: Any) -> Any:
+    return pack(pack), _lanewise(functools.partial(_call, "sqrt"))
 
 
 @intrinsic

@@ -1,19 +1,25 @@
-"""What every kernel has, and the checks that the built-in ones share."""
+"""What every kernel has, and the checks of their parameters."""
 
 import dataclasses
 import math
 from abc import ABC, abstractmethod
-from numbers import Real
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
+from riskmin._rows import count_rows, take
 from riskmin._typing import Matrix, Rows, Vector
 
 
 class Kernel(ABC):
-    """A symmetric similarity k(x, x'). Subclass it as a frozen dataclass, and define `__call__`."""
+    """A symmetric similarity k(x, x'). Subclass it as a frozen dataclass, and define `__call__`.
+
+    Set `positive_definite = True` if every Gram matrix is positive semidefinite: certificates then have a bound.
+    """
+
+    __array_ufunc__ = None  # so that NumPy's numbers leave `2 * kernel` to the kernel
 
     @abstractmethod
     def __call__(self, X: Rows, Y: Rows | None = None) -> Matrix:
@@ -21,8 +27,7 @@ class Kernel(ABC):
 
     def diag(self, X: Rows) -> Vector:
         """k(x, x) for each row of X."""
-        count = X.shape[0] if hasattr(X, "shape") else len(X)
-        blocks = (X[start : start + 64] for start in range(0, count, 64))
+        blocks = (take(X, slice(start, start + 64)) for start in range(0, count_rows(X), 64))
         return np.concatenate([np.empty(0), *(np.diagonal(self(block, block)) for block in blocks)])
 
     @property
@@ -30,13 +35,118 @@ class Kernel(ABC):
         """Whether every Gram matrix is known to be positive semidefinite."""
         return False
 
-    def _parameters(self) -> dict[str, Any]:
-        """What an estimator offers to searches as `kernel__<name>`."""
+    def normalized(self) -> "Kernel":
+        """k(x, x') / sqrt(k(x, x) k(x', x')), the cosine in the kernel's space. It is 0 where k(x, x) is."""
+        from riskmin.kernels._algebra import Normalized
+
+        return Normalized(self)
+
+    def on(self, columns: int | str | Sequence[int] | Sequence[str]) -> "Kernel":
+        """This kernel on some columns only, given by position or, for a data frame, by name."""
+        from riskmin.kernels._mapped import Columns
+
+        return Columns(self, columns)
+
+    def after(self, function: Callable[[Rows], Rows]) -> "Kernel":
+        """k(g(x), g(x')), where `function` takes a set of rows and returns g of each. A fit maps each row once."""
+        from riskmin.kernels._mapped import After
+
+        return After(self, function)
+
+    def __add__(self, other: "Kernel | float") -> "Kernel":
+        from riskmin.kernels._algebra import Constant, Sum
+
+        if isinstance(other, Kernel):
+            return Sum(self, other)
+        if not isinstance(other, Real):
+            return NotImplemented
+        return Sum(self, Constant(other)) if other else self
+
+    def __radd__(self, other: float) -> "Kernel":
+        return self.__add__(other)
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        from riskmin.kernels._algebra import Multiple, Product
+
+        if isinstance(other, Kernel):
+            return Product(self, other)
+        return Multiple(self, other) if isinstance(other, Real) else NotImplemented
+
+    def __rmul__(self, other: float) -> "Kernel":
+        return self.__mul__(other)
+
+    def __pow__(self, exponent: int) -> "Kernel":
+        from riskmin.kernels._algebra import Power
+
+        return Power(self, exponent)
+
+    @property
+    def _takes_vectors(self) -> bool:
+        """Whether rows are numeric vectors for riskmin to check, rather than objects for the kernel to interpret."""
+        return False
+
+    def _fields(self) -> dict[str, Any]:
         fields: Any = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
-        return {field.name: getattr(self, field.name) for field in fields}
+        return {field.name: getattr(self, field.name) for field in fields if field.init}
+
+    def _parameters(self) -> dict[str, Any]:
+        """What an estimator offers to searches as `kernel__<name>`. A kernel inside adds `<field>__<name>`."""
+        parameters = self._fields()
+        for field, inner in self._fields().items():
+            if isinstance(inner, Kernel):
+                parameters |= {f"{field}__{name}": value for name, value in inner._parameters().items()}
+        return parameters
 
     def _replace(self, **changes: Any) -> Self:
-        return type(self)(**(self._parameters() | changes))
+        fields = self._fields()
+        nested: dict[str, dict[str, Any]] = {}
+        for key, value in changes.items():
+            field, _, name = key.partition("__")
+            if field not in fields or (name and not isinstance(changes.get(field, fields[field]), Kernel)):
+                raise self._no_parameter(key)
+            if name:
+                nested.setdefault(field, {})[name] = value
+            else:
+                fields[field] = value
+        return type(self)(**(fields | {field: fields[field]._replace(**own) for field, own in nested.items()}))
+
+    def _no_parameter(self, name: str) -> ValueError:
+        valid = sorted(self._parameters())
+        return ValueError(f"Invalid parameter {name!r} for kernel {self!r}. Valid parameters are: {valid}.")
+
+
+class VectorKernel(Kernel):
+    """A kernel on rows of numbers."""
+
+    @property
+    def _takes_vectors(self) -> bool:
+        return True
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Wrapper(Kernel):
+    """A kernel made from one other, whose parameters it offers as its own."""
+
+    kernel: Kernel
+
+    @property
+    def positive_definite(self) -> bool:
+        return self.kernel.positive_definite
+
+    def _own(self) -> dict[str, Any]:
+        return {name: value for name, value in self._fields().items() if name != "kernel"}
+
+    def _parameters(self) -> dict[str, Any]:
+        return self.kernel._parameters() | self._own()
+
+    def _replace(self, **changes: Any) -> Self:
+        own = {name: changes.pop(name, value) for name, value in self._own().items()}
+        return type(self)(self.kernel._replace(**changes) if changes else self.kernel, **own)
+
+
+def operand(kernel: Kernel) -> str:
+    """A kernel's repr, in brackets if it is made with an operator."""
+    return f"({kernel!r})" if hasattr(kernel, "_symbol") else repr(kernel)
 
 
 def check_number(name: str, value: Any, *, least: float = -math.inf) -> None:
@@ -45,32 +155,6 @@ def check_number(name: str, value: Any, *, least: float = -math.inf) -> None:
         raise ValueError(f"{name} must be a finite number{bound}, not {value!r}.")
 
 
-def as_matrix(X: Rows) -> Rows:
-    """X as a float64 array or CSR array."""
-    X = sparse.csr_array(X, dtype=np.float64) if sparse.issparse(X) else np.asarray(X, dtype=np.float64)
-    if X.ndim != 2:
-        raise ValueError(f"A kernel takes a matrix with one row for each point, not shape {X.shape}.")
-    return X
-
-
-def as_matrices(X: Rows, Y: Rows | None) -> tuple[Rows, Rows]:
-    X = as_matrix(X)
-    Y = X if Y is None else as_matrix(Y)
-    if X.shape[1] != Y.shape[1]:
-        raise ValueError(f"X has {X.shape[1]} features, but Y has {Y.shape[1]}.")
-    return X, Y
-
-
-def dots(X: Rows, Y: Rows) -> Matrix:
-    if sparse.issparse(X) and sparse.issparse(Y) and X.shape[1] > 16 * (X.nnz + Y.nnz):
-        # Transposing costs time for every feature, so keep only those in use.
-        both = sparse.vstack([X, Y], format="csr")
-        used, places = np.unique(both.indices, return_inverse=True)
-        both = sparse.csr_array((both.data, places, both.indptr), shape=(both.shape[0], len(used)))
-        X, Y = both[: X.shape[0]], both[X.shape[0] :]
-    product = X @ Y.T
-    return product.toarray() if sparse.issparse(product) else product
-
-
-def squared_norms(X: Rows) -> Vector:
-    return X.multiply(X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
+def check_whole(name: str, value: Any, *, least: int = 0) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -2,15 +2,16 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 
+from riskmin._rows import as_matrix
 from riskmin._typing import Array, Matrix, Rows, Vector
-from riskmin.kernels._base import Kernel, as_matrices, as_matrix, check_number, dots, squared_norms
+from riskmin.kernels._base import VectorKernel, check_number, check_whole
+from riskmin.kernels._geometry import as_matrices, dots, squared_norms
 
 
-class _DotProductKernel(Kernel):
+class _DotProductKernel(VectorKernel):
     @abstractmethod
     def _of(self, dot: Array) -> Array: ...
 
@@ -50,8 +51,7 @@ class Polynomial(_DotProductKernel):
     coef0: float = 1.0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.degree, Integral) or self.degree < 0:
-            raise ValueError(f"degree must be a whole number of at least 0, not {self.degree!r}.")
+        check_whole("degree", self.degree)
         check_number("gamma", self.gamma, least=0)
         check_number("coef0", self.coef0)
 

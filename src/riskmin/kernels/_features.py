@@ -1,0 +1,154 @@
+"""Kernels with an explicit feature map."""
+
+import itertools
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+from scipy import sparse
+
+from riskmin._rows import as_rows, as_vectors, count_rows, take
+from riskmin._typing import Matrix, Rows
+from riskmin.kernels._base import Kernel, VectorKernel, check_number, check_whole
+from riskmin.kernels._dot import Linear
+from riskmin.kernels._mapped import Mapped, as_argument, name_of
+
+_MOST_MONOMIALS = 100_000
+_ONE_ROW = "It must take all rows at once, and return a row of features for each. For a function of one row, pass "
+
+
+class Explicit(Mapped):
+    """k(x, x') = phi(x) . phi(x')"""
+
+    @abstractmethod
+    def features(self, X: Rows) -> Rows:
+        """phi(x) for each row of X, as the rows of a matrix."""
+
+    @property
+    def _inner(self) -> Kernel:
+        return Linear()
+
+    def _map(self, X: Rows) -> Rows:
+        return self.features(X)
+
+
+@dataclass(frozen=True, repr=False)
+class FeatureMap(Explicit):
+    """k(x, x') = phi(x) . phi(x'), on rows of any kind.
+
+    `phi` takes a set of rows and returns a dense or sparse matrix with a row for each. If it is not `vectorized`,
+    it takes one row and returns its features. A row's features must not depend on the other rows.
+
+    >>> lift = FeatureMap(lambda x: [x[0], x[1], x[0] * x[1]], vectorized=False)
+    >>> lift.features([[2, 3]]), lift([[2, 3]], [[1, 1]])
+    (array([[2., 3., 6.]]), array([[11.]]))
+    """
+
+    phi: Callable[[Rows], Rows]
+    _: KW_ONLY
+    vectorized: bool = True
+
+    def __post_init__(self) -> None:
+        if not callable(self.phi) or isinstance(self.phi, Kernel):
+            raise ValueError(f"phi must be a function from rows to their features, not {self.phi!r}.")
+
+    def __repr__(self) -> str:
+        return f"FeatureMap({name_of(self.phi)}{'' if self.vectorized else ', vectorized=False'})"
+
+    def features(self, X: Rows) -> Rows:
+        X = as_argument(X)
+        if not self.vectorized:
+            return self._checked([np.ravel(self.phi(row)) for row in each_row(X)], count_rows(X))
+        try:
+            features = self._checked(self.phi(X), count_rows(X))
+            # On a few rows, a function of one row can return the right shape by chance. On a single row it cannot.
+            if 1 < features.shape[0] <= 64:
+                self._checked(self.phi(take(X, slice(0, 1))), 1)
+        except (IndexError, TypeError, AttributeError) as error:
+            error.add_note(f"This came from phi. {_ONE_ROW}vectorized=False.")
+            raise
+        return features
+
+    def _checked(self, features: Rows, count: int) -> Rows:
+        try:
+            features = as_vectors(features)
+            if features.shape[0] != count or not features.shape[1]:
+                raise ValueError(f"It has shape {features.shape}, for {count} rows.")
+        except ValueError as error:
+            hint = f" {_ONE_ROW}vectorized=False." if self.vectorized else ""
+            raise ValueError(f"phi did not return a matrix of finite features. {error}{hint}") from error
+        return features
+
+
+@dataclass(frozen=True)
+class Monomials(Explicit, VectorKernel):
+    """The features are all products of up to `degree` coordinates: 1, x1, x2, x1^2, x1 x2, x2^2, and so on.
+
+    They span the same polynomials as `Polynomial(degree)`, which weights them differently.
+
+    >>> Monomials(3).features([[2]])
+    array([[1., 2., 4., 8.]])
+    """
+
+    degree: int = 2
+
+    def __post_init__(self) -> None:
+        check_whole("degree", self.degree)
+
+    def features(self, X: Rows) -> Matrix:
+        X = _dense(X, self.degree)
+        return _monomials(X, np.ones(len(X)), self.degree, factorials=False)
+
+
+@dataclass(frozen=True)
+class GaussianSeries(Explicit, VectorKernel):
+    """The Gaussian kernel's own feature map, cut off after the terms of `degree`.
+
+    With u = x / sigma, the features are exp(-|u|^2 / 2) u^n / sqrt(n!), for the powers n of `Monomials`. The
+    kernel is near `Gaussian(sigma=sigma)` where |u|^2 is well below the degree.
+
+    >>> GaussianSeries(12)([[0.5]], [[-0.5]]) - np.exp(-0.5) < 1e-15
+    array([[ True]])
+    """
+
+    degree: int = 10
+    _: KW_ONLY
+    sigma: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_whole("degree", self.degree)
+        check_number("sigma", self.sigma, least=1e-150)
+
+    def features(self, X: Rows) -> Matrix:
+        X = _dense(X, self.degree) / self.sigma
+        return _monomials(X, np.exp(-np.einsum("ij,ij->i", X, X) / 2), self.degree, factorials=True)
+
+
+def each_row(X: Rows) -> list[Rows]:
+    """The rows one by one. Those of a sparse matrix are matrices of one row; those of a data frame, arrays."""
+    X = as_rows(X)
+    if sparse.issparse(X):
+        return [X[row : row + 1] for row in range(X.shape[0])]
+    return list(np.asarray(X) if hasattr(X, "columns") else X)
+
+
+def _dense(X: Rows, degree: int) -> Matrix:
+    X = as_vectors(X)
+    if (count := math.comb(X.shape[1] + degree, degree)) > _MOST_MONOMIALS:
+        raise ValueError(
+            f"{X.shape[1]} features have {count:,} monomials up to degree {degree}, which is too many to write out. "
+            "Lower the degree, or use the Polynomial or Gaussian kernel."
+        )
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def _monomials(X: Matrix, first: Matrix, degree: int, *, factorials: bool) -> Matrix:
+    """Each is an earlier one times a coordinate, so that a tiny `first` keeps large powers from overflowing."""
+    columns: dict[tuple[int, ...], Matrix] = {(): first}
+    for size in range(1, degree + 1):
+        for factors in itertools.combinations_with_replacement(range(X.shape[1]), size):
+            divisor = math.sqrt(factors.count(factors[-1])) if factorials else 1.0
+            columns[factors] = columns[factors[:-1]] * (X[:, factors[-1]] / divisor)
+    return np.column_stack(list(columns.values()))

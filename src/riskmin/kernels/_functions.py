@@ -1,0 +1,93 @@
+"""Kernels that are Python functions: of two objects, or of two sets of rows."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from riskmin._rows import count_rows
+from riskmin._typing import Matrix, Rows, Vector
+from riskmin.kernels._base import Kernel
+from riskmin.kernels._features import each_row
+from riskmin.kernels._mapped import name_of
+
+_OF_TWO_OBJECTS = "A function of two single objects goes in riskmin.kernels.Pairwise(function)."
+
+
+@dataclass(frozen=True, repr=False)
+class Pairwise(Kernel):
+    """k(x, x') = function(x, x'), for a symmetric function of two objects of any kind.
+
+    Declare it `positive_definite` if it is: certificates then have a bound. Work that depends on only one object
+    belongs in `after`, where it is done once.
+
+    >>> shared = Pairwise(lambda a, b: len(a & b), positive_definite=True).after(lambda words: [*map(set, words)])
+    >>> shared(["tea"], ["eat", "tin"])
+    array([[3., 1.]])
+    """
+
+    function: Callable[[Any, Any], float]
+    _: KW_ONLY
+    positive_definite: bool = False
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise ValueError(f"Pairwise takes a function of two objects, not {self.function!r}.")
+
+    def __repr__(self) -> str:
+        return f"Pairwise({name_of(self.function)}{', positive_definite=True' * bool(self.positive_definite)})"
+
+    def __call__(self, X: Rows, Y: Rows | None = None) -> Matrix:
+        rows, columns = each_row(X), each_row(X if Y is None else Y)
+        return self._numbers([self.function(a, b) for a in rows for b in columns]).reshape(len(rows), len(columns))
+
+    def diag(self, X: Rows) -> Vector:
+        return self._numbers([self.function(row, row) for row in each_row(X)])
+
+    def _numbers(self, values: list[Any]) -> Vector:
+        try:
+            return np.array(values, dtype=np.float64).reshape(len(values))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{self!r} must give one number for two objects, but gave {values[0]!r:.60}.") from error
+
+
+@dataclass(frozen=True, repr=False)
+class Blockwise(Kernel):
+    """A plain function of two sets of rows, as scikit-learn's SVC takes it."""
+
+    function: Callable[[Rows, Rows], Any]
+
+    def __repr__(self) -> str:
+        return name_of(self.function)
+
+    def __call__(self, X: Rows, Y: Rows | None = None) -> Matrix:
+        return block_of(self.function, X, X if Y is None else Y).astype(np.float64, copy=False)
+
+
+def as_kernel(kernel: Any) -> Kernel:
+    if isinstance(kernel, type) or not callable(kernel):
+        hint = f" Did you mean {kernel.__name__}()?" if isinstance(kernel, type) else ""
+        raise ValueError(f"kernel must be a riskmin.kernels object or a function, not {kernel!r}.{hint}")
+    return kernel if isinstance(kernel, Kernel) else Blockwise(kernel)
+
+
+def block_of(function: Callable[[Rows, Rows], Any], X: Rows, Y: Rows) -> Matrix:
+    """`function(X, Y)` as a finite array of the right shape. It stays float32 if it is."""
+    try:
+        values = function(X, Y)
+    except (TypeError, AttributeError, ValueError) as error:
+        if not isinstance(function, Kernel):
+            error.add_note(f"The kernel function was given two sets of rows. {_OF_TWO_OBJECTS}")
+        raise
+    values = values.toarray() if sparse.issparse(values) else np.asarray(values)
+    values = values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
+    if values.shape != (shape := (count_rows(X), count_rows(Y))):
+        raise ValueError(
+            f"The kernel function returned shape {values.shape} for {shape[0]} and {shape[1]} rows. "
+            f"It must return one value for each pair of rows, in shape {shape}. {_OF_TWO_OBJECTS}"
+        )
+    if not np.isfinite(values).all():
+        raise ValueError("The kernel function returned NaN or infinity.")
+    return values

@@ -1,0 +1,85 @@
+"""Dot products and distances between two sets of dense or sparse rows."""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from riskmin._rows import as_matrix, canonical
+from riskmin._runtime.jit import jit, read_only
+from riskmin._typing import Indices, Matrix, Rows, Vector
+
+
+def as_matrices(X: Rows, Y: Rows | None) -> tuple[Rows, Rows]:
+    X = as_matrix(X)
+    Y = X if Y is None else as_matrix(Y)
+    if X.shape[1] != Y.shape[1]:
+        raise ValueError(f"X has {X.shape[1]} features, but Y has {Y.shape[1]}.")
+    return X, Y
+
+
+def dots(X: Rows, Y: Rows) -> Matrix:
+    if sparse.issparse(X) and sparse.issparse(Y) and X.shape[1] > 16 * (X.nnz + Y.nnz):
+        # Transposing costs time for every feature, so keep only those in use.
+        both = sparse.vstack([X, Y], format="csr")
+        used, places = np.unique(both.indices, return_inverse=True)
+        both = sparse.csr_array((both.data, places, both.indptr), shape=(both.shape[0], len(used)))
+        X, Y = both[: X.shape[0]], both[X.shape[0] :]
+    product = X @ Y.T
+    return product.toarray() if sparse.issparse(product) else product
+
+
+def squared_norms(X: Rows) -> Vector:
+    return X.multiply(X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
+
+
+def distances(X: Rows, Y: Rows, power: int, weights: Vector | None = None) -> Matrix:
+    """sum_k weights_k |x_k - y_k|^power, for a power of 1 or 2. An offset that the rows share costs no digits."""
+    if not (sparse.issparse(X) or sparse.issparse(Y)):
+        return cdist(X, Y, "cityblock" if power == 1 else "sqeuclidean", w=weights)
+    X, Y = sparse.csr_array(X), sparse.csr_array(Y)
+    if power == 2 and weights is None:
+        return _squared_distances(X, Y)
+    result = np.empty((X.shape[0], Y.shape[0]))
+    _merge(*_arrays(X), *_arrays(Y), read_only(np.empty(0) if weights is None else weights), power, result)
+    return result
+
+
+def _squared_distances(X: sparse.csr_array, Y: sparse.csr_array) -> Matrix:
+    norms = squared_norms(X)[:, None] + squared_norms(Y)
+    result = norms - 2 * dots(X, Y)
+    # Where that subtraction cancelled most digits, take the differences themselves.
+    i, j = np.nonzero(result < norms / 16)
+    for start in range(0, len(i), 4096):
+        rows, columns = i[start : start + 4096], j[start : start + 4096]
+        result[rows, columns] = squared_norms(X[rows] - Y[columns])
+    return result
+
+
+def _arrays(X: sparse.csr_array) -> tuple[Indices, Indices, Vector]:
+    X = canonical(X)
+    return X.indptr.astype(np.intp), X.indices.astype(np.intp), read_only(X.data)
+
+
+@jit
+def _merge(
+    x_starts: Indices,
+    x_features: Indices,
+    x: Vector,
+    y_starts: Indices,
+    y_features: Indices,
+    y: Vector,
+    weights: Vector,
+    power: int,
+    out: Matrix,
+) -> None:
+    end = np.iinfo(np.intp).max
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            i, i_stop, j, j_stop = x_starts[row], x_starts[row + 1], y_starts[column], y_starts[column + 1]
+            total = 0.0
+            while i < i_stop or j < j_stop:
+                a, b = x_features[i] if i < i_stop else end, y_features[j] if j < j_stop else end
+                gap = abs((x[i] if a <= b else 0.0) - (y[j] if b <= a else 0.0))
+                total += (gap * gap if power == 2 else gap) * (weights[min(a, b)] if len(weights) else 1.0)
+                i, j = i + (a <= b), j + (b <= a)
+            out[row, column] = total
