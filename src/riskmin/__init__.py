@@ -7,11 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from riskmin import bayes, kernels, linear, losses, selection, svm
+    from riskmin import bayes, erm, kernels, linear, losses, rkhs, selection, svm
     from riskmin.bayes import GaussianBayesClassifier
     from riskmin.certificate import Certificate
+    from riskmin.erm import ERMClassifier, ERMRegressor, KernelRidge, LandmarkFeatures
     from riskmin.linear import LinearRegression, LogisticRegression, QuantileRegressor, RecursiveLeastSquares, Ridge
-    from riskmin.selection import empirical_risk, select_hypothesis
+    from riskmin.selection import empirical_risk, importance_weights, select_hypothesis
     from riskmin.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 __version__ = "0.1.0"
@@ -19,10 +20,12 @@ __version__ = "0.1.0"
 _MODULES = {
     "bayes": ["GaussianBayesClassifier"],
     "certificate": ["Certificate"],
+    "erm": ["ERMClassifier", "ERMRegressor", "KernelRidge", "LandmarkFeatures"],
     "kernels": [],
     "linear": ["LinearRegression", "LogisticRegression", "QuantileRegressor", "RecursiveLeastSquares", "Ridge"],
     "losses": [],
-    "selection": ["empirical_risk", "select_hypothesis"],
+    "rkhs": [],
+    "selection": ["empirical_risk", "importance_weights", "select_hypothesis"],
     "svm": ["LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM", "SVC", "SVR"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
@@ -31,7 +34,11 @@ __all__ = [
     "SVC",
     "SVR",
     "Certificate",
+    "ERMClassifier",
+    "ERMRegressor",
     "GaussianBayesClassifier",
+    "KernelRidge",
+    "LandmarkFeatures",
     "LinearRegression",
     "LinearSVC",
     "LinearSVR",
@@ -44,9 +51,12 @@ __all__ = [
     "Ridge",
     "bayes",
     "empirical_risk",
+    "erm",
+    "importance_weights",
     "kernels",
     "linear",
     "losses",
+    "rkhs",
     "select_hypothesis",
     "selection",
     "svm",

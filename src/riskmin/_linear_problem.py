@@ -7,6 +7,7 @@ import numpy as np
 
 from riskmin._design import Design, Frame
 from riskmin._dual import DualTerms
+from riskmin._smooth import LogRisk
 from riskmin._typing import Indices, Matrix, Vector
 from riskmin.losses import PiecewiseLoss
 
@@ -70,10 +71,5 @@ class Softmax:
     intercept: bool
 
     @cached_property
-    def is_own(self) -> Matrix:
-        """1 for each row's class, and 0 for the others, with a row for each class."""
-        return (self.labels == np.arange(self.classes)[:, None]).astype(np.float64)
-
-    def all_scores(self, scores: Matrix) -> Matrix:
-        """The scores of every class, given those of W."""
-        return np.vstack([np.zeros_like(scores), scores]) if self.classes == 2 else scores
+    def risk(self) -> LogRisk:
+        return LogRisk(self.labels, self.classes, self.cost)

@@ -47,6 +47,10 @@ class Design(ABC):
 
     shape: tuple[int, int]
     workers: Workers
+    #: Whether rows are dear to work out, while products are cheap. Such a design has a `sketch`.
+    is_streamed = False
+    #: The order of a matrix that is worth factorising at each step, however large solvers would think it.
+    most_factorised = 0
 
     @abstractmethod
     def block(self, rows: slice | Indices) -> Matrix:
@@ -118,6 +122,10 @@ class Design(ABC):
 
         return self.fold(term, operator.iadd, least=min(self.shape[1], 1024))
 
+    def sketch(self, weights: Vector) -> "Design":
+        """A short matrix B, with B'B near enough to `gram(weights)` to precondition it."""
+        raise NotImplementedError
+
     def row_gram(self, weights: Vector) -> Matrix:
         """A diag(weights) A'."""
         block = self.block(slice(None)) * np.sqrt(weights)
@@ -133,6 +141,11 @@ class DenseDesign(Design):
 
     def block(self, rows: slice | Indices) -> Matrix:
         return self.matrix[rows] if isinstance(rows, slice) else self.matrix.take(rows, axis=0)
+
+    def take(self, rows: Indices) -> Design:
+        design = super().take(rows)
+        design.most_factorised = self.most_factorised
+        return design
 
     def times(self, w: Array) -> Array:
         return w @ self.matrix.T if self.size < 64 * _BLOCK else super().times(w)

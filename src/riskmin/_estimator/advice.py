@@ -37,6 +37,10 @@ _LINEAR_CAUSES = {
 }
 _LINEAR_ROUNDING = "rounding error in float64 is too large for this problem. Scale the features, or {ease}."
 _ROUNDING = "rounding error in float64 is too large for this problem. Scale the features, {ease}, or raise tol."
+_INDEFINITE = (
+    "the kernel is not known to be positive definite, and with one that is not, this loss may have no stationary "
+    "point. Use another kernel, or {ease}."
+)
 _INSEPARABLE = "with C=inf every row must be fitted exactly, which seems impossible here. Use a finite C."
 
 
@@ -51,9 +55,15 @@ def _warn(message: str, category: type[Warning] = UserWarning) -> None:
 def on_failure(estimator: Any, certificate: Certificate, stop: Stop) -> None:
     settings = estimator.get_params(deep=False)
     cause = _CAUSES.get(stop, _INSEPARABLE if settings.get("C") == np.inf else _ROUNDING)
-    cause = cause.format(**settings, ease="lower C" if "C" in settings else "raise nu")
+    if certificate.kind == "stationarity" and getattr(estimator, "solver_", None) == "newton" and not stop.is_limit:
+        cause = _INDEFINITE
+    cause = cause.format(
+        **settings, ease="lower C" if "C" in settings else "raise nu" if "nu" in settings else "raise alpha"
+    )
     # A small violation is no comfort when the scores are as small, or as uncertain.
-    if (certificate.violation or 0.0) > settings["tol"]:
+    if "landmarks" in settings and certificate.gap is not None:
+        cause += f" (The relative gap is {certificate.gap:.3g}.)"
+    elif settings["tol"] and (certificate.violation or 0.0) > settings["tol"]:
         cause += f" (The violation is {certificate.violation:.3g}, and tol={settings['tol']:g}.)"
     _warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
 
@@ -78,6 +88,13 @@ def on_linear_failure(estimator: Any, certificate: Certificate, stop: Stop) -> N
     _warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
 
 
+def on_indefinite_landmarks(kept: int, count: int) -> None:
+    _warn(
+        f"The kernel is not positive definite on the landmarks, so only the {kept} directions of their {count} in "
+        "which it is positive are used. The model differs from the one without landmarks."
+    )
+
+
 def on_weights(weights: Vector, effect: str = "multiplies C") -> None:
     """For a fit in which weights count against a penalty."""
     if len(weights) and (mean := weights.mean()) > 1000:
@@ -87,8 +104,23 @@ def on_weights(weights: Vector, effect: str = "multiplies C") -> None:
         )
 
 
-def on_feature_scales(spread: FeatureSpread, names: Any) -> None:
-    """For a Gaussian kernel. A feature is lost if its whole range is small beside another's usual variation."""
+def on_importance(weights: Vector, *, covered: float, alpha: float) -> None:
+    """For importance weights. `covered` is 1 - alpha if the two samples are alike, and 0 if they do not overlap."""
+    size = weights.sum() ** 2 / (weights @ weights)
+    if size < max(len(weights) / 20, min(30, len(weights) / 2)):
+        _warn(
+            f"The effective sample size is only {size:.3g} of {len(weights)} rows: few training rows resemble the "
+            "target rows, and a weighted fit will be noisy. Collect rows nearer the target, or raise alpha."
+        )
+    elif covered < 0.3 * (1 - alpha):
+        _warn(
+            "The training rows hardly overlap the target rows, so the effective sample size for most of the target is "
+            "near 0, and weights cannot make up for that. Collect rows nearer the target."
+        )
+
+
+def on_feature_scales(spread: FeatureSpread, names: Any, kernel: str) -> None:
+    """For a kernel of one width. A feature is lost if its whole range is small beside another's usual variation."""
     varying = spread.ranges[spread.ranges > 0]
     if len(varying) < 2:
         return
@@ -98,7 +130,7 @@ def on_feature_scales(spread: FeatureSpread, names: Any) -> None:
     if 2 * lost >= len(varying):
         feature = int(spread.features[widest])
         _warn(
-            f"The features' scales differ so much that the Gaussian kernel ignores {lost} of the {len(varying)} "
+            f"The features' scales differ so much that the {kernel} kernel ignores {lost} of the {len(varying)} "
             f"that vary: feature {feature if names is None else repr(names[feature])} has standard deviation "
             f"{largest:.3g}, over 20 times their whole range. Scale the features, for example with StandardScaler."
         )

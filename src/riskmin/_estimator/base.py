@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
+import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
 from riskmin._runtime.blas import single_threaded_blas
@@ -48,6 +50,11 @@ class Estimator(BaseEstimator):
     def _workers(self, memory: float = 200e6) -> Iterator[Workers]:
         with single_threaded_blas, Workers(thread_count(self.n_jobs), memory) as workers:
             yield workers
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """With None it is the same every time, so that a result depends on the data alone."""
+    return np.random.default_rng(0 if random_state is None else check_random_state(random_state).randint(2**31))
 
 
 def as_configured(matrix: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
-from riskmin._typing import Array, Indices, Vector
+from riskmin._typing import Array, Indices, Matrix, Vector
 
 
 def encode_labels(y: Array, *, may_be_one: bool = False) -> tuple[Array, Indices]:
@@ -36,6 +36,17 @@ def classes_with_weight(totals: Array, least: int = 2) -> Array:
             "Check sample_weight and class_weight."
         )
     return present
+
+
+def for_all_classes(w: Matrix, present: Array, *, share: float) -> Matrix:
+    """A row of coefficients for every class, from those fitted to the `present` ones. The others get their mean.
+
+    Two classes were fitted with one row, of which each gets this `share`, with opposite signs.
+    """
+    found = np.vstack([-w, w]) * share if present.sum() == 2 else w
+    w = np.tile(found.mean(axis=0), (len(present), 1))
+    w[present] = found
+    return w
 
 
 def class_weights(setting: dict[Any, float] | str | None, classes: Array, totals: Array) -> Vector:

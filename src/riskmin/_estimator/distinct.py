@@ -53,9 +53,20 @@ class Distinct:
     def weights(self) -> Vector:
         return np.add.reduceat(self.row_weights, self.starts[:-1])
 
+    @property
+    def points(self) -> Indices:
+        """The point of each of `rows`."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
     def merge(self, values: Array) -> Vector:
         """For each point, the sum of `values` over its rows."""
         return np.add.reduceat(values[self.rows], self.starts[:-1])
+
+    def spread(self, values: Matrix, count: int) -> Matrix:
+        """For each of `count` rows, its share by weight of its point's row of `values`."""
+        owners, shared = self.points, np.zeros((count, values.shape[1]))
+        shared[self.rows] = values[owners] * (self.row_weights / self.weights[owners])[:, None]
+        return shared
 
     def split(self, points: Indices, coefficients: Vector, unit_cost: Vector) -> tuple[Indices, Vector, Indices]:
         """Share out the coefficients of some points: rows, their non-zero shares, and whose shares they are.

@@ -1,13 +1,22 @@
 """From the `kernel`, `gamma`, `degree` and `coef0` parameters to a kernel."""
 
 from collections.abc import Callable
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskmin._estimator.base import Estimator
 from riskmin._estimator.spread import FeatureSpread
 from riskmin.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
+
+KERNEL_CONSTRAINTS: dict[str, list[Any]] = {
+    "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
+    "degree": [Interval(Integral, 0, None, closed="left")],
+    "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
+    "coef0": [Interval(Real, None, None, closed="neither")],
+}
 
 
 def takes_vectors(kernel: Any) -> bool:
@@ -15,21 +24,19 @@ def takes_vectors(kernel: Any) -> bool:
     return isinstance(kernel, str) or (isinstance(kernel, Kernel) and kernel._takes_vectors)
 
 
-def resolve_kernel(estimator: Any, spread: Callable[[], FeatureSpread]) -> Any:
+def resolve_kernel(name: Any, gamma: Any, degree: int, coef0: float, spread: Callable[[], FeatureSpread]) -> Any:
     """A `Kernel`, a function, or "precomputed". `spread` is called only if it is needed."""
-    name = estimator.kernel
     if not isinstance(name, str) or name == "precomputed":
         return name
     if name == "linear":
         return Linear()
-    gamma = estimator.gamma
     if isinstance(gamma, str):
-        gamma = 1 / estimator.n_features_in_ if gamma == "auto" else _scaled_gamma(spread())
+        gamma = 1 / spread().width if gamma == "auto" else _scaled_gamma(spread())
     if name == "rbf":
         return Gaussian(gamma=gamma)
     if name == "poly":
-        return Polynomial(int(estimator.degree), float(gamma), float(estimator.coef0))
-    return Sigmoid(float(gamma), float(estimator.coef0))
+        return Polynomial(int(degree), float(gamma), float(coef0))
+    return Sigmoid(float(gamma), float(coef0))
 
 
 def _scaled_gamma(spread: FeatureSpread) -> float:
@@ -48,6 +55,9 @@ class KernelParameters(Estimator):
     """Lets a search set `kernel__gamma` and the like. Kernels are immutable, so a new one is swapped in."""
 
     kernel: Any
+    gamma: Any
+    degree: int
+    coef0: float
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params = super().get_params(deep)

@@ -1,7 +1,7 @@
 """LIBSVM's layout of the support vectors and their coefficients.
 
 Support vectors are grouped by class. Those of class c have one row of coefficients for each other class,
-in order. A pair's score is positive for its first class. Regression is one class with one row.
+in order. A pair's score is positive for its first class. Any other model is one class, with a row for each output.
 """
 
 import itertools

@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from riskmin._design import Design, Frame, design_of
 from riskmin._estimator import advice
 from riskmin._estimator.base import N_JOBS, TIME_LIMIT, as_configured
-from riskmin._estimator.classes import class_weights, classes_with_weight, encode_labels
+from riskmin._estimator.classes import class_weights, classes_with_weight, encode_labels, for_all_classes
 from riskmin._estimator.linear_model import IterativeModel, weighted_rows
 from riskmin._estimator.validation import all_or_nothing, check_matrix, check_target, check_weights
 from riskmin._problem import LinearSolution, Stop
@@ -36,12 +36,12 @@ CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
-def costs(C: float, weights: Vector) -> Vector:
+def costs(C: float, weights: Vector, name: str = "C times sample_weight") -> Vector:
     """C times the weights, for a problem with a penalty."""
     with np.errstate(over="ignore"):
         cost = float(C) * weights
         if not (cost.min() > 1e-250 and cost.sum() < 1e250):
-            raise ValueError(f"C times sample_weight is out of range: it runs from {cost.min():g} to {cost.max():g}.")
+            raise ValueError(f"{name} is out of range: it runs from {cost.min():g} to {cost.max():g}.")
     return cost
 
 
@@ -122,10 +122,7 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
             if not present.all():  # the one score is that of the second class against the first
                 self.intercept_ += self._lead if present[1] else -self._lead
             return
-        found = np.vstack([-w, w]) * self._share_of_score if present.sum() == 2 else w
-        w = np.tile(found.mean(axis=0), (len(present), 1))
-        w[present] = found
-        self._store_framed(frame, w, flat=False)
+        self._store_framed(frame, for_all_classes(w, present, share=self._share_of_score), flat=False)
         self.intercept_ -= self._lead * ~present
 
     def _store_steps(self, steps: int) -> None:

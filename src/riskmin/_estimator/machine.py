@@ -1,30 +1,23 @@
 """The fit that the five kernel machines share."""
 
-import functools
 from abc import abstractmethod
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
-import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval
 
 from riskmin._estimator import advice
 from riskmin._estimator.base import N_JOBS, TIME_LIMIT
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.fitted import FittedMachine
-from riskmin._estimator.kernel_choice import resolve_kernel, takes_vectors
+from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
 from riskmin._estimator.layout import Layout
-from riskmin._estimator.spread import FeatureSpread
 from riskmin._estimator.training import Part, Training
-from riskmin._estimator.validation import all_or_nothing, check_rows, check_target, check_weights
+from riskmin._estimator.validation import all_or_nothing
 from riskmin._gram import bind, bind_for_training, centred
-from riskmin._rows import comparable, count_rows
 from riskmin._runtime.watch import deadline_after, progress_bar
-from riskmin._typing import Array, Rows, Vector
-from riskmin.kernels import Gaussian, Linear
-
-#: What an estimator that takes no target passes as y.
-NO_TARGET = object()
+from riskmin._typing import Array, Rows
+from riskmin.kernels import Linear
 
 
 class KernelMachine(FittedMachine):
@@ -34,10 +27,7 @@ class KernelMachine(FittedMachine):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
-        "degree": [Interval(Integral, 0, None, closed="left")],
-        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
-        "coef0": [Interval(Real, None, None, closed="neither")],
+        **KERNEL_CONSTRAINTS,
         "tol": [Interval(Real, 0, None, closed="neither")],
         "shrinking": ["boolean"],
         "cache_size": [Interval(Real, 0, None, closed="neither")],
@@ -59,10 +49,6 @@ class KernelMachine(FittedMachine):
     warm_start: bool
 
     @abstractmethod
-    def _check_targets(self, y: Array, weights: Vector) -> Array:
-        """One finite number for each row: its target, or the index of its class."""
-
-    @abstractmethod
     def _fit_parts(self, training: Training, y: Array) -> list[Part]:
         """Pose, solve and certify each class pair's problem, or the only one. `y` is by point."""
 
@@ -72,7 +58,7 @@ class KernelMachine(FittedMachine):
         Parameters
         ----------
         X : array, data frame or sparse matrix of shape (n_samples, n_features)
-            With `kernel="precomputed"`, the square kernel matrix. With a callable kernel, any
+            With `kernel="precomputed"`, the square kernel matrix. With another kernel, any
             sequence that it takes.
         y : array of shape (n_samples,)
         sample_weight : array of shape (n_samples,), optional
@@ -109,30 +95,6 @@ class KernelMachine(FittedMachine):
         if failed := next((part for part in parts if not part.certificate.converged), None):
             advice.on_failure(self, self.certificate_, failed.stop)
         return self
-
-    def _check_training_data(self, X: Rows, y: Any, sample_weight: Any) -> tuple[Rows, Array, Vector]:
-        X = check_rows(self, X, self.kernel, reset=True)
-        count = count_rows(X)
-        if self.kernel == "precomputed" and X.shape[1] != count:
-            raise ValueError(f"A precomputed kernel must be a square matrix, but X has shape {X.shape}.")
-        y = np.zeros(count) if y is NO_TARGET else check_target(self, y, count)
-        weights = check_weights(sample_weight, count)
-        if "C" in self._parameter_constraints:
-            advice.on_weights(weights[weights > 0])
-        return X, self._check_targets(y, weights), weights
-
-    def _comparable(self, X: Rows) -> Rows | None:
-        """X in a form whose equal rows are known to be the same point, if it has one."""
-        if takes_vectors(self.kernel):
-            return None if self.kernel == "precomputed" else X
-        return comparable(X)
-
-    def _choose_kernel(self, X: Rows, distinct: Distinct) -> Any:
-        spread = functools.cache(lambda: FeatureSpread.of(X, distinct.first_rows, distinct.weights))
-        kernel = resolve_kernel(self, spread)
-        if type(kernel) is Gaussian and not kernel._rate.ndim:
-            advice.on_feature_scales(spread(), getattr(self, "feature_names_in_", None))
-        return kernel
 
     def _earlier_layout(self, row_count: int) -> Layout | None:
         """The last fit, if it had as many rows and classes. Other data would only make a poor start."""

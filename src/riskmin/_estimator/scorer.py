@@ -1,4 +1,4 @@
-"""The scores of a fitted kernel machine: one column for each class pair, in LIBSVM's signs."""
+"""The scores of a fitted kernel model: one column for each intercept. Class pairs have LIBSVM's signs."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
@@ -8,14 +8,13 @@ from scipy import sparse
 
 from riskmin._estimator.layout import Layout, class_pairs
 from riskmin._estimator.training import Part
-from riskmin._gram import Source, bind, product
+from riskmin._gram import Source, bind, product, query_batches
 from riskmin._rows import count_rows, take
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Matrix, Rows, Vector
+from riskmin.kernels import Linear
 from riskmin.kernels._geometry import dots
-
-# Numbers held for one batch of queries.
-_BATCH = 2**22
+from riskmin.rkhs import Function
 
 
 class LinearScorer:
@@ -35,9 +34,11 @@ class LinearScorer:
         return cls(weights, intercepts if origin is None else intercepts - dots(weights, origin)[:, 0])
 
     def batches(self, X: Rows, workers: Workers) -> Iterator[Matrix]:
-        step = max(_BATCH // len(self.intercepts), 1)
-        for start in range(0, X.shape[0], step):
-            yield dots(X[start : start + step], self.weights) + self.intercepts
+        for batch in query_batches(X, len(self.intercepts), stays_sparse=True):
+            yield dots(batch, self.weights) + self.intercepts
+
+    def functions(self, sign: float) -> list[Function]:
+        return [Function(Linear(), self.weights[row : row + 1] * sign, [1.0]) for row in range(len(self.intercepts))]
 
 
 class KernelScorer:
@@ -54,15 +55,17 @@ class KernelScorer:
         return self.__dict__ | {"_source": None}  # it is laid out for this CPU
 
     def batches(self, X: Rows, workers: Workers) -> Iterator[Matrix]:
-        count, width = count_rows(X), len(self.intercepts)
-        # Sparse queries may be made dense, and dense ones sparse, a batch at a time.
-        converted = X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 0
-        if sparse.issparse(X):
-            converted = 1 + X.nnz // count if sparse.issparse(self.vectors) else X.shape[1]
-        step = max(_BATCH // max(width, converted), 256)
-        for start in range(0, count, step):
-            batch = X if count <= step else take(X, slice(start, start + step))
+        for batch in query_batches(X, len(self.intercepts), stays_sparse=sparse.issparse(self.vectors)):
             yield self._scores(batch, workers)
+
+    def functions(self, sign: float) -> list[Function]:
+        layout = self.layout
+        terms = (
+            [(np.arange(len(row)), row) for row in layout.coefficients]
+            if len(layout.counts) == 1
+            else [layout.of_pair(*pair) for pair in class_pairs(len(layout.counts))]
+        )
+        return [Function(self.kernel, take(self.vectors, at[row != 0]), sign * row[row != 0]) for at, row in terms]
 
     def _scores(self, X: Rows, workers: Workers) -> Matrix:
         layout, rows = self.layout, np.arange(count_rows(X))
@@ -75,7 +78,7 @@ class KernelScorer:
                 bind(self.kernel, np.empty((0, 0)), layout.support) if precomputed else bind(self.kernel, self.vectors)
             )
         source = self._source.against(X)
-        if len(self.intercepts) == 1:
+        if len(self.intercepts) == 1 or len(layout.counts) == 1:
             return product(source, rows, np.arange(len(layout.support)), layout.coefficients, workers) + self.intercepts
 
         pairs = np.array(class_pairs(len(layout.counts)))

@@ -8,6 +8,7 @@ from scipy import sparse
 from riskmin._design.columns import Ranges, feature_places
 from riskmin._gram import Gram
 from riskmin._typing import Array, Indices, Rows, Vector
+from riskmin.certificate import Tolerance
 
 
 class FeatureSpread(NamedTuple):
@@ -71,6 +72,14 @@ def bulk_deviation(values: Vector, weights: Vector) -> float:
     """`deviation` with each outer twentieth of the weight moved inwards, unless that leaves no spread."""
     low, high = _quantiles(values, weights, [0.05, 0.95])
     return deviation(values.clip(low, high), weights) or deviation(values, weights)
+
+
+def regression_tolerance(tol: float, y: Vector, weights: Vector) -> Tolerance:
+    if not (spread := deviation(y, weights)):  # a constant's own size is the only scale
+        return Tolerance(tol, abs(float(y[0])) or 1.0)
+    # Outliers must not loosen it for the other rows; nor must a target that is mostly flat make it 0.
+    bulk = min(bulk_deviation(y, weights), 1.0) / min(spread, 1.0)
+    return Tolerance(tol * max(bulk, 1e-4), spread)
 
 
 def kernel_spread(gram: Gram, weights: Vector) -> float:

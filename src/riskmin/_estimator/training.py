@@ -48,9 +48,7 @@ class Training:
 
     def limits(self, tolerance: Tolerance, share: float = 0.0) -> Limits:
         """The limits of a solve that makes up this share of the progress bar."""
-        advance = self.advance
-        watch = Watch(self.deadline, None if advance is None else lambda done: advance(share * done))
-        return Limits(tolerance, self.max_steps, self.shrinking, watch)
+        return Limits(tolerance, self.max_steps, self.shrinking, Watch.shares(self.deadline, self.advance)(share))
 
     def fit(
         self,

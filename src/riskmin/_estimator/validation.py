@@ -74,6 +74,16 @@ def check_numbers(y: Any) -> Array:
     return y
 
 
+def check_alphas(alpha: Any, targets: int) -> Vector:
+    """A ridge penalty for each target."""
+    alphas = np.asarray(alpha, dtype=np.float64).ravel()
+    if len(alphas) not in (1, targets) or not (np.isfinite(alphas) & (alphas >= 0)).all():
+        raise ValueError(
+            f"alpha must be one finite number of at least 0, or one for each of the {targets} targets, not {alpha!r}."
+        )
+    return np.broadcast_to(alphas, targets)
+
+
 def check_weights(sample_weight: Any, count: int, *, may_be_zero: bool = False) -> Vector:
     """One weight for each row. Only a model that learns in parts can take a batch whose weights `may_be_zero`."""
     if sample_weight is None:

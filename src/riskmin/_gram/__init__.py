@@ -5,7 +5,7 @@ from riskmin._gram.gram import Gram
 from riskmin._gram.inspection import first_twins, seems_definite
 from riskmin._gram.linear import centred
 from riskmin._gram.source import Source
-from riskmin._gram.tiling import block, product
+from riskmin._gram.tiling import block, product, query_batches
 
 __all__ = [
     "Gram",
@@ -17,5 +17,6 @@ __all__ = [
     "centred",
     "first_twins",
     "product",
+    "query_batches",
     "seems_definite",
 ]

@@ -4,16 +4,17 @@ import math
 
 import numpy as np
 
+from riskmin._gram.general import MatrixSource
 from riskmin._gram.source import TILE, Source
 from riskmin._gram.tiling import product, square_block, symmetric_product
 from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import lanes
 from riskmin._runtime.workers import Workers
-from riskmin._typing import Array, Indices, Vector
+from riskmin._typing import Array, Indices, Matrix, Vector
 
 
 class Gram:
-    """The kernel matrix of some of a source's points, numbered from 0. It is never held whole."""
+    """The kernel matrix of some of a source's points, numbered from 0. It serves blocks and products."""
 
     def __init__(self, source: Source, points: Indices, workers: Workers) -> None:
         self.source, self.points, self.workers = source, points, workers
@@ -27,6 +28,13 @@ class Gram:
 
     def subset(self, rows: Indices) -> "Gram":
         return Gram(self.source, self.points[rows], self.workers)
+
+    def stored(self) -> "Gram":
+        """The same matrix, held whole after all."""
+        points = np.arange(len(self))
+        source = MatrixSource(self.block(points, np.float64), points, points)
+        source.positive_definite = self.source.positive_definite
+        return Gram(source, points, self.workers)
 
     def block(self, rows: Indices, dtype: type) -> Array:
         """K[rows, rows], with further finite columns to make each row a whole number of double packs."""
@@ -59,6 +67,15 @@ class Gram:
         scores = scores + extra
         self._known = (coefficients.copy(), scores)
         return scores
+
+    def times(self, coefficients: Matrix, rows: Indices | None = None) -> Matrix:
+        """K[rows] @ each row of the coefficients, in float64, and afresh."""
+        if rows is None and len(coefficients) == 1:
+            self._known = (np.zeros(len(self)), np.zeros(len(self)))
+            return self.scores(coefficients[0])[None, :]
+        columns = np.flatnonzero(coefficients.any(axis=0))
+        points = self.points if rows is None else self.points[rows]
+        return product(self.source, points, self.points[columns], coefficients[:, columns], self.workers).T.copy()
 
     def reach(self, columns: Indices | slice, coefficients: Vector) -> float:
         """What relative errors of 1 in the kernel values would do to a product: they add like a random walk."""

@@ -1,12 +1,16 @@
 """Cutting blocks and products into tasks for threads. The cuts never change a result's rounding."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy import sparse
 
 from riskmin._gram.source import TILE, Source
+from riskmin._rows import count_rows, take
 from riskmin._runtime.simd import aligned
 from riskmin._runtime.workers import Workers
-from riskmin._typing import Array, Indices, Matrix, Vector
+from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 
 # Nanoseconds of work. The least repays waking a thread; the most keeps Ctrl-C prompt.
 _LEAST_TASK = 2e5
@@ -15,6 +19,19 @@ _MOST_ROWS = 16 * TILE
 # Nanoseconds a value above which a square block is computed on one side of its diagonal, in bands.
 _WORTH_MIRRORING = 5.0
 _BAND = 128
+# Numbers held for one batch of queries.
+_BATCH = 2**22
+
+
+def query_batches(X: Rows, outputs: int, *, stays_sparse: bool) -> Iterator[Rows]:
+    """Runs of rows whose outputs take little memory, as does making sparse ones dense or dense ones sparse."""
+    count = count_rows(X)
+    converted = X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 0
+    if sparse.issparse(X):
+        converted = 1 + X.nnz // max(count, 1) if stays_sparse else X.shape[1]
+    step = max(_BATCH // max(outputs, converted), 256)
+    for start in range(0, count, step):
+        yield X if count <= step else take(X, slice(start, start + step))
 
 
 def _largest_call(source: Source) -> tuple[int, int]:

@@ -14,6 +14,11 @@ class Watch:
         self._advance = advance
         self._done = 0.0
 
+    @classmethod
+    def shares(cls, deadline: float, advance: Callable[[float], None] | None) -> Callable[[float], "Watch"]:
+        """A function that gives the watch of a problem that makes up some share of the bar."""
+        return lambda share: cls(deadline, None if advance is None else lambda done: advance(share * done))
+
     @property
     def has_deadline(self) -> bool:
         return self._deadline < math.inf

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from riskmin._linear_problem import Softmax
+from riskmin._smooth import LogRisk
 from riskmin._typing import Matrix
 from riskmin.certificate._gap import CANCELLED, from_gap, gaps_of_coefficients
 from riskmin.certificate._record import Certificate
@@ -14,18 +15,12 @@ def certify_logistic(problem: Softmax, w: Matrix, tol: float) -> Certificate:
 
     The violation is the largest component of the gradient, relative to the size of the terms that it sums.
     """
-    design, cost, is_own = problem.design, problem.cost, problem.is_own
-    scores = problem.all_scores(design.times(w))
-    scores -= scores.max(axis=0)
-    powers = np.exp(scores)
-    # The largest power is 1. Leaving it out keeps the digits of a tiny loss.
-    is_top = scores == 0
-    logarithms = scores - np.log1p((powers - is_top).sum(axis=0) + (is_top.sum(axis=0) - 1))
-    chances = np.exp(logarithms)
-    objective = float(-(logarithms * is_own).sum(axis=0) @ cost + (problem.penalty * w * w).sum() / 2)
+    design, risk = problem.design, problem.risk
+    logarithms = risk.logarithms(design.times(w))
+    objective = float(-(logarithms * risk.is_own).sum(axis=0) @ risk.cost + (problem.penalty * w * w).sum() / 2)
 
-    rivals = chances * (1 - is_own)
-    duals = (cost * (is_own * rivals.sum(axis=0) - rivals))[-len(w) :]
+    rivals = np.exp(logarithms) * (1 - risk.is_own)
+    duals = risk.duals(rivals)
     sizes = design.transposed_magnitudes(duals) + problem.penalty * np.abs(w)
     breaches = np.abs(design.transposed_times(duals) - problem.penalty * w) / np.maximum(sizes, 1e-300)
     violation = float(breaches.max(initial=0.0))
@@ -37,19 +32,23 @@ def certify_logistic(problem: Softmax, w: Matrix, tol: float) -> Certificate:
 
     gap = 0.0
     if problem.intercept:
-        # Each class's duals must sum to 0, so what flows into a class must flow out of it.
-        kept = _circulating((cost * is_own) @ rivals.T)
-        changes = rivals * (kept.T @ is_own - 1)
-        rivals += changes
-        changes -= is_own * changes.sum(axis=0)
-        moved = np.maximum(chances + changes, 0.0)
-        # The Kullback-Leibler divergence of the moved chances, each term of which is non-negative.
-        divergence = xlogy(moved, moved) - moved * logarithms - changes
-        gap = float(
-            np.minimum(np.maximum(divergence, 0.0), changes**2 / np.maximum(chances, 1e-300)).sum(axis=0) @ cost
-        )
-        duals = (cost * (is_own * rivals.sum(axis=0) - rivals))[-len(w) :]
+        changes = balanced_rivals(risk, rivals)
+        gap, duals = divergence(risk, logarithms, changes), risk.duals(rivals + changes)
     return from_gap(objective, gap + float(gaps_of_coefficients(problem, w, duals, sizes).sum()), violation, tol)
+
+
+def balanced_rivals(risk: LogRisk, rivals: Matrix) -> Matrix:
+    """A change in the rival classes' chances after which each class's duals sum to 0: what flows in flows out."""
+    return rivals * (_circulating((risk.cost * risk.is_own) @ rivals.T).T @ risk.is_own - 1)
+
+
+def divergence(risk: LogRisk, logarithms: Matrix, changes: Matrix) -> float:
+    """The losses' share of the gap, at duals whose rival classes' chances differ from the model's by `changes`."""
+    chances, changes = np.exp(logarithms), changes - risk.is_own * changes.sum(axis=0)
+    moved = np.maximum(chances + changes, 0.0)
+    # The Kullback-Leibler divergence of the moved chances, each term of which is non-negative.
+    terms = np.maximum(xlogy(moved, moved) - moved * logarithms - changes, 0.0)
+    return float(np.minimum(terms, changes**2 / np.maximum(chances, 1e-300)).sum(axis=0) @ risk.cost)
 
 
 def _circulating(flows: Matrix) -> Matrix:

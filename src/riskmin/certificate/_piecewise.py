@@ -23,7 +23,7 @@ def certify_piecewise(problem: Piecewise, w: Vector, duals: Vector, tol: float) 
 
     def by(duals: Vector) -> tuple[Certificate, Vector, Vector]:
         duals = np.clip(duals, terms.lower, terms.upper)
-        duals = _balanced(duals, terms) if problem.intercept else duals
+        duals = balanced(duals, terms) if problem.intercept else duals
         of_rows, of_columns = terms.shortfall(duals, residual, cost), gaps_of_coefficients(problem, w, duals)
         violation = (terms.breach(duals, residual, cost) if terms.softness else of_rows / cost).max()
         gap, rounding = of_rows.sum() + of_columns.sum(), 64 * EPS * np.abs(duals) @ np.abs(problem.y)
@@ -49,7 +49,7 @@ def _round_to_kinks(problem: Piecewise, w: Vector, residual: Vector) -> None:
         residual[near] = np.copysign(epsilon, residual[near])
 
 
-def _balanced(duals: Vector, terms: DualTerms) -> Vector:
+def balanced(duals: Vector, terms: DualTerms) -> Vector:
     """Duals that sum to 0. The excess is taken from those strictly inside their bounds, where it costs least."""
     excess = duals.sum()
     heavy = duals * np.sign(excess) > 0

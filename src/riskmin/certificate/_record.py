@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
@@ -23,13 +23,15 @@ class Certificate:
     gap : float or None
         `(objective - lower_bound) / abs(objective)`, or 0 when both are 0.
     violation : float or None
-        The largest breach of the optimality conditions: in the units of the scores for a loss with kinks,
-        and as a relative gradient for least squares and logistic regression.
+        The largest breach of the optimality conditions: in the units of the scores, except that for linear
+        least squares and logistic regression it is a relative gradient.
     converged : bool
         Whether the tolerance was met.
     parts : tuple of Certificate
         One for each pair of classes, class or target, where several are fitted apart. The objective and
         the bound are then their sums, and the violation is their largest.
+    restricted_to : str or None
+        For a landmark model, the span that was searched. The bound holds there, not in the kernel's whole space.
     """
 
     kind: Literal["duality-gap", "search-bound", "residual", "gradient", "stationarity", "none"]
@@ -39,6 +41,7 @@ class Certificate:
     violation: float | None
     converged: bool
     parts: tuple["Certificate", ...] = ()
+    restricted_to: str | None = None
 
     def __repr__(self) -> str:
         numbers = {"objective": 10, "lower_bound": 10, "gap": 3, "violation": 3}
@@ -49,6 +52,8 @@ class Certificate:
         fields.append(f"converged={self.converged}")
         if self.parts:
             fields.append(f"parts=<{len(self.parts)} certificates>")
+        if self.restricted_to:
+            fields.append(f"restricted_to={self.restricted_to!r}")
         return f"Certificate({', '.join(fields)})"
 
 
@@ -65,14 +70,21 @@ def combine(parts: Sequence[Certificate]) -> Certificate:
     bounds = [part.lower_bound for part in parts if part.lower_bound is not None]
     lower_bound = sum(bounds) if len(bounds) == len(parts) else None
     return Certificate(
-        kind=parts[0].kind,
+        kind="stationarity" if any(part.kind == "stationarity" for part in parts) else parts[0].kind,
         objective=objective,
         lower_bound=lower_bound,
         gap=relative_gap(objective, lower_bound),
         violation=max((part.violation for part in parts if part.violation is not None), default=None),
         converged=all(part.converged for part in parts),
         parts=tuple(parts),
+        restricted_to=next((part.restricted_to for part in parts if part.restricted_to), None),
     )
+
+
+def rescaled(certificate: Certificate, *factors: float) -> Certificate:
+    """The certificate of the objective times some factors, whose own product may be out of range."""
+    bound = None if certificate.lower_bound is None else math.prod(factors, start=certificate.lower_bound)
+    return replace(certificate, objective=math.prod(factors, start=certificate.objective), lower_bound=bound)
 
 
 def relative_gap(objective: float, lower_bound: float | None) -> float | None:

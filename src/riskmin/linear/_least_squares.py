@@ -20,13 +20,20 @@ from riskmin._estimator.linear_model import (
     shifted_targets,
     weighted_rows,
 )
-from riskmin._estimator.validation import all_or_nothing, check_matrix, check_numbers, check_target, check_weights
+from riskmin._estimator.validation import (
+    all_or_nothing,
+    check_alphas,
+    check_matrix,
+    check_numbers,
+    check_target,
+    check_weights,
+)
 from riskmin._linear_problem import LeastSquares
 from riskmin._problem import Stop
 from riskmin._runtime.watch import deadline_after
 from riskmin._solvers.linear.least_squares import Fitted, Method, automatic, solve_by_factor, solve_by_products
 from riskmin._typing import Rows, Vector
-from riskmin.certificate import combine
+from riskmin.certificate import combine, rescaled
 from riskmin.linear._inference import Inference, StandardErrors
 
 _METHODS: dict[str, Method] = {
@@ -129,7 +136,7 @@ class _LeastSquaresModel(MultiOutputMixin, LinearRegressor, IterativeModel):
             self._describe(fits, basis, units, weight_unit, float(problem.weights.sum()))
             self.certificate_ = combine(
                 [
-                    replace(fit.certificate, objective=fit.certificate.objective * unit * weight_unit * unit)
+                    rescaled(fit.certificate, unit, weight_unit, unit)
                     for fit, unit in zip(fits, units.tolist(), strict=True)
                 ]
             )
@@ -307,10 +314,4 @@ class Ridge(_LeastSquaresModel):
         self._keep(locals())
 
     def _alphas(self, targets: int) -> Vector:
-        alphas = np.asarray(self.alpha, dtype=np.float64).ravel()
-        if len(alphas) not in (1, targets) or not (np.isfinite(alphas) & (alphas >= 0)).all():
-            raise ValueError(
-                f"alpha must be one finite number of at least 0, or one for each of the {targets} targets, "
-                f"not {self.alpha!r}."
-            )
-        return np.broadcast_to(alphas, targets)
+        return check_alphas(self.alpha, targets)

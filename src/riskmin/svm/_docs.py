@@ -45,6 +45,8 @@ random_state : int or RandomState, default=None
     "{attributes}": """\
 certificate_ : Certificate
     The evidence of optimality.
+function_ : riskmin.rkhs.Function, or a tuple of them
+    f, without the intercept; one for each pair of classes, where there are several.
 kernel_ : Kernel, callable or "precomputed"
     The kernel that was used, with gamma resolved.
 margin_ : array of shape (n_pairs,)

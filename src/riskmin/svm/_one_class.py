@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils._param_validation import Interval
 
-from riskmin._estimator.machine import NO_TARGET, KernelMachine
+from riskmin._estimator.kernel_model import NO_TARGET
+from riskmin._estimator.machine import KernelMachine
 from riskmin._estimator.spread import kernel_spread
 from riskmin._estimator.training import Part, Training
 from riskmin._gram import Gram

@@ -81,9 +81,8 @@ class Path:
         over_room, over_fill = self.above / self.room, self.below / self.fill
         compliance = 1 / (over_room + over_fill + self.give * self.span)
         curvature, residual = self.span * compliance, self.residual - self.give * parts
-        inverse = solver(
-            problem.design, curvature.sum(axis=0), problem.penalty, most_factorised(problem.penalty), 1e-6, self.limits
-        )
+        most = most_factorised(problem.design, problem.penalty)
+        inverse = solver(problem.design, curvature.sum(axis=0), problem.penalty, most, 1e-6, self.limits)
 
         def towards(above: Matrix | float, below: Matrix | float) -> _Step:
             """The Newton step to where `above` and `below` have these values, at the present room and fill."""

@@ -23,7 +23,7 @@ class _Point:
 
     def __init__(self, problem: Softmax, scores: Matrix) -> None:
         self.problem, self.scores = problem, scores
-        cost, is_own = problem.cost, problem.is_own
+        cost, is_own = problem.cost, problem.risk.is_own
         if problem.classes == 2:
             signs = is_own[1] - is_own[0]
             odds = np.exp(np.clip(signs * scores, -700.0, 700.0))
@@ -51,14 +51,14 @@ class _Point:
 
     def margins(self, scores: Matrix) -> Matrix:
         """How far each row's own class is ahead of each other."""
-        is_own = self.problem.is_own
+        is_own = self.problem.risk.is_own
         if self.problem.classes == 2:
             return (is_own[1] - is_own[0]) * scores
         return (is_own * scores).sum(axis=0) - scores
 
     def direction(self, gradient: Matrix, limits: Limits, forcing: float, *, guarded: bool) -> Matrix:
         design, penalty = self.problem.design, self.problem.penalty
-        most = min(most_factorised(penalty), int(math.sqrt(MOST_ENTRIES / len(gradient))))
+        most = min(most_factorised(design, penalty), int(math.sqrt(MOST_ENTRIES / len(gradient))))
         if guarded and self.is_saturated:
             # A direction may now rest on rows with no curvature left, and rounding must not send a step down it.
             penalty = 1e-14 * design.squares(self.curvature.sum(axis=0))
@@ -123,9 +123,10 @@ def solve_logistic(problem: Softmax, limits: Limits, guess: Matrix | None = None
 
 def _start(problem: Softmax) -> Matrix:
     """The best constant."""
-    w = np.zeros((problem.classes, problem.design.shape[1]))
-    w[:, : problem.intercept] = np.log(problem.is_own @ problem.cost)[:, None]
-    return w[1:] - w[:1] if problem.classes == 2 else _centred(w)
+    levels = problem.risk.best_constant()
+    w = np.zeros((len(levels), problem.design.shape[1]))
+    w[:, : problem.intercept] = levels[:, None]
+    return w
 
 
 def _centred(w: Matrix) -> Matrix:

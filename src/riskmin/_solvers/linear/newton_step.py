@@ -14,9 +14,9 @@ from riskmin._typing import Array, Vector
 Operator = Callable[[Array], Array]
 
 
-def most_factorised(penalty: Vector) -> int:
+def most_factorised(design: Design, penalty: Vector) -> int:
     """The largest order of a matrix that is factorised at each step. With no penalty, iterating does poorly."""
-    return 1200 if penalty.any() else 4000
+    return max(1200 if penalty.any() else 4000, design.most_factorised)
 
 
 class Inverse(NamedTuple):
@@ -28,6 +28,9 @@ class Inverse(NamedTuple):
 
 def invert(design: Design, curvature: Vector, diagonal: Vector, most: int) -> Inverse:
     """Factorise on the side of the columns or of the rows, whichever suits, if either is at `most` that large."""
+    if design.is_streamed:
+        sketch = design.sketch(curvature)
+        return Inverse(invert(sketch, np.ones(sketch.shape[0]), diagonal, most).apply, is_exact=False)
     count, width = design.shape
     if width <= min(most, max(4 * count, 200)):
         hessian = design.gram(curvature)

@@ -41,7 +41,7 @@ def solve_piecewise(
         solution = solve_by_coordinates(problem, limits, duals, _spread(problem, w), patience)
         if solution.stop is Stop.TOO_SLOW:
             solution = _best(solution, _solve_by_newton(problem, limits, w, solution.steps))
-    elif not problem.terms.softness and width and count > max(8 * sample_size(design), 4000):
+    elif not (problem.terms.softness or design.is_streamed) and width and count > max(8 * sample_size(design), 4000):
         solution = solve_screened(problem, limits, w, _solve_by_newton)
     else:
         solution = _solve_by_newton(problem, limits, w, 0, duals)
@@ -86,7 +86,7 @@ def _best(*solutions: LinearSolution) -> LinearSolution:
 
 
 def _can_factorise(problem: Piecewise) -> bool:
-    return min(problem.design.shape) <= most_factorised(problem.penalty)
+    return min(problem.design.shape) <= most_factorised(problem.design, problem.penalty)
 
 
 def _is_small(problem: Piecewise) -> bool:

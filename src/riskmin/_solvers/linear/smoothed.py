@@ -66,7 +66,7 @@ class Smoothed:
     def _direction(self, gradient: Vector, diagonal: Vector, forcing: float, limits: Limits) -> Vector:
         rows = np.flatnonzero(self.in_band)
         band, stiffness = self.design if len(rows) == len(self.t) else self.design.take(rows), self.stiffness[rows]
-        return solver(band, stiffness, diagonal, most_factorised(self.penalty), forcing, limits)(gradient)
+        return solver(band, stiffness, diagonal, most_factorised(self.design, self.penalty), forcing, limits)(gradient)
 
 
 @helper

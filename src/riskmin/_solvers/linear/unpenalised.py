@@ -19,7 +19,7 @@ def solve_on_basis(
 ) -> LinearSolution:
     """Solve on independent columns, which span the same scores, and spread the answer over all."""
     design, side = problem.design, min(problem.design.shape)
-    if side > most_factorised(problem.penalty) or side * design.shape[1] > triangles.MOST_ENTRIES:
+    if side > most_factorised(design, problem.penalty) or side * design.shape[1] > triangles.MOST_ENTRIES:
         return solve(problem, guess)
     basis = Basis.of(design, frame, problem.cost / problem.cost.max(), quick=True)
     if not len(basis.others):

@@ -1,0 +1,116 @@
+"""What every model with a kernel shares: its training data, its kernel, its scores and its function."""
+
+import functools
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from riskmin._estimator import advice
+from riskmin._estimator.base import as_configured
+from riskmin._estimator.distinct import Distinct
+from riskmin._estimator.kernel_choice import KernelParameters, resolve_kernel, takes_vectors
+from riskmin._estimator.scorer import KernelScorer, LinearScorer
+from riskmin._estimator.spread import FeatureSpread
+from riskmin._estimator.validation import check_rows, check_target, check_weights
+from riskmin._rows import comparable, count_rows
+from riskmin._typing import Array, Matrix, Rows, Vector
+from riskmin.kernels import Gaussian, Laplacian, Matern
+from riskmin.rkhs import Function
+
+#: What an estimator that takes no target passes as y.
+NO_TARGET = object()
+
+
+class KernelUser(KernelParameters):
+    """An estimator with a `kernel` parameter, which decides what a row is."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def _check_training_rows(self, X: Rows) -> Rows:
+        X = check_rows(self, X, self.kernel, reset=True)
+        if self.kernel == "precomputed" and X.shape[1] != X.shape[0]:
+            raise ValueError(f"A precomputed kernel must be a square matrix, but X has shape {X.shape}.")
+        return X
+
+    def _comparable(self, X: Rows) -> Rows | None:
+        """X in a form whose equal rows are known to be the same point, if it has one."""
+        if takes_vectors(self.kernel):
+            return None if self.kernel == "precomputed" else X
+        return comparable(X)
+
+    def _choose_kernel(self, X: Rows, distinct: Distinct) -> Any:
+        spread = functools.cache(lambda: FeatureSpread.of(X, distinct.first_rows, distinct.weights))
+        kernel = self._resolve_kernel(X, spread)
+        if type(kernel) in (Gaussian, Laplacian, Matern) and not kernel._rate.ndim:
+            advice.on_feature_scales(spread(), getattr(self, "feature_names_in_", None), type(kernel).__name__)
+        return kernel
+
+    def _resolve_kernel(self, X: Rows, spread: Callable[[], FeatureSpread]) -> Any:
+        return resolve_kernel(self.kernel, self.gamma, self.degree, self.coef0, spread)
+
+
+class KernelModel(KernelUser):
+    """Inside, a pair's score is positive for its first class. scikit-learn flips that for two classes."""
+
+    cache_size: float
+    kernel_: Any
+    _scorer: KernelScorer | LinearScorer
+
+    @abstractmethod
+    def _check_targets(self, y: Array, weights: Vector) -> Array:
+        """One finite number for each row: its target, or the index of its class."""
+
+    def _class_count(self) -> int:
+        return 1
+
+    @property
+    def _sign(self) -> float:
+        return -1.0 if self._class_count() == 2 else 1.0
+
+    def _check_training_data(self, X: Rows, y: Any, sample_weight: Any) -> tuple[Rows, Array, Vector]:
+        X = self._check_training_rows(X)
+        count, several = count_rows(X), "alpha" in self._parameter_constraints
+        y = np.zeros(count) if y is NO_TARGET else check_target(self, y, count, several=several)
+        weights = check_weights(sample_weight, count)
+        if several or "C" in self._parameter_constraints:
+            advice.on_weights(weights[weights > 0], "divides alpha" if several else "multiplies C")
+        return X, self._check_targets(y, weights), weights
+
+    @property
+    def function_(self) -> Function | tuple[Function, ...]:
+        """The model without its intercept, in the kernel's Hilbert space. There is one for each of `intercept_`."""
+        self._check_fitted()
+        if self.kernel_ == "precomputed":
+            raise AttributeError("function_ needs the kernel itself, which a precomputed matrix does not give.")
+        functions = self._scorer.functions(self._sign)
+        return functions[0] if len(functions) == 1 else tuple(functions)
+
+    @property
+    def coef_(self) -> Rows:
+        """The weight of each feature, one row for each of `intercept_`. Only for the linear kernel; read-only."""
+        self._check_fitted()
+        if not isinstance(self._scorer, LinearScorer):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        weights = self._scorer.weights * self._sign
+        weights = as_configured(weights) if sparse.issparse(weights) else weights
+        (weights.data if sparse.issparse(weights) else weights).flags.writeable = False
+        return weights
+
+    def _from_scores(self, X: Rows, convert: Callable[[Matrix], Array]) -> Array:
+        """`convert(scores)`, a batch of rows at a time, so that many class pairs take little memory."""
+        self._check_fitted()
+        X = check_rows(self, X, self.kernel_, reset=False)
+        results = []
+        with self._workers(self.cache_size * 1e6) as workers:
+            for scores in self._scorer.batches(X, workers):
+                if not np.isfinite(scores).all():
+                    raise ValueError("The scores overflow: X holds values far larger than the training data did.")
+                results.append(convert(scores))
+        return np.concatenate(results)

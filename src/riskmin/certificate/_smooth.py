@@ -1,0 +1,60 @@
+"""The certificate of a kernel expansion under a smooth loss."""
+
+import numpy as np
+
+from riskmin._gram import Gram
+from riskmin._smooth import LogRisk, SmoothRisk, SoftRisk
+from riskmin._typing import Matrix, Vector
+from riskmin.certificate._expansion import Tolerance
+from riskmin.certificate._logistic import balanced_rivals, divergence
+from riskmin.certificate._piecewise import balanced
+from riskmin.certificate._record import Certificate, relative_gap
+
+
+def certify_smooth(
+    space: Gram, risk: SmoothRisk, coefficients: Matrix, scores: Matrix, intercepts: Vector | None, tol: float
+) -> Certificate:
+    """Certify a minimiser of  risk(f + b) + |f|^2 / 2,  where `scores` is K @ coefficients: f at the points.
+
+    At the optimum each coefficient is minus its loss's slope. The violation is the largest difference, in the
+    units of the scores. Both it and the relative gap must be within `tol`, unless rounding prevents that.
+    """
+    levels = np.zeros(len(scores)) if intercepts is None else intercepts
+    full = scores + levels[:, None]
+    duals, root = risk.slopes(full)
+    objective = risk.value(full) + float(np.vdot(coefficients, scores)) / 2
+    violation = float((np.abs(duals - coefficients) / risk.stiffness(root, space.diagonal)).max())
+    rounding = max(map(space.rounding, coefficients, scores, levels.tolist()))
+    sums, sizes = np.abs(coefficients.sum(axis=1)).max(), np.abs(coefficients).sum()
+    is_balanced = intercepts is None or sums <= 1e-9 * sizes + 2.0**-50 * risk.cost.sum() * (violation <= rounding)
+    converged = bool(is_balanced and Tolerance(tol).is_met(violation, rounding))
+
+    lower_bound = None
+    if space.source.positive_definite:
+        feasible, gap = _nearest_feasible(risk, coefficients, full, intercept=intercepts is not None)
+        # The triangle inequality bounds the distance between the two functions, at no cost in kernel values.
+        gap += float(np.square(np.abs(coefficients - feasible) @ np.sqrt(np.abs(space.diagonal))).sum()) / 2
+        lower_bound = max(objective - gap, min(objective, 0.0))
+        converged &= gap <= max(tol, 1e-12) * objective or violation <= rounding
+    return Certificate(
+        kind="stationarity" if lower_bound is None else "duality-gap",
+        objective=objective,
+        lower_bound=lower_bound,
+        gap=relative_gap(objective, lower_bound),
+        violation=violation,
+        converged=converged,
+    )
+
+
+def _nearest_feasible(risk: SmoothRisk, beta: Matrix, scores: Matrix, *, intercept: bool) -> tuple[Matrix, float]:
+    """A feasible dual point near the coefficients, and the losses' share of its gap."""
+    if isinstance(risk, SoftRisk):
+        duals = np.clip(beta[0], risk.terms.lower, risk.terms.upper)
+        duals = balanced(duals, risk.terms) if intercept else duals
+        return duals[None, :], float(risk.terms.shortfall(duals, risk.y - scores[0], risk.cost).sum())
+    assert isinstance(risk, LogRisk)
+    rivals = np.maximum(np.vstack([beta, -beta]) if risk.classes == 2 else -beta, 0.0) / risk.cost * (1 - risk.is_own)
+    rivals /= np.maximum(rivals.sum(axis=0), 1.0)
+    rivals = rivals + balanced_rivals(risk, rivals) if intercept else rivals
+    logarithms = risk.logarithms(scores)
+    return risk.duals(rivals), divergence(risk, logarithms, rivals - np.exp(logarithms) * (1 - risk.is_own))

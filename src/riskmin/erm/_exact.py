@@ -1,0 +1,98 @@
+"""A kernel's whole Hilbert space, in which a model is a sum over the training points."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from riskmin._design.columns import exact_centre, exact_scale
+from riskmin._estimator import advice
+from riskmin._estimator.layout import Layout
+from riskmin._estimator.scorer import KernelScorer
+from riskmin._estimator.spread import bulk_deviation, regression_tolerance
+from riskmin._gram import Gram, bind_for_training
+from riskmin._problem import Limits, Problem
+from riskmin._rows import take
+from riskmin._runtime.workers import Workers
+from riskmin._smooth import LogRisk, SmoothRisk, SoftRisk
+from riskmin._solvers.formulations import solve
+from riskmin._solvers.smooth.newton import Newton
+from riskmin._typing import Indices, Rows
+from riskmin.certificate import Tolerance, rescaled
+from riskmin.erm._space import SMOOTH_TOL, Piece, Space, Task, stacked
+from riskmin.losses import MarginLoss, PiecewiseLoss
+
+#: The default tolerance of the kernel SVMs.
+_TOL = 1e-3
+
+
+class ExactSpace(Space):
+    """The points are `X[rows]`. Only a smooth loss can do without an `intercept`."""
+
+    def __init__(self, kernel: Any, X: Rows, rows: Indices, workers: Workers, *, intercept: bool) -> None:
+        self._kernel, self._X, self._rows, self._workers, self._intercept = kernel, X, rows, workers, intercept
+        self._source = bind_for_training(kernel, X, rows, workers)
+        self._last: Newton | None = None
+
+    def solver(self, task: Task) -> str:
+        return "decomposition" if task.has_kinks else "newton"
+
+    def fit(self, task: Task) -> Piece:
+        gram = Gram(self._source, task.points, self._workers)
+        return self._with_kinks(gram, task) if task.has_kinks else self._smooth(gram, task)
+
+    def _with_kinks(self, gram: Gram, task: Task) -> Piece:
+        assert isinstance(task.loss, PiecewiseLoss)
+        tol, is_margin = task.tol or _TOL, isinstance(task.loss, MarginLoss)
+        tolerance = Tolerance(tol) if is_margin else regression_tolerance(tol, task.y, task.weights)
+        solution = solve(Problem(gram, task.loss, task.y, task.cost), Limits(tolerance, watch=task.watch))
+        certificate = solution.certify(tolerance)
+        if certificate.converged and not is_margin:
+            advice.on_target_scale(solution, task.weights, float(task.cost[0] / task.weights[0]))
+        beta, b = solution.coefficients[None, :], np.array([solution.intercept])
+        return Piece(task.points, beta, b, solution.steps, solution.stop, certificate)
+
+    def _smooth(self, gram: Gram, task: Task) -> Piece:
+        risk, origin, unit = self._risk(task)
+        limits = Limits(Tolerance(task.tol or SMOOTH_TOL), watch=task.watch)
+        with self._workers.reserve(Newton.memory(gram)):
+            # Several targets at one cost share their factorisations.
+            is_whole = risk.is_quadratic and len(gram) == len(self._rows)
+            if not (is_whole and (newton := self._last) and np.array_equal(newton.cost, task.cost)):
+                self._last = newton = None  # its memory is needed
+                newton = Newton(gram, task.cost, len(risk.best_constant()), intercept=self._intercept)
+            self._last = newton if is_whole else None
+            beta, b, steps, stop, certificate = newton.solve(risk, limits)
+        certificate = replace(rescaled(certificate, unit, unit), violation=unit * (certificate.violation or 0.0))
+        return Piece(task.points, beta * unit, b * unit + origin, steps, stop, certificate)
+
+    def _risk(self, task: Task) -> tuple[SmoothRisk, float, float]:
+        """The risk of (y - origin) / unit, which is of about unit size and has all of y's digits, with those two."""
+        if not isinstance(task.loss, PiecewiseLoss):
+            return LogRisk(task.y, int(task.y.max()) + 1, task.cost), 0.0, 1.0
+        terms = task.loss.dual_terms(task.y, task.cost)
+        if isinstance(task.loss, MarginLoss):
+            return SoftRisk(terms, task.y, task.cost), 0.0, 1.0
+        origin = float(exact_centre(task.y.min(), task.y.max())) * self._intercept
+        y = task.y - origin
+        unit = float(exact_scale(bulk_deviation(y, task.weights) or np.abs(y).max())) / 2
+        terms = terms._replace(lower=terms.lower / unit, upper=terms.upper / unit, epsilon=terms.epsilon / unit)
+        return SoftRisk(terms, y / unit, task.cost), origin, unit
+
+    def scorer(self, pieces: Sequence[Piece], labels: Indices | None) -> KernelScorer:
+        self._last = None
+        if labels is None:
+            coefficients, intercepts = stacked(pieces, len(self._rows))
+            used = np.flatnonzero(coefficients.any(axis=0))
+            layout = Layout(used, np.array([len(used)]), coefficients[:, used])
+        else:
+            points = np.concatenate([piece.places for piece in pieces])
+            values = np.concatenate([piece.coefficients[0] for piece in pieces])
+            pairs, used = np.repeat(np.arange(len(pieces)), [len(piece.places) for piece in pieces]), values != 0
+            classes = (1 + int(np.sqrt(1 + 8 * len(pieces)))) // 2
+            layout = Layout.of(points[used], values[used], pairs[used], labels, classes)
+            intercepts = np.concatenate([piece.intercepts for piece in pieces])
+        layout = replace(layout, support=self._rows[layout.support])
+        vectors = None if self._kernel == "precomputed" else take(self._X, layout.support)
+        return KernelScorer(self._kernel, vectors, layout, intercepts)

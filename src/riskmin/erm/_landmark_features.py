@@ -1,0 +1,133 @@
+"""LandmarkFeatures."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from riskmin._design.design import row_blocks
+from riskmin._estimator import landmarks
+from riskmin._estimator.base import N_JOBS
+from riskmin._estimator.distinct import Distinct
+from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
+from riskmin._estimator.kernel_model import KernelUser
+from riskmin._estimator.landmarks import Landmarks
+from riskmin._estimator.validation import all_or_nothing, check_rows, check_weights
+from riskmin._gram import Source, bind, query_batches
+from riskmin._rows import count_rows
+from riskmin._runtime.workers import Workers
+from riskmin._typing import Matrix, Rows
+from riskmin.erm._model import documented
+
+
+@documented
+class LandmarkFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelUser):
+    """A feature for each landmark l: the similarity k(x, l), or that whitened by the landmarks' own kernel matrix.
+
+    A linear model on the whitened features is the kernel model restricted to the landmarks' span, with the same
+    penalty. `ERMClassifier(landmarks=)` and `ERMRegressor(landmarks=)` fit it without writing the features out.
+
+    Parameters
+    ----------
+    {kernel}
+    landmarks : int or rows, default=100
+        So many landmarks, which are chosen among the distinct rows, or the given ones.
+    whiten : bool, default=True
+        Whether to make the features' dot products equal the kernel on the span. A landmark that adds nothing to
+        the span then has a feature of zeros.
+    random_state : int or RandomState, default=None
+        For the choice of landmarks. With None, they depend on the data alone.
+    n_jobs : int, default=None
+        Threads. None and -1 mean all usable cores.
+
+    Attributes
+    ----------
+    landmarks_ : rows
+        For a precomputed kernel, their numbers among the training rows.
+    kernel_, n_features_in_, feature_names_in_
+        As in `SVC`.
+
+    Examples
+    --------
+    >>> from riskmin.kernels import Gaussian
+    >>> LandmarkFeatures(Gaussian(gamma=np.log(2)), [[0], [1]], whiten=False).fit_transform([[0], [2]])
+    array([[1.    , 0.5   ],
+           [0.0625, 0.5   ]])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **KERNEL_CONSTRAINTS,
+        "landmarks": landmarks.CONSTRAINT,
+        "whiten": ["boolean"],
+        "random_state": ["random_state"],
+        "n_jobs": N_JOBS,
+    }
+
+    landmarks: Any
+    whiten: bool
+    random_state: Any
+
+    def __init__(
+        self,
+        kernel: str | Callable[..., Any] = "rbf",
+        landmarks: Any = 100,
+        whiten: bool = True,
+        *,
+        gamma: str | float = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "landmarks_" in vars(self)
+
+    def fit(self, X: Rows, y: Any = None, sample_weight: Any = None) -> Self:
+        """Choose the landmarks. `y` is ignored; `sample_weight` is how many times each row counts."""
+        self._validate_params()
+        with all_or_nothing(self), self._workers(1e9) as workers:
+            X = self._check_training_rows(X)
+            weights = check_weights(sample_weight, count_rows(X))
+            distinct = Distinct.of(self._comparable(X), np.zeros(len(weights)), weights, by_class=False)
+            kernel = self.kernel_ = self._choose_kernel(X, distinct)
+            if isinstance(self.landmarks, Integral):
+                found = Landmarks.chosen(kernel, X, distinct, distinct, int(self.landmarks), self.random_state, workers)
+            else:
+                names = getattr(self, "feature_names_in_", None)
+                found = Landmarks.given(kernel, X, distinct.first_rows[:0], self.landmarks, names, workers)
+            self._n_features_out, self._basis = len(found.points), None
+            if self.whiten:
+                whitening, self._basis = found.whitening(workers), np.zeros((len(found.points),) * 2)
+                self._basis[:, whitening.owners] = whitening.matrix
+            self.landmarks_ = found.rows if found.vectors is None else found.vectors
+        return self
+
+    def transform(self, X: Rows) -> Matrix:
+        """The features of each row of X."""
+        self._check_fitted()
+        X, kernel = check_rows(self, X, self.kernel_, reset=False), self.kernel_
+        source = (
+            bind(kernel, np.empty((0, 0)), self.landmarks_)
+            if kernel == "precomputed"
+            else bind(kernel, self.landmarks_)
+        )
+        features, top = np.empty((count_rows(X), self._n_features_out)), 0
+        with self._workers() as workers:
+            for batch in query_batches(X, 1, stays_sparse=sparse.issparse(self.landmarks_)):
+                self._write(source.against(batch), features[top : top + count_rows(batch)], workers)
+                top += count_rows(batch)
+        if not (np.isfinite(features.min()) and np.isfinite(features.max())):
+            raise ValueError("The features overflow: X holds values far larger than the landmarks do.")
+        return features
+
+    def _write(self, source: Source, out: Matrix, workers: Workers) -> None:
+        def write(rows: slice) -> None:
+            values = source.block(np.arange(rows.start, rows.stop), np.arange(out.shape[1]))
+            out[rows] = values if self._basis is None else values @ self._basis
+
+        workers.share(write, row_blocks(len(out), out.shape[1], least=256))

@@ -1,0 +1,164 @@
+"""The fit that the estimators of any space and any loss share."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+
+from riskmin._estimator import advice, landmarks
+from riskmin._estimator.base import N_JOBS, TIME_LIMIT, with_sections
+from riskmin._estimator.distinct import Distinct
+from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
+from riskmin._estimator.kernel_model import KernelModel
+from riskmin._estimator.landmarks import Landmarks
+from riskmin._estimator.validation import all_or_nothing
+from riskmin._rows import count_rows
+from riskmin._runtime.watch import Watch, deadline_after, progress_bar
+from riskmin._runtime.workers import Workers
+from riskmin._typing import Array, Indices, Rows, Vector
+from riskmin.certificate import combine
+from riskmin.erm._exact import ExactSpace
+from riskmin.erm._featured import FeatureSpace, SpanSpace
+from riskmin.erm._space import Piece, Space
+from riskmin.kernels import Linear
+
+#: Gives the watch of a task that makes up this share of the fit.
+Watches = Callable[[float], Watch]
+
+documented = with_sections(
+    {
+        "{kernel}": """\
+kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"}, Kernel or callable, default="rbf"
+gamma, degree, coef0
+    All as in `SVC`.""",
+        "{landmarks}": """\
+landmarks : int or rows, default=None
+    Restricts f to the span of k(., l), for so many landmarks l that are chosen among the rows, or for the given
+    ones. The time is then in proportion to the rows.
+random_state : int or RandomState, default=None
+    For the choice of landmarks. With None, they depend on the data alone.""",
+        "{running}": """\
+tol : float, default=None
+    None is 1e-8 for a smooth loss. For one with kinks it is 1e-3, or 1e-4 with landmarks or the linear kernel. It
+    bounds the relative duality gap in those two spaces, and otherwise the breach of the optimality conditions.
+cache_size : float, default=1000
+    Megabytes for features and factorisations.
+n_jobs : int, default=None
+    Threads. None and -1 mean all usable cores. The model does not depend on it.
+time_limit : float, default=None
+    Seconds after which the search stops, warns, and keeps the best model so far.
+verbose : bool, default=False
+    Whether to show a progress bar on standard error.""",
+        "{attributes}": """\
+certificate_ : Certificate
+    The evidence of optimality. With landmarks, it is `restricted_to` their span.
+function_ : riskmin.rkhs.Function, or a tuple of them
+    f, without the intercept.
+intercept_ : array
+    b, for each function.
+kernel_ : Kernel, callable or "precomputed"
+    The kernel that was used, with gamma resolved.
+landmarks_ : rows or None
+    The landmarks that were used; for a precomputed kernel, their numbers among the rows.
+solver_ : {"decomposition", "newton", "linear", "landmarks"}
+    The method that was chosen.
+coef_, n_iter_, n_features_in_, feature_names_in_
+    As in scikit-learn. `coef_` is only for the linear kernel without landmarks.""",
+    }
+)
+
+
+class Minimiser(KernelModel):
+    """A fit is five steps: validate, merge rows, choose the space, solve and certify each task, store.
+
+    A subclass says what its targets are, and poses the tasks.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **KERNEL_CONSTRAINTS,
+        "landmarks": [None, *landmarks.CONSTRAINT],
+        "random_state": ["random_state"],
+        "tol": [None, Interval(Real, 0, None, closed="neither")],
+        "cache_size": [Interval(Real, 0, None, closed="neither")],
+        "n_jobs": N_JOBS,
+        "time_limit": TIME_LIMIT,
+        "verbose": ["verbose"],
+    }
+
+    landmarks: Any
+    random_state: Any
+    tol: float | None
+    time_limit: float | None
+    verbose: bool | int
+
+    @abstractmethod
+    def _fit_pieces(self, space: Space, y: Array, weights: Vector, workers: Workers, watch: Watches) -> list[Piece]:
+        """Solve each task, and set `solver_`. `y` and `weights` are by point."""
+
+    def _pair_labels(self, y: Array) -> Indices | None:
+        """The points' classes, if the pieces are class pairs."""
+        return None
+
+    def _weight_factors(self, y: Array) -> Vector | float:
+        return 1.0
+
+    def _has_intercept(self) -> bool:
+        return True
+
+    def _describe(self, X: Rows, y: Array, distinct: Distinct, workers: Workers) -> None:
+        """Set any further attributes."""
+
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+            Or any sequence that the kernel takes. With `kernel="precomputed"`, the square kernel matrix.
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            How many times each row counts.
+        """
+        self._validate_params()
+        deadline = deadline_after(self.time_limit)
+        with all_or_nothing(self), self._workers(self.cache_size * 1e6) as workers:
+            X, y, weights = self._check_training_data(X, y, sample_weight)
+            keys = y if y.ndim == 1 else np.unique(y, axis=0, return_inverse=True)[1].ravel()
+            distinct = Distinct.of(self._comparable(X), keys, weights, by_class=self._class_count() > 1)
+            self.kernel_ = self._choose_kernel(X, distinct)
+            with progress_bar(type(self).__name__, show=bool(self.verbose)) as advance:
+                space = self._space(X, distinct, weights * self._weight_factors(y), workers)
+                targets = y[distinct.first_rows]
+                pieces = self._fit_pieces(space, targets, distinct.weights, workers, Watch.shares(deadline, advance))
+                if advance is not None:
+                    advance(1.0)
+            if not all(np.isfinite(part).all() for piece in pieces for part in (piece.coefficients, piece.intercepts)):
+                raise ValueError("The coefficients overflow. Scale the features and the target.")
+            self._scorer = space.scorer(pieces, self._pair_labels(targets))
+            self.intercept_ = self._sign * self._scorer.intercepts + 0.0
+            self.n_iter_ = max(piece.steps for piece in pieces)
+            self.certificate_ = combine([piece.certificate for piece in pieces])
+            self._describe(X, y, distinct, workers)
+        if failed := next((piece for piece in pieces if not piece.certificate.converged), None):
+            advice.on_failure(self, self.certificate_, failed.stop)
+        return self
+
+    def _space(self, X: Rows, distinct: Distinct, weights: Vector, workers: Workers) -> Space:
+        kernel, rows, intercept = self.kernel_, distinct.first_rows, self._has_intercept()
+        self.landmarks_ = None
+        if self.landmarks is None:
+            if type(kernel) is Linear:
+                return FeatureSpace(X, rows, workers, intercept=intercept)
+            return ExactSpace(kernel, X, rows, workers, intercept=intercept)
+        if isinstance(self.landmarks, Integral):
+            candidates = Distinct.of(self._comparable(X), np.zeros(len(weights)), weights, by_class=False)
+            landmarks.check_count(min(int(self.landmarks), len(candidates.weights)), workers.memory)
+            found = Landmarks.chosen(kernel, X, distinct, candidates, int(self.landmarks), self.random_state, workers)
+        else:
+            landmarks.check_count(count_rows(self.landmarks), workers.memory)
+            found = Landmarks.given(kernel, X, rows, self.landmarks, getattr(self, "feature_names_in_", None), workers)
+        self.landmarks_ = found.rows if found.vectors is None else found.vectors
+        return SpanSpace(kernel, found, len(rows), workers, intercept=intercept)

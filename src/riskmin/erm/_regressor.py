@@ -1,0 +1,91 @@
+"""ERMRegressor."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils._param_validation import Interval
+
+from riskmin._estimator.linear_classifier import costs
+from riskmin._estimator.validation import check_numbers
+from riskmin._runtime.workers import Workers
+from riskmin._typing import Array, Rows, Vector
+from riskmin.erm._model import Minimiser, Watches, documented
+from riskmin.erm._space import Piece, Space, Task
+from riskmin.losses import Loss, MarginLoss, PiecewiseLoss, as_loss
+
+
+@documented
+class ERMRegressor(RegressorMixin, Minimiser):
+    """Minimise  C sum_i w_i loss(y_i, f(x_i) + b) + |f|^2 / 2.
+
+    Parameters
+    ----------
+    loss : str or riskmin.losses object, default="squared"
+        "squared", "absolute", "pinball", "huber", "epsilon_insensitive" or "squared_epsilon_insensitive". An object
+        sets the parameters, as `Pinball(0.9)` does for the 90% quantile.
+    C : float, default=1.0
+        The cost of the loss, against the smoothness of f. For a loss with kinks it is in the units of y.
+    {kernel}
+    {landmarks}
+    {running}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4]], [0, 2, 4, 6, 50]
+    >>> ERMRegressor(loss="absolute", kernel="linear", C=10).fit(X, y).predict([[5]])
+    array([10.])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Minimiser._parameter_constraints,
+        "loss": "no_validation",  # type: ignore[dict-item]
+        "C": [Interval(Real, 0, None, closed="neither")],
+    }
+
+    loss: str | Loss
+    C: float
+
+    def __init__(
+        self,
+        loss: str | Loss = "squared",
+        kernel: str | Callable[..., Any] = "rbf",
+        *,
+        C: float = 1.0,
+        landmarks: Any = None,
+        tol: float | None = None,
+        random_state: Any = None,
+        gamma: str | float = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        cache_size: float = 1000,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _check_targets(self, y: Array, weights: Vector) -> Array:
+        loss = as_loss(self.loss)
+        if isinstance(loss, MarginLoss):
+            raise ValueError(
+                f"{loss} is a loss for classes. Use ERMClassifier, or a regression loss such as 'squared'."
+            )
+        if not isinstance(loss, PiecewiseLoss):
+            raise ValueError(f"{loss} cannot be minimised: it is not one of the convex losses of riskmin.losses.")
+        return check_numbers(y)
+
+    def _fit_pieces(self, space: Space, y: Array, weights: Vector, workers: Workers, watch: Watches) -> list[Piece]:
+        task = Task(as_loss(self.loss), np.arange(len(y)), y, costs(self.C, weights), weights, self.tol, watch(1.0))
+        self.solver_ = space.solver(task)
+        return [space.fit(task)]
+
+    def predict(self, X: Rows) -> Vector:
+        """f(x) + b for each row of X."""
+        return self._from_scores(X, np.ravel)
