@@ -104,15 +104,14 @@ def on_weights(weights: Vector, effect: str = "multiplies C") -> None:
         )
 
 
-def on_importance(weights: Vector, *, covered: float, alpha: float) -> None:
-    """For importance weights. `covered` is 1 - alpha if the two samples are alike, and 0 if they do not overlap."""
+def on_importance(weights: Vector, *, overlaps: bool) -> None:
     size = weights.sum() ** 2 / (weights @ weights)
     if size < max(len(weights) / 20, min(30, len(weights) / 2)):
         _warn(
             f"The effective sample size is only {size:.3g} of {len(weights)} rows: few training rows resemble the "
             "target rows, and a weighted fit will be noisy. Collect rows nearer the target, or raise alpha."
         )
-    elif covered < 0.3 * (1 - alpha):
+    elif not overlaps:
         _warn(
             "The training rows hardly overlap the target rows, so the effective sample size for most of the target is "
             "near 0, and weights cannot make up for that. Collect rows nearer the target."

@@ -116,10 +116,16 @@ class SpanDesign(Design):
         return weights.sum(axis=-1, keepdims=True) * np.square(self.block(sample)).mean(axis=0)
 
     def sketch(self, weights: Vector) -> Design:
-        """Each row is the sum of every so many rows, times the roots of their weights and random signs."""
+        """Each row is the sum of every so many rows, times the roots of their weights and random signs.
+
+        Two rows in one sum give only one direction, so rows that far outweigh the rest are kept apart.
+        """
         height = min(_SKETCH * len(self._landmarks), self.shape[0])
+        heavy = np.flatnonzero(weights > 4 * np.partition(weights, -height)[-height])
         factors = np.sqrt(weights) * np.random.default_rng(0).choice([-1.0, 1.0], len(weights))
-        matrix = np.empty((height, self.shape[1]))
+        matrix = np.empty((height + len(heavy), self.shape[1]))
+        if len(heavy):
+            matrix[height:], factors[heavy] = self.take(heavy).block(slice(None)) * factors[heavy, None], 0.0
 
         def write(band: slice) -> None:
             sums, totals = np.zeros((band.stop - band.start, len(self._landmarks))), np.zeros(band.stop - band.start)

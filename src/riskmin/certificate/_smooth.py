@@ -25,6 +25,9 @@ def certify_smooth(
     objective = risk.value(full) + float(np.vdot(coefficients, scores)) / 2
     violation = float((np.abs(duals - coefficients) / risk.stiffness(root, space.diagonal)).max())
     rounding = max(map(space.rounding, coefficients, scores, levels.tolist()))
+    # Points are sorted by class, so a sum can grow as large as its terms allow before it cancels.
+    lengths = np.sqrt(np.abs(space.diagonal))
+    rounding += 2.0**-50 * float((np.abs(coefficients) @ lengths).max() * lengths.max())
     sums, sizes = np.abs(coefficients.sum(axis=1)).max(), np.abs(coefficients).sum()
     is_balanced = intercepts is None or sums <= 1e-9 * sizes + 2.0**-50 * risk.cost.sum() * (violation <= rounding)
     converged = bool(is_balanced and Tolerance(tol).is_met(violation, rounding))
@@ -33,7 +36,7 @@ def certify_smooth(
     if space.source.positive_definite:
         feasible, gap = _nearest_feasible(risk, coefficients, full, intercept=intercepts is not None)
         # The triangle inequality bounds the distance between the two functions, at no cost in kernel values.
-        gap += float(np.square(np.abs(coefficients - feasible) @ np.sqrt(np.abs(space.diagonal))).sum()) / 2
+        gap += float(np.square(np.abs(coefficients - feasible) @ lengths).sum()) / 2
         lower_bound = max(objective - gap, min(objective, 0.0))
         converged &= gap <= max(tol, 1e-12) * objective or violation <= rounding
     return Certificate(

@@ -20,6 +20,8 @@ _CENTRES, _MOST_ROWS, _FOLDS = 200, 10_000, 5
 # The Gaussians' widths, as multiples of the median distance between rows, and the penalties.
 _WIDTHS = 2.0 ** np.arange(2, -3.1, -0.5)
 _PENALTIES = 10.0 ** np.arange(2, -6.1, -0.5)
+# A plain ratio that no sample of ordinary size can support.
+_FAR = 25
 
 
 def importance_weights(X_train: Rows, X_target: Rows, *, alpha: float = 0.1, random_state: Any = None) -> Vector:
@@ -70,7 +72,9 @@ def importance_weights(X_train: Rows, X_target: Rows, *, alpha: float = 0.1, ran
     if not ratios.any():
         raise ValueError("No training row resembles the target rows, so no weights can make up for the difference.")
     weights = ratios / ratios.mean()
-    advice.on_importance(weights, covered=float(ratios.mean()) * (1 - alpha), alpha=float(alpha))
+    # Where the target lies outside the training rows, the ratio is small on these, or at its largest on the target.
+    beyond = 1 + np.exp(-gamma * to_target) @ coefficients > _FAR / (alpha * _FAR + 1 - alpha)
+    advice.on_importance(weights, overlaps=bool(ratios.mean() > 0.3 and beyond.mean() < 0.7))
     return weights
 
 

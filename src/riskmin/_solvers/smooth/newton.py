@@ -17,7 +17,7 @@ from riskmin._solvers.linear.newton_step import line_search
 from riskmin._solvers.rounds import SMALL
 from riskmin._solvers.smooth.preconditioner import Preconditioner
 from riskmin._solvers.smooth.system import Systems
-from riskmin._typing import Matrix, Vector
+from riskmin._typing import Indices, Matrix, Vector
 from riskmin.certificate import Certificate, certify_smooth
 
 _MOST_STEPS = 1000
@@ -83,23 +83,29 @@ class _Search:
     def run(self) -> SmoothSolution:
         point = best = self.start
         record, idle, stop = self._certify(point), 0.0, None
-        current = record
+        current, lowest = record, record.objective
         for _ in range(_MOST_STEPS):
             is_within = record.converged and (record.violation or 0.0) <= self.aim
             if is_within or idle > (0 if record.converged else 6):
                 stop = Stop.SOLVED if record.converged else Stop.ROUNDING
             if stop := stop or (self.systems.limit_reached() if self.systems.steps else None):
                 break
-            point, previous = self._step(point, current), current
+            point, band = self._step(point, current), self._band(point)
             current = self._certify(point)
             self.limits.watch.report_error(current.violation or 0.0, self.aim)
-            is_lower = self.is_definite and current.objective < previous.objective * (1 - 1e-12)
+            is_lower = self.is_definite and current.objective < lowest * (1 - 1e-12)
+            lowest = min(lowest, current.objective)
             is_nearer = (current.violation or 0.0) < (record.violation or 0.0) / 2
-            idle = 0 if is_lower or is_nearer else idle + (1 if self.is_definite else 0.1)
+            # An outlier's loss can hide the progress of steps that are still finding the band.
+            is_settled = self.is_definite and np.array_equal(band, self._band(point))
+            idle = 0 if is_lower or is_nearer else idle + (1 if is_settled else 0.1)
             if self._is_better(current, record):
                 best, record = point, current
         b = best.b - best.b.mean() * (len(best.b) > 1)
         return SmoothSolution(best.beta, b, self.systems.steps, stop or Stop.TOO_SLOW, record)
+
+    def _band(self, point: _Point) -> Indices:
+        return np.flatnonzero(self.risk.slopes(point.scores)[1].sizes.any(axis=0))
 
     def _is_better(self, new: Certificate, old: Certificate) -> bool:
         if new.converged != old.converged:
@@ -135,7 +141,7 @@ class _Search:
         plain = np.where(is_strong, 0.0, pull) if root.axis is None else pull - root.times(scaled)
         beta, b, error = point.beta + plain, point.b, 0.0
 
-        if len(band := np.flatnonzero(root.sizes.any(axis=0))):
+        if len(band := self._band(point)):
             own, stiffness = root.at(band), stiffness[:, band]
             violation = certificate.violation or 0.0
             forcing = 1e-12 if risk.is_quadratic else min(max(violation, 1e-12), 0.01)
