@@ -94,6 +94,13 @@ def tall(count: int = 1_000_000, width: int = 100) -> tuple[np.ndarray, np.ndarr
     return X, X @ random.normal(size=width) / np.sqrt(width) + random.normal(size=count)
 
 
+def twisted(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Six standard normal features, and two classes that overlap along a curved boundary."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(count, 6))
+    return X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + np.abs(X[:, 3]) + random.normal(size=count) / 2 > 0.8
+
+
 WORKLOADS: dict[str, Callable[[Path], Workload]] = {
     "adult": _adult,
     "magic": lambda data: _classify(data, "magic", 15000, C=10.0),

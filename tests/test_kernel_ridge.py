@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import column, kernel_matrix, wave
+from scipy import sparse
+from sklearn import kernel_ridge
+from sklearn.metrics.pairwise import rbf_kernel
+
+from riskmin import KernelRidge, LinearRegression, Ridge
+
+
+def of_two_rows(a, b, width=1.0):
+    return np.exp(-np.abs(a - b).sum() / width)
+
+
+def solve(K, y, weights, alpha):
+    """The coefficients and the intercept, from the bordered system."""
+    ones = np.ones((len(y), 1))
+    answer = np.linalg.solve(np.block([[K + np.diag(alpha / weights), ones], [ones.T, 0]]), np.append(y, 0))
+    return answer[:-1], answer[-1]
+
+
+def test_a_constant_target_is_predicted_everywhere():
+    model = KernelRidge(kernel="rbf").fit(column(0, 1, 2), [100, 100, 100])
+    assert_array_equal(model.predict(column(0, 1, 2, 50)), 100)
+
+
+@pytest.mark.filterwarnings("ignore:Singular matrix in solving")  # scikit-learn's, for the sigmoid
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        *({"kernel": name} for name in ("linear", "poly", "polynomial", "rbf", "laplacian", "sigmoid", "cosine")),
+        *({"kernel": "chi2", "gamma": 0.4}, {"kernel": "poly", "degree": 2.0, "coef0": 0.5, "gamma": 2}),
+        {"kernel": of_two_rows, "kernel_params": {"width": 3}},
+    ],
+)
+def test_without_an_intercept_it_is_scikit_learns(parameters):
+    X, y = wave(60)
+    X, Y, weights = (
+        np.abs(X).repeat(2, axis=0),
+        np.column_stack([y, 1e3 + y**2]).repeat(2, axis=0),
+        np.arange(120) % 4,
+    )
+    for target, alpha in ((Y[:, 0], 0.7), (Y[:, :1], 2), (Y, np.array([0.5, 3]))):
+        expected = kernel_ridge.KernelRidge(alpha, **parameters).fit(X, target, weights)
+        model = KernelRidge(alpha, fit_intercept=False, **parameters).fit(X, target, weights)
+        assert_allclose(model.predict(X[:9] + 0.1), expected.predict(X[:9] + 0.1), rtol=1e-8, atol=1e-9, strict=True)
+        assert_allclose(model.dual_coef_, expected.dual_coef_, rtol=1e-7, atol=1e-8, strict=True)
+        assert_array_equal(model.X_fit_, X)
+
+
+def test_a_function_of_two_sets_of_rows():
+    X, y = wave(40)
+    assert_allclose(KernelRidge(kernel=rbf_kernel).fit(X, y).predict(X), KernelRidge(kernel="rbf").fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize(
+    ("count", "gamma", "alpha", "cache_size"),
+    [
+        (200, 0.3, 1, 1000),
+        (1200, 0.3, 1e-6, 1000),
+        (2500, 0.3, 1, 1000),
+        (2500, 0.3, 1e-5, 1000),
+        (2500, 30, 0.01, 1000),
+        (2500, 1, 0.1, 2),
+    ],
+)
+def test_against_the_bordered_system(count, gamma, alpha, cache_size):
+    (X, y), weights = wave(count), np.random.default_rng(1).exponential(size=count) + 0.01
+    K = kernel_matrix(X, X, gamma=gamma)
+    beta, b = solve(K, y, weights, alpha)
+    model = KernelRidge(alpha, kernel="rbf", gamma=gamma, cache_size=cache_size).fit(X, y, weights)
+    assert_allclose(model.predict(X), K @ beta + b, atol=1e-6)
+    assert_allclose(model.dual_coef_, beta, atol=1e-6 * np.abs(beta).max())
+    best = weights @ (y - K @ beta - b) ** 2 + alpha * beta @ K @ beta
+    assert_allclose([model.certificate_.objective, model.certificate_.lower_bound], best, rtol=1e-7)
+
+
+def test_the_preconditioner_saves_iterations():
+    X, y = wave(3000)
+    good, poor = (KernelRidge(0.1, kernel="rbf", cache_size=size).fit(X, y).n_iter_ for size in (1000, 0.01))
+    assert good < 15 < 60 < poor
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_the_linear_kernel_is_ridge(storage):
+    X, y = wave(500)
+    X[:, 0] += 1.7e9
+    assert_allclose(KernelRidge(3).fit(storage(X), y).coef_[0], Ridge(3).fit(X, y).coef_, rtol=1e-9)
+    assert_allclose(KernelRidge(0).fit(storage(X), y).coef_[0], LinearRegression().fit(X, y).coef_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "laplacian"])
+def test_no_penalty_gives_the_fit_of_least_norm(kernel):
+    X, y = wave(30)
+    X[1] = X[0]  # with another target, so the matrix is singular and no fit is exact
+    model = KernelRidge(0, kernel=kernel, fit_intercept=False).fit(X, y)
+    K = model.kernel_(X)
+    expected = model.kernel_(X + 0.3, X) @ np.linalg.pinv(K, 1e-12) @ y
+    assert_allclose(model.predict(X + 0.3), expected, atol=1e-7)
+    assert_allclose(model.kernel_(X + 0.3, X) @ model.dual_coef_, expected, atol=1e-7)
+    assert_allclose(model.certificate_.objective, np.square(y - model.predict(X)).sum())
+    assert model.certificate_.restricted_to is None
