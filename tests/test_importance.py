@@ -53,6 +53,13 @@ def test_the_weights_lower_the_risk_on_the_target(seed):
     )
 
 
+def test_an_outlier_does_not_hide_a_shift():
+    train, target = samples(1000, 2, 1, 0.5)
+    expected = importance_weights(train, target)
+    train[0, 0], target[0, 1] = 1e9, -9999
+    assert np.corrcoef(importance_weights(train, target), expected)[0, 1] > 0.99
+
+
 def test_units_and_storage_do_not_matter():
     train, target = (np.round(X * 64) / 64 for X in samples(300, 3, 1, 0.7))
     expected = importance_weights(train, target)

@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import column, kernel_matrix, wave
 from scipy import sparse
 from sklearn import kernel_ridge
+from sklearn.datasets import load_breast_cancer
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 from riskmin import KernelRidge, LinearRegression, Ridge
@@ -25,12 +27,13 @@ def test_a_constant_target_is_predicted_everywhere():
     assert_array_equal(model.predict(column(0, 1, 2, 50)), 100)
 
 
-@pytest.mark.filterwarnings("ignore:Singular matrix in solving")  # scikit-learn's, for the sigmoid
 @pytest.mark.parametrize(
     "parameters",
     [
-        *({"kernel": name} for name in ("linear", "poly", "polynomial", "rbf", "laplacian", "sigmoid", "cosine")),
+        *({"kernel": name} for name in ("linear", "poly", "polynomial", "rbf", "laplacian", "cosine")),
         *({"kernel": "chi2", "gamma": 0.4}, {"kernel": "poly", "degree": 2.0, "coef0": 0.5, "gamma": 2}),
+        {"kernel": "sigmoid", "gamma": 0.01},
+        {"kernel": np.dot},
         {"kernel": of_two_rows, "kernel_params": {"width": 3}},
     ],
 )
@@ -101,3 +104,35 @@ def test_no_penalty_gives_the_fit_of_least_norm(kernel):
     assert_allclose(model.kernel_(X + 0.3, X) @ model.dual_coef_, expected, atol=1e-7)
     assert_allclose(model.certificate_.objective, np.square(y - model.predict(X)).sum())
     assert model.certificate_.restricted_to is None
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_no_penalty_interpolates(intercept):
+    X, y = wave(40)
+    model = KernelRidge(0, kernel="laplacian", fit_intercept=intercept).fit(X, y)
+    K = model.kernel_(X)
+    beta, b = solve(K, y, np.ones(40), 0.0) if intercept else (np.linalg.solve(K, y), 0.0)
+    assert_allclose(np.append(model.dual_coef_, model.intercept_), np.append(beta, b), atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:KernelRidge did not converge")
+def test_the_objective_of_a_nearly_singular_fit_is_that_of_its_predictions():
+    X, y = wave(300)
+    model = KernelRidge(0, kernel="rbf", gamma=0.1).fit(X, y)
+    assert_allclose(model.certificate_.objective, np.square(y - model.predict(X)).sum(), rtol=1e-3)
+
+
+def test_a_matrix_that_rounding_swamps_still_gives_a_usable_fit():
+    X, y = load_breast_cancer(return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="Scale the features"):
+        model = KernelRidge(kernel="poly").fit(X, y)
+    assert model.score(X, y) > LinearRegression().fit(X, y).score(X, y) * 0.9
+    assert 0 <= model.certificate_.lower_bound < model.certificate_.objective / 2
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.parametrize("parameters", [{}, {"alpha": 0}, {"kernel": "rbf"}, {"kernel": "rbf", "landmarks": np.eye(3)}])
+def test_targets_of_any_size(unit, parameters):
+    X, y = wave(100)
+    model = KernelRidge(**parameters)
+    assert_allclose(model.fit(X, unit * y).predict(X) / unit, model.fit(X, y).predict(X), atol=1e-9)

@@ -7,6 +7,7 @@ from kernel_reference import G
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kernel_matrix, scores, wave
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
 from sklearn.pipeline import make_pipeline
 
@@ -149,3 +150,15 @@ def test_an_indefinite_kernel_is_cut_down_with_a_warning():
         model = rm.ERMClassifier(kernel=Sigmoid(0.3), landmarks=30).fit(X, y)
     assert model.certificate_.converged
     assert model.score(X, y) > 0.95 * rm.LinearSVC().fit(X, y).score(X, y)
+
+
+def test_an_offset_never_loses_directions_in_silence():
+    X, y = wave(300)
+    T = np.column_stack([1.7e9 + 1e6 * np.sin(np.arange(300)), X])
+    assert_allclose(rm.KernelRidge(landmarks=50).fit(T, y).predict(T), rm.Ridge().fit(T, y).predict(T), atol=1e-9)
+    with pytest.warns(ConvergenceWarning, match="rounding"):
+        model = rm.KernelRidge(kernel="poly", degree=1, landmarks=50).fit(T, y)
+    assert model.certificate_.lower_bound == 0
+    for estimator in (rm.LandmarkFeatures("linear", 50), rm.KernelRidge(0, kernel="poly", degree=1)):
+        with pytest.warns(UserWarning, match="Centre and scale"):
+            estimator.fit(T, y)

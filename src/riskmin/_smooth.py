@@ -46,6 +46,9 @@ class SmoothRisk(ABC):
     def value(self, scores: Matrix) -> float: ...
 
     @abstractmethod
+    def times(self, factor: float) -> "SmoothRisk": ...
+
+    @abstractmethod
     def best_constant(self) -> Vector:
         """One score for each output."""
 
@@ -74,6 +77,10 @@ class SoftRisk(SmoothRisk):
 
     def value(self, scores: Matrix) -> float:
         return float(self.terms.value(self.y - scores, self.cost).sum())
+
+    def times(self, factor: float) -> "SoftRisk":
+        terms = self.terms._replace(lower=factor * self.terms.lower, upper=factor * self.terms.upper)
+        return SoftRisk(terms, self.y, factor * self.cost)
 
     def best_constant(self) -> Vector:
         return np.array([self.terms.best_offset(self.y, self.cost)])
@@ -116,6 +123,9 @@ class LogRisk(SmoothRisk):
 
     def value(self, scores: Matrix) -> float:
         return float(-(self.logarithms(scores) * self.is_own).sum(axis=0) @ self.cost)
+
+    def times(self, factor: float) -> "LogRisk":
+        return LogRisk(self.labels, self.classes, factor * self.cost)
 
     def best_constant(self) -> Vector:
         levels = np.log(self.is_own @ self.cost)

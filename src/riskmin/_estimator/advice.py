@@ -62,7 +62,7 @@ def on_failure(estimator: Any, certificate: Certificate, stop: Stop) -> None:
     )
     # A small violation is no comfort when the scores are as small, or as uncertain.
     if "landmarks" in settings and certificate.gap is not None:
-        cause += f" (The relative gap is {certificate.gap:.3g}.)"
+        cause += f" (The relative gap is {certificate.gap:.3g}, and the violation {certificate.violation:.3g}.)"
     elif settings["tol"] and (certificate.violation or 0.0) > settings["tol"]:
         cause += f" (The violation is {certificate.violation:.3g}, and tol={settings['tol']:g}.)"
     _warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
@@ -92,6 +92,13 @@ def on_indefinite_landmarks(kept: int, count: int) -> None:
     _warn(
         f"The kernel is not positive definite on the landmarks, so only the {kept} directions of their {count} in "
         "which it is positive are used. The model differs from the one without landmarks."
+    )
+
+
+def on_lost_directions(rank: int, count: int) -> None:
+    _warn(
+        f"In the kernel's space the points are so close together, beside their length, that only {rank} of {count} can "
+        "be told apart in float64, and others may have been lost. Centre and scale the features, or raise gamma."
     )
 
 

@@ -8,10 +8,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils._param_validation import Interval
 
+from riskmin._design.columns import dense_rows, exact_scale
 from riskmin._estimator import advice
 from riskmin._estimator.base import generator
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import takes_vectors
+from riskmin._estimator.spread import kernel_spread
 from riskmin._gram import Gram, Source, bind_for_training, block, seems_definite
 from riskmin._gram.cholesky import PivotedCholesky
 from riskmin._gram.span import Whitening
@@ -21,8 +23,8 @@ from riskmin._typing import Indices, Rows, Vector
 
 CONSTRAINT = [Interval(Integral, 1, None, closed="left"), "array-like", "sparse matrix"]
 
-#: Memory for each pair of landmarks: a fit holds a few matrices with a row and a column for each.
-BYTES = 32
+# Memory for each pair of landmarks: a fit holds a few matrices with a row and a column for each.
+_BYTES = 32
 # Rows that are drawn for each landmark, to choose among.
 _POOL = 10
 
@@ -59,7 +61,7 @@ class Landmarks:
             raise ValueError("With a precomputed kernel, landmarks must be a number: they are chosen among the rows.")
         if names is not None and list(getattr(landmarks, "columns", names)) != list(names):
             raise ValueError(f"landmarks must have the columns of X, {list(names)}, not {list(landmarks.columns)}.")
-        if not count_rows(landmarks):
+        if not count_rows(as_rows(landmarks, "landmarks")):
             raise ValueError("landmarks has no rows.")
         try:
             landmarks = as_vectors(landmarks, X.shape[1]) if takes_vectors(kernel) else as_rows(landmarks)
@@ -71,6 +73,24 @@ class Landmarks:
         source = bind_for_training(kernel, both, np.arange(count_rows(both)), workers, whole=False)
         return cls(source, points, np.arange(len(points)), take(both, points))
 
+    @property
+    def span(self) -> str:
+        return f"the span of {len(self.points)} landmarks"
+
+    def span_all_features(self) -> bool:
+        """For vectors: whether every vector is a combination of them."""
+        count, width = self.vectors.shape
+        if count < width:
+            return False
+        vectors = dense_rows(self.vectors, slice(None))
+        return bool(np.linalg.matrix_rank(vectors / exact_scale(np.abs(vectors).max(axis=0))) == width)
+
+    def check_resolution(self, rank: int, workers: Workers) -> None:
+        """Where no penalty says what is negligible: warn if an offset may be why only `rank` of them count."""
+        gram = Gram(self.source, self.points, workers)
+        if rank < len(gram) and 0 < kernel_spread(gram, np.ones(len(gram))) < 1e-5 * np.abs(gram.diagonal).max():
+            advice.on_lost_directions(rank, len(gram))
+
     def whitening(self, workers: Workers) -> Whitening:
         gram = block(self.source, self.points, self.points, workers)
         whitening = Whitening.of(gram, definite=self.source.positive_definite)
@@ -80,7 +100,7 @@ class Landmarks:
 
 
 def check_count(count: int, memory: float) -> None:
-    if (needed := BYTES * count**2) > memory:
+    if (needed := _BYTES * count**2) > memory:
         raise ValueError(
             f"{count:,} landmarks need cache_size={-(-needed // 10**6)} megabytes or more, but it is {memory / 1e6:g}. "
             "Raise it, or use fewer landmarks."

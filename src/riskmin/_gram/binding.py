@@ -86,7 +86,7 @@ def bind_for_training(kernel: Any, X: Rows, order: Indices, workers: Workers, *,
         return source
     if whole and callable(kernel) and 8 * count**2 <= workers.memory:
         points = np.arange(count)
-        source = MatrixSource(block(source, points, points, workers), points, points)
+        source = MatrixSource.storing(block(source, points, points, workers), source)
     examine(source, count)
     if isinstance(kernel, Kernel):
         source.positive_definite &= kernel.positive_definite

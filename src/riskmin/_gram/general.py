@@ -25,6 +25,14 @@ class MatrixSource(Source):
     def __init__(self, matrix: Matrix, rows: Indices, columns: Indices) -> None:
         self._matrix, self._rows, self._columns = read_only(matrix), rows, columns
 
+    @classmethod
+    def storing(cls, matrix: Matrix, source: Source) -> Source:
+        """In place of a source, given its values for all its points. Further columns are ignored."""
+        points = np.arange(len(matrix))
+        stored = cls(matrix, points, points)
+        stored.positive_definite, stored.stored_bytes = source.positive_definite, matrix.nbytes
+        return stored
+
     def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
         _gather(self._matrix, self._rows[rows], self._columns[columns], out)
 

@@ -32,9 +32,7 @@ class Gram:
     def stored(self) -> "Gram":
         """The same matrix, held whole after all."""
         points = np.arange(len(self))
-        source = MatrixSource(self.block(points, np.float64), points, points)
-        source.positive_definite = self.source.positive_definite
-        return Gram(source, points, self.workers)
+        return Gram(MatrixSource.storing(self.block(points, np.float64), self.source), points, self.workers)
 
     def block(self, rows: Indices, dtype: type) -> Array:
         """K[rows, rows], with further finite columns to make each row a whole number of double packs."""

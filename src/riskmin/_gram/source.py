@@ -29,6 +29,8 @@ class Source(ABC):
     positive_definite: bool
     #: Whether users' own code gives the values, which may then be slow, or not a kernel's at all.
     is_foreign = False
+    #: The bytes of kernel values that it has stored, out of the budget.
+    stored_bytes = 0
 
     @abstractmethod
     def fill(self, rows: Indices, columns: Indices, out: Array) -> None:

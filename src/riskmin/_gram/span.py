@@ -14,8 +14,8 @@ from riskmin._gram.tiling import product
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Indices, Matrix, Vector
 
-# A landmark adds nothing if its squared distance from the others' span is below this share of its squared length.
-_DEPENDENT = 1e-13
+#: A landmark adds nothing if its squared distance from the others' span is below this share of its squared length.
+DEPENDENT = 1e-13
 # Rows of a sketch, and the most rows whose features are worked out rather than sketched, for each landmark.
 _SKETCH = 3
 _STRIP = 64
@@ -36,13 +36,13 @@ class Whitening(NamedTuple):
             raise ValueError("The kernel's values overflow. Scale the features, or lower gamma or the degree.")
         if not definite:
             values, vectors = np.linalg.eigh(gram)
-            noise = 10 * _DEPENDENT * np.abs(values).max()
+            noise = 10 * DEPENDENT * np.abs(values).max()
             if values[0] < -noise:
                 kept = np.flatnonzero(values > noise)[::-1]
                 return cls(vectors[:, kept] / np.sqrt(values[kept]), np.arange(len(kept)), values[0] < -1e4 * noise)
         lengths = np.sqrt(np.maximum(np.diagonal(gram), 0.0))
         scales = np.divide(1.0, lengths, out=np.zeros(len(gram)), where=lengths > 0)
-        triangle, order, rank, _ = dpstrf(gram * scales * scales[:, None], tol=_DEPENDENT)
+        triangle, order, rank, _ = dpstrf(gram * scales * scales[:, None], tol=DEPENDENT)
         owners, matrix = (order[:rank] - 1).astype(np.intp), np.zeros((len(gram), rank))
         matrix[owners] = triangles.solve(np.triu(triangle[:rank, :rank]), np.eye(rank)).T * scales[owners, None]
         return cls(matrix, owners)

@@ -9,6 +9,7 @@ from riskmin.certificate._record import Certificate
 from riskmin.certificate._record import combine as combine
 from riskmin.certificate._record import of_no_loss as of_no_loss
 from riskmin.certificate._record import rescaled as rescaled
+from riskmin.certificate._record import revised as revised
 from riskmin.certificate._smooth import certify_smooth as certify_smooth
 
 __all__ = ["Certificate"]

@@ -87,6 +87,13 @@ def rescaled(certificate: Certificate, *factors: float) -> Certificate:
     return replace(certificate, objective=math.prod(factors, start=certificate.objective), lower_bound=bound)
 
 
+def revised(certificate: Certificate, objective: float) -> Certificate:
+    """The certificate of a model whose objective rounding has moved. The bound is in as much doubt."""
+    bound = certificate.lower_bound
+    bound = None if bound is None else max(bound - abs(objective - certificate.objective), 0.0)
+    return replace(certificate, objective=objective, lower_bound=bound, gap=relative_gap(objective, bound))
+
+
 def relative_gap(objective: float, lower_bound: float | None) -> float | None:
     if lower_bound is None:
         return None

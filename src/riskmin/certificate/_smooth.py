@@ -22,7 +22,8 @@ def certify_smooth(
     levels = np.zeros(len(scores)) if intercepts is None else intercepts
     full = scores + levels[:, None]
     duals, root = risk.slopes(full)
-    objective = risk.value(full) + float(np.vdot(coefficients, scores)) / 2
+    square = float(np.vdot(coefficients, scores))
+    objective = risk.value(full) + (abs(square) if space.source.positive_definite else square) / 2
     violation = float((np.abs(duals - coefficients) / risk.stiffness(root, space.diagonal)).max())
     rounding = max(map(space.rounding, coefficients, scores, levels.tolist()))
     # Points are sorted by class, so a sum can grow as large as its terms allow before it cancels.
@@ -37,7 +38,7 @@ def certify_smooth(
         feasible, gap = _nearest_feasible(risk, coefficients, full, intercept=intercepts is not None)
         # The triangle inequality bounds the distance between the two functions, at no cost in kernel values.
         gap += float(np.square(np.abs(coefficients - feasible) @ lengths).sum()) / 2
-        lower_bound = max(objective - gap, min(objective, 0.0))
+        lower_bound = max(objective - gap - rounding * float(np.linalg.norm(coefficients)), 0.0)
         converged &= gap <= max(tol, 1e-12) * objective or violation <= rounding
     return Certificate(
         kind="stationarity" if lower_bound is None else "duality-gap",

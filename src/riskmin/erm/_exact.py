@@ -6,22 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from riskmin._design.columns import exact_centre, exact_scale
 from riskmin._estimator import advice
 from riskmin._estimator.layout import Layout
 from riskmin._estimator.scorer import KernelScorer
-from riskmin._estimator.spread import bulk_deviation, regression_tolerance
+from riskmin._estimator.spread import regression_tolerance
 from riskmin._gram import Gram, bind_for_training
 from riskmin._problem import Limits, Problem
 from riskmin._rows import take
 from riskmin._runtime.workers import Workers
-from riskmin._smooth import LogRisk, SmoothRisk, SoftRisk
 from riskmin._solvers.formulations import solve
 from riskmin._solvers.smooth.newton import Newton
 from riskmin._typing import Indices, Rows
-from riskmin.certificate import Tolerance, rescaled
+from riskmin.certificate import Tolerance
 from riskmin.erm._space import SMOOTH_TOL, Piece, Space, Task, stacked
-from riskmin.losses import MarginLoss, PiecewiseLoss
+from riskmin.losses import PiecewiseLoss
 
 #: The default tolerance of the kernel SVMs.
 _TOL = 1e-3
@@ -31,54 +29,40 @@ class ExactSpace(Space):
     """The points are `X[rows]`. Only a smooth loss can do without an `intercept`."""
 
     def __init__(self, kernel: Any, X: Rows, rows: Indices, workers: Workers, *, intercept: bool) -> None:
-        self._kernel, self._X, self._rows, self._workers, self._intercept = kernel, X, rows, workers, intercept
+        self._kernel, self._X, self._rows, self._workers, self.intercept = kernel, X, rows, workers, intercept
         self._source = bind_for_training(kernel, X, rows, workers)
         self._last: Newton | None = None
 
     def solver(self, task: Task) -> str:
         return "decomposition" if task.has_kinks else "newton"
 
-    def fit(self, task: Task) -> Piece:
+    def _fit(self, task: Task) -> Piece:
         gram = Gram(self._source, task.points, self._workers)
         return self._with_kinks(gram, task) if task.has_kinks else self._smooth(gram, task)
 
     def _with_kinks(self, gram: Gram, task: Task) -> Piece:
         assert isinstance(task.loss, PiecewiseLoss)
-        tol, is_margin = task.tol or _TOL, isinstance(task.loss, MarginLoss)
-        tolerance = Tolerance(tol) if is_margin else regression_tolerance(tol, task.y, task.weights)
+        tol = task.tol or _TOL
+        tolerance = regression_tolerance(tol, task.y, task.weights) if task.is_regression else Tolerance(tol)
         solution = solve(Problem(gram, task.loss, task.y, task.cost), Limits(tolerance, watch=task.watch))
         certificate = solution.certify(tolerance)
-        if certificate.converged and not is_margin:
+        if certificate.converged and task.is_regression:
             advice.on_target_scale(solution, task.weights, float(task.cost[0] / task.weights[0]))
         beta, b = solution.coefficients[None, :], np.array([solution.intercept])
         return Piece(task.points, beta, b, solution.steps, solution.stop, certificate)
 
     def _smooth(self, gram: Gram, task: Task) -> Piece:
-        risk, origin, unit = self._risk(task)
+        risk = task.smooth_risk()
         limits = Limits(Tolerance(task.tol or SMOOTH_TOL), watch=task.watch)
         with self._workers.reserve(Newton.memory(gram)):
             # Several targets at one cost share their factorisations.
             is_whole = risk.is_quadratic and len(gram) == len(self._rows)
             if not (is_whole and (newton := self._last) and np.array_equal(newton.cost, task.cost)):
                 self._last = newton = None  # its memory is needed
-                newton = Newton(gram, task.cost, len(risk.best_constant()), intercept=self._intercept)
+                newton = Newton(gram, task.cost, len(risk.best_constant()), intercept=self.intercept)
             self._last = newton if is_whole else None
             beta, b, steps, stop, certificate = newton.solve(risk, limits)
-        certificate = replace(rescaled(certificate, unit, unit), violation=unit * (certificate.violation or 0.0))
-        return Piece(task.points, beta * unit, b * unit + origin, steps, stop, certificate)
-
-    def _risk(self, task: Task) -> tuple[SmoothRisk, float, float]:
-        """The risk of (y - origin) / unit, which is of about unit size and has all of y's digits, with those two."""
-        if not isinstance(task.loss, PiecewiseLoss):
-            return LogRisk(task.y, int(task.y.max()) + 1, task.cost), 0.0, 1.0
-        terms = task.loss.dual_terms(task.y, task.cost)
-        if isinstance(task.loss, MarginLoss):
-            return SoftRisk(terms, task.y, task.cost), 0.0, 1.0
-        origin = float(exact_centre(task.y.min(), task.y.max())) * self._intercept
-        y = task.y - origin
-        unit = float(exact_scale(bulk_deviation(y, task.weights) or np.abs(y).max())) / 2
-        terms = terms._replace(lower=terms.lower / unit, upper=terms.upper / unit, epsilon=terms.epsilon / unit)
-        return SoftRisk(terms, y / unit, task.cost), origin, unit
+        return Piece(task.points, beta, b, steps, stop, certificate)
 
     def scorer(self, pieces: Sequence[Piece], labels: Indices | None) -> KernelScorer:
         self._last = None

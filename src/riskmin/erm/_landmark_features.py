@@ -104,6 +104,7 @@ class LandmarkFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kernel
             if self.whiten:
                 whitening, self._basis = found.whitening(workers), np.zeros((len(found.points),) * 2)
                 self._basis[:, whitening.owners] = whitening.matrix
+                found.check_resolution(len(whitening.owners), workers)
             self.landmarks_ = found.rows if found.vectors is None else found.vectors
         return self
 

@@ -15,14 +15,15 @@ from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
 from riskmin._estimator.kernel_model import KernelModel
 from riskmin._estimator.landmarks import Landmarks
 from riskmin._estimator.validation import all_or_nothing
-from riskmin._rows import count_rows
+from riskmin._rows import as_rows, count_rows
 from riskmin._runtime.watch import Watch, deadline_after, progress_bar
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Indices, Rows, Vector
 from riskmin.certificate import combine
 from riskmin.erm._exact import ExactSpace
-from riskmin.erm._featured import FeatureSpace, SpanSpace
+from riskmin.erm._features import FeatureSpace
 from riskmin.erm._space import Piece, Space
+from riskmin.erm._span import SpanSpace
 from riskmin.kernels import Linear
 
 #: Gives the watch of a task that makes up this share of the fit.
@@ -158,7 +159,9 @@ class Minimiser(KernelModel):
             landmarks.check_count(min(int(self.landmarks), len(candidates.weights)), workers.memory)
             found = Landmarks.chosen(kernel, X, distinct, candidates, int(self.landmarks), self.random_state, workers)
         else:
-            landmarks.check_count(count_rows(self.landmarks), workers.memory)
+            landmarks.check_count(count_rows(as_rows(self.landmarks, "landmarks")), workers.memory)
             found = Landmarks.given(kernel, X, rows, self.landmarks, getattr(self, "feature_names_in_", None), workers)
         self.landmarks_ = found.rows if found.vectors is None else found.vectors
+        if type(kernel) is Linear and found.span_all_features():  # which need no kernel values, and keep all digits
+            return FeatureSpace(X, rows, workers, intercept=intercept, restricted_to=found.span)
         return SpanSpace(kernel, found, len(rows), workers, intercept=intercept)

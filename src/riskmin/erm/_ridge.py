@@ -12,7 +12,6 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import pairwise
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from riskmin._estimator import landmarks
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import resolve_kernel
 from riskmin._estimator.landmarks import Landmarks
@@ -24,9 +23,9 @@ from riskmin._rows import count_rows, take
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Matrix, Rows, Vector
 from riskmin.certificate import rescaled
-from riskmin.erm._featured import FeatureSpace, SpanSpace
 from riskmin.erm._model import Minimiser, Watches, documented
 from riskmin.erm._space import Piece, Space, Task
+from riskmin.erm._span import SpanSpace, check_unpenalised
 from riskmin.kernels import Kernel, Laplacian, Linear, Pairwise
 from riskmin.losses import Squared
 
@@ -142,8 +141,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Minimiser):
             return super()._space(X, distinct, weights, workers)
         # With no penalty the kernel matrix may be singular, so the fit is made in a basis of its columns.
         count, self.landmarks_ = len(distinct.weights), None
-        if (needed := landmarks.BYTES * count**2) > workers.memory:
-            raise ValueError(f"alpha=0 needs cache_size={-(-needed // 10**6)} or more here. Raise one or the other.")
+        check_unpenalised(count**2, workers.memory)
         rows = Landmarks.chosen(self.kernel_, X, distinct, distinct, count, None, workers)
         return SpanSpace(self.kernel_, rows, count, workers, intercept=self._has_intercept(), whole=True)
 
@@ -151,20 +149,15 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Minimiser):
         pieces, points = [], np.arange(len(y))
         for alpha, target in zip(self._alphas.tolist(), y.reshape(len(y), -1).T.copy(), strict=True):
             cost = costs(0.5 / alpha if alpha else 1.0, weights, "sample_weight over 2 alpha")
-            task = Task(Squared(), points, target, cost, weights, self.tol, watch(1 / len(self._alphas)))
-            self.solver_ = space.solver(task)
-            if alpha:
-                piece = space.fit(task)
-                pieces.append(piece._replace(certificate=rescaled(piece.certificate, 2 * alpha)))
-            else:
-                assert isinstance(space, FeatureSpace)
-                pieces.append(space.fit_unpenalised(target, weights))
+            task = Task(Squared(), points, target, cost, weights, self.tol, watch(1 / len(self._alphas)), alpha > 0)
+            self.solver_, piece = space.solver(task), space.fit(task)
+            pieces.append(piece._replace(certificate=rescaled(piece.certificate, 2 * alpha or 1.0)))
             task.watch.report(1.0)
         return pieces
 
     def _describe(self, X: Rows, y: Array, distinct: Distinct, workers: Workers) -> None:
         scorer, y = self._scorer, y.reshape(len(y), -1)
-        self.X_fit_ = X if self.landmarks_ is None else self.landmarks_
+        self.X_fit_ = X if self.landmarks_ is None or isinstance(scorer, LinearScorer) else self.landmarks_
         if isinstance(scorer, LinearScorer):
             coefficients = self._linear_duals(scorer, X, y, distinct, workers)
         elif self.landmarks_ is None:
@@ -180,8 +173,11 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Minimiser):
         rows, weights = distinct.first_rows, distinct.weights[:, None]
         duals = weights * (y - np.concatenate(list(scorer.batches(X, workers))))[rows]
         for target, alpha in enumerate(self._alphas):
-            own = duals[:, target]
-            own[:] = own / alpha if alpha else lsqr(X[rows].T, scorer.weights[target], atol=1e-14, btol=1e-14)[0]
+            if alpha:
+                duals[:, target] /= alpha
+            else:
+                unit = np.abs(scorer.weights[target]).max() or 1.0
+                duals[:, target] = unit * lsqr(X[rows].T, scorer.weights[target] / unit, atol=1e-14, btol=1e-14)[0]
         return distinct.spread(duals, len(y))
 
     def predict(self, X: Rows) -> Array:
@@ -193,5 +189,5 @@ def _takes_sets(function: Callable[..., Any], X: Rows) -> bool:
     """scikit-learn's SVC calls a function with sets of rows, and its KernelRidge with single ones. Either will do."""
     two, three = (take(X, np.arange(count) % count_rows(X)) for count in (2, 3))
     with contextlib.suppress(Exception), np.errstate(all="ignore"):  # a function of two rows can fail in any way
-        return np.shape(function(two, three)) == (2, 3)
+        return (np.shape(function(two, three)), np.shape(function(three, two))) == ((2, 3), (3, 2))
     return False

@@ -2,16 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from riskmin._design.columns import exact_scale
+from riskmin._dual import DualTerms
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
+from riskmin._estimator.spread import bulk_deviation
 from riskmin._problem import Stop
 from riskmin._runtime.watch import Watch
+from riskmin._smooth import LogRisk, SmoothRisk, SoftRisk
 from riskmin._typing import Array, Indices, Matrix, Vector
-from riskmin.certificate import Certificate
-from riskmin.losses import Loss, PiecewiseLoss
+from riskmin.certificate import Certificate, rescaled
+from riskmin.losses import Loss, MarginLoss, PiecewiseLoss
 
 #: The default tolerance for a loss with no kinks, whose last digits cost little.
 SMOOTH_TOL = 1e-8
@@ -20,7 +25,8 @@ SMOOTH_TOL = 1e-8
 class Task(NamedTuple):
     """Minimise  sum_i cost_i loss(y_i, f(x_i) + b) + |f|^2 / 2  over some of the points.
 
-    For the logistic loss, y numbers the classes from 0, and each is present. `weights` are the points' own.
+    For the logistic loss, y numbers the classes from 0, and each is present. `weights` are the points' own. Only
+    the squared loss, in a space of features, can go without the penalty.
     """
 
     loss: Loss
@@ -30,10 +36,50 @@ class Task(NamedTuple):
     weights: Vector
     tol: float | None
     watch: Watch
+    is_penalised: bool = True
+
+    @property
+    def is_regression(self) -> bool:
+        return not isinstance(self.loss, MarginLoss)
+
+    @property
+    def scale(self) -> float:
+        """The size of the scores' differences."""
+        if not self.is_regression:
+            return 1.0
+        return bulk_deviation(self.y, self.weights) or float(np.abs(self.y).max()) or 1.0
+
+    def smooth_risk(self) -> SmoothRisk:
+        if isinstance(self.loss, PiecewiseLoss):
+            return SoftRisk(self.loss.dual_terms(self.y, self.cost), self.y, self.cost)
+        return LogRisk(self.y, int(self.y.max()) + 1, self.cost)
+
+    def risk(self, scores: Matrix) -> float:
+        return (
+            float(self.cost @ self.loss.value(self.y, scores[0]))
+            if self.has_kinks
+            else self.smooth_risk().value(scores)
+        )
 
     @property
     def has_kinks(self) -> bool:
         return isinstance(self.loss, PiecewiseLoss) and not self.loss.dual_terms(self.y[:1], self.cost[:1]).softness
+
+
+@dataclass(frozen=True)
+class _InUnits(PiecewiseLoss):
+    """L(unit y, unit z) / unit^2"""
+
+    loss: PiecewiseLoss
+    unit: float
+
+    def value(self, y: Vector, score: Vector) -> Vector:
+        ones = np.ones(len(y))
+        return self.dual_terms(y, ones).value(y - score, ones)
+
+    def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
+        lower, upper, epsilon, softness = self.loss.dual_terms(y * self.unit, cost)
+        return DualTerms(lower / self.unit, upper / self.unit, epsilon / self.unit, softness)
 
 
 class Piece(NamedTuple):
@@ -52,13 +98,29 @@ class Space(ABC):
 
     #: Whether its tasks may run side by side, within the memory budget.
     is_concurrent = True
+    intercept: bool
 
     @abstractmethod
     def solver(self, task: Task) -> str:
         """The name of the method that `fit` uses."""
 
     @abstractmethod
-    def fit(self, task: Task) -> Piece: ...
+    def _fit(self, task: Task) -> Piece: ...
+
+    def fit(self, task: Task) -> Piece:
+        """A target is solved for about its median, which keeps its digits. One that is squared gets a unit size."""
+        if not task.is_regression or self.solver(task) == "decomposition":
+            return self._fit(task)
+        assert isinstance(task.loss, PiecewiseLoss)
+        origin = float(np.median(task.y[:: len(task.y) // 4096 + 1])) * self.intercept
+        unit = 1.0 if task.has_kinks else float(exact_scale(task.scale)) / 2
+        piece = self._fit(task._replace(loss=_InUnits(task.loss, unit), y=(task.y - origin) / unit))
+        certificate = rescaled(piece.certificate, unit, unit)
+        if task.is_penalised:
+            certificate = replace(certificate, violation=unit * (certificate.violation or 0.0))
+        return piece._replace(
+            coefficients=unit * piece.coefficients, intercepts=unit * piece.intercepts + origin, certificate=certificate
+        )
 
     @abstractmethod
     def scorer(self, pieces: Sequence[Piece], labels: Indices | None) -> KernelScorer | LinearScorer:

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from riskmin._design.columns import dense_rows
 from riskmin._design.design import row_blocks
 from riskmin._estimator import advice
 from riskmin._estimator.base import generator
-from riskmin._estimator.spread import FeatureSpread
+from riskmin._estimator.spread import FeatureSpread, bulk_deviation
 from riskmin._rows import concatenate
 from riskmin._runtime.blas import single_threaded_blas
 from riskmin._typing import Matrix, Rows, Vector
@@ -53,12 +54,7 @@ def importance_weights(X_train: Rows, X_target: Rows, *, alpha: float = 0.1, ran
     X_train, X_target = _checked(X_train, X_target)
     random = generator(random_state)
     train, target = (X[random.permutation(X.shape[0])[:_MOST_ROWS]] for X in (X_train, X_target))
-    both = concatenate(train, target)
-    spread = FeatureSpread.of(both, np.arange(both.shape[0]), np.ones(both.shape[0]))
-    if not np.isfinite(spread.variances).all():
-        raise ValueError("The features are so large that their variance overflows. Scale them.")
-    rates = np.zeros(spread.width)
-    rates[spread.features] = np.divide(1, spread.variances, where=spread.variances > 1e-300, out=0 * spread.variances)
+    rates = _rates(concatenate(train, target))
     centres = concatenate(train[: _CENTRES // 2], target[: _CENTRES // 2])
 
     with single_threaded_blas:
@@ -92,6 +88,22 @@ def _checked(X_train: Rows, X_target: Rows) -> tuple[Rows, Rows]:
     if sparse.issparse(X_train) or sparse.issparse(X_target):
         return sparse.csr_array(X_train), sparse.csr_array(X_target)
     return X_train, X_target
+
+
+def _rates(X: Rows) -> Vector:
+    """1 / variance for each feature, or 0 for a constant. Outliers are moved inwards, or they would hide a shift."""
+    count = X.shape[0]
+    spread = FeatureSpread.of(X, np.arange(count), ones := np.ones(count))
+    variances = np.zeros(spread.width)
+    variances[spread.features] = spread.variances
+    X = X.tocsc() if sparse.issparse(X) else X
+    # In a column of so few non-zeros, all of them would be moved to 0.
+    for feature in np.flatnonzero((X != 0).sum(axis=0) >= count / 20):
+        with np.errstate(over="ignore"):
+            variances[feature] = np.square(bulk_deviation(dense_rows(X[:, [feature]], slice(None))[:, 0], ones))
+    if not np.isfinite(variances).all():
+        raise ValueError("The features are so large that their variance overflows. Scale them.")
+    return np.divide(1, variances, where=variances > 1e-300, out=np.zeros(spread.width))
 
 
 def _clipped(ratios: Matrix, alpha: float) -> Matrix:

@@ -67,7 +67,16 @@ class Newton:
 
     def solve(self, risk: SmoothRisk, limits: Limits) -> SmoothSolution:
         """The scores should be of about unit size."""
-        return _Search(self, risk, limits).run()
+        search = _Search(self, risk, limits)
+        solution = search.run()
+        # Past this, rounding in K outweighs the penalty. A fit that a larger one makes solvable may be the better.
+        factor = 1e13 / float(self.cost @ np.abs(self.gram.diagonal) + 1)
+        if solution.certificate.converged or solution.stop.is_limit or not self.is_definite or factor >= 1:
+            return solution
+        beta, b, steps, *_ = _Search(self, risk.times(factor), limits).run()
+        other = search.certify(_Point(beta, b, self.gram.times(beta)))
+        is_better = other.objective < solution.certificate.objective
+        return SmoothSolution(beta, b, solution.steps + steps, Stop.ROUNDING, other) if is_better else solution
 
 
 class _Search:
@@ -82,7 +91,7 @@ class _Search:
 
     def run(self) -> SmoothSolution:
         point = best = self.start
-        record, idle, stop = self._certify(point), 0.0, None
+        record, idle, stop = self.certify(point), 0.0, None
         current, lowest = record, record.objective
         for _ in range(_MOST_STEPS):
             is_within = record.converged and (record.violation or 0.0) <= self.aim
@@ -91,7 +100,7 @@ class _Search:
             if stop := stop or (self.systems.limit_reached() if self.systems.steps else None):
                 break
             point, band = self._step(point, current), self._band(point)
-            current = self._certify(point)
+            current = self.certify(point)
             self.limits.watch.report_error(current.violation or 0.0, self.aim)
             is_lower = self.is_definite and current.objective < lowest * (1 - 1e-12)
             lowest = min(lowest, current.objective)
@@ -114,7 +123,7 @@ class _Search:
             return new.objective < old.objective
         return (new.violation or 0.0) < (old.violation or 0.0)
 
-    def _certify(self, point: _Point) -> Certificate:
+    def certify(self, point: _Point) -> Certificate:
         b = point.b if self.intercept else None
         return certify_smooth(self.gram, self.risk, point.beta, point.f, b, self.limits.tolerance.tol)
 

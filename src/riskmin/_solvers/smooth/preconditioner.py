@@ -30,7 +30,8 @@ class Preconditioner:
     """It serves all the steps of one problem. A kernel that is not `definite` has no low-rank factor."""
 
     def __init__(self, gram: Gram, cost: Vector, outputs: int, *, definite: bool) -> None:
-        self._gram, self._outputs, count, memory = gram, outputs, len(gram), gram.workers.memory
+        self._gram, self._outputs, count = gram, outputs, len(gram)
+        memory = max(gram.workers.memory - gram.source.stored_bytes, gram.workers.memory / 5)
         # Room for the factor, and for the few copies of the small system that summing and factorising it take.
         most = min(int(0.8 * memory / 8 / count), int(math.sqrt(memory / 48) / outputs)) if definite else 0
         self._cholesky = PivotedCholesky(gram, cost, most, np.random.default_rng(0))

@@ -1,0 +1,73 @@
+"""The linear functions of some features."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from riskmin._design import Basis, Design, Frame, design_of
+from riskmin._estimator.scorer import KernelScorer, LinearScorer
+from riskmin._linear_problem import LeastSquares, Piecewise, Softmax
+from riskmin._problem import Limits, LinearSolution, Stop
+from riskmin._runtime.workers import Workers
+from riskmin._solvers.linear.least_squares import solve_by_factor
+from riskmin._solvers.linear.logistic import solve_logistic
+from riskmin._solvers.linear.piecewise import solve_piecewise
+from riskmin._typing import Indices, Rows
+from riskmin.certificate import Tolerance
+from riskmin.erm._space import SMOOTH_TOL, Piece, Space, Task, stacked
+from riskmin.losses import PiecewiseLoss
+
+#: The default tolerance of the linear SVMs.
+_TOL = 1e-4
+_MOST_STEPS = 3000
+
+
+class FeatureSpace(Space):
+    """Those of the rows `X[rows]`. Certificates say that they are `restricted_to` some span, if that is given."""
+
+    _restricted_to: str | None = None
+
+    def __init__(
+        self, X: Rows, rows: Indices, workers: Workers, *, intercept: bool, restricted_to: str | None = None
+    ) -> None:
+        self._design, self._frame = design_of(X, rows, workers, intercept=intercept, copy=True)
+        self.intercept, self._restricted_to = intercept, restricted_to
+
+    def solver(self, task: Task) -> str:
+        return "linear"
+
+    def _fit(self, task: Task) -> Piece:
+        frame, found = self._penalised(task) if task.is_penalised else self._least_squares(task)
+        w = np.atleast_2d(found.w)
+        if not np.isfinite(w).all():
+            raise ValueError("The coefficients overflow. Scale the features and the target.")
+        stop = Stop.TOO_SLOW if found.stop is Stop.STEP_LIMIT else found.stop
+        certificate = replace(found.certificate, restricted_to=self._restricted_to)
+        return Piece(
+            frame.features, w[:, frame.first :] / frame.scale, frame.intercepts(w), found.steps, stop, certificate
+        )
+
+    def _penalised(self, task: Task) -> tuple[Frame, LinearSolution]:
+        frame, tol = self._frame, task.tol or (_TOL if task.has_kinks else SMOOTH_TOL)
+        design = self._design if len(task.points) == self._design.shape[0] else self._design.take(task.points)
+        limits, shared = (
+            Limits(Tolerance(tol), _MOST_STEPS, watch=task.watch),
+            (task.cost, frame.penalty(), frame.intercept),
+        )
+        if isinstance(task.loss, PiecewiseLoss):
+            return frame, solve_piecewise(Piecewise(design, task.loss, task.y, *shared), limits)
+        return frame, solve_logistic(Softmax(design, task.y, int(task.y.max()) + 1, *shared), limits)
+
+    def _least_squares(self, task: Task) -> tuple[Frame, LinearSolution]:
+        design, frame = self._framed()
+        problem = LeastSquares(design, frame, task.y[None, :], task.cost, 0.0)
+        (found,) = solve_by_factor(problem, Basis.of(design, frame, task.cost), 1e-10)
+        return frame, LinearSolution(found.w, None, found.steps, found.stop, found.certificate)
+
+    def _framed(self) -> tuple[Design, Frame]:
+        """A design in which each column has a scale of its own."""
+        return self._design, self._frame
+
+    def scorer(self, pieces: Sequence[Piece], labels: Indices | None) -> KernelScorer | LinearScorer:
+        return LinearScorer(*stacked(pieces, self._frame.width))

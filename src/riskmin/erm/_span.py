@@ -1,0 +1,96 @@
+"""The span of some landmarks, in which a model is linear in the points' coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from riskmin._design import Design, Frame, design_of
+from riskmin._design.columns import exact_scale
+from riskmin._estimator.landmarks import Landmarks
+from riskmin._estimator.layout import Layout
+from riskmin._estimator.scorer import KernelScorer
+from riskmin._gram import product
+from riskmin._gram.span import DEPENDENT, SpanDesign
+from riskmin._problem import Stop
+from riskmin._runtime.workers import Workers
+from riskmin._typing import EPS, Indices, Vector
+from riskmin.certificate import Certificate, revised
+from riskmin.erm._features import FeatureSpace
+from riskmin.erm._space import Piece, Task, stacked
+
+#: Memory for each feature of each point in a fit with no penalty, which factorises them several times over.
+UNPENALISED_BYTES = 96
+
+
+class SpanSpace(FeatureSpace):
+    """On the source's first `count` points. If those are the landmarks, in order, it is the `whole` space."""
+
+    is_concurrent = False
+
+    def __init__(
+        self, kernel: Any, landmarks: Landmarks, count: int, workers: Workers, *, intercept: bool, whole: bool = False
+    ) -> None:
+        self._kernel, self._landmarks, self._is_whole, self.intercept = kernel, landmarks, whole, intercept
+        source, points, size = landmarks.source, np.arange(count), len(landmarks.points)
+        self._basis, self._longest = landmarks.whitening(workers).matrix, float(np.abs(source.diagonal(points)).max())
+        if not np.isfinite(self._longest):
+            raise ValueError("The kernel's values overflow. Scale the features, or lower gamma or the degree.")
+        rank, scale = self._basis.shape[1], float(exact_scale(np.sqrt(self._longest) * (1 - 1e-9)))
+        self._frame = Frame(rank, np.arange(rank), np.zeros(rank), np.full(rank, scale), intercept)
+        design = SpanDesign(source, points, landmarks.points, self._basis / scale, workers, intercept=intercept)
+        # Features are held if that leaves room for a solver's copy, and saves work.
+        saves_work = count <= 10 * size or rank <= 200 or source.product_cost(1, 1) > 3
+        self._design = design.held() if saves_work and 16 * design.size <= workers.memory else design
+
+    def solver(self, task: Task) -> str:
+        return "landmarks"
+
+    def _fit(self, task: Task) -> Piece:
+        is_square = self._is_whole and self._basis.shape[0] == self._basis.shape[1]
+        piece = self._interpolant(task.y) if is_square and not task.is_penalised else super()._fit(task)
+        certificate = self._audited(task, piece)
+        if not self._is_whole:
+            certificate = replace(certificate, restricted_to=self._landmarks.span)
+        return piece._replace(certificate=certificate)
+
+    def _interpolant(self, y: Vector) -> Piece:
+        """The basis's transpose is the inverse of the features, and b makes the norm least."""
+        w, of_one = y @ self._basis, self._basis.sum(axis=0)
+        b = float(w @ of_one / (of_one @ of_one)) * self.intercept
+        exact = Certificate(kind="residual", objective=0.0, lower_bound=None, gap=None, violation=0.0, converged=True)
+        return Piece(self._frame.features, (w - b * of_one)[None, :], np.array([b]), 1, Stop.SOLVED, exact)
+
+    def _audited(self, task: Task, piece: Piece) -> Certificate:
+        """The solver saw features. The model is a sum over landmarks, which rounds otherwise, and may lack some."""
+        certificate, landmarks, scale = piece.certificate, self._landmarks, task.scale
+        weights, intercepts = stacked([piece], self._frame.width)
+        coefficients = weights @ self._basis.T
+        rounding = EPS * self._longest * float(np.abs(coefficients).sum(axis=1).max())
+        if rounding > 1e-12 * scale or not task.is_penalised:
+            scores = product(landmarks.source, task.points, landmarks.points, coefficients, self._design.workers)
+            penalty = float(np.square(weights).sum()) / 2 * task.is_penalised
+            certificate = revised(certificate, task.risk(scores.T + intercepts[:, None]) + penalty)
+        # How far the directions that were taken for rounding could have moved the scores, at this cost.
+        is_cut = task.is_penalised and self._basis.shape[1] < len(landmarks.points)
+        if is_cut and DEPENDENT * self._longest * task.cost.sum() > (scale if task.has_kinks else 1.0):
+            return replace(certificate, lower_bound=0.0, gap=1.0, converged=False)
+        return certificate if rounding <= 0.01 * scale else replace(certificate, converged=False)
+
+    def _framed(self) -> tuple[Design, Frame]:
+        design, frame = self._design, self._frame
+        check_unpenalised(design.size, design.workers.memory)
+        self._landmarks.check_resolution(self._basis.shape[1], design.workers)
+        features = design.block(slice(None))[:, frame.first :] * frame.scale
+        return design_of(features, None, design.workers, intercept=frame.intercept, copy=False)
+
+    def scorer(self, pieces: Sequence[Piece], labels: Indices | None) -> KernelScorer:
+        (weights, intercepts), landmarks = stacked(pieces, self._frame.width), self._landmarks
+        layout = Layout(landmarks.rows, np.array([len(landmarks.rows)]), weights @ self._basis.T)
+        return KernelScorer(self._kernel, landmarks.vectors, layout, intercepts)
+
+
+def check_unpenalised(entries: int, memory: float) -> None:
+    if (needed := UNPENALISED_BYTES * entries) > memory:
+        raise ValueError(f"alpha=0 needs cache_size={-(-needed // 10**6)} or more here. Raise one or the other.")
