@@ -74,7 +74,7 @@ ON_VECTORS = {
     "cosine": (k.Linear().normalized(), cosine(np.dot)),
     "normalized-sum": ((k.Polynomial(2) + G).normalized(), cosine(lambda a, b: (a @ b + 1) ** 2 + gaussian(a, b))),
     "columns": (
-        G.on([0, 2]) * L.on(-1) + G,
+        G.on([0, 2]) * L.on(3) + G,
         lambda a, b: gaussian(a[::2], b[::2]) * laplacian(a[3], b[3]) + gaussian(a, b),
     ),
     "monomials": (k.Monomials(2), monomials),

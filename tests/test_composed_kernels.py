@@ -1,6 +1,8 @@
 """Every kind of kernel against its formula: called, bound to data, and in each estimator."""
 
 import pickle
+import threading
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -168,7 +170,7 @@ def test_a_slow_kernel_gives_each_value_once():
     calls = []
     kernel = k.Pairwise(lambda a, b: calls.append(1) or min(a, b), positive_definite=True)
     rm.SVR(kernel=2 * kernel, C=100).fit(list(range(1, 301)), np.sin(np.arange(300)))
-    assert 300**2 / 2 <= len(calls) <= 300**2
+    assert 300**2 / 2 <= len(calls) <= 0.75 * 300**2
 
 
 @pytest.mark.parametrize("container", [list, tuple, np.array, pd.Series, pl.Series, pd.DataFrame, pl.DataFrame])
@@ -230,7 +232,17 @@ def test_squared_distance_is_refuted_with_a_witness(count, scale, seed):
     assert found.min_eigenvalue < 0
 
 
-@pytest.mark.parametrize("kernel", [k.Gaussian(sigma=100), 1e12 * k.Linear(), k.Polynomial(5), rbf_kernel])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        k.Matern(nu=50, length_scale=1e3),
+        k.Pairwise(np.dot),
+        k.Gaussian(sigma=100),
+        1e12 * k.Linear(),
+        k.Polynomial(5),
+        rbf_kernel,
+    ],
+)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_rounding_does_not_refute_a_singular_matrix(kernel, dtype):
     X = np.tile(np.random.default_rng(0).normal(size=(150, 2)), (2, 1)).astype(dtype)
@@ -238,6 +250,78 @@ def test_rounding_does_not_refute_a_singular_matrix(kernel, dtype):
     assert found.is_positive_definite
     assert found.witness is None
     assert -found.tolerance < found.min_eigenvalue < 0
+
+
+def test_an_outlier_does_not_hide_a_refutation():
+    X, kernel = np.append(np.linspace(-1, 1, 20), 1e3)[:, None], k.Polynomial(3, 1, -1)
+    witness = k.check_positive_definite(kernel, X).witness
+    assert witness @ kernel(X) @ witness < -1
+
+
+def test_a_map_sees_a_row_alike_in_any_company_and_storage():
+    padded = k.FeatureMap(lambda row: ([*row, 0, 0])[:3], vectorized=False)
+    assert_array_equal(padded.features([[2]]), padded.features([[2], [1, 5]])[:1])
+    kinds = k.FeatureMap(lambda rows: [[isinstance(row, np.ndarray)] for row in rows])
+    assert kinds.features([[2]]).all()
+    assert kinds.features([[2], [1, 5]]).all()
+    for squares in (k.FeatureMap(np.square), k.FeatureMap(np.square, vectorized=False)):
+        assert squares.features(np.array([[200]], np.uint8)) == 40_000
+
+
+@pytest.mark.parametrize(
+    "table", [pd.DataFrame, pl.DataFrame, lambda columns: list(zip(*columns.values(), strict=True))]
+)
+def test_a_weight_is_a_repetition_of_a_mixed_row(table):
+    (text, y), weights = rows_for("words", 600), np.arange(600) % 3
+    columns = {"number": np.arange(600) % 7, "text": np.array(text)}
+    model = rm.SVR(kernel=G.on(0) + k.Spectrum(2).on(1))
+    repeated = clone(model).fit(
+        table({name: each.repeat(weights) for name, each in columns.items()}), y.repeat(weights)
+    )
+    assert model.fit(table(columns), y, weights).intercept_ == repeated.intercept_
+
+
+def test_a_model_keeps_its_own_rows():
+    X, y = rows_for("", 20)
+    rows, expected = X.tolist(), rm.SVR(kernel=G.on([0, 1])).fit(X, y).predict(X)
+    model = rm.SVR(kernel=G.on([0, 1])).fit(rows, y)
+    for row in rows:
+        row[0] = 99
+    assert_allclose(model.predict(X), expected)
+
+
+def test_a_subclass_with_another_formula():
+    class Near(k.Gaussian):
+        def __call__(self, X, Y=None):
+            return sparse.csr_array(5 * (super().__call__(X, Y) > 0.5))
+
+    X, _ = rows_for("", 9)
+    assert_array_equal(Near().diag(X), 5)
+    assert_allclose((Near().normalized() + Near())(X), 6 * (k.Gaussian()(X) > 0.5))
+
+
+def test_gamma_beside_a_kernel_object_is_a_warning():
+    with pytest.warns(UserWarning, match="kernel__gamma"):
+        rm.SVC(kernel=G, gamma=50).fit(*XOR)
+
+
+def test_a_slow_kernel_stops_within_a_row_when_cancelled():
+    calls, started = [], threading.Event()
+
+    def function(a, b):
+        calls.append(started.set())
+        time.sleep(1e-3)
+        return 0
+
+    def task(item):
+        if item:
+            return k.Pairwise(function)(range(10_000), range(5))
+        started.wait()
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError), Workers(2) as workers:
+        workers.map(task, [0, 1])
+    assert len(calls) < 50_000
 
 
 def test_a_false_declaration_gives_no_bound():
@@ -268,6 +352,11 @@ def test_a_false_declaration_gives_no_bound():
         (lambda: G.on(2)(XOR[0]), "no column 2"),
         (lambda: G.on("age")(XOR[0]), "only a data frame's columns have names"),
         (lambda: G.on([]), "one or more"),
+        (lambda: G.on(-1), "from 0"),
+        (lambda: G.on(0)(pd.DataFrame(XOR[0], columns=[1, 0])), "a position or a label"),
+        (lambda: G.on("t")(pd.DataFrame({"t": pd.date_range("2020", periods=2)})), "unit of your choice"),
+        (lambda: rm.SVC().fit(["a", "b"], [0, 1]), "BagOfWords or Spectrum"),
+        (lambda: G.after(lambda A: np.negative(A, out=A))(np.eye(2)), "read-only"),
         (lambda: G.after(lambda X: X[:1])(XOR[0]), "returned 1 rows for 4"),
         (lambda: k.FeatureMap(lambda x: [x[0], x[1], x[0] * x[1]])(XOR[0]), "vectorized=False"),
         (lambda: k.Monomials(9).features(np.ones((1, 50))), "too many"),

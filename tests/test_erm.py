@@ -163,8 +163,8 @@ def test_classes_of_no_weight(loss, parameters, absent):
 
 @pytest.mark.parametrize("loss", SMOOTH)
 def test_an_indefinite_kernel_gives_a_stationary_point(loss):
-    model, X, y = problem(loss, 200, kernel=Sigmoid(0.1), C=0.3)
-    z = scores(model.fit(X, y), X)
+    model, X, y = problem(loss, 200, kernel="sigmoid", C=0.3)
+    z = scores(model.set_params(gamma=0.1).fit(X, y), X)
     assert_allclose(Sigmoid(0.1)(X) @ (-0.3 * loss.derivative(y, z)) + model.intercept_, z, atol=1e-8)
     assert (model.certificate_.kind, model.certificate_.lower_bound) == ("stationarity", None)
 

@@ -3,6 +3,8 @@
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -133,6 +135,7 @@ f = Function(G, [[0, 1]], [1])
         (lambda: Function(G, [[0], [1]], [1]), "2 points, but 1 coefficients"),
         (lambda: Function(G, [[0]], [np.inf]), "finite"),
         (lambda: Function("rbf", [[0]], [1]), "kernel must be"),
+        (lambda: Function(k.Sigmoid(), [[0.1]], [1]).bound([[5]]), "not positive definite"),
         (f.to_features, "no explicit feature map"),
         (lambda: Function.from_features(G, [1]), "no explicit feature map"),
         (lambda: Function.from_features(k.Monomials(2), [1, 2])([[1]]), "numbers of features differ"),
@@ -142,6 +145,23 @@ f = Function(G, [[0, 1]], [1])
 def test_refusals(make, cause):
     with pytest.raises(ValueError, match=cause):
         make()
+
+
+def test_a_function_knows_its_columns():
+    X, y = rows_for("", 20)
+    table = pd.DataFrame(X, columns=list("abcd"))
+    f, g = (rm.SVR(kernel=G).fit(rows, y).function_ for rows in (table, table[list("dcba")]))
+    assert_allclose(f.inner(Function.representer(G, table.iloc[3])), f(X)[3])
+    for mix in (lambda: (2 * f + f)(table[list("dcba")]), lambda: f.distance(g)):
+        with pytest.raises(ValueError, match="columns are"):
+            mix()
+
+
+def test_functions_on_different_containers():
+    text, beta = rows_for("words", 9)
+    kernel = k.Spectrum(2)
+    f, g, h = (Function(kernel, rows, beta) for rows in (text, pd.DataFrame({"t": text}), pl.DataFrame({"t": text})))
+    assert f.distance(g) == g.distance(h) == h.distance(g) == 0
 
 
 def test_a_matrix_gives_no_function():

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from riskmin._design.columns import dense_rows, exact_scale
 from riskmin._gram import Gram, Source, bind_unchecked, product, query_batches
-from riskmin._rows import as_rows, as_vectors, comparable, concatenate, count_rows, take
+from riskmin._rows import as_rows, as_vectors, comparable, concatenate, count_rows, kept, take
 from riskmin._runtime.blas import single_threaded_blas
 from riskmin._runtime.workers import Workers, thread_count
 from riskmin._typing import Rows, Vector
@@ -47,12 +47,12 @@ class Function:
     __array_ufunc__ = None  # so that NumPy's numbers leave `2 * f` to the function
 
     def __init__(self, kernel: Kernel, points: Rows, coefficients: ArrayLike) -> None:
-        self._kernel = as_kernel(kernel)
+        self._kernel, self._names = as_kernel(kernel), _names_of(points)
         points = as_vectors(points) if self._kernel._takes_vectors else as_rows(points, "points")
         self._coefficients: Any = _numbers(coefficients, "coefficients")
         if len(self._coefficients) != count_rows(points):
             raise ValueError(f"There are {count_rows(points)} points, but {len(self._coefficients)} coefficients.")
-        self._points = take(points, np.arange(count_rows(points)))  # a copy
+        self._points = kept(points, np.arange(count_rows(points)))
         if isinstance(self._points, np.ndarray):
             self._points.flags.writeable = False
         self._known_weights: Rows = None
@@ -63,10 +63,12 @@ class Function:
         """k(., x), for one point x. Its inner product with any f is f(x)."""
         if sparse.issparse(x):
             return cls(kernel, x.reshape(1, -1) if x.ndim == 1 else x, [1.0])
+        if hasattr(x, "iloc") and x.ndim == 1:  # a row of a pandas data frame
+            x = x.to_frame().T.infer_objects()
+        if hasattr(x, "columns"):
+            return cls(kernel, x, [1.0])
         if as_kernel(kernel)._takes_vectors:
             return cls(kernel, np.atleast_2d(x), [1.0])
-        if hasattr(x, "columns"):  # a data frame of one row
-            return cls(kernel, x, [1.0])
         return cls(kernel, x[None] if isinstance(x, np.ndarray) else [x], [1.0])
 
     @classmethod
@@ -80,8 +82,13 @@ class Function:
     def _of_weights(cls, kernel: Kernel, row: Rows) -> Self:
         function = cls.__new__(cls)
         function._kernel, function._known_weights = kernel, row
-        function._points = function._coefficients = function._known_source = None
+        function._points = function._coefficients = function._known_source = function._names = None
         return function
+
+    def _named(self, names: Any) -> Self:
+        """For a new function: note the names of its columns, if it has none, so that others can be refused."""
+        self._names = self._names or (None if names is None else list(names))
+        return self
 
     def to_features(self) -> Vector:
         """The weights w with f(x) = w . phi(x), for a kernel with an explicit feature map phi."""
@@ -163,7 +170,13 @@ class Function:
             raise ValueError(
                 f"There is no bound: k(x, x) = {diagonal.min():.3g}, so the kernel is not positive definite."
             )
-        return np.sqrt(diagonal) * self.norm()
+        bound = np.sqrt(diagonal) * self.norm()
+        if (
+            not self.kernel.positive_definite
+            and (np.abs(self(X)) > bound * (1 + 1e-6) + 1e-6 * bound.max(initial=0)).any()
+        ):
+            raise ValueError(f"There is no bound: f exceeds it, so {self.kernel!r} is not positive definite.")
+        return bound
 
     def __add__(self, other: "Function") -> "Function":
         if not isinstance(other, Function):
@@ -179,7 +192,8 @@ class Function:
         firsts: dict[Hashable, int] = {}
         places = [firsts.setdefault(key, place) for place, key in enumerate(_keys(points))]
         sums = np.bincount(places, np.concatenate([self._coefficients, other._coefficients]))
-        return Function(self.kernel, take(points, np.flatnonzero(sums)), sums[sums != 0])
+        used = np.flatnonzero(sums) if sums.any() else np.zeros(1, np.intp)  # a point says how many features there are
+        return Function(self.kernel, take(points, used), sums[used])._named(self._names or other._names)
 
     def __radd__(self, other: int) -> "Function":
         return self if isinstance(other, Real) and other == 0 else NotImplemented  # for `sum`
@@ -195,7 +209,7 @@ class Function:
             return NotImplemented
         if self._points is None:
             return self.from_features(self.kernel, self.to_features() * float(factor))
-        return Function(self.kernel, self._points, self._coefficients * float(factor))
+        return Function(self.kernel, self._points, self._coefficients * float(factor))._named(self._names)
 
     __rmul__ = __mul__
 
@@ -206,7 +220,12 @@ class Function:
     def _is_empty(self) -> bool:
         return self._points is not None and not len(self._coefficients)
 
+    def _check_names(self, names: list[Any] | None) -> None:
+        if self._names and names and names != self._names:
+            raise ValueError(f"The function's columns are {self._names}, not {names}.")
+
     def _queries(self, X: Rows) -> Rows:
+        self._check_names(_names_of(X))
         if not self.kernel._takes_vectors:
             return as_rows(X)
         return as_vectors(X, None if self._points is None else self._points.shape[1])
@@ -230,12 +249,18 @@ class Function:
                 f"These functions are in different spaces: their kernels are {self.kernel!r} and {other.kernel!r}. "
                 'To compare two fits, give both the same kernel; gamma="scale" depends on the data.'
             )
+        self._check_names(other._names)
 
 
 @contextlib.contextmanager
 def _threads() -> Iterator[Workers]:
     with single_threaded_blas, Workers(thread_count(None)) as workers:
         yield workers
+
+
+def _names_of(X: Rows) -> list[Any] | None:
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
 
 
 def _numbers(values: ArrayLike, name: str) -> Vector:
@@ -247,7 +272,7 @@ def _numbers(values: ArrayLike, name: str) -> Vector:
 
 
 def _is_explicit(kernel: Kernel) -> bool:
-    return type(kernel) is Linear or isinstance(kernel, Explicit)
+    return type(kernel) is Linear or (isinstance(kernel, Explicit) and type(kernel).__call__ is Explicit.__call__)
 
 
 def _check_explicit(kernel: Kernel) -> None:

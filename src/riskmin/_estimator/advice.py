@@ -102,6 +102,10 @@ def on_lost_directions(rank: int, count: int) -> None:
     )
 
 
+def on_unused_gamma(gamma: Any) -> None:
+    _warn(f"gamma={gamma!r} has no effect: a kernel object has its own parameters. In a search, set kernel__gamma.")
+
+
 def on_weights(weights: Vector, effect: str = "multiplies C") -> None:
     """For a fit in which weights count against a penalty."""
     if len(weights) and (mean := weights.mean()) > 1000:

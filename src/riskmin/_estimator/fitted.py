@@ -11,7 +11,7 @@ from riskmin._estimator.kernel_model import KernelModel
 from riskmin._estimator.layout import Layout
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
 from riskmin._estimator.training import Part
-from riskmin._rows import count_rows, take
+from riskmin._rows import count_rows, kept
 from riskmin._typing import Array, Rows
 from riskmin.certificate import combine
 from riskmin.kernels import Kernel
@@ -29,7 +29,7 @@ class FittedMachine(KernelModel):
         pairs = np.repeat(np.arange(len(parts)), [len(part.points) for part in parts])[owners]
         layout = Layout.of(rows, values, pairs, labels, classes)
         intercepts = np.array([part.intercept for part in parts])
-        vectors = None if kernel == "precomputed" else take(X, layout.support)
+        vectors = None if kernel == "precomputed" else kept(X, layout.support)
         self._layout = layout
         self._scorer = LinearScorer.of(parts, *linear) if linear else KernelScorer(kernel, vectors, layout, intercepts)
         if not (np.isfinite(layout.coefficients).all() and np.isfinite(self._scorer.intercepts).all()):

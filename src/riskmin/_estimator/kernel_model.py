@@ -17,7 +17,7 @@ from riskmin._estimator.spread import FeatureSpread
 from riskmin._estimator.validation import check_rows, check_target, check_weights
 from riskmin._rows import comparable, count_rows
 from riskmin._typing import Array, Matrix, Rows, Vector
-from riskmin.kernels import Gaussian, Laplacian, Matern
+from riskmin.kernels import Gaussian, Kernel, Laplacian, Matern
 from riskmin.rkhs import Function
 
 #: What an estimator that takes no target passes as y.
@@ -48,6 +48,8 @@ class KernelUser(KernelParameters):
     def _choose_kernel(self, X: Rows, distinct: Distinct) -> Any:
         spread = functools.cache(lambda: FeatureSpread.of(X, distinct.first_rows, distinct.weights))
         kernel = self._resolve_kernel(X, spread)
+        if isinstance(self.kernel, Kernel) and self.gamma not in ("scale", None):
+            advice.on_unused_gamma(self.gamma)
         if type(kernel) in (Gaussian, Laplacian, Matern) and not kernel._rate.ndim:
             advice.on_feature_scales(spread(), getattr(self, "feature_names_in_", None), type(kernel).__name__)
         return kernel
@@ -89,7 +91,7 @@ class KernelModel(KernelUser):
         self._check_fitted()
         if self.kernel_ == "precomputed":
             raise AttributeError("function_ needs the kernel itself, which a precomputed matrix does not give.")
-        functions = self._scorer.functions(self._sign)
+        functions = [f._named(getattr(self, "feature_names_in_", None)) for f in self._scorer.functions(self._sign)]
         return functions[0] if len(functions) == 1 else tuple(functions)
 
     @property

@@ -17,7 +17,7 @@ from riskmin._estimator.spread import kernel_spread
 from riskmin._gram import Gram, Source, bind_for_training, block, seems_definite
 from riskmin._gram.cholesky import PivotedCholesky
 from riskmin._gram.span import Whitening
-from riskmin._rows import as_rows, as_vectors, concatenate, count_rows, take
+from riskmin._rows import as_rows, as_vectors, concatenate, count_rows, kept, take
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Indices, Rows, Vector
 
@@ -52,7 +52,7 @@ class Landmarks:
         gram = Gram(source, point_of_row[candidates.first_rows], workers)
         places = _choose(gram, candidates.weights, count, generator(seed))
         rows = candidates.first_rows[places]
-        return cls(source, gram.points[places], rows, None if kernel == "precomputed" else take(X, rows))
+        return cls(source, gram.points[places], rows, None if kernel == "precomputed" else kept(X, rows))
 
     @classmethod
     def given(cls, kernel: Any, X: Rows, rows: Indices, landmarks: Rows, names: Any, workers: Workers) -> Self:
@@ -71,7 +71,7 @@ class Landmarks:
             raise ValueError(f"landmarks must be a number, or rows like those of X. {error}") from error
         points = np.arange(len(rows), count_rows(both))
         source = bind_for_training(kernel, both, np.arange(count_rows(both)), workers, whole=False)
-        return cls(source, points, np.arange(len(points)), take(both, points))
+        return cls(source, points, np.arange(len(points)), kept(both, points))
 
     @property
     def span(self) -> str:

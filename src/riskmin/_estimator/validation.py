@@ -30,7 +30,12 @@ def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
         if len(getattr(X, "shape", ())) == 2:
             validate_data(estimator, X, skip_check_array=True, reset=reset)
         return X
-    return check_matrix(estimator, X, reset=reset)
+    try:
+        return check_matrix(estimator, X, reset=reset)
+    except ValueError as error:
+        if "convert string" in str(error):
+            error.add_note("This kernel takes numbers. For text, use riskmin.kernels.BagOfWords or Spectrum.")
+        raise
 
 
 def _forget_features(estimator: Any) -> None:

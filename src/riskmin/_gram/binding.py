@@ -16,7 +16,7 @@ from riskmin._gram.profile import Profile
 from riskmin._gram.source import Source
 from riskmin._gram.sparse import SparseSource
 from riskmin._gram.sparse_layout import SparseLayout, compress
-from riskmin._gram.tiling import block
+from riskmin._gram.tiling import block, square_block
 from riskmin._rows import as_rows, as_vectors, count_rows, take
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Indices, Rows
@@ -86,7 +86,10 @@ def bind_for_training(kernel: Any, X: Rows, order: Indices, workers: Workers, *,
         return source
     if whole and callable(kernel) and 8 * count**2 <= workers.memory:
         points = np.arange(count)
-        source = MatrixSource.storing(block(source, points, points, workers), source)
+        if isinstance(kernel, Kernel):  # mirrored, but for the blocks on the diagonal, which still test symmetry
+            source = MatrixSource.storing(square_block(source, points, count, np.float64, workers), source)
+        else:
+            source = MatrixSource.storing(block(source, points, points, workers), source)
     examine(source, count)
     if isinstance(kernel, Kernel):
         source.positive_definite &= kernel.positive_definite

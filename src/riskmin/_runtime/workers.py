@@ -30,6 +30,15 @@ class Cancelled(Exception):
     """Unwinds a worker after Ctrl-C, or after an error in another thread."""
 
 
+_thread = threading.local()
+
+
+def checkpoint() -> None:
+    """`Workers.checkpoint`, for code that does not know whose thread it is in. The main thread needs none."""
+    if (workers := getattr(_thread, "workers", None)) is not None:
+        workers.checkpoint()
+
+
 class Workers:
     """A pool that lives for one call, so that forks and concurrent fits share nothing.
 
@@ -126,5 +135,7 @@ class Workers:
 
     def _submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix=self._name)
+            self._pool = ThreadPoolExecutor(
+                self.threads, thread_name_prefix=self._name, initializer=setattr, initargs=(_thread, "workers", self)
+            )
         return self._pool.submit(function, *arguments)

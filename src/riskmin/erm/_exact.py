@@ -12,7 +12,7 @@ from riskmin._estimator.scorer import KernelScorer
 from riskmin._estimator.spread import regression_tolerance
 from riskmin._gram import Gram, bind_for_training
 from riskmin._problem import Limits, Problem
-from riskmin._rows import take
+from riskmin._rows import kept
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.formulations import solve
 from riskmin._solvers.smooth.newton import Newton
@@ -78,5 +78,5 @@ class ExactSpace(Space):
             layout = Layout.of(points[used], values[used], pairs[used], labels, classes)
             intercepts = np.concatenate([piece.intercepts for piece in pieces])
         layout = replace(layout, support=self._rows[layout.support])
-        vectors = None if self._kernel == "precomputed" else take(self._X, layout.support)
+        vectors = None if self._kernel == "precomputed" else kept(self._X, layout.support)
         return KernelScorer(self._kernel, vectors, layout, intercepts)

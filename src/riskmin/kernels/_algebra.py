@@ -7,7 +7,7 @@ import numpy as np
 
 from riskmin._rows import count_rows
 from riskmin._typing import Matrix, Rows, Vector
-from riskmin.kernels._base import Kernel, Wrapper, check_number, check_whole, operand
+from riskmin.kernels._base import Kernel, Wrapper, check_number, check_whole, operand, values_of
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class _Pair(Kernel):
         return f"{repr(self.left) if is_bare else operand(self.left)} {self._symbol} {right}"
 
     def __call__(self, X: Rows, Y: Rows | None = None) -> Matrix:
-        return self._operation(self.left(X, Y), self.right(X, Y))
+        return self._operation(values_of(self.left, X, Y), values_of(self.right, X, Y))
 
     def diag(self, X: Rows) -> Vector:
         return self._operation(self.left.diag(X), self.right.diag(X))
@@ -96,7 +96,7 @@ class Multiple(_OfValues):
         return f"{self.factor!r} * {operand(self.kernel)}"
 
     def __call__(self, X: Rows, Y: Rows | None = None) -> Matrix:
-        return self.factor * self.kernel(X, Y)
+        return self.factor * values_of(self.kernel, X, Y)
 
     def diag(self, X: Rows) -> Vector:
         return self.factor * self.kernel.diag(X)
@@ -115,7 +115,7 @@ class Power(_OfValues):
         return f"{operand(self.kernel)} ** {self.exponent}"
 
     def __call__(self, X: Rows, Y: Rows | None = None) -> Matrix:
-        return self.kernel(X, Y) ** self.exponent
+        return values_of(self.kernel, X, Y) ** self.exponent
 
     def diag(self, X: Rows) -> Vector:
         return self.kernel.diag(X) ** self.exponent
@@ -127,7 +127,9 @@ class Normalized(_OfValues):
 
     def __call__(self, X: Rows, Y: Rows | None = None) -> Matrix:
         rows = inverse_lengths(self.kernel.diag(X))
-        return rows[:, None] * self.kernel(X, Y) * (rows if Y is None else inverse_lengths(self.kernel.diag(Y)))
+        return (
+            rows[:, None] * values_of(self.kernel, X, Y) * (rows if Y is None else inverse_lengths(self.kernel.diag(Y)))
+        )
 
     def diag(self, X: Rows) -> Vector:
         return np.sign(inverse_lengths(self.kernel.diag(X)))

@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from riskmin._rows import count_rows, take
 from riskmin._typing import Matrix, Rows, Vector
@@ -21,6 +22,10 @@ class Kernel(ABC):
 
     __array_ufunc__ = None  # so that NumPy's numbers leave `2 * kernel` to the kernel
 
+    def __init_subclass__(cls) -> None:
+        if "__call__" in vars(cls) and "diag" not in vars(cls):  # an inherited one is for another formula
+            cls.diag = Kernel.diag  # type: ignore[method-assign]
+
     @abstractmethod
     def __call__(self, X: Rows, Y: Rows | None = None) -> Matrix:
         """The matrix of k(x, y) for the rows x of X and y of Y. Y defaults to X."""
@@ -28,7 +33,7 @@ class Kernel(ABC):
     def diag(self, X: Rows) -> Vector:
         """k(x, x) for each row of X."""
         blocks = (take(X, slice(start, start + 64)) for start in range(0, count_rows(X), 64))
-        return np.concatenate([np.empty(0), *(np.diagonal(self(block, block)) for block in blocks)])
+        return np.concatenate([np.empty(0), *(np.diagonal(values_of(self, block, block)) for block in blocks)])
 
     @property
     def positive_definite(self) -> bool:
@@ -142,6 +147,12 @@ class Wrapper(Kernel):
     def _replace(self, **changes: Any) -> Self:
         own = {name: changes.pop(name, value) for name, value in self._own().items()}
         return type(self)(self.kernel._replace(**changes) if changes else self.kernel, **own)
+
+
+def values_of(kernel: Kernel, X: Rows, Y: Rows | None) -> Matrix:
+    """A user's class may return booleans, or a sparse matrix."""
+    values: Any = kernel(X, Y)
+    return np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
 
 
 def operand(kernel: Kernel) -> str:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from riskmin._rows import as_rows, count_rows
-from riskmin._typing import Rows, Vector
+from riskmin._typing import Matrix, Rows, Vector
 from riskmin.kernels._functions import as_kernel, block_of
 
 _MOST_ROWS = 10_000
+# Of a value, relative to the largest. An exponential or a difference of squares loses several digits.
+_LEAST_ERROR = 1e-12
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -26,7 +28,7 @@ class Definiteness:
     tolerance : float
         How far below 0 rounding alone could put it.
     witness : array of shape (n_samples,) or None
-        On failure, a unit vector c with c'Kc = `min_eigenvalue` < 0.
+        On failure, a unit vector c with c'Kc < 0.
     """
 
     is_positive_definite: bool
@@ -58,10 +60,25 @@ def check_positive_definite(kernel: Callable[[Rows, Rows], Any], X: Rows) -> Def
     size, asymmetry = float(np.abs(gram).max()), float(np.abs(gram - gram.T).max())
     if asymmetry > np.sqrt(unit) * size:
         raise ValueError(f"The kernel is not symmetric: k(a, b) and k(b, a) differ by up to {asymmetry:.3g}.")
-    eigenvalues, vectors = np.linalg.eigh(gram / 2 + gram.T / 2)
-    # Errors of a few units in each entry move an eigenvalue by at most their sum along a row.
-    least, tolerance = float(eigenvalues[0]), count * (16 * unit * size + asymmetry)
-    witness = None if least >= -tolerance else vectors[:, 0] * np.copysign(1.0, vectors[0, 0])
+    gram = gram / 2 + gram.T / 2
+    # Errors in each entry move an eigenvalue by at most their sum along a row.
+    error = count * (max(16 * unit, _LEAST_ERROR) + asymmetry / (size or 1.0))
+    least, witness = _refutation(gram, error)
+    lengths = np.sqrt(np.abs(np.diagonal(gram)))
+    if witness is None and lengths.max() > 10 * (usual := np.median(lengths)) > 0:
+        # The rounding in an outlier's large values must not excuse the other rows.
+        scales = 1 / np.maximum(lengths, usual)
+        if (witness := _refutation(gram * scales * scales[:, None], error)[1]) is not None:
+            witness = scales * witness / np.linalg.norm(scales * witness)
+            least = min(least, float(witness @ gram @ witness))
+    tolerance = error * size
     return Definiteness(
         is_positive_definite=witness is None, min_eigenvalue=least, tolerance=tolerance, witness=witness
     )
+
+
+def _refutation(gram: Matrix, error: float) -> tuple[float, Vector | None]:
+    """The least eigenvalue, and its vector if it is below minus `error` times the largest entry."""
+    values, vectors = np.linalg.eigh(gram)
+    is_refuted = values[0] < -error * np.abs(gram).max()
+    return float(values[0]), vectors[:, 0] * np.copysign(1.0, vectors[0, 0]) if is_refuted else None

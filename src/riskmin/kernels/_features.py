@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from scipy import sparse
 
-from riskmin._rows import as_rows, as_vectors, count_rows, take
+from riskmin._rows import as_rows, as_vectors, count_rows, take, widened
 from riskmin._typing import Matrix, Rows
 from riskmin.kernels._base import Kernel, VectorKernel, check_number, check_whole
 from riskmin.kernels._dot import Linear
@@ -58,9 +58,11 @@ class FeatureMap(Explicit):
         return f"FeatureMap({name_of(self.phi)}{'' if self.vectorized else ', vectorized=False'})"
 
     def features(self, X: Rows) -> Rows:
-        X = as_argument(X)
+        if not count_rows(as_rows(X)):
+            raise ValueError("With no rows to map, the number of features is unknown.")
         if not self.vectorized:
             return self._checked([np.ravel(self.phi(row)) for row in each_row(X)], count_rows(X))
+        X = as_argument(X)
         try:
             features = self._checked(self.phi(X), count_rows(X))
             # On a few rows, a function of one row can return the right shape by chance. On a single row it cannot.
@@ -131,7 +133,7 @@ def each_row(X: Rows) -> list[Rows]:
     X = as_rows(X)
     if sparse.issparse(X):
         return [X[row : row + 1] for row in range(X.shape[0])]
-    return list(np.asarray(X) if hasattr(X, "columns") else X)
+    return list(widened(np.asarray(X) if hasattr(X, "columns") else X))
 
 
 def _dense(X: Rows, degree: int) -> Matrix:

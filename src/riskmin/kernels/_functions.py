@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._rows import count_rows
+from riskmin._runtime.workers import checkpoint
 from riskmin._typing import Matrix, Rows, Vector
 from riskmin.kernels._base import Kernel
 from riskmin.kernels._features import each_row
@@ -41,7 +42,11 @@ class Pairwise(Kernel):
 
     def __call__(self, X: Rows, Y: Rows | None = None) -> Matrix:
         rows, columns = each_row(X), each_row(X if Y is None else Y)
-        return self._numbers([self.function(a, b) for a in rows for b in columns]).reshape(len(rows), len(columns))
+        values = np.empty((len(rows), len(columns)))
+        for a, line in zip(rows, values, strict=True):
+            checkpoint()  # the function may be so slow that a whole tile would hold up Ctrl-C
+            line[:] = self._numbers([self.function(a, b) for b in columns])
+        return values
 
     def diag(self, X: Rows) -> Vector:
         return self._numbers([self.function(row, row) for row in each_row(X)])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from riskmin._rows import as_rows, count_rows
+from riskmin._rows import as_rows, column_of, count_rows, is_sequence, widened
 from riskmin._typing import Matrix, Rows, Vector
 from riskmin.kernels._base import Kernel, Wrapper, operand
 
@@ -69,9 +69,13 @@ class Columns(Wrapper, Mapped):
 
     def __post_init__(self) -> None:
         given = np.array(self.columns, dtype=object)
-        are_places = all(isinstance(each, Integral) and not isinstance(each, bool) for each in given.flat)
+        are_places = all(
+            isinstance(each, Integral) and not isinstance(each, bool) and int(each) >= 0 for each in given.flat
+        )
         if given.ndim > 1 or not given.size or not (are_places or all(isinstance(each, str) for each in given.flat)):
-            raise ValueError(f"columns must be one or more positions, or one or more names, not {self.columns!r}.")
+            raise ValueError(
+                f"columns must be one or more positions from 0, or one or more names, not {self.columns!r}."
+            )
         columns = tuple(map(int if are_places else str, given.flat))
         object.__setattr__(self, "columns", columns if given.ndim else columns[0])
 
@@ -83,38 +87,43 @@ class Columns(Wrapper, Mapped):
         return self.kernel
 
     def _map(self, X: Rows) -> Rows:
-        X = as_argument(X)
-        X = X if hasattr(X, "shape") else np.array(X, dtype=object)
+        X = as_rows(X)
+        if not hasattr(X, "shape"):
+            X = np.array(X, dtype=np.float64 if all(map(_is_vector, X)) else object)
         if len(X.shape) != 2:
             raise ValueError(f"{self!r} needs rows that have columns, but X has shape {X.shape}.")
         is_single = not isinstance(self.columns, tuple)
         places = [_place(X, column) for column in ((self.columns,) if is_single else self.columns)]
         index = places[0] if is_single and not (self.kernel._takes_vectors or sparse.issparse(X)) else places
-        return X.iloc[:, index] if hasattr(X, "iloc") else X[:, index]
+        return column_of(X, index)
 
 
 def _place(X: Rows, column: int | str) -> int:
+    names = list(getattr(X, "columns", ()))
     if isinstance(column, str):
-        names = list(getattr(X, "columns", ()))
         if column not in names:
             found = f"its columns are {names}" if names else "only a data frame's columns have names"
             raise ValueError(f"X has no column {column!r}: {found}.")
         return names.index(column)
-    if not -X.shape[1] <= column < X.shape[1]:
+    if column in names and names.index(column) != column:
+        raise ValueError(f"Column {column} could be a position or a label of X, which differ. Label them with strings.")
+    if column >= X.shape[1]:
         raise ValueError(f"X has no column {column}: it has {X.shape[1]}, counted from 0.")
-    return column % X.shape[1]
+    return column
 
 
 def as_argument(X: Rows) -> Rows:
-    """Rows as a user's map gets them: a table of numbers that is written as lists becomes an array."""
+    """A set of rows as a user's map gets it. Lists of numbers are float64 arrays, whatever the other rows are."""
     X = as_rows(X)
-    if isinstance(X, list | tuple) and all(isinstance(row, list | tuple | np.ndarray) for row in X):
-        try:
-            table = np.array(X)
-        except ValueError:  # rows of different lengths
-            return X
-        return table if table.dtype.kind in "biuf" else X
-    return X
+    if not isinstance(X, list | tuple):
+        return widened(X)
+    rows = [widened(np.array([row]))[0] if _is_vector(row) else row for row in X]
+    is_table = all(map(_is_vector, X)) and len({len(row) for row in rows}) == 1
+    return np.array(rows) if is_table else rows
+
+
+def _is_vector(row: Any) -> bool:
+    return is_sequence(row) and all(isinstance(value, float | int | np.number) for value in row)
 
 
 def name_of(function: Callable[..., Any]) -> str:
