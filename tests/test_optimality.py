@@ -249,8 +249,8 @@ def test_the_certificate_judges_models_from_elsewhere():
         model = {"total": 0.0, "coefficients": np.array(beta), "intercept": intercept}
         return certify_expansion(gram, Hinge(), y, np.ones(2), tolerance=Tolerance(1e-3), **model)
 
-    assert dataclasses.astuple(certify([-0.5, 0.5])) == ("duality-gap", 0.5, 0.5, 0.0, 0.0, True, ())
-    assert dataclasses.astuple(certify([-0.25, 0.25])) == ("duality-gap", 1.125, 0.375, 2 / 3, 1.0, False, ())
+    assert dataclasses.astuple(certify([-0.5, 0.5])) == ("duality-gap", 0.5, 0.5, 0.0, 0.0, True, (), None)
+    assert dataclasses.astuple(certify([-0.25, 0.25])) == ("duality-gap", 1.125, 0.375, 2 / 3, 1.0, False, (), None)
     assert not certify([-0.5, 0.5], intercept=0.1).converged
     assert certify([-2.0, 2.0]).lower_bound is None
 
