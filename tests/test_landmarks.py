@@ -13,10 +13,12 @@ from sklearn.pipeline import make_pipeline
 
 import riskmin as rm
 from riskmin import losses
+from riskmin._design import DenseDesign
 from riskmin._gram import Gram, bind
 from riskmin._gram.cholesky import PivotedCholesky
-from riskmin._gram.span import SpanDesign
+from riskmin._gram.span import SpanDesign, Whitening
 from riskmin._runtime.workers import Workers
+from riskmin._solvers.linear.focused import _Hessian
 from riskmin.kernels import Gaussian, Laplacian, Sigmoid
 
 
@@ -60,6 +62,28 @@ def test_streamed_features_give_the_linear_model_on_the_written_ones(model, line
     assert "60 landmarks" in repr(model.certificate_)
 
 
+@pytest.mark.parametrize("loss", ["absolute", losses.Pinball(0.98), losses.Huber(0.1), losses.EpsilonInsensitive(0.5)])
+def test_steps_on_samples_reach_the_optimum_of_all_rows(loss):
+    """Heavy tails and uneven weights give a few rows most of the leverage, and a sample misses some of them."""
+    random = np.random.default_rng(0)
+    X, weights = random.standard_t(3, (8000, 2)), np.exp(2 * random.normal(size=8000)) / 7
+    y = np.sin(2 * X[:, 0]) + X[:, 1] + random.normal(size=8000) / 4
+    model = rm.ERMRegressor(loss, kernel=G, landmarks=30, tol=1e-9)
+    held = model.fit(X, y, weights).predict(X)
+    assert_allclose(model.set_params(cache_size=0.5).fit(X, y, weights).predict(X), held, atol=1e-5)
+
+
+def test_a_kept_hessian_is_that_of_its_latest_rows():
+    random = np.random.default_rng(0)
+    A, weights = random.normal(size=(40, 20)), np.ones(40)
+    hessian = _Hessian(DenseDesign(A, Workers()))
+    for heavy in (1, 2, 1e18, 1, 0):
+        weights[0], weights[random.integers(1, 40, 3)] = heavy, random.integers(0, 3, 3)
+        triangle = hessian.factor(np.flatnonzero(weights), weights[weights > 0], np.ones(20))
+        if heavy < 1e18:
+            assert_allclose(triangle.T @ triangle, A.T * weights @ A + np.eye(20), atol=1e-11)
+
+
 def test_the_features_are_not_held_past_the_budget():
     X, y = blobs(40_000)
     model = rm.ERMClassifier(landmarks=200, cache_size=10, n_jobs=2)
@@ -83,6 +107,16 @@ def test_a_streamed_design_is_the_matrix():
         sketch = design.sketch(weights).block(slice(None))
         root = np.linalg.qr(A * np.sqrt(weights)[:, None], mode="r")
         assert np.linalg.cond(sketch @ np.linalg.inv(root)) < 3
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_triangular_basis_with_a_repeated_landmark(intercept):
+    X, _ = blobs(500)
+    X[7], kernel = X[3], Laplacian()
+    basis = Whitening.of(kernel(X[:450]), definite=True).matrix
+    design = SpanDesign(bind(kernel, X), np.arange(500), np.arange(450), basis, Workers(), intercept=intercept)
+    assert basis.shape == (450, 449)
+    assert_allclose(design.block(slice(None))[:, int(intercept) :], kernel(X, X[:450]) @ basis, atol=1e-10)
 
 
 def test_pivots_are_drawn_by_weight_and_distance():

@@ -24,10 +24,17 @@ def row_blocks(count: int, width: int, least: int = 1) -> list[slice]:
 
 
 def fold(
-    term: Callable[[Any], Result], combine: Callable[[Result, Result], Result], blocks: list[Any], workers: Workers
+    term: Callable[[Any], Result],
+    combine: Callable[[Result, Result], Result],
+    blocks: list[Any],
+    workers: Workers,
+    tasks: int | None = None,
 ) -> Result:
-    """The terms of all blocks, combined in an order that does not depend on the number of threads."""
-    count = min(max(len(blocks) // 8, 1), 16)
+    """The terms of all blocks, combined in an order that does not depend on the number of threads.
+
+    Each of the `tasks` holds a result until the end. By default there is one for each eight blocks.
+    """
+    count = min(tasks or max(len(blocks) // 8, 1), len(blocks), 16)
     results: dict[int, Result] = {}
 
     def checked(block: Any) -> Result:
@@ -120,7 +127,10 @@ class Design(ABC):
             block = self.weighted_block(rows, weights)
             return block.T @ block
 
-        return self.fold(term, operator.iadd, least=min(self.shape[1], 1024))
+        count, width = self.shape
+        blocks = row_blocks(count, width, least=min(width, 1024, max(-(-count // 4), 128)))
+        # With many columns, one block is enough work for a task, and a task's result is large.
+        return fold(term, operator.iadd, blocks, self.workers, max(2**23 // width**2, 2) if width > 256 else None)
 
     def sketch(self, weights: Vector) -> "Design":
         """A short matrix B, with B'B near enough to `gram(weights)` to precondition it."""

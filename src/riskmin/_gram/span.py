@@ -18,7 +18,7 @@ from riskmin._typing import Array, Indices, Matrix, Vector
 DEPENDENT = 1e-13
 # Rows of a sketch, and the most rows whose features are worked out rather than sketched, for each landmark.
 _SKETCH = 3
-_STRIP = 64
+_STRIP, _PANEL = 64, 192
 
 
 class Whitening(NamedTuple):
@@ -60,14 +60,28 @@ class SpanDesign(Design):
     def __init__(
         self, source: Source, rows: Indices, landmarks: Indices, basis: Matrix, workers: Workers, *, intercept: bool
     ) -> None:
-        self._source, self._rows, self._landmarks, self.workers = source, rows, landmarks, workers
-        self._basis = np.pad(basis, ((0, 0), (int(intercept), 0)))
+        # In this order a basis from a Cholesky factor is triangular, which saves nearly half of the work on a row.
+        firsts = np.column_stack([basis != 0, np.ones(len(basis), np.bool_)]).argmax(axis=1)
+        order = np.argsort(firsts, kind="stable")
+        self._source, self._rows, self._landmarks, self.workers = source, rows, landmarks[order], workers
+        self._basis = np.pad(basis[order], ((0, 0), (int(intercept), 0)))
+        self._depths = np.searchsorted(firsts[order] + intercept, np.arange(self._basis.shape[1]), side="right")
         self._ones = (np.arange(self._basis.shape[1]) < intercept).astype(np.float64)
         self.shape = (len(rows), len(self._ones))
         self.most_factorised = len(self._ones)
 
     def block(self, rows: slice | Indices) -> Matrix:
-        return self._source.block(self._rows[rows], self._landmarks) @ self._basis + self._ones
+        return self._coordinates(self._source.block(self._rows[rows], self._landmarks), 1.0)
+
+    def _coordinates(self, values: Matrix, totals: Matrix | float) -> Matrix:
+        """Of sums of rows, from their kernel values and the totals of their factors."""
+        result = np.empty((len(values), self.shape[1]))
+        for left in range(0, self.shape[1], _PANEL):
+            panel = slice(left, left + _PANEL)
+            depth = self._depths[panel].max()
+            np.matmul(values[:, :depth], self._basis[:depth, panel], out=result[:, panel])
+        result[:, self._ones > 0] = totals
+        return result
 
     def held(self) -> Design:
         """The same matrix, in memory."""
@@ -91,13 +105,18 @@ class SpanDesign(Design):
 
     def select(self, columns: Indices) -> Design:
         design = copy.copy(self)
-        design._basis, design._ones = self._basis[:, columns], self._ones[columns]
+        design._basis, design._ones, design._depths = (
+            self._basis[:, columns],
+            self._ones[columns],
+            self._depths[columns],
+        )
         design.shape = (self.shape[0], len(columns))
         return design.held()
 
     def times(self, w: Array) -> Array:
         coefficients = np.atleast_2d(w @ self._basis.T)
-        scores = product(self._source, self._rows, self._landmarks, coefficients, self.workers)
+        used = np.flatnonzero(coefficients.any(axis=0))
+        scores = product(self._source, self._rows, self._landmarks[used], coefficients[:, used], self.workers)
         return np.add(scores.T, (np.atleast_2d(w) @ self._ones)[:, None], order="C").reshape(*w.shape[:-1], -1)
 
     def transposed_times(self, values: Array) -> Array:
@@ -137,7 +156,7 @@ class SpanDesign(Design):
                     values *= factors[rows, None]
                     sums[top : top + len(values)] += values
                     totals[top : top + len(values)] += factors[rows]
-            matrix[band] = sums @ self._basis + totals[:, None] * self._ones
+            matrix[band] = self._coordinates(sums, totals[:, None])
 
         self.workers.share(write, row_blocks(height, self.shape[1], least=256))
         return self._in_memory(matrix)

@@ -11,6 +11,7 @@ import numpy as np
 
 from riskmin._linear_problem import Piecewise
 from riskmin._problem import Limits, LinearSolution, Stop
+from riskmin._solvers.linear.focused import Focused
 from riskmin._solvers.linear.smoothed import Smoothed
 from riskmin._typing import EPS, Vector
 
@@ -25,6 +26,7 @@ class Multipliers:
         self._squares = problem.design.squares(problem.cost) / (problem.terms.softness or spread)
         self._squares[problem.penalty > 0] = 0.0
         self._damping = 1e-10
+        self._doubt = np.ones(len(duals)) if problem.design.is_streamed else None
 
     def run(self, width: float, goal: float, patience: float = np.inf) -> Stop:
         """Go on until the relative gap is `goal`. Give up if a round takes more than `patience` steps."""
@@ -32,7 +34,8 @@ class Multipliers:
         width, best, idle = 0.0 if terms.softness else width, np.inf, 0
         while True:
             t = self.residual + width * (self.duals / cost)
-            smoothed = Smoothed(problem.design, problem.penalty, cost / (terms.softness + width), terms, self.w, t)
+            state = (problem.design, problem.penalty, cost / (terms.softness + width), terms, self.w, t)
+            smoothed = Smoothed(*state) if self._doubt is None else Focused(*state, self._doubt)
             centre, last_step = self.duals, self.steps + patience
             # A loose minimum is enough, except in what may be the last round.
             for looseness in (0.1, 1e-3 * goal**2):
@@ -61,7 +64,7 @@ class Multipliers:
 
     def _minimise(self, smoothed: Smoothed, centre: Vector, looseness: float, last_step: float) -> Stop | None:
         """Step until what is left to gain is small beside how far the duals have moved from `centre`."""
-        settled = 0
+        settled, shift = 0, smoothed.t - self.residual
         while (stop := self.limits.reached(self.steps) or (Stop.TOO_SLOW if self.steps >= last_step else None)) is None:
             forcing = 1e-4 if settled else 0.1
             decrement, length, is_settled = smoothed.step(self._damping * self._squares, forcing, self.limits)
@@ -73,5 +76,6 @@ class Multipliers:
             if decrement <= looseness * (moved @ (moved / smoothed.stiffness)) or settled >= 2:
                 break
         self.w, self.duals = smoothed.w, smoothed.duals.copy()
-        self.residual = self.problem.y - self.problem.design.times(self.w)
+        is_dear = self.problem.design.is_streamed and self.limits.tolerance.tol > 1e-8  # and rounding cannot matter
+        self.residual = smoothed.t - shift if is_dear else self.problem.y - self.problem.design.times(self.w)
         return stop

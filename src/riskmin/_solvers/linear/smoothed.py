@@ -28,6 +28,7 @@ class Smoothed:
     terms: DualTerms
     w: Vector
     t: Vector
+    _longest = _decrement = np.inf
 
     def __post_init__(self) -> None:
         self.duals, self.in_band = np.empty(len(self.t)), np.empty(len(self.t), np.bool_)
@@ -37,10 +38,8 @@ class Smoothed:
     def step(self, damping: Vector, forcing: float, limits: Limits) -> tuple[float, float, bool]:
         """Take a step. Returns the Newton decrement, the step's length, and whether it stayed on one quadratic."""
         self.design.workers.checkpoint()
-        gradient = self.design.transposed_times(self.duals) - self.penalty * self.w
-        # Beside a penalty, only the intercept can be free, and one row in the band settles it.
-        is_settled = self.penalty.any() and self.in_band.any()
-        direction = self._direction(gradient, self.penalty + (0.0 if is_settled else damping), forcing, limits)
+        gradient = self._gradient()
+        direction = self._direction(gradient, damping, forcing, limits)
         decrement = float(gradient @ direction)
         if not 0 < decrement < np.inf:
             return 0.0, 1.0, True
@@ -55,16 +54,26 @@ class Smoothed:
             # A search would only follow rounding error along any flat direction.
             self._move(direction, change, float(descent(1.0)[0] > -decrement))
             return decrement, 1.0, True
-        length, before = line_search(descent, decrement), self.in_band.copy()
+        length, before = line_search(descent, decrement, self._longest), self.in_band.copy()
         self._move(direction, change, length)
-        return decrement, length, length == 1 and np.array_equal(before, self.in_band)
+        # On one quadratic, only rounding error makes Newton's steps overshoot and get nowhere.
+        is_noise, self._decrement = length < 1 and decrement > self._decrement / 2, decrement
+        return decrement, length, (length == 1 or is_noise) and np.array_equal(before, self.in_band)
+
+    def _gradient(self) -> Vector:
+        """Of minus the objective."""
+        return self.design.transposed_times(self.duals) - self.penalty * self.w
 
     def _move(self, direction: Vector, change: Vector, length: float) -> None:
         self.w = self.w + length * direction
         _advance(self.t, change, length, *self._rows, self.in_band)
 
-    def _direction(self, gradient: Vector, diagonal: Vector, forcing: float, limits: Limits) -> Vector:
-        rows = np.flatnonzero(self.in_band)
+    def _diagonal(self, damping: Vector) -> Vector:
+        """Beside a penalty, only the intercept can be free, and one row in the band settles it."""
+        return self.penalty if self.penalty.any() and self.in_band.any() else self.penalty + damping
+
+    def _direction(self, gradient: Vector, damping: Vector, forcing: float, limits: Limits) -> Vector:
+        rows, diagonal = np.flatnonzero(self.in_band), self._diagonal(damping)
         band, stiffness = self.design if len(rows) == len(self.t) else self.design.take(rows), self.stiffness[rows]
         return solver(band, stiffness, diagonal, most_factorised(self.design, self.penalty), forcing, limits)(gradient)
 
