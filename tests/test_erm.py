@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from kernel_reference import G, minimise
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kernel_matrix, scores, wave
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn import linear_model
 from sklearn.base import clone
@@ -232,3 +233,21 @@ def test_refusals_leave_the_estimator_unfitted(model, cause):
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_a_search_can_set_a_loss_parameter():
+    X, y = wave(60)
+    model = rm.ERMRegressor(loss="huber").set_params(loss__delta=0.1, C=2)
+    assert model.loss == losses.Huber(0.1)
+    assert clone(model).set_params(**model.get_params()).get_params()["loss__delta"] == 0.1
+    assert_array_equal(model.fit(X, y).predict(X), rm.ERMRegressor(losses.Huber(0.1), C=2).fit(X, y).predict(X))
+    assert model.set_params(loss=losses.Pinball(), loss__quantile=0.9).loss == losses.Pinball(0.9)
+    with pytest.raises(ValueError, match=r"no parameter 'delta'.*quantile"):
+        model.set_params(loss__delta=1)
+
+
+@pytest.mark.parametrize("estimator", [rm.SVC, rm.ERMClassifier])
+def test_a_distance_in_place_of_a_kernel_is_warned_of(estimator):
+    X, y = blobs(40, 2)
+    with pytest.warns(UserWarning, match="0 between every row and itself"):
+        estimator(kernel=cdist).fit(X, y)

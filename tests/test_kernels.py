@@ -109,3 +109,8 @@ def test_sparse_rows_far_wider_than_memory(name):
     wide = sparse.csr_array((narrow.data, narrow.indices.astype(np.int64) << 37, narrow.indptr), shape=(9, 2**40))
     assert_allclose(KERNELS[name](wide[:4], wide[4:]), KERNELS[name](X[:4], X[4:]), rtol=1e-12)
     assert_allclose(KERNELS[name](wide[3:4]), KERNELS[name](X[3:4]))
+
+
+def test_a_width_must_be_named():
+    with pytest.raises(TypeError, match=r"Gaussian\(sigma=...\) or Gaussian\(gamma=...\)"):
+        Gaussian(1)

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from riskmin._estimator.spread import FeatureSpread, bulk_deviation
+from riskmin._gram import Source
 from riskmin._problem import Solution, Stop
 from riskmin._typing import Vector
 from riskmin.certificate import Certificate
@@ -100,6 +101,19 @@ def on_lost_directions(rank: int, count: int) -> None:
         f"In the kernel's space the points are so close together, beside their length, that only {rank} of {count} can "
         "be told apart in float64, and others may have been lost. Centre and scale the features, or raise gamma."
     )
+
+
+def on_diagonal(source: Source, count: int) -> None:
+    """For a kernel bound to so many points. With k(x, x) = 0 throughout, the only true kernel is 0."""
+    if (
+        count > 1
+        and not source.diagonal(np.arange(min(count, 8))).any()
+        and not source.diagonal(np.arange(count)).any()
+    ):
+        _warn(
+            "The kernel is 0 between every row and itself, so the model is meaningless. A kernel measures likeness: "
+            "if this is a distance d, try exp(-gamma d). If it counts parts of text, check that the rows have any."
+        )
 
 
 def on_unused_gamma(gamma: Any) -> None:

@@ -88,6 +88,8 @@ class KernelMachine(FittedMachine):
                     deadline=deadline,
                     advance=advance,
                 )
+                if not linear:
+                    advice.on_diagonal(training.source, len(distinct.weights))
                 parts = self._fit_parts(training, y[distinct.first_rows])
             del training  # its copies of the data make room for the support vectors
             self._store(X, y, distinct, kernel, parts, linear)

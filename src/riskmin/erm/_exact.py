@@ -32,6 +32,7 @@ class ExactSpace(Space):
         self._kernel, self._X, self._rows, self._workers, self.intercept = kernel, X, rows, workers, intercept
         self._source = bind_for_training(kernel, X, rows, workers)
         self._last: Newton | None = None
+        advice.on_diagonal(self._source, len(rows))
 
     def solver(self, task: Task) -> str:
         return "decomposition" if task.has_kinks else "newton"

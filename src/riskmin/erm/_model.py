@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import asdict, is_dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -25,6 +26,7 @@ from riskmin.erm._features import FeatureSpace
 from riskmin.erm._space import Piece, Space
 from riskmin.erm._span import SpanSpace
 from riskmin.kernels import Linear
+from riskmin.losses import as_loss
 
 #: Gives the watch of a task that makes up this share of the fit.
 Watches = Callable[[float], Watch]
@@ -94,6 +96,24 @@ class Minimiser(KernelModel):
     tol: float | None
     time_limit: float | None
     verbose: bool | int
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params = super().get_params(deep)
+        if deep and is_dataclass(loss := params.get("loss")) and not isinstance(loss, type):
+            params |= {f"loss__{name}": value for name, value in asdict(loss).items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Losses are immutable, as kernels are, so `loss__delta` and the like swap in a new one."""
+        nested = [key for key in params if key.startswith("loss__")]
+        if nested and hasattr(self, "loss"):
+            loss: Any = as_loss(params.get("loss", self.loss))
+            changes = {key.removeprefix("loss__"): params.pop(key) for key in nested}
+            known = list(asdict(loss)) if is_dataclass(type(loss)) else []
+            if unknown := changes.keys() - known:
+                raise ValueError(f"{loss} has no parameter {min(unknown)!r}. Its parameters are {known}.")
+            params["loss"] = replace(loss, **changes)
+        return super().set_params(**params)
 
     @abstractmethod
     def _fit_pieces(self, space: Space, y: Array, weights: Vector, workers: Workers, watch: Watches) -> list[Piece]:

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Never, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,7 +62,10 @@ class _Exponential(Radial):
     gamma: Width
     sigma: Width = field(compare=False)
 
-    def __init__(self, *, sigma: ArrayLike | None = None, gamma: ArrayLike | None = None) -> None:
+    def __init__(self, *unnamed: Never, sigma: ArrayLike | None = None, gamma: ArrayLike | None = None) -> None:
+        if unnamed:
+            name = type(self).__name__
+            raise TypeError(f"Say which width this is: {name}(sigma=...) or {name}(gamma=...).")
         if sigma is not None and gamma is not None:
             raise ValueError("Give sigma or gamma, not both: each determines the other.")
         if gamma is None:
