@@ -107,7 +107,7 @@ class Minimiser(KernelModel):
         """Set parameters. Losses are immutable, as kernels are, so `loss__delta` and the like swap in a new one."""
         nested = [key for key in params if key.startswith("loss__")]
         if nested and hasattr(self, "loss"):
-            loss: Any = as_loss(params.get("loss", self.loss))
+            loss: Any = as_loss((vars(self) | params)["loss"])
             changes = {key.removeprefix("loss__"): params.pop(key) for key in nested}
             known = list(asdict(loss)) if is_dataclass(type(loss)) else []
             if unknown := changes.keys() - known:
