@@ -7,13 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from riskmin import bayes, erm, kernels, linear, losses, rkhs, selection, svm
+    from riskmin import bayes, erm, kernels, linear, losses, rkhs, selection, svm, tree
     from riskmin.bayes import GaussianBayesClassifier
     from riskmin.certificate import Certificate
     from riskmin.erm import ERMClassifier, ERMRegressor, KernelRidge, LandmarkFeatures
     from riskmin.linear import LinearRegression, LogisticRegression, QuantileRegressor, RecursiveLeastSquares, Ridge
     from riskmin.selection import empirical_risk, importance_weights, select_hypothesis
     from riskmin.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+    from riskmin.tree import (
+        DecisionTreeClassifier,
+        DecisionTreeRegressor,
+        OptimalTreeClassifier,
+        OptimalTreeRegressor,
+        export_graphviz,
+        export_text,
+    )
 
 __version__ = "0.1.0"
 
@@ -27,6 +35,14 @@ _MODULES = {
     "rkhs": [],
     "selection": ["empirical_risk", "importance_weights", "select_hypothesis"],
     "svm": ["LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM", "SVC", "SVR"],
+    "tree": [
+        "DecisionTreeClassifier",
+        "DecisionTreeRegressor",
+        "OptimalTreeClassifier",
+        "OptimalTreeRegressor",
+        "export_graphviz",
+        "export_text",
+    ],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
@@ -34,6 +50,8 @@ __all__ = [
     "SVC",
     "SVR",
     "Certificate",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
     "ERMClassifier",
     "ERMRegressor",
     "GaussianBayesClassifier",
@@ -46,12 +64,16 @@ __all__ = [
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "OptimalTreeClassifier",
+    "OptimalTreeRegressor",
     "QuantileRegressor",
     "RecursiveLeastSquares",
     "Ridge",
     "bayes",
     "empirical_risk",
     "erm",
+    "export_graphviz",
+    "export_text",
     "importance_weights",
     "kernels",
     "linear",
@@ -60,6 +82,7 @@ __all__ = [
     "select_hypothesis",
     "selection",
     "svm",
+    "tree",
 ]
 
 

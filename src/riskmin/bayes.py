@@ -20,7 +20,7 @@ from riskmin._gaussian.known import FORMS, known_moments
 from riskmin._gaussian.mixture import Mixture
 from riskmin._gaussian.moments import Moments
 from riskmin._typing import Array, Matrix, Rows, Vector
-from riskmin.certificate import Certificate
+from riskmin.certificate import of_no_search
 
 __all__ = ["GaussianBayesClassifier"]
 
@@ -183,10 +183,7 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
         self.means_ = moments.origins + moments.offsets
         shrinkages = np.array([spectrum.shrinkage for spectrum in mixture.spectra])
         self.shrinkage_ = float(shrinkages[0]) if moments.is_pooled else shrinkages
-        objective = mixture.negative_log_likelihood(moments)
-        self.certificate_ = Certificate(
-            kind="none", objective=objective, lower_bound=None, gap=None, violation=None, converged=True
-        )
+        self.certificate_ = of_no_search(mixture.negative_log_likelihood(moments))
 
     @property
     def covariance_(self) -> Array:

@@ -89,6 +89,15 @@ def on_linear_failure(estimator: Any, certificate: Certificate, stop: Stop) -> N
     _warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
 
 
+def on_unfinished_search(estimator: Any, certificate: Certificate) -> None:
+    _warn(
+        f"{type(estimator).__name__} did not converge: it reached time_limit={estimator.time_limit} seconds. The tree "
+        f"is the best so far, with an objective of {certificate.objective:.6g}; none can be below "
+        f"{certificate.lower_bound:.6g}. Allow more time, lower max_depth, or use fewer features.",
+        ConvergenceWarning,
+    )
+
+
 def on_indefinite_landmarks(kept: int, count: int) -> None:
     _warn(
         f"The kernel is not positive definite on the landmarks, so only the {kept} directions of their {count} in "

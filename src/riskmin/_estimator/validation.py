@@ -23,7 +23,7 @@ def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
         raise ValueError("Sparse precomputed kernels are not supported: pass a dense matrix, with K.toarray().")
     if not takes_vectors(kernel):
         if reset:
-            _forget_features(estimator)
+            forget_features(estimator)
         X = as_rows(X)
         if count_rows(X) == 0:
             raise ValueError("X has no rows.")
@@ -38,7 +38,7 @@ def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
         raise
 
 
-def _forget_features(estimator: Any) -> None:
+def forget_features(estimator: Any) -> None:
     for name in ("n_features_in_", "feature_names_in_"):
         vars(estimator).pop(name, None)
 
@@ -46,7 +46,7 @@ def _forget_features(estimator: Any) -> None:
 def check_matrix(estimator: Any, X: Rows, *, reset: bool, in_place: bool = False) -> Rows:
     """`check_rows` for vectors. `in_place` spares a dense array the copy: it may stay float32, in any order."""
     if reset:
-        _forget_features(estimator)
+        forget_features(estimator)
     form = {"dtype": [np.float64, np.float32]} if in_place else {"dtype": np.float64, "order": "C"}
     X = validate_data(estimator, X, accept_sparse="csr", reset=reset, **form)
     if not sparse.issparse(X):

@@ -257,6 +257,12 @@ def maximum(typing: Any, a: Any, b: Any) -> Any:
     return a(a, b), _lanewise(_maximum)
 
 
+@intrinsic
+def minimum(typing: Any, a: Any, b: Any) -> Any:
+    """The smaller in each lane; `b` where either is NaN."""
+    return a(a, b), _lanewise(lambda builder, a, b: _if_greater(builder, b, a, a, b))
+
+
 def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = values[0]

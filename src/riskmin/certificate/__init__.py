@@ -8,8 +8,10 @@ from riskmin.certificate._piecewise import certify_piecewise as certify_piecewis
 from riskmin.certificate._record import Certificate
 from riskmin.certificate._record import combine as combine
 from riskmin.certificate._record import of_no_loss as of_no_loss
+from riskmin.certificate._record import of_no_search as of_no_search
 from riskmin.certificate._record import rescaled as rescaled
 from riskmin.certificate._record import revised as revised
 from riskmin.certificate._smooth import certify_smooth as certify_smooth
+from riskmin.certificate._tree import certify_tree as certify_tree
 
 __all__ = ["Certificate"]

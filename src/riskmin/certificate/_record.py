@@ -14,8 +14,8 @@ class Certificate:
     ----------
     kind : str
         "duality-gap" where there is a lower bound; "residual" for least squares; "gradient" for logistic
-        regression with no penalty; "stationarity" for a kernel that is not positive definite; "none" for a
-        generative fit, which has a closed form.
+        regression with no penalty; "stationarity" for a kernel that is not positive definite; "search-bound" for an
+        optimal tree; "none" for a greedy tree, and for a generative fit, which has a closed form.
     objective : float
         The minimised objective at the returned model.
     lower_bound : float or None
@@ -60,6 +60,13 @@ class Certificate:
 def of_no_loss() -> Certificate:
     """The certificate of a constant model that fits every row."""
     return Certificate(kind="duality-gap", objective=0.0, lower_bound=0.0, gap=0.0, violation=0.0, converged=True)
+
+
+def of_no_search(objective: float) -> Certificate:
+    """The certificate of a model that follows from a formula or a greedy rule, and so claims nothing."""
+    return Certificate(
+        kind="none", objective=float(objective), lower_bound=None, gap=None, violation=None, converged=True
+    )
 
 
 def combine(parts: Sequence[Certificate]) -> Certificate:

@@ -1,0 +1,1 @@
+"""Decision trees: one structure, grown greedily or found by exact search."""

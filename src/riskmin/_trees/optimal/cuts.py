@@ -1,0 +1,78 @@
+"""The root splits that may still beat the best tree so far, with lower bounds on their two subtrees.
+
+Two facts carry a bound from one cut to the other cuts of its feature. More rows never lower a subtree's least
+objective. And under the 0/1 loss, fewer rows lower it by no more than their cost.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from riskmin._runtime.jit import jit
+from riskmin._trees.optimal.sample import Sample
+from riskmin._typing import Array, Indices, Matrix, Vector
+
+# The rows before `place` in the feature's order go left, and their cost is `before`.
+CUT = np.dtype([("place", "i8"), ("before", "f8"), ("left", "f8"), ("right", "f8")])
+
+
+class Cuts(NamedTuple):
+    """Those of feature f are `table[f, : counts[f]]`, from left to right, and their least bound is `floors[f]`."""
+
+    table: Array
+    counts: Indices
+    floors: Vector
+
+    @classmethod
+    def of(cls, sample: Sample, penalty: float) -> "Cuts":
+        width = len(sample.order)
+        cuts = cls(np.empty(sample.order.shape, CUT), np.empty(width, np.intp), np.empty(width))
+        _open(sample.order, sample.values, sample.cost, penalty, *cuts)
+        return cuts
+
+    def most_promising(self, feature: int) -> int:
+        """The middle of the first run of cuts that have the least bound."""
+        cuts = self.table[feature, : self.counts[feature]]
+        is_least = np.append(cuts["left"] + cuts["right"] <= self.floors[feature], False)
+        first = int(is_least.argmax())
+        return first + int(is_least[first:].argmin()) // 2
+
+
+@jit
+def narrow(table: Array, counts: Indices, floors: Vector, feature: int, ceiling: float, is_zero_one: bool) -> None:
+    """Spread a feature's bounds among its cuts, and drop the cuts that cannot get below the ceiling."""
+    cuts = table[feature, : counts[feature]]
+    left, reach = 0.0, -np.inf
+    for cut in cuts:
+        cut.left = left = max(left, cut.left)
+        if is_zero_one:
+            reach = max(reach, cut.right + cut.before)
+            cut.right = max(cut.right, reach - cut.before)
+    right, reach = 0.0, -np.inf
+    for at in range(len(cuts) - 1, -1, -1):
+        cut = cuts[at]
+        cut.right = right = max(right, cut.right)
+        if is_zero_one:
+            reach = max(reach, cut.left - cut.before)
+            cut.left = max(cut.left, reach + cut.before)
+    kept, floor = 0, np.inf
+    for cut in cuts:
+        if cut.left + cut.right < ceiling:
+            floor = min(floor, cut.left + cut.right)
+            cuts[kept] = cut
+            kept += 1
+    counts[feature], floors[feature] = kept, floor
+
+
+@jit
+def _open(
+    order: Array, values: Matrix, cost: Vector, penalty: float, table: Array, counts: Indices, floors: Vector
+) -> None:
+    for feature in range(len(order)):
+        count, before = 0, 0.0
+        for place in range(1, order.shape[1]):
+            before += cost[np.uintp(order[feature, place - 1])]
+            cut = table[feature, count]
+            cut.place, cut.before, cut.left, cut.right = place, before, penalty, penalty
+            count += values[feature, place] > values[feature, place - 1]
+        counts[feature], floors[feature] = count, 2 * penalty if count else np.inf

@@ -1,0 +1,164 @@
+"""A tree's questions, and the way that rows take through them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from riskmin._runtime.jit import helper, jit, read_only
+from riskmin._runtime.workers import Workers
+from riskmin._typing import Array, Indices, Matrix, Rows, Vector
+
+# All that a row needs at most nodes, so that four of them share a cache line.
+QUESTION = np.dtype([("threshold", "f8"), ("feature", "i4"), ("right", "i4")])
+LEAF = (-2.0, -2, -1)
+
+# What a question's training rows were like. `clearance` is the distance from the threshold to the nearest of them.
+DETAIL = np.dtype([("clearance", "f8"), ("missing_go_to_left", "?"), ("saw_missing", "?")])
+
+_ABREAST = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """Nodes in preorder, so that a left child follows its parent.
+
+    A row goes left if its value is at most the threshold. Where that is NaN, the value is a category's code, and
+    the row goes left if `subsets`, which is sorted, holds the `subset_key` of the node and that code.
+    """
+
+    questions: Array
+    details: Array
+    subsets: Array
+
+    def __len__(self) -> int:
+        return len(self.questions)
+
+    @property
+    def parents(self) -> Indices:
+        """The nodes that are not leaves."""
+        return np.flatnonzero(self.questions["right"] >= 0)
+
+    @cached_property
+    def children_left(self) -> Indices:
+        return read_only(np.where(self.questions["right"] >= 0, np.arange(1, len(self) + 1), -1))
+
+    def field(self, name: str) -> Array:
+        """A view that cannot be edited: compiled code trusts the tree."""
+        return read_only((self.questions if name in (QUESTION.names or ()) else self.details)[name])
+
+    def depths(self) -> Indices:
+        depths = np.zeros(len(self), np.intp)
+        _measure_depths(read_only(self.questions), depths)
+        return depths
+
+    def left_codes(self, node: int) -> Indices:
+        first, last = np.searchsorted(self.subsets, [subset_key(node, 0), subset_key(node + 1, 0)])
+        return self.subsets[first:last] - subset_key(node, 0)
+
+    def apply(self, X: Rows, workers: Workers) -> Indices:
+        """The leaf of each row of a numeric array or a canonical CSR array."""
+        leaves = np.zeros(X.shape[0], np.intp)
+        tree = read_only(self.questions), read_only(self.details), read_only(self.subsets)
+        step = 4096 if sparse.issparse(X) else int(np.clip(2**17 // X.shape[1], 1, 4096))
+
+        def route(start: int) -> None:
+            part = slice(start, start + step)
+            if sparse.issparse(X):
+                starts = read_only(X.indptr[start : start + step + 1])
+                _route_sparse(*tree, starts, read_only(X.indices), read_only(X.data), leaves[part])
+            else:
+                block = read_only(np.require(X[part], np.float64, ["C", "A"]))
+                _route_dense(*tree, block, np.empty(_ABREAST, np.intp), leaves[part])
+
+        workers.share(route, range(0, len(leaves), step))
+        return leaves
+
+
+def renumbered(subsets: Array, numbers: Indices) -> Array:
+    """The subsets once each node has taken its new number. A number of -1 drops a node's subset."""
+    nodes = numbers[subsets >> 32]
+    return np.sort(((nodes << 32) + (subsets & 0xFFFFFFFF))[nodes >= 0])
+
+
+@helper
+def subset_key(node: int, code: float) -> np.int64:
+    return (np.int64(node) << 32) + np.int64(code)
+
+
+@helper
+def between(low: float, high: float) -> float:
+    """A threshold that parts two values: their midpoint, unless rounding makes that the higher one."""
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low
+
+
+@helper
+def lower_bound(values: Array, first: Any, last: Any, wanted: Any) -> int:
+    """The first place in a sorted run whose value is at least `wanted`."""
+    while first < last:
+        middle = (first + last) // 2
+        if values[middle] < wanted:
+            first = middle + 1
+        else:
+            last = middle
+    return first
+
+
+@helper
+def _goes_left_unordered(details: Array, subsets: Array, node: int, value: float) -> bool:
+    if np.isnan(value):
+        return details[node].missing_go_to_left
+    key = subset_key(node, value)
+    place = lower_bound(subsets, 0, len(subsets), key)
+    return value >= 0 and place < len(subsets) and subsets[place] == key
+
+
+@jit
+def _route_dense(questions: Array, details: Array, subsets: Array, X: Matrix, active: Indices, nodes: Indices) -> None:
+    """Many rows descend side by side with no branch on their answers, so that their waits for memory overlap."""
+    for start in range(0, len(X) if len(questions) > 1 else 0, _ABREAST):
+        count = min(_ABREAST, len(X) - start)
+        for lane in range(count):
+            active[lane] = start + lane
+        while count:
+            kept = 0
+            for lane in range(count):
+                row = np.uintp(active[lane])
+                node = nodes[row]
+                question = questions[np.uintp(node)]
+                value = X[row, np.uintp(max(question.feature, 0))]
+                left = value <= question.threshold
+                if np.isnan(value + question.threshold):
+                    left = _goes_left_unordered(details, subsets, node, value)
+                is_parent = question.right >= 0
+                nodes[row] = node + is_parent * (1 + (not left) * (question.right - node - 1))
+                active[np.uintp(kept)] = row
+                kept += is_parent
+            count = kept
+
+
+@jit
+def _route_sparse(
+    questions: Array, details: Array, subsets: Array, starts: Array, features: Array, values: Vector, nodes: Indices
+) -> None:
+    for row in range(len(nodes)):
+        node, last = 0, np.intp(starts[row + 1])
+        while questions[node].right >= 0:
+            question = questions[node]
+            at = lower_bound(features, np.intp(starts[row]), last, question.feature)
+            value = values[at] if at < last and features[at] == question.feature else 0.0
+            left = value <= question.threshold
+            if np.isnan(value + question.threshold):
+                left = _goes_left_unordered(details, subsets, node, value)
+            node = node + 1 if left else question.right
+        nodes[row] = node
+
+
+@jit
+def _measure_depths(questions: Array, depths: Indices) -> None:
+    for node in range(len(questions)):
+        if questions[node].right >= 0:
+            depths[node + 1] = depths[questions[node].right] = depths[node] + 1

@@ -1,0 +1,84 @@
+"""The words for a fitted tree's questions and answers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from riskmin._typing import Array
+from riskmin.tree._structure import Tree
+
+
+class Wording:
+    """Names are the user's own if given, and otherwise those that the model was fitted with."""
+
+    def __init__(self, model: Any, feature_names: Sequence[Any] | None, class_names: Sequence[Any] | None) -> None:
+        if not hasattr(type(model), "_check_fitted") or not hasattr(model, "get_n_leaves"):
+            raise TypeError(
+                f"The model must be one of riskmin's trees, not {type(model).__module__}.{type(model).__name__}."
+            )
+        model._check_fitted()
+        self.tree: Tree = model.tree_
+        self._splits, self._categories = self.tree._splits, model._categories
+        own = getattr(model, "feature_names_in_", [f"x{feature}" for feature in range(model.n_features_in_)])
+        self._features = _names(feature_names, own, "feature_names")
+        self._classes = _names(class_names, getattr(model, "classes_", []), "class_names")
+        # Means get enough digits to differ, even where the targets share a large offset.
+        means = self.tree.value[:, 0, 0] / 2
+        span = np.ptp(means)
+        self._digits = 4 + int(min(np.log10(max(np.abs(means).max() / span, 1.0)), 13)) if span else 6
+
+    def feature(self, node: int) -> str:
+        return self._features[self.tree.feature[node]]
+
+    def answers(self, node: int) -> tuple[str, str]:
+        """What the node's feature is like in the rows that go left, and in those that go right."""
+        threshold, detail = self.tree.threshold[node], self._splits.details[node]
+        if np.isnan(threshold):
+            known = self._categories[self.tree.feature[node]][self.tree.left_categories(node)]
+            listed = "{" + ", ".join(map(_plain, known)) + "}"
+            sides = [f"in {listed}", f"not in {listed}"] if len(known) else []
+        elif threshold < np.inf:
+            number = _shortest(threshold, detail["clearance"])
+            sides = [f"<= {number}", f"> {number}"]
+        else:
+            sides = []
+        missing_side = 0 if detail["missing_go_to_left"] else 1
+        if not sides:
+            sides = ["is not missing"] * 2
+            sides[missing_side] = "is missing"
+        elif detail["saw_missing"]:
+            sides[missing_side] += " or missing"
+        return sides[0], sides[1]
+
+    def outcome(self, node: int) -> str:
+        """What the node would predict, and from how much weight."""
+        value, size = self.tree.value[node, 0], f"{self.tree.n_node_samples[node]:,.10g}"
+        if "." in size:
+            size = _shortest(self.tree.n_node_samples[node], np.inf, 4)
+        if not self._classes:
+            return f"{_shortest(value[0], np.inf, self._digits)} (mean of {size})"
+        share = value.max()
+        return f"{self._classes[value.argmax()]} ({share if share == 1 else min(share, 0.99):.0%} of {size})"
+
+
+def _names(given: Sequence[Any] | None, own: Sequence[Any] | Array, parameter: str) -> list[str]:
+    if given is not None and (isinstance(given, str) or len(given) != len(own)):
+        raise ValueError(f"{parameter} must be a list of {len(own)} names, but it is {given!r}.")
+    return [_plain(name) for name in (own if given is None else given)]
+
+
+def _plain(name: Any) -> str:
+    """On one line, and quoted if it could not be seen otherwise."""
+    text = str(name)
+    return text if text and text.isprintable() and text == text.strip() else repr(text)
+
+
+def _shortest(number: float, clearance: float, least: int = 6) -> str:
+    """With as few digits as keep it within the clearance, so that a printed rule parts the training rows truly."""
+    for digits in range(least, 17):
+        if abs((rounded := float(f"{number:.{digits}g}")) - number) <= clearance / 4:
+            break
+    else:
+        rounded = float(number)
+    return repr(rounded + 0.0).removesuffix(".0")

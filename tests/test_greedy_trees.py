@@ -1,0 +1,247 @@
+"""Greedy trees against plain enumeration, scikit-learn and known answers."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import tree
+from sklearn.metrics import adjusted_rand_score
+from tree_reference import best_split, greedy_leaves, leaf_loss, leaves_of, tied_problem
+
+from riskmin import DecisionTreeClassifier, DecisionTreeRegressor
+
+seeds = st.integers(0, 10**6)
+CRITERIA = ["gini", "entropy", "squared_error"]
+
+
+def make(criterion, **settings):
+    return (DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier)(
+        criterion=criterion, **settings
+    )
+
+
+def problem(seed, criterion, **options):
+    return tied_problem(seed, 0 if criterion == "squared_error" else 2 + seed // 3 % 3, **options)
+
+
+def untied(criterion, count=1500, missing=0.0):
+    """scikit-learn rounds X to float32. Fractional weights keep gains apart."""
+    random = np.random.default_rng(1)
+    X = random.integers(-(2**15), 2**15, (count, 5)) / 2**14
+    y = np.sin(X[:, 0] + X[:, 1]) + np.sin(3 * X[:, 2]) + random.uniform(-1, 1, count)
+    X[random.random(X.shape) < missing] = np.nan
+    return X, y if criterion == "squared_error" else np.digitize(y, [-1, 0, 1]), random.uniform(0.5, 2, count)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@given(
+    seed=seeds,
+    missing=st.sampled_from([0, 0.2]),
+    leaves=st.sampled_from([None, 2, 4, 7]),
+    depth=st.sampled_from([None, 1, 3]),
+    least=st.sampled_from([0, 0, 2, 4]),
+    gain=st.sampled_from([0, 0, 0.0213]),
+    container=st.sampled_from([np.array, sparse.csr_array]),
+)
+def test_the_tree_is_that_of_plain_growth_ties_included(
+    criterion, seed, missing, leaves, depth, least, gain, container
+):
+    X, y, w = problem(seed, criterion, missing=missing)
+    model = make(criterion, max_leaf_nodes=leaves, max_depth=depth, min_samples_leaf=least, min_impurity_decrease=gain)
+    expected = greedy_leaves(X, y, w, criterion, leaves or np.inf, depth or np.inf, least, gain)
+    assert leaves_of(model.fit(container(X), y, w), container(X)) == expected
+    assert model.get_n_leaves() == len(expected)
+    loss = sum(leaf_loss(y[rows], w[rows], criterion) for rows in expected)
+    assert model.certificate_.objective == pytest.approx(loss, abs=1e-12)
+    assert (model.certificate_.kind, model.certificate_.lower_bound) == ("none", None)
+
+
+@pytest.mark.parametrize("criterion", [*CRITERIA, "zero_one"])
+@given(seed=seeds, missing=st.sampled_from([0, 0.2]), least=st.sampled_from([0, 5]))
+def test_a_stump_is_the_best_over_all_thresholds_and_subsets(criterion, seed, missing, least):
+    X, y, w = problem(seed, criterion, missing=missing, count=40)
+    X[:, :2] %= 3
+    model = make(criterion, max_depth=1, min_samples_leaf=least, categorical_features=[0, 1]).fit(X, y, w)
+    best = best_split(X, y, w, criterion, least, categorical=[0, 1])
+    loss = sum(leaf_loss(y[rows], w[rows], criterion) for rows in leaves_of(model, X))
+    assert loss == pytest.approx(leaf_loss(y, w, criterion) - (best[0] if best else 0), abs=1e-9)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize(
+    ("settings", "missing"),
+    [
+        ({"max_depth": 4}, 0),
+        ({"max_depth": 3}, 0.15),
+        ({"max_leaf_nodes": 25}, 0),
+        ({"min_impurity_decrease": 0.006}, 0),
+        ({"ccp_alpha": 0.007}, 0),
+        ({"min_weight_fraction_leaf": 0.03}, 0),
+        ({"min_samples_leaf": 40}, 0),
+        ({"min_samples_leaf": 0.05, "min_samples_split": 200}, 0),
+    ],
+    ids=str,
+)
+def test_without_ties_the_tree_is_that_of_scikit_learn(criterion, settings, missing):
+    X, y, w = untied(criterion, missing=missing)
+    ours = make(criterion, **settings)
+    theirs = getattr(tree, type(ours).__name__)(criterion=criterion, random_state=0, **settings)
+    for model in (ours, theirs):
+        if "min_samples_leaf" in settings and criterion != "squared_error":  # it counts rows, whatever their class
+            model.set_params(class_weight={0: 1.37, 1: 0.83, 2: 1.09, 3: 0.61})
+        model.fit(X, y, None if "min_samples_leaf" in settings else w)
+    assert sorted(leaves_of(ours, X)) == sorted(leaves_of(theirs, X))
+    assert (ours.get_depth(), ours.get_n_leaves()) == (theirs.get_depth(), theirs.get_n_leaves())
+    assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
+    assert_allclose(np.sort(ours.tree_.impurity), np.sort(theirs.tree_.impurity), atol=1e-9)
+    queries, method = X[::-1, ::-1], "predict" if criterion == "squared_error" else "predict_proba"
+    assert_allclose(getattr(ours, method)(queries), getattr(theirs, method)(queries), atol=1e-9)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_the_pruning_path_is_that_of_scikit_learn_and_each_step_prunes(criterion):
+    X, y, w = untied(criterion)
+    ours = make(criterion, max_leaf_nodes=30)
+    theirs = getattr(tree, type(ours).__name__)(criterion=criterion, max_leaf_nodes=30)
+    path, expected = (model.cost_complexity_pruning_path(X, y, w) for model in (ours, theirs))
+    assert not hasattr(ours, "tree_")
+    assert_allclose(path.ccp_alphas, expected.ccp_alphas, rtol=1e-8)
+    assert_allclose(path.impurities, expected.impurities)
+    losses = [ours.set_params(ccp_alpha=alpha).fit(X, y, w).certificate_.objective for alpha in path.ccp_alphas]
+    assert_allclose(np.array(losses) / w.sum(), path.impurities)
+
+
+def test_on_real_data_the_partitions_are_those_of_scikit_learn(dataset):
+    data = dataset("magic")
+    X, y = data["X"].astype(np.float32), data["y"]
+    ours, theirs = DecisionTreeClassifier(max_depth=4).fit(X, y), tree.DecisionTreeClassifier(max_depth=4).fit(X, y)
+    assert adjusted_rand_score(ours.apply(X), theirs.apply(X)) == 1
+    assert (DecisionTreeClassifier(max_depth=2).fit(X, y).predict(X) != y).sum() == 3995
+
+
+@pytest.mark.parametrize("criterion", [*CRITERIA, "zero_one"])
+def test_splits_of_no_gain_let_it_learn_parity(criterion):
+    X = np.indices((2, 2, 2)).reshape(3, -1).T
+    assert_array_equal(make(criterion).fit(X, X.sum(axis=1) % 2).predict(X), X.sum(axis=1) % 2)
+
+
+def test_ties_go_to_the_first_feature_and_the_lowest_threshold():
+    x = np.arange(4.0)
+    for seed in range(3):
+        root = DecisionTreeClassifier(random_state=seed).fit(np.c_[0 * x, -x, x], [0, 1, 1, 0]).tree_
+        assert (root.feature[0], root.threshold[0]) == (1, -2.5)
+
+
+def test_the_zero_one_criterion_breaks_its_ties_by_gini_impurity():
+    y = [0] * 6 + [1, 0, 0, 1, 0]
+    assert make("zero_one").fit(np.arange(11)[:, None], y).tree_.threshold[0] == 5.5
+
+
+def test_a_leaf_size_counts_weight():
+    assert DecisionTreeClassifier(min_samples_leaf=2).fit([[0], [1]], [0, 1], [2, 2]).get_n_leaves() == 2
+    assert DecisionTreeClassifier(min_samples_leaf=2).fit([[0], [1]], [0, 1], [2, 1.9]).get_n_leaves() == 1
+    x = np.arange(20)
+    assert DecisionTreeRegressor(min_samples_leaf=1).fit(x[:, None], x, np.full(20, 0.1)).get_n_leaves() == 2
+    assert DecisionTreeRegressor().fit(x[:, None], x, np.full(20, 0.05)).get_n_leaves() == 20
+
+
+def test_weights_of_any_spread_grow_a_full_tree():
+    X, y, _ = untied("gini", 300)
+    weights = 10.0 ** np.random.default_rng(0).uniform(-200, 200, 300)
+    for criterion in [*CRITERIA, "zero_one"]:
+        assert_array_equal(make(criterion).fit(X, y, weights).predict(X), y)
+
+
+def test_a_very_deep_tree_meets_no_recursion_limit():
+    X = np.arange(3000)[:, None]
+    model = pickle.loads(pickle.dumps(DecisionTreeClassifier(ccp_alpha=1e-9).fit(X, X[:, 0] % 2)))
+    assert model.get_depth() == 2999
+    assert model.score(X, X[:, 0] % 2) == 1
+    assert model.cost_complexity_pruning_path(X, X[:, 0] % 2).impurities[-1] == pytest.approx(0.5)
+
+
+def test_missing_values_can_be_the_signal_and_unforeseen_ones_follow_the_weight():
+    model = DecisionTreeClassifier().fit([[1], [np.nan], [2], [np.nan]], list("abab"))
+    assert model.predict([[np.nan], [1e308], [-1e308]]).tolist() == list("baa")
+    for weights, heavier in (([1, 1, 3], "b"), ([1, 1, 1], "a")):
+        assert DecisionTreeClassifier().fit([[1], [2], [3]], list("aab"), weights).predict([[np.nan]]) == [heavier]
+
+
+COLOURS = ["red", "green", "blue", "grey", "grey", "grey", None]
+IS_PICKED = [1, 0, 1, 0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("table", "setting"),
+    [
+        (lambda values: pd.DataFrame({"size": 1, "colour": values}), "from_dtype"),
+        (lambda values: pd.DataFrame({"size": 1, "colour": pd.Categorical(values)}), "from_dtype"),
+        (lambda values: pd.DataFrame({"size": 1, "colour": pd.array(values, "string")}), ["colour"]),
+        (lambda values: pd.DataFrame({"size": pd.NA, "colour": pd.Series(values, dtype=object)}), "from_dtype"),
+        (lambda values: pl.DataFrame({"size": 1, "colour": values}), "from_dtype"),
+        (lambda values: pl.DataFrame({"size": None, "colour": pl.Series(values, dtype=pl.Categorical)}), "from_dtype"),
+        (lambda values: [[1, value] for value in values], [1]),
+        (lambda values: np.array([[1, value] for value in values], object), [False, True]),
+    ],
+)
+def test_categories_come_in_any_table_and_unseen_ones_follow_the_weight(table, setting):
+    model = DecisionTreeClassifier(categorical_features=setting).fit(table(COLOURS), IS_PICKED)
+    assert model.get_n_leaves() == 2
+    assert model.categories_[0] is None
+    assert model.categories_[1][model.tree_.left_categories(0)].tolist() == ["blue", "red"]
+    assert model.predict(table(["grey", None, "pink", "red"])).tolist() == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("settings", [{}, {"max_leaf_nodes": 200}, {"ccp_alpha": 1e-3}], ids=str)
+def test_many_categories_are_parted_as_the_training_rows_were(criterion, settings):
+    random = np.random.default_rng(0)
+    X = np.c_[random.integers(0, 6000, 12000), random.integers(0, 40, 12000)]
+    y = random.integers(0, 5, 6000)[X[:, 0]] + (X[:, 1] % 2)
+    model = make(criterion, categorical_features=[0, 1], **settings).fit(X, y)
+    leaves = model.apply(X)
+    assert set(leaves) == set(np.flatnonzero(model.tree_.children_left < 0))
+    assert model.score(X, y) >= (0.9 if settings else 1)
+
+
+def test_a_subset_of_many_categories_is_found_at_once():
+    random = np.random.default_rng(0)
+    X, means = random.integers(0, 300, (3000, 1)), random.integers(0, 2, 300)
+    assert DecisionTreeRegressor(categorical_features=[0]).fit(X, means[X[:, 0]]).get_n_leaves() == 2
+    labels = random.integers(0, 3, 300)[X[:, 0]]
+    assert DecisionTreeClassifier(categorical_features=[0]).fit(X, labels).get_n_leaves() == 3
+
+
+@pytest.mark.parametrize(
+    ("X", "setting", "message"),
+    [
+        ([["a"], ["b"]], "from_dtype", "categorical_features"),
+        ([[0], [1]], [3], "has 3, but X has 1 columns"),
+        ([[0], [1]], [True, False], "mask of 2"),
+        (pd.DataFrame({"a": [0, 1]}), ["b"], r"has 'b', but X has the columns \['a'\]"),
+        (pd.DataFrame({"a": ["x", 1]}), ["a"], "feature 'a' must be of one sortable type"),
+        (pd.DataFrame({"a": ["x", "y"], "b": ["u", "v"]}), ["a"], "'b' is not categorical"),
+        (pd.DataFrame({"a": ["x", "y"], "b": pd.to_datetime([0, 1])}), ["a"], "'b' is not categorical.*times"),
+        (pd.DataFrame({"a": ["x", "y"], "b": [0, np.inf]}), ["a"], "infinity"),
+        (sparse.eye_array(2), [0], "X is sparse"),
+        (["a", "b"], [0], "shape"),
+        ([[0], [np.inf]], None, "infinity"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_cause(X, setting, message):
+    with pytest.raises(ValueError, match=message):
+        DecisionTreeClassifier(categorical_features=setting).fit(X, [0, 1])
+
+
+def test_queries_must_have_the_columns_and_the_kinds_of_category_that_were_fitted():
+    model = DecisionTreeClassifier().fit(pd.DataFrame({"zip": ["10", "20"], "b": 0}), [0, 1])
+    with pytest.raises(ValueError, match="categories like '10', but now has 10"):
+        model.predict(pd.DataFrame({"zip": [10], "b": 0}))
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(pd.DataFrame({"b": 0, "zip": ["10"]}))

@@ -1,0 +1,92 @@
+"""Printed rules are followed by hand, and graphs are drawn by Graphviz itself."""
+
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import tree
+from sklearn.exceptions import NotFittedError
+
+from riskmin import DecisionTreeClassifier, DecisionTreeRegressor, OptimalTreeClassifier, export_graphviz, export_text
+
+
+def follow(rules, row):
+    """The class that a reader of the rules arrives at."""
+    depth = 0
+    for line in rules.splitlines():
+        bars, feature, sign, number, label = re.fullmatch(r"([| ]*)x(\d) (<=|>) ([^: ]+)(?:: (\d) .*)?", line).groups()
+        if len(bars) == 4 * depth and (row[int(feature)] <= float(number)) == (sign == "<="):
+            if label:
+                return int(label)
+            depth += 1
+
+
+@pytest.mark.parametrize("model", [DecisionTreeClassifier(), OptimalTreeClassifier(3)], ids=repr)
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (100, 1.7e9), (1e-200, 0), (1e-14, 1)])
+def test_the_rules_give_the_predictions(model, scale, offset):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(80, 3)) * scale + offset, random.integers(0, 3, 80)
+    rules = export_text(model.fit(X, y))
+    assert [follow(rules, row) for row in X] == model.predict(X).tolist()
+
+
+def test_rules_name_features_categories_and_missing_values():
+    table = pd.DataFrame({"age": [20, 30, np.nan, 60, 70, 70, 70], "town": ["A", "B", "A", "A", "B", "C", "B"]})
+    model = DecisionTreeClassifier().fit(
+        table, ["no", "no", "no", "yes", "maybe", "yes", "maybe"], [1, 1, 1, 1, 1, 1, 2]
+    )
+    assert str(model).splitlines() == [
+        "age <= 45 or missing: no (100% of 3)",
+        "age > 45",
+        "|   town in {A, C}: yes (100% of 2)",
+        "|   town not in {A, C}: maybe (100% of 3)",
+    ]
+    assert export_text(model, feature_names=["a", "t"], class_names=[1, 2, 3], max_depth=1).splitlines() == [
+        "a <= 45 or missing: 2 (100% of 3)",
+        "a > 45: 1 (60% of 5) ...",
+    ]
+    assert str(DecisionTreeRegressor().fit([[1], [np.nan]], [1.7e9, 1.7e9 + 0.5], [0.25, 1200])).splitlines() == [
+        "x0 is not missing: 1700000000 (mean of 0.25)",
+        "x0 is missing: 1700000000.5 (mean of 1,200)",
+    ]
+    assert str(DecisionTreeRegressor().fit([[1], [1]], [0, 1])) == "always: 0.5 (mean of 2)"
+
+
+def test_printing_shows_the_top_of_a_deep_tree_and_exports_show_all():
+    X = np.arange(1500)[:, None]
+    model = DecisionTreeClassifier()
+    assert str(model) == "DecisionTreeClassifier()"
+    model.fit(X, X[:, 0] % 2)
+    assert len(str(model).splitlines()) == 126
+    assert len(export_text(model).splitlines()) == export_graphviz(model).count("->") == 2998
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+@pytest.mark.parametrize(
+    "name", ['say "hi"', "back\\slash\\", r"\N \l", "<b>&amp; {a|b}", "größe 高さ", "two\nlines", "a (b)"]
+)
+def test_graphviz_draws_any_name_as_it_is(name):
+    model = DecisionTreeClassifier().fit(pd.DataFrame({name: [name, "~", "~"]}), [name, "other", "other"])
+    drawn = subprocess.run(["dot", "-Tsvg"], input=export_graphviz(model).encode(), capture_output=True, check=True)
+    texts = [text.text.strip() for text in ElementTree.fromstring(drawn.stdout).findall(".//{*}text")]
+    shown = repr(name) if "\n" in name else name
+    assert not drawn.stderr
+    assert texts.count(shown) == 2
+    assert f"in {{{shown}}}" in texts
+
+
+@pytest.mark.parametrize("export", [export_text, export_graphviz])
+def test_bad_arguments_are_named(export):
+    model = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
+    with pytest.raises(ValueError, match="feature_names must be a list of 1"):
+        export(model, feature_names=["a", "b"])
+    with pytest.raises(ValueError, match="max_depth"):
+        export(model, max_depth=-1)
+    with pytest.raises(NotFittedError):
+        export(DecisionTreeClassifier())
+    with pytest.raises(TypeError, match="riskmin's trees, not sklearn"):
+        export(tree.DecisionTreeClassifier())
