@@ -79,7 +79,7 @@ def test_an_outlier_hides_no_smaller_difference(seed):
         ("spam", 2, 586),
         ("skin", 3, 7761),
         ("svmguide1", 3, 84),
-        ("svmguide3", 3, 178),
+        ("svmguide3", 3, 177),  # ConTree gives this on ranks. On the values it gives 178, as it merges two 9e-8 apart.
         ("heart_scale", 3, 35),
     ],
 )

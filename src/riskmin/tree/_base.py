@@ -122,7 +122,7 @@ class TreeModel(Estimator, ABC):
 
 
 class TreeClassifier(ClassifierMixin, TreeModel):
-    def _class_weights(self, totals: Vector) -> Vector:
+    def _class_weights(self, totals: Array) -> Vector:
         return np.ones(len(totals))
 
     def _encode(self, y: Array, weights: Vector) -> tuple[Array, Vector, int]:

@@ -54,7 +54,7 @@ class _Improver:
     def greedy(self, rows: Indices, depth: int, ceiling: float | None = None) -> Plan:
         """The greedy tree on some rows. A `ceiling` on the objective may be given for a stump, which is exact."""
         X, target, loss = self.X[rows], self.target.take(rows), ZERO_ONE if self.target.classes else SQUARED
-        if ceiling:
+        if ceiling is not None:
             target = replace(target, cost=_capped(target, ceiling))
         criterion, numeric = loss if depth == 1 else SQUARED, np.full(X.shape[1], -1)
         splits = grow(X, numeric, target, criterion, Limits(max_depth=depth), self.workers, Watch())
@@ -76,8 +76,8 @@ class _Improver:
             cost, slack = self._precision(target, plan)
             sample = Sample.of(self.X[rows], target.y, cost, target.classes, self.workers)
             found, floor = Search(self.penalty, slack, self.workers, watch).solve(sample, depth, plan)
-            plan, doubt = self._completed(found, rows), slack * 2**depth
-            lower_bound = max(lower_bound, floor - doubt)
+            doubt = slack * 2**depth
+            plan, lower_bound = self._completed(found, rows, found.objective + doubt), max(lower_bound, floor - doubt)
             if floor < found.objective:
                 return plan, lower_bound, False
             # A tree that is vastly better than the start can be told from its rivals only by a finer search.
@@ -95,14 +95,16 @@ class _Improver:
             return cost, 0.0  # as with whole numbers, every sum is exact
         return cost, 4 * EPS * np.sqrt(len(cost)) * total
 
-    def _completed(self, plan: Plan, rows: Indices) -> Plan:
+    def _completed(self, plan: Plan, rows: Indices, ceiling: float) -> Plan:
         """With the stumps that the search left unnamed."""
         if plan.feature is None:
             return plan
         sides = self._sides(plan, rows)
         if not plan.children:
-            return _with_children(plan, *(self.greedy(side, 1, plan.objective) for side in sides))
-        return _with_children(plan, *map(self._completed, plan.children, sides))
+            return _with_children(plan, *(self.greedy(side, 1, ceiling) for side in sides))
+        return _with_children(
+            plan, *(self._completed(*side, ceiling) for side in zip(plan.children, sides, strict=True))
+        )
 
     def _sides(self, plan: Plan, rows: Indices) -> tuple[Indices, Indices]:
         goes_left = self.X[rows, plan.feature] <= plan.threshold
@@ -111,7 +113,7 @@ class _Improver:
 
 def _capped(target: Target, ceiling: float) -> Vector:
     """No tree under the ceiling misclassifies a row that costs more. Its excess would only round the others away."""
-    return np.minimum(target.cost, exact_scale(ceiling)) if target.classes else target.cost
+    return np.minimum(target.cost, exact_scale(max(ceiling, target.cost.min()))) if target.classes else target.cost
 
 
 def _with_children(plan: Plan, left: Plan, right: Plan) -> Plan:
