@@ -46,6 +46,11 @@ def helper(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A `helper` for an inner loop. A call would push seven words for each array."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
 def read_only(array: Array) -> Array:
     """A read-only view. Numba compiles once for each flag, so users' arrays all enter with this one."""
     view = array.view()

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._runtime.jit import helper, jit, read_only
+from riskmin._runtime.simd import prefetch
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 
@@ -135,6 +136,7 @@ def _route_dense(questions: Array, details: Array, subsets: Array, X: Matrix, ac
                     left = _goes_left_unordered(details, subsets, node, value)
                 is_parent = question.right >= 0
                 nodes[row] = node + is_parent * (1 + (not left) * (question.right - node - 1))
+                prefetch(questions, nodes[row])
                 active[np.uintp(kept)] = row
                 kept += is_parent
             count = kept

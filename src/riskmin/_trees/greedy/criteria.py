@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskmin._runtime.jit import helper
+from riskmin._runtime.jit import helper, inlined
 from riskmin._trees.target import ENTROPY, ZERO_ONE
 from riskmin._typing import Array, Vector
 
-ROW = np.dtype([("cost", "f8"), ("size", "f8"), ("amount", "f8"), ("label", "i4"), ("goes_to", "i4")])
+ROW = np.dtype([("cost", "f8"), ("size", "f8"), ("amount", "f8"), ("label", "i8")])
 
 # For each label at a node: its total, its share of the node's cost, and its sum on the left of a trial split.
 TALLY = np.dtype([("total", "f8"), ("share", "f8"), ("left", "f8")])
@@ -79,7 +79,7 @@ def describe_classes(
     return (labels if labels > 1 else 0), loss
 
 
-@helper
+@inlined
 def worth(whole: Whole, tallies: Array, cost: float, size: float) -> tuple[float, float]:
     """The fall in the loss when the left side has this cost and size, or -inf if a side is too small; and a tie-break.
 

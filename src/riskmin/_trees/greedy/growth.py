@@ -60,7 +60,7 @@ class _Growth:
         count, entries = len(target.y), len(columns.entries)
         nodes, order = np.zeros(2 * count, NODE), np.arange(count, dtype=np.int32)
         nodes[0]["stop"], nodes[0]["last"] = count, entries
-        space = np.empty(count, ROW), np.empty_like(order), np.empty(entries, ENTRY)
+        space = np.empty(count, ROW), np.empty_like(order), np.empty_like(order), np.empty(entries, ENTRY)
         self.training = Training(target.y, target.cost, target.size, criterion, nodes, order, *space)
         self.is_best_first = limits.max_leaves < count
         self._columns, self._limits, self._workers, self._watch = columns, limits, workers, watch

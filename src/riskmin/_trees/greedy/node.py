@@ -37,7 +37,7 @@ class Limits(NamedTuple):
 
 
 class Training(NamedTuple):
-    """What all threads share. A node touches only its own part of `order`, `rows` and the spare arrays."""
+    """What all threads share. A node touches only its own part of `order` and the arrays after it."""
 
     y: Vector
     cost: Vector
@@ -46,6 +46,7 @@ class Training(NamedTuple):
     nodes: Array
     order: Array
     rows: Array
+    goes_to: Array
     spare_order: Array
     spare_entries: Array
 
@@ -98,11 +99,11 @@ def split(number: int, columns: Columns, training: Training, limits: Limits, scr
 
     node.feature, node.saw_missing = chosen[0].feature, np.isnan(chosen[-1].value)
     if np.isnan(low):
-        _mark_subset(number, node, chosen, training.rows, scratch)
+        _mark_subset(number, node, chosen, training.goes_to, scratch)
     else:
         node.threshold = between(low, high) if high < np.inf else np.inf
         node.clearance, node.missing_go_to_left = node.threshold - low, missing_left
-        _mark_threshold(node, chosen, columns.common[node.feature], training.rows, whole)
+        _mark_threshold(node, chosen, columns.common[node.feature], training.rows, training.goes_to, whole)
     _part(node, entries, training, node.depth + 1 < limits.max_depth and len(rows) > 2)
     return gain
 
@@ -128,23 +129,23 @@ def _describe(order: Array, rows: Array, training: Training, limits: Limits, scr
 
 
 @helper
-def _mark_threshold(node: Any, run: Array, common: float, rows: Array, whole: Whole) -> None:
+def _mark_threshold(node: Any, run: Array, common: float, rows: Array, goes_to: Array, whole: Whole) -> None:
     """Set `goes_to` to 1 for the rows that go right. If none was missing, such values will join the larger side."""
     threshold, missing_right = node.threshold, not node.missing_go_to_left
     for at in range(node.start, node.stop if len(run) < whole.rows else node.start):
-        rows[at].goes_to = common > threshold
+        goes_to[at] = common > threshold
     for at in range(len(run)):
         value = run[at].value
-        rows[np.uintp(run[at].place)].goes_to = (value > threshold) | (np.isnan(value) & missing_right)
+        goes_to[np.uintp(run[at].place)] = (value > threshold) | (np.isnan(value) & missing_right)
     if not node.saw_missing:
         on_right = 0.0
         for at in range(node.start, node.stop):
-            on_right += rows[at].size * rows[at].goes_to
+            on_right += rows[at].size * goes_to[at]
         node.missing_go_to_left = on_right < whole.size * (0.5 - 1e-12)
 
 
 @helper
-def _mark_subset(number: int, node: Any, run: Array, rows: Array, scratch: Scratch) -> None:
+def _mark_subset(number: int, node: Any, run: Array, goes_to: Array, scratch: Scratch) -> None:
     node.threshold, node.clearance, node.missing_go_to_left = np.nan, 0.0, False
     group, listed, goes_left = -1, scratch.listed, scratch.groups.goes_left
     for at in range(len(run)):
@@ -155,7 +156,7 @@ def _mark_subset(number: int, node: Any, run: Array, rows: Array, scratch: Scrat
             elif goes_left[group]:
                 listed[0] += 1
                 listed[listed[0]] = subset_key(number, run[at].value)
-        rows[run[at].place].goes_to = not goes_left[group]
+        goes_to[run[at].place] = not goes_left[group]
 
 
 @helper
@@ -164,23 +165,22 @@ def _part(node: Any, entries: Array, training: Training, with_entries: bool) -> 
 
     Each is written to both sides, and only one side advances: a branch there could not be predicted.
     """
-    rows, order, spare_order = training.rows, training.order, training.spare_order
+    goes_to, order, spare_order = training.goes_to, training.order, training.spare_order
     start, cut = np.intp(node.start), np.intp(node.stop)
     for at in range(node.start, node.stop):
-        cut -= rows[np.uintp(at)].goes_to
+        cut -= goes_to[np.uintp(at)]
     left, right = start, cut
     for at in range(node.start, node.stop):
-        row = rows[np.uintp(at)]
-        side = row.goes_to
-        row.goes_to = left + side * (right - left)
-        spare_order[np.uintp(row.goes_to)] = order[np.uintp(at)]
+        side = goes_to[np.uintp(at)]
+        place = goes_to[np.uintp(at)] = left + side * (right - left)
+        spare_order[np.uintp(place)] = order[np.uintp(at)]
         left, right = left + 1 - side, right + side
     for at in range(node.start, node.stop):
         order[np.uintp(at)] = spare_order[np.uintp(at)]
 
     kept, moved, spare = 0, 0, training.spare_entries[node.first : node.last]
     for at in range(len(entries) if with_entries else 0):
-        value, place, feature = entries[at].value, rows[np.uintp(entries[at].place)].goes_to, entries[at].feature
+        value, place, feature = entries[at].value, goes_to[np.uintp(entries[at].place)], entries[at].feature
         for entry in (entries[np.uintp(kept)], spare[np.uintp(moved)]):
             entry.value, entry.place, entry.feature = value, place, feature
         kept, moved = kept + (place < cut), moved + (place >= cut)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from riskmin._runtime.jit import helper
+from riskmin._runtime.jit import inlined
 from riskmin._trees.greedy.criteria import Whole, beats, worth
 from riskmin._typing import Array
 
 
-@helper
+@inlined
 def best_threshold(
     whole: Whole, run: Array, common: float, rows: Array, tallies: Array, best: tuple[float, float]
 ) -> tuple[tuple[float, float], float, float, bool]:
@@ -36,7 +36,10 @@ def best_threshold(
                 value = run[np.uintp(at)].value
                 while True:
                     row = rows[np.uintp(run[np.uintp(at)].place)]
-                    tallies[np.uintp(row.label)].left += row.amount
+                    if whole.labels == 1:  # so that the sum's address need not wait for the row
+                        tallies[0].left += row.amount
+                    else:
+                        tallies[np.uintp(row.label)].left += row.amount
                     cost, size, at = cost + row.cost, size + row.size, at + 1
                     if at == known or run[np.uintp(at)].value != value:
                         break
@@ -49,7 +52,7 @@ def best_threshold(
     return best, low, high, missing_left
 
 
-@helper
+@inlined
 def _add(run: Array, first: int, last: int, rows: Array, tallies: Array, sign: float) -> tuple[float, float]:
     """Add some entries' amounts to the left side, times a sign. Return their cost and size."""
     cost = size = 0.0
