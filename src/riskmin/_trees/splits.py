@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +18,11 @@ LEAF = (-2.0, -2, -1)
 # What a question's training rows were like. `clearance` is the distance from the threshold to the nearest of them.
 DETAIL = np.dtype([("clearance", "f8"), ("missing_go_to_left", "?"), ("saw_missing", "?")])
 
-_ABREAST = 128
+# The rows that descend together, and the levels between the times that those at a leaf make way for others.
+_ABREAST = 64
+_STRIDE = 4
+# A row of up to this many features is quicker to fetch whole than a value at a time.
+_NARROW = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +71,11 @@ class Splits:
         def route(start: int) -> None:
             part = slice(start, start + step)
             if sparse.issparse(X):
-                starts = read_only(X.indptr[start : start + step + 1])
-                _route_sparse(*tree, starts, read_only(X.indices), read_only(X.data), leaves[part])
+                rows = read_only(X.indptr[start : start + step + 1]), read_only(X.indices), read_only(X.data)
+                _route_sparse(*tree, rows, np.zeros(X.shape[1]), leaves[part])
             else:
                 block = read_only(np.require(X[part], np.float64, ["C", "A"]))
-                _route_dense(*tree, block, np.empty(_ABREAST, np.intp), leaves[part])
+                _route_dense(*tree, block, np.empty((2, _ABREAST), np.intp), leaves[part])
 
         workers.share(route, range(0, len(leaves), step))
         return leaves
@@ -97,66 +100,66 @@ def between(low: float, high: float) -> float:
 
 
 @helper
-def lower_bound(values: Array, first: Any, last: Any, wanted: Any) -> int:
-    """The first place in a sorted run whose value is at least `wanted`."""
-    while first < last:
-        middle = (first + last) // 2
-        if values[middle] < wanted:
-            first = middle + 1
-        else:
-            last = middle
-    return first
-
-
-@helper
 def _goes_left_unordered(details: Array, subsets: Array, node: int, value: float) -> bool:
     if np.isnan(value):
         return details[node].missing_go_to_left
-    key = subset_key(node, value)
-    place = lower_bound(subsets, 0, len(subsets), key)
-    return value >= 0 and place < len(subsets) and subsets[place] == key
+    key, first, last = subset_key(node, value), 0, len(subsets)
+    while first < last:
+        middle = (first + last) // 2
+        first, last = (middle + 1, last) if subsets[middle] < key else (first, middle)
+    return value >= 0 and first < len(subsets) and subsets[first] == key
 
 
 @jit
-def _route_dense(questions: Array, details: Array, subsets: Array, X: Matrix, active: Indices, nodes: Indices) -> None:
+def _route_dense(questions: Array, details: Array, subsets: Array, X: Matrix, lanes: Indices, leaves: Indices) -> None:
     """Many rows descend side by side with no branch on their answers, so that their waits for memory overlap."""
-    for start in range(0, len(X) if len(questions) > 1 else 0, _ABREAST):
-        count = min(_ABREAST, len(X) - start)
-        for lane in range(count):
-            active[lane] = start + lane
-        while count:
-            kept = 0
+    rows, nodes = lanes[0], lanes[1]
+    count = joined = 0
+    while count or joined < len(X):
+        while count < len(rows) and joined < len(X):
+            for column in range(0, X.shape[1] if X.shape[1] <= _NARROW else 0, 8):
+                prefetch(X, joined * X.shape[1] + column)
+            rows[count], nodes[count] = joined, 0
+            count, joined = count + 1, joined + 1
+        for _ in range(_STRIDE):
             for lane in range(count):
-                row = np.uintp(active[lane])
-                node = nodes[row]
+                node = nodes[lane]
                 question = questions[np.uintp(node)]
-                value = X[row, np.uintp(max(question.feature, 0))]
+                value = X[np.uintp(rows[lane]), np.uintp(max(question.feature, 0))]
                 left = value <= question.threshold
                 if np.isnan(value + question.threshold):
                     left = _goes_left_unordered(details, subsets, node, value)
-                is_parent = question.right >= 0
-                nodes[row] = node + is_parent * (1 + (not left) * (question.right - node - 1))
-                prefetch(questions, nodes[row])
-                active[np.uintp(kept)] = row
-                kept += is_parent
-            count = kept
+                right = max(question.right, node)  # a leaf holds on to its rows
+                nodes[lane] = right - left * max(right - node - 1, 0)
+                prefetch(questions, nodes[lane])
+        kept = 0
+        for lane in range(count):
+            row, node = rows[lane], nodes[lane]
+            leaves[np.uintp(row)], rows[np.uintp(kept)], nodes[np.uintp(kept)] = node, row, node
+            kept += questions[np.uintp(node)].right >= 0
+        count = kept
 
 
 @jit
 def _route_sparse(
-    questions: Array, details: Array, subsets: Array, starts: Array, features: Array, values: Vector, nodes: Indices
+    questions: Array, details: Array, subsets: Array, X: tuple[Array, Array, Vector], zeros: Vector, leaves: Indices
 ) -> None:
-    for row in range(len(nodes)):
-        node, last = 0, np.intp(starts[row + 1])
-        while questions[node].right >= 0:
-            question = questions[node]
-            at = lower_bound(features, np.intp(starts[row]), last, question.feature)
-            value = values[at] if at < last and features[at] == question.feature else 0.0
+    """Each row is written into `zeros`, and wiped again."""
+    starts, features, values = X
+    for row in range(len(leaves)):
+        for at in range(starts[row], starts[row + 1]):
+            zeros[np.uintp(features[at])] = values[at]
+        node = 0
+        while questions[np.uintp(node)].right >= 0:
+            question = questions[np.uintp(node)]
+            value = zeros[np.uintp(question.feature)]
             left = value <= question.threshold
             if np.isnan(value + question.threshold):
                 left = _goes_left_unordered(details, subsets, node, value)
             node = node + 1 if left else question.right
-        nodes[row] = node
+        leaves[row] = node
+        for at in range(starts[row], starts[row + 1]):
+            zeros[np.uintp(features[at])] = 0.0
 
 
 @jit
