@@ -50,10 +50,10 @@ def test_rules_name_features_categories_and_missing_values():
         "a > 45: 1 (60% of 5) ...",
     ]
     assert str(DecisionTreeRegressor().fit([[1], [np.nan]], [1.7e9, 1.7e9 + 0.5], [0.25, 1200])).splitlines() == [
-        "x0 is not missing: 1700000000 (mean of 0.25)",
-        "x0 is missing: 1700000000.5 (mean of 1,200)",
+        "x0 is not missing: 1700000000 (n = 0.25)",
+        "x0 is missing: 1700000000.5 (n = 1,200)",
     ]
-    assert str(DecisionTreeRegressor().fit([[1], [1]], [0, 1])) == "always: 0.5 (mean of 2)"
+    assert str(DecisionTreeRegressor().fit([[1], [1]], [0, 1])) == "always: 0.5 (n = 2)"
 
 
 def test_printing_shows_the_top_of_a_deep_tree_and_exports_show_all():

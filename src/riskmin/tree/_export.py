@@ -36,12 +36,14 @@ def export_text(
     words = Wording(model, feature_names, class_names)
     lines = []
     for node, parent, depth, is_last in _walk(words.tree, max_depth):
-        rest = "" if words.tree.children_right[node] < 0 else " ..."
+        rule = "always"
         if parent is not None:
             rule = f"{'|   ' * (depth - 1)}{words.feature(parent)} {words.answers(parent)[node != parent + 1]}"
-            lines.append(f"{rule}: {words.outcome(node)}{rest}" if is_last else rule)
-        elif is_last:
-            lines.append(f"always: {words.outcome(node)}{rest}")
+        if is_last:
+            prediction, support = words.outcome(node)
+            lines.append(f"{rule}: {prediction} ({support}){_ellipsis(words.tree, node)}")
+        elif parent is not None:
+            lines.append(rule)
     return "\n".join(lines)
 
 
@@ -64,19 +66,17 @@ def export_graphviz(
     low, span = means.min(), np.ptp(means) or 1.0
     for node, parent, _, is_last in _walk(words.tree, max_depth):
         if is_last:
-            value, rest = words.tree.value[node, 0], "" if words.tree.children_right[node] < 0 else " ..."
+            value, (prediction, support) = words.tree.value[node, 0], words.outcome(node)
             if hasattr(model, "classes_"):
                 colour = _tint(int(value.argmax()), (value.max() * len(value) - 1) / max(len(value) - 1, 1))
             else:
                 colour = _tint(1, (means[node] - low) / span)
-            label = _quoted(
-                words.outcome(node).rpartition(" (")[0], words.outcome(node).rpartition(" (")[2][:-1] + rest
-            )
+            label = _quoted(prediction, support + _ellipsis(words.tree, node))
             lines.append(f'  {node} [label={label}, fillcolor="{colour}"];')
         else:
             lines.append(f"  {node} [label={_quoted(words.feature(node))}];")
         if parent is not None:
-            answer = _wrapped(words.answers(parent)[node != parent + 1])
+            answer = textwrap.wrap(words.answers(parent)[node != parent + 1], 30, break_on_hyphens=False)
             lines.append(f"  {parent} -> {node} [label={_quoted(*(f' {line} ' for line in answer))}];")
     return "\n".join([*lines, "}", ""])
 
@@ -101,8 +101,8 @@ def _walk(tree: Tree, max_depth: int | None) -> Iterator[tuple[int, int | None, 
             stack += [(int(right[node]), node, depth + 1), (node + 1, node, depth + 1)]
 
 
-def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(text, 30, break_on_hyphens=False)
+def _ellipsis(tree: Tree, node: int) -> str:
+    return " ..." if tree.children_right[node] >= 0 else ""
 
 
 def _quoted(*lines: str) -> str:

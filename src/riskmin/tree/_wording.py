@@ -51,15 +51,15 @@ class Wording:
             sides[missing_side] += " or missing"
         return sides[0], sides[1]
 
-    def outcome(self, node: int) -> str:
+    def outcome(self, node: int) -> tuple[str, str]:
         """What the node would predict, and from how much weight."""
         value, size = self.tree.value[node, 0], f"{self.tree.n_node_samples[node]:,.10g}"
         if "." in size:
             size = _shortest(self.tree.n_node_samples[node], np.inf, 4)
         if not self._classes:
-            return f"{_shortest(value[0], np.inf, self._digits)} (mean of {size})"
+            return _shortest(value[0], 2.0, self._digits), f"n = {size}"
         share = value.max()
-        return f"{self._classes[value.argmax()]} ({share if share == 1 else min(share, 0.99):.0%} of {size})"
+        return self._classes[value.argmax()], f"{share if share == 1 else min(share, 0.99):.0%} of {size}"
 
 
 def _names(given: Sequence[Any] | None, own: Sequence[Any] | Array, parameter: str) -> list[str]:
