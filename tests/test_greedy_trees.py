@@ -227,10 +227,11 @@ def test_a_subset_of_many_categories_is_found_at_once():
         (pd.DataFrame({"a": [0, 1]}), ["b"], r"has 'b', but X has the columns \['a'\]"),
         (pd.DataFrame({"a": ["x", 1]}), ["a"], "feature 'a' must be of one sortable type"),
         (pd.DataFrame({"a": ["x", "y"], "b": ["u", "v"]}), ["a"], "'b' is not categorical"),
-        (pd.DataFrame({"a": ["x", "y"], "b": pd.to_datetime([0, 1])}), ["a"], "'b' is not categorical.*times"),
+        (pd.DataFrame({"a": ["x", "y"], "b": pd.to_datetime([0, 1])}), ["a"], "'b' holds times"),
         (pd.DataFrame({"a": ["x", "y"], "b": [0, np.inf]}), ["a"], "infinity"),
         (sparse.eye_array(2), [0], "X is sparse"),
         (["a", "b"], [0], "shape"),
+        (pl.LazyFrame({"a": [0, 1]}), "from_dtype", "collect"),
         ([[0], [np.inf]], None, "infinity"),
     ],
 )

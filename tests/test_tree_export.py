@@ -84,9 +84,20 @@ def test_bad_arguments_are_named(export):
     model = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
     with pytest.raises(ValueError, match="feature_names must be a list of 1"):
         export(model, feature_names=["a", "b"])
+    for names in ({1: "yes", 0: "no"}, True):
+        with pytest.raises(ValueError, match="class_names must be a list of 2"):
+            export(model, class_names=names)
     with pytest.raises(ValueError, match="max_depth"):
         export(model, max_depth=-1)
     with pytest.raises(NotFittedError):
         export(DecisionTreeClassifier())
     with pytest.raises(TypeError, match="riskmin's trees, not sklearn"):
         export(tree.DecisionTreeClassifier())
+
+
+def test_only_the_full_text_spells_out_long_sets_of_categories():
+    names = [f"{number:03} {'la' * 50}" for number in range(100)]
+    model = DecisionTreeClassifier().fit(pd.DataFrame({"song": names}), np.arange(100) % 2)
+    assert "and 42 more}" in str(model)
+    assert max(len(str(model)), len(export_graphviz(model))) < 2000
+    assert all(name in export_text(model) for name in names[::2])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -189,3 +190,27 @@ def test_trees_work_in_ensembles():
     boosted = AdaBoostClassifier(rm.OptimalTreeClassifier(), n_estimators=20).fit(X, y)
     assert boosted.score(X, y) > boosted.estimators_[0].score(X, y)
     assert BaggingRegressor(rm.DecisionTreeRegressor(), random_state=0).fit(X, y).score(X, y) > 0.7
+
+
+@pytest.mark.parametrize(
+    "tree", [rm.DecisionTreeClassifier(min_samples_leaf=1), rm.OptimalTreeClassifier(leaf_penalty=1)], ids=repr
+)
+def test_a_count_that_boosting_turns_into_no_tree_is_warned_of(tree):
+    with pytest.warns(UserWarning, match="weights sum to 1.*allows no split"):
+        clone(tree).fit(*problem(tree), np.full(200, 1 / 200))
+
+
+DAYS = np.array(["2001-01-01", "NaT", "2001-01-03"], "M8[us]")
+
+
+@pytest.mark.parametrize("model", [*TREES[1::2], rm.Ridge(), rm.SVR()], ids=repr)
+@pytest.mark.parametrize("X", [DAYS[:, None], pd.DataFrame({"a": 1, "b": DAYS}), pl.DataFrame({"b": DAYS - DAYS[0]})])
+def test_times_are_refused_rather_than_read_in_their_stored_unit(model, X):
+    with pytest.raises(ValueError, match=r"(X|Feature 'b') holds times"):
+        clone(model).fit(X, [1, 2, 3])
+
+
+@pytest.mark.parametrize("y", [pd.Series(["a", np.nan, "b"], dtype=object), pd.array(["a", None, "b"], "string")])
+def test_a_missing_label_is_named(y):
+    with pytest.raises(ValueError, match="y contains NaN or another missing label"):
+        rm.DecisionTreeClassifier().fit([[0], [1], [2]], y)

@@ -138,6 +138,16 @@ def on_weights(weights: Vector, effect: str = "multiplies C") -> None:
         )
 
 
+def on_shares_as_counts(weights: Vector, **limits: float | None) -> None:
+    """For a tree that stayed one leaf. Its limits are in units of weight, which boosting makes sum to 1."""
+    binding = [f"{name}={limit}" for name, limit in limits.items() if (limit or 0) >= 1]
+    if binding and len(weights) > 2 and abs(weights.sum() - 1) < 1e-6:
+        _warn(
+            f"The weights sum to 1, so {binding[0]}, which is in units of weight, allows no split at all. "
+            "Give it as a share of the total, below 1, or scale the weights to a mean of 1."
+        )
+
+
 def on_importance(weights: Vector, *, overlaps: bool) -> None:
     size = weights.sum() ** 2 / (weights @ weights)
     if size < max(len(weights) / 20, min(30, len(weights) / 2)):

@@ -11,7 +11,12 @@ from riskmin._typing import Array, Indices, Matrix, Vector
 
 def encode_labels(y: Array, *, may_be_one: bool = False) -> tuple[Array, Indices]:
     """The sorted classes, and each row's index among them."""
-    assert_all_finite(y, input_name="y")
+    try:
+        assert_all_finite(y, input_name="y")
+    except (TypeError, ValueError) as error:
+        if y.dtype != object:
+            raise
+        raise ValueError("Input y contains NaN or another missing label. Drop those rows.") from error
     try:
         classes, labels = np.unique(y, return_inverse=True)
     except TypeError as error:

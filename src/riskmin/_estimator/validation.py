@@ -1,7 +1,7 @@
 """Checking users' input, and bringing it to the few forms that compiled code takes."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
@@ -43,10 +43,27 @@ def forget_features(estimator: Any) -> None:
         vars(estimator).pop(name, None)
 
 
+def refuse_times(X: Rows, skip: Container[int] = ()) -> None:
+    """As numbers, dates would depend on the unit that they happen to be stored in, and a missing one would be huge."""
+    names = list(getattr(X, "columns", ()))
+    if names:
+        kinds = list(getattr(X, "dtypes", ()))
+    else:
+        kinds = [X.dtype] if isinstance(X, np.ndarray) and X.dtype.kind in "mM" else []
+    times = {kind for kind in set(kinds) if str(kind).lower().startswith(("date", "time", "duration", "period"))}
+    for feature, kind in enumerate(kinds if times else ()):
+        if kind in times and feature not in skip:
+            raise ValueError(
+                f"{f'Feature {names[feature]!r}' if names else 'X'} holds times, of type {kind}. "
+                "Convert them to numbers in a unit of your choice, such as days since some date."
+            )
+
+
 def check_matrix(estimator: Any, X: Rows, *, reset: bool, in_place: bool = False) -> Rows:
     """`check_rows` for vectors. `in_place` spares a dense array the copy: it may stay float32, in any order."""
     if reset:
         forget_features(estimator)
+    refuse_times(X)
     form = {"dtype": [np.float64, np.float32]} if in_place else {"dtype": np.float64, "order": "C"}
     X = validate_data(estimator, X, accept_sparse="csr", reset=reset, **form)
     if not sparse.issparse(X):

@@ -14,7 +14,7 @@ from riskmin._trees.splits import Splits
 from riskmin._trees.summary import gains, summarise, totals
 from riskmin._trees.target import Target
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
-from riskmin.tree._export import export_text, printable_depth
+from riskmin.tree._export import overview
 from riskmin.tree._input import Categories, as_numbers
 from riskmin.tree._structure import Tree
 
@@ -118,7 +118,7 @@ class TreeModel(Estimator, ABC):
 
     def __str__(self) -> str:
         """Once fitted, the rules: all of them for a small tree, and the top of a large one."""
-        return export_text(self, max_depth=printable_depth(self)) if self.__sklearn_is_fitted__() else repr(self)
+        return overview(self) if self.__sklearn_is_fitted__() else repr(self)
 
 
 class TreeClassifier(ClassifierMixin, TreeModel):

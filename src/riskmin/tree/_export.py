@@ -33,7 +33,17 @@ def export_text(
     max_depth : int, optional
         Show only so many levels. A branch that goes on ends in "...".
     """
-    words = Wording(model, feature_names, class_names)
+    return _rules(Wording(model, feature_names, class_names, brief=False), max_depth)
+
+
+def overview(model: Any) -> str:
+    """As many levels of the rules as fit on a screen or two."""
+    nodes = np.cumsum(np.bincount(model.tree_._splits.depths()))
+    depth = int(np.searchsorted(nodes, _MOST_PRINTED_NODES, side="right")) - 1
+    return _rules(Wording(model, None, None, brief=True), depth)
+
+
+def _rules(words: Wording, max_depth: int | None) -> str:
     lines = []
     for node, parent, depth, is_last in _walk(words.tree, max_depth):
         rule = "always"
@@ -55,7 +65,7 @@ def export_graphviz(
     max_depth: int | None = None,
 ) -> str:
     """A fitted tree in Graphviz's DOT language, to draw with `dot -Tsvg`. The parameters are `export_text`'s."""
-    words = Wording(model, feature_names, class_names)
+    words = Wording(model, feature_names, class_names, brief=True)
     lines = [
         "digraph Tree {",
         "  graph [ordering=out];",
@@ -79,12 +89,6 @@ def export_graphviz(
             answer = textwrap.wrap(words.answers(parent)[node != parent + 1], 30, break_on_hyphens=False)
             lines.append(f"  {parent} -> {node} [label={_quoted(*(f' {line} ' for line in answer))}];")
     return "\n".join([*lines, "}", ""])
-
-
-def printable_depth(model: Any) -> int:
-    """The most levels that fit on a screen or two."""
-    nodes = np.cumsum(np.bincount(model.tree_._splits.depths()))
-    return int(np.searchsorted(nodes, _MOST_PRINTED_NODES, side="right")) - 1
 
 
 def _walk(tree: Tree, max_depth: int | None) -> Iterator[tuple[int, int | None, int, bool]]:

@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from riskmin._estimator import advice
 from riskmin._estimator.base import with_sections
 from riskmin._estimator.classes import class_weights
 from riskmin._runtime.watch import Watch, progress_bar
@@ -100,6 +101,10 @@ class _GreedyTree(TreeModel):
             watch = Watch(advance=advance)
             splits = grow(data.X, codes, target, criterion, self._limits(target), workers, watch)
             watch.report(1.0)
+        if len(splits) == 1:
+            advice.on_shares_as_counts(
+                target.size, min_samples_leaf=self.min_samples_leaf, min_samples_split=self.min_samples_split
+            )
         if self.ccp_alpha:
             loss = summarise(splits, splits.apply(data.X, workers), target, criterion).loss
             splits = pruning.prune(splits, loss, target.scaled_mean(self.ccp_alpha))

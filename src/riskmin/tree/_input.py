@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from riskmin._estimator.validation import forget_features
+from riskmin._estimator.validation import forget_features, refuse_times
 from riskmin._rows import canonical, column_of
 from riskmin._typing import Array, Rows, Vector
 
@@ -18,6 +18,8 @@ Categories = list[Array | None]
 
 def find_categories(X: Rows, setting: Any) -> Categories | None:
     """For each feature its sorted categories, or None if it is numeric. None if all are."""
+    if hasattr(X, "collect") and not hasattr(X, "shape"):
+        raise ValueError("X is a lazy frame. Call its collect() first.")
     if setting is None or (isinstance(setting, str) and not hasattr(X, "columns")):
         return None
     if sparse.issparse(X):
@@ -37,6 +39,7 @@ def as_numbers(estimator: Any, X: Rows, categories: Categories | None, *, reset:
     """A numeric array or a canonical CSR array. A missing category is NaN, and an unknown one -1."""
     if reset:
         forget_features(estimator)
+    refuse_times(X, skip={f for f, known in enumerate(categories or ()) if known is not None})
     takes_missing = estimator.__sklearn_tags__().input_tags.allow_nan
     form = {"accept_sparse": "csr", "dtype": _DTYPES, "ensure_all_finite": "allow-nan" if takes_missing else True}
     try:
@@ -86,7 +89,7 @@ def _mask(X: Rows, setting: Any) -> list[bool]:
         elif isinstance(each, int | np.integer) and -width <= each < width:
             mask[each] = True
         else:
-            columns = f"the columns {names}" if names else f"{width} columns with no names"
+            columns = f"the columns {names}" if names else f"{width} columns with no names: give indices"
             raise ValueError(f"categorical_features has {each!r}, but X has {columns}.")
     return mask
 
@@ -131,8 +134,8 @@ def _codes(X: Rows, feature: int, known: Array) -> Vector:
 def _numbers(X: Rows, feature: int) -> Vector:
     column = column_of(X, feature)
     try:
-        if str(column.dtype).lower().startswith(("date", "time", "duration", "complex")):
-            raise TypeError(f"its type is {column.dtype}. Give times in a unit of your choice")
+        if str(column.dtype).startswith("complex"):
+            raise TypeError("they cannot be complex")
         if hasattr(column, "iloc"):
             return column.to_numpy(np.float64, na_value=np.nan)
         return np.asarray(column).astype(np.float64)

@@ -72,6 +72,8 @@ class _OptimalTree(TreeModel):
             splits, bound, is_complete = best_tree(points, target, int(self.max_depth), penalty, workers, watch)
             watch.report(float(is_complete))
         splits = prune(splits, summarise(splits, splits.apply(points, workers), target, loss).loss, penalty)
+        if len(splits) == 1 and target.classes:
+            advice.on_shares_as_counts(data.cost, leaf_penalty=self.leaf_penalty)
         leaves = self._store(splits, data, loss, workers)
         self.certificate_ = certify_tree(
             self.tree_.value[:, 0],

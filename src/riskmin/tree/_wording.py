@@ -1,6 +1,6 @@
 """The words for a fitted tree's questions and answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set, Sized
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,21 @@ from riskmin.tree._structure import Tree
 
 
 class Wording:
-    """Names are the user's own if given, and otherwise those that the model was fitted with."""
+    """Names are the user's own if given, and otherwise those that the model was fitted with.
 
-    def __init__(self, model: Any, feature_names: Sequence[Any] | None, class_names: Sequence[Any] | None) -> None:
+    A `brief` wording cuts long lists of categories short.
+    """
+
+    def __init__(
+        self, model: Any, feature_names: Sequence[Any] | None, class_names: Sequence[Any] | None, *, brief: bool
+    ) -> None:
         if not hasattr(type(model), "_check_fitted") or not hasattr(model, "get_n_leaves"):
             raise TypeError(
                 f"The model must be one of riskmin's trees, not {type(model).__module__}.{type(model).__name__}."
             )
         model._check_fitted()
         self.tree: Tree = model.tree_
+        self._is_brief = brief
         self._splits, self._categories = self.tree._splits, model._categories
         own = getattr(model, "feature_names_in_", [f"x{feature}" for feature in range(model.n_features_in_)])
         self._features = _names(feature_names, own, "feature_names")
@@ -36,7 +42,7 @@ class Wording:
         threshold, detail = self.tree.threshold[node], self._splits.details[node]
         if np.isnan(threshold):
             known = self._categories[self.tree.feature[node]][self.tree.left_categories(node)]
-            listed = "{" + ", ".join(map(_plain, known)) + "}"
+            listed = "{" + ", ".join(_abridged(known) if self._is_brief else map(_plain, known)) + "}"
             sides = [f"in {listed}", f"not in {listed}"] if len(known) else []
         elif threshold < np.inf:
             number = _shortest(threshold, detail["clearance"])
@@ -63,9 +69,16 @@ class Wording:
 
 
 def _names(given: Sequence[Any] | None, own: Sequence[Any] | Array, parameter: str) -> list[str]:
-    if given is not None and (isinstance(given, str) or len(given) != len(own)):
-        raise ValueError(f"{parameter} must be a list of {len(own)} names, but it is {given!r}.")
+    is_list = isinstance(given, Sized) and not isinstance(given, str | Mapping | Set)
+    if given is not None and not (is_list and len(given) == len(own)):
+        raise ValueError(f"{parameter} must be a list of {len(own)} names, in the model's order, but it is {given!r}.")
     return [_plain(name) for name in (own if given is None else given)]
+
+
+def _abridged(categories: Array) -> list[str]:
+    shown = categories if len(categories) <= 12 else categories[:8]
+    names = [name if len(name) <= 40 else f"{name[:37]}..." for name in map(_plain, shown)]
+    return names if shown is categories else [*names, f"and {len(categories) - len(shown):,} more"]
 
 
 def _plain(name: Any) -> str:
