@@ -1,6 +1,7 @@
 """Optimal trees against brute force and published counts, and what a time-out leaves."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from tree_reference import least_objective, tied_problem
 
 from riskmin import DecisionTreeClassifier, DecisionTreeRegressor, OptimalTreeClassifier, OptimalTreeRegressor
 from riskmin._runtime.watch import Watch
+from riskmin._trees.optimal.search import Search
 
 seeds = st.integers(0, 10**6)
 
@@ -70,6 +72,39 @@ def test_light_rows_count_beside_vastly_heavier_ones(classes, seed):
 def test_an_outlier_hides_no_smaller_difference(seed):
     X, y, w = tied_problem(seed, 0)
     check_against_brute_force(np.vstack([X, [99, 99, 99]]), np.r_[y, 1e15], np.r_[w, 1], 0, 2, 0.0)
+
+
+@settings(max_examples=20)
+@given(seed=seeds, offset=st.sampled_from([1e12, 1e17]))
+def test_a_majority_of_huge_targets_hides_no_difference_among_the_rest(seed, offset):
+    X, y, w = tied_problem(seed, 0)
+    X, y = np.vstack([X, X + 99, X + 98]), np.r_[y, np.full(2 * len(y), offset)]
+    check_against_brute_force(X[:, :2], y, np.tile(w, 3), 0, 2, 0.0)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "w", "depth"),
+    [
+        ([[0], [1], [2], [3]], [0, 0, 1e7, 1e7], [1, 1e-13, 1, 1], 1),
+        ([[0], [1], [2]], [0, 0, 1e9], [1, 1, 1e-15], 1),
+        ([[0, 0], [0, 1], [0, 2], [1, 0], [1, 1]], [0, 0, 1, 5, 6], [1, 1e-13, 1, 1, 1], 2),
+    ],
+)
+def test_a_very_light_row_still_places_a_threshold(X, y, w, depth):
+    certificate = OptimalTreeRegressor(depth).fit(X, y, w).certificate_
+    assert (certificate.objective, certificate.gap, certificate.converged) == (0, 0, True)
+
+
+def test_a_search_whose_bound_does_not_fit_its_tree_is_not_believed(monkeypatch):
+    monkeypatch.setattr(Search, "solve", lambda self, sample, depth, best: (replace(best, objective=0.0), 0.0))
+    with pytest.warns(ConvergenceWarning, match="rounding"):
+        assert not OptimalTreeRegressor(1).fit([[0], [1], [2]], [0, 1, 3]).certificate_.converged
+
+
+def test_the_gap_survives_an_objective_that_overflows():
+    with pytest.warns(ConvergenceWarning):
+        model = OptimalTreeRegressor(3, time_limit=0).fit(np.arange(20)[:, None], np.arange(20) % 3 * 1e200)
+    assert (model.certificate_.objective, model.certificate_.gap) == (np.inf, 1)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """What all four trees promise about weights, units, storage, threads and scikit-learn."""
 
+import _thread
+import time
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,6 +18,7 @@ from tree_reference import tied_problem
 
 import riskmin as rm
 from riskmin._runtime.workers import Workers
+from riskmin._trees.greedy import growth
 
 TREES = [rm.DecisionTreeClassifier(), rm.DecisionTreeRegressor(), rm.OptimalTreeClassifier(), rm.OptimalTreeRegressor()]
 MORE = [
@@ -23,6 +27,7 @@ MORE = [
     rm.DecisionTreeRegressor(categorical_features=[0], max_leaf_nodes=6),
     rm.DecisionTreeRegressor(ccp_alpha=0.011),
     rm.OptimalTreeClassifier(3),
+    rm.DecisionTreeClassifier(categorical_features=[0, 1, 2], class_weight="balanced", max_depth=2),
     rm.OptimalTreeRegressor(3, leaf_penalty=0.2),
 ]
 each_tree = pytest.mark.parametrize("tree", TREES, ids=repr)
@@ -171,6 +176,31 @@ def test_an_interrupted_fit_leaves_the_last_tree(tree, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:, :2], y)
     assert all(value is before[name] for name, value in vars(model).items())
+
+
+def test_a_large_fit_takes_an_interrupt_while_a_node_is_being_split(monkeypatch):
+    random, results = np.random.default_rng(0), []
+    X, y = random.normal(size=(20000, 2)), random.integers(0, 40, 20000)
+    advance = growth._advance
+
+    def interrupted(columns, training, *rest):
+        _thread.interrupt_main()
+        for _ in range(2000):
+            time.sleep(0.0 if training.cancelled[0] else 0.01)
+        results.append(advance(columns, training, *rest))
+        return results[-1]
+
+    monkeypatch.setattr(growth, "_advance", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        rm.DecisionTreeClassifier(n_jobs=1).fit(X, y)
+    assert [leaves for _, leaves, _ in results] == [1]
+
+
+def test_rounding_breaks_no_tie_between_classes_or_subsets():
+    assert rm.DecisionTreeClassifier(class_weight="balanced").fit(np.zeros((7, 1)), [0] + [1] * 6).predict([[0]]) == [0]
+    X, y = np.array([[0], [1], [2], [0]]), np.array([0, 1, 0, 1])
+    tree = rm.DecisionTreeClassifier(max_depth=1, categorical_features=[0])
+    assert_same_tree(clone(tree).fit(X, y), clone(tree).fit(X[::-1], y[::-1]))
 
 
 @each_tree

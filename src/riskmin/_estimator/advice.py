@@ -89,13 +89,15 @@ def on_linear_failure(estimator: Any, certificate: Certificate, stop: Stop) -> N
     _warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
 
 
-def on_unfinished_search(estimator: Any, certificate: Certificate) -> None:
-    _warn(
-        f"{type(estimator).__name__} did not converge: it reached time_limit={estimator.time_limit} seconds. The tree "
-        f"is the best so far, with an objective of {certificate.objective:.6g}; none can be below "
-        f"{certificate.lower_bound:.6g}. Allow more time, lower max_depth, or use fewer features.",
-        ConvergenceWarning,
+def on_search_failure(estimator: Any, certificate: Certificate, *, is_finished: bool) -> None:
+    cause = (
+        "rounding error in float64 is too large for this problem. Narrow the range of the weights."
+        if is_finished
+        else f"it reached time_limit={estimator.time_limit} seconds. The tree is the best so far, with an objective of "
+        f"{certificate.objective:.6g}; none can be below {certificate.lower_bound:.6g}. Allow more time, lower "
+        "max_depth, or use fewer features."
     )
+    _warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
 
 
 def on_indefinite_landmarks(kept: int, count: int) -> None:

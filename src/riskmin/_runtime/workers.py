@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -39,6 +41,15 @@ def checkpoint() -> None:
         workers.checkpoint()
 
 
+def _results(futures: list[Future[Result]]) -> list[Result]:
+    pending = set(futures)
+    while pending:  # on Windows, only a wait with a timeout lets Ctrl-C in
+        done, pending = wait(pending, timeout=0.2, return_when=FIRST_EXCEPTION)
+        for future in done:
+            future.result()
+    return [future.result() for future in futures]
+
+
 class Workers:
     """A pool that lives for one call, so that forks and concurrent fits share nothing.
 
@@ -54,13 +65,14 @@ class Workers:
         self._problems = 1
         self._reserved = 0
         self._changed = threading.Condition()
-        self._cancelled = False
+        #: One flag, which compiled code can poll.
+        self.cancelled = np.zeros(1, np.bool_)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._cancelled = True
+        self.cancelled[0] = True
         if self._pool is not None:
             self._pool.shutdown(wait=False, cancel_futures=True)
             # The pool does not know of a thread if Ctrl-C came while it was starting it.
@@ -75,7 +87,7 @@ class Workers:
 
     def checkpoint(self) -> None:
         """Call this between bounded pieces of work."""
-        if self._cancelled:
+        if self.cancelled[0]:
             raise Cancelled
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -92,13 +104,13 @@ class Workers:
 
         self._problems = len(items)
         futures = [self._submit(run, item) for item in items]
-        pending = set(futures)
-        while pending:  # on Windows, only a wait with a timeout lets Ctrl-C in
-            done, pending = wait(pending, timeout=0.2, return_when=FIRST_EXCEPTION)
-            for future in done:
-                future.result()
+        results = _results(futures)
         self._problems = 1
-        return [future.result() for future in futures]
+        return results
+
+    def aside(self, task: Callable[[], Result]) -> Result:
+        """`task()` in another thread, so that this one can take Ctrl-C. Long compiled calls must poll `cancelled`."""
+        return _results([self._submit(task)])[0]
 
     def share(self, task: Callable[[Item], None], items: Sequence[Item]) -> None:
         """`task(item)` for each item, in any order, in this thread and in any idle ones."""

@@ -41,7 +41,8 @@ def summarise(splits: Splits, leaves: Indices, target: Target, criterion: int) -
     else:  # subtracting the commonest class from the cost would lose a light one
         np.put_along_axis(sums, sums.argmax(axis=1)[:, None], 0.0, axis=1)
         loss = sums.sum(axis=1)
-    return Summary(cost, shares, loss)
+    largest = shares.max(axis=1, keepdims=True)
+    return Summary(cost, np.where(shares > largest - 1e-14, largest, shares), loss)  # rounding must not break a tie
 
 
 def totals(splits: Splits, leaves: Indices, amounts: Vector, labels: Indices | int = 0, classes: int = 1) -> Matrix:

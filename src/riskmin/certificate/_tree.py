@@ -2,28 +2,40 @@
 
 import numpy as np
 
-from riskmin._typing import Array, Indices, Matrix, Vector
+from riskmin._typing import Indices, Vector
 from riskmin.certificate._record import Certificate, relative_gap
+
+# A finished search leaves a far smaller gap, unless rounding has misled it.
+_TOL = 1e-6
 
 
 def certify_tree(
-    values: Matrix, leaves: Indices, y: Array, cost: Vector, penalty: float, bound: float | None, *, converged: bool
+    predictions: Vector | Indices,
+    leaves: Indices,
+    y: Vector,
+    cost: Vector,
+    penalty: float,
+    bound: float,
+    *,
+    finished: bool,
 ) -> Certificate:
     """Certify a tree as a minimiser of its rows' weighted losses plus `penalty` for each leaf.
 
-    `values` has each node's mean or, if y holds the indices of classes, their shares. `leaves` has each row's node.
-    The objective is computed from those alone. The `bound` can only be the search's own word, and is None if the
-    search has shown that no split pays.
+    `predictions` has each node's mean or, as integers, its class. `leaves` has each row's node. The objective is
+    computed from those alone, but the `bound` can only be the search's own word.
     """
-    with np.errstate(over="ignore"):
-        if y.dtype.kind == "f":
-            errors = y - values[leaves, 0]
-            loss = (cost * errors * errors).sum()
-        else:
-            loss = cost[values.argmax(axis=1)[leaves] != y].sum()
-        objective = float(loss + penalty * ((len(values) + 1) // 2))
-    bound = objective if bound is None else min(bound, objective)
+    errors, excused = y - predictions[leaves], 0.0
+    if predictions.dtype.kind == "f":
+        loss = (cost * errors * errors).sum()
+        # A mean must be rounded to float64, which the search cannot help.
+        drift, weight = np.bincount(leaves, cost * errors), np.bincount(leaves, cost)
+        excused = float(drift @ np.divide(drift, weight, out=np.zeros(len(drift)), where=weight > 0))
+    else:
+        loss = cost[errors != 0].sum()
+    objective = float(loss + penalty * ((len(predictions) + 1) // 2))
+    converged = finished and abs(objective - excused - bound) <= _TOL * objective
+    bound = min(float(bound), objective)
     gap = relative_gap(objective, bound)
     return Certificate(
-        kind="search-bound", objective=objective, lower_bound=bound, gap=gap, violation=None, converged=converged
+        kind="search-bound", objective=objective, lower_bound=bound, gap=gap, violation=None, converged=bool(converged)
     )

@@ -41,7 +41,6 @@ class Data(NamedTuple):
 
     X: Rows
     y: Array
-    cost: Vector
     target: Target
 
 
@@ -71,7 +70,11 @@ class TreeModel(Estimator, ABC):
         self._validate_params()
         with all_or_nothing(self), self._workers() as workers:
             self._fit(X, y, sample_weight, workers)
+        self._advise()
         return self
+
+    def _advise(self) -> None:
+        """Warn of anything that is amiss with the fitted tree."""
 
     def _data(self, X: Rows, y: Any, sample_weight: Any) -> Data:
         X = as_numbers(self, X, self._categories, reset=True)
@@ -84,7 +87,7 @@ class TreeModel(Estimator, ABC):
                 raise ValueError("The weights are so large that their sum overflows. Divide them by a constant.")
         if len(rows := np.flatnonzero(cost)) < len(cost):
             X, y, cost, weights = X[rows], y[rows], cost[rows], weights[rows]
-        return Data(X, y, cost, Target.of(y, cost, weights, classes))
+        return Data(X, y, Target.of(y, cost, weights, classes))
 
     def _store(self, splits: Splits, data: Data, criterion: int, workers: Workers) -> Indices:
         """Fill in the nodes from the rows that reach them. Return each row's leaf."""

@@ -137,6 +137,8 @@ class _GreedyTree(TreeModel):
         They are the result's `ccp_alphas`, rising from 0. Its `impurities` are the pruned trees' mean impurities.
         """
         tree = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).tree_
+        if not np.isfinite(tree.impurity).all():
+            raise ValueError("y is so large that its variance overflows, and ccp_alpha would too. Scale it.")
         weights = tree.weighted_n_node_samples
         alphas, impurities = pruning.path(tree._splits, tree.impurity * (weights / weights[0]))
         return Bunch(ccp_alphas=alphas, impurities=impurities)

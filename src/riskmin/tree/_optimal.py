@@ -1,5 +1,6 @@
 """OptimalTreeClassifier and OptimalTreeRegressor."""
 
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -17,7 +18,7 @@ from riskmin._trees.pruning import prune
 from riskmin._trees.summary import summarise
 from riskmin._trees.target import SQUARED, ZERO_ONE, Target
 from riskmin._typing import Matrix, Rows
-from riskmin.certificate import certify_tree
+from riskmin.certificate import certify_tree, rescaled
 from riskmin.tree._base import CONSTRAINTS, Data, TreeClassifier, TreeModel, TreeRegressor, documented
 
 _CONSTRAINTS: dict[str, list[Any]] = {
@@ -34,7 +35,7 @@ _with_search = with_sections(
     {
         "{search}": """\
 max_depth : int, default=2
-    The most splits between the root and a leaf. Each level multiplies the time by a hundred or more.
+    The most splits between the root and a leaf. Each level multiplies the time by ten to a hundred.
 leaf_penalty : float, default=0.0
     What each leaf adds to the weighted sum of losses.
 time_limit : float or None, default=60.0
@@ -53,43 +54,38 @@ class _OptimalTree(TreeModel):
     time_limit: float | None
     verbose: bool
 
-    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Any:
-        super().fit(X, y, sample_weight)
-        if not self.certificate_.converged:
-            advice.on_unfinished_search(self, self.certificate_)
-        return self
-
-    fit.__doc__ = TreeModel.fit.__doc__
-
     def _fit(self, X: Rows, y: Any, sample_weight: Any, workers: Workers) -> None:
         deadline, data = deadline_after(self.time_limit), self._data(X, y, sample_weight)
         points, target = _distinct_points(data)
-        # Scaled losses are at most 4 a unit of cost, so any penalty above that leaves a single leaf.
-        penalty = min(target.scaled(self.leaf_penalty), 64 * float(target.cost.sum()))
+        # Scaled losses are far below this, so any larger penalty would leave the same single leaf.
+        penalty = min(target.scaled(self.leaf_penalty), 2.0**40)
         loss = ZERO_ONE if target.classes else SQUARED
         with progress_bar(type(self).__name__, show=bool(self.verbose)) as advance:
             watch = Watch(deadline, advance)
-            splits, bound, is_complete = best_tree(points, target, int(self.max_depth), penalty, workers, watch)
-            watch.report(float(is_complete))
+            splits, bound, self._is_finished = best_tree(points, target, int(self.max_depth), penalty, workers, watch)
+            watch.report(float(self._is_finished))
         splits = prune(splits, summarise(splits, splits.apply(points, workers), target, loss).loss, penalty)
         if len(splits) == 1 and target.classes:
-            advice.on_shares_as_counts(data.cost, leaf_penalty=self.leaf_penalty)
-        leaves = self._store(splits, data, loss, workers)
-        self.certificate_ = certify_tree(
-            self.tree_.value[:, 0],
-            leaves,
-            data.y,
-            data.cost,
-            float(self.leaf_penalty),
-            None if len(splits) == 1 and is_complete else target.unscaled(bound),
-            converged=is_complete,
-        )
+            advice.on_shares_as_counts(data.target.size, leaf_penalty=self.leaf_penalty)
+        leaves, values = self._store(splits, data, loss, workers), self.tree_.value[:, 0]
+
+        predictions = values.argmax(axis=1) if target.classes else values[:, 0] / target.y_unit
+        rows = leaves, data.target.y, data.target.cost
+        certificate = certify_tree(predictions, *rows, penalty, bound, finished=self._is_finished)
+        self.certificate_ = rescaled(certificate, target.y_unit, target.cost_unit, target.y_unit)
+        if penalty == 2.0**40:
+            objective = target.unscaled(certificate.objective - penalty) + self.leaf_penalty
+            self.certificate_ = replace(certificate, objective=objective, lower_bound=objective, gap=0.0)
+
+    def _advise(self) -> None:
+        if not self.certificate_.converged:
+            advice.on_search_failure(self, self.certificate_, is_finished=self._is_finished)
 
 
 def _distinct_points(data: Data) -> tuple[Matrix, Target]:
     """Identical rows merged, as a dense matrix."""
     X = data.X if sparse.issparse(data.X) else np.require(data.X, np.float64, ["C", "A"])
-    distinct = Distinct.of(X, data.y, data.cost, by_class=False)
+    distinct = Distinct.of(X, data.y, data.target.cost, by_class=False)
     points: Rows = X[distinct.first_rows]
     if sparse.issparse(points):
         if points.shape[0] * points.shape[1] > _MOST_SPARSE_CELLS:
@@ -98,7 +94,7 @@ def _distinct_points(data: Data) -> tuple[Matrix, Target]:
                 "Select some features first, or grow a greedy tree."
             )
         points = points.toarray()
-    return points, Target.of(data.y[distinct.first_rows], distinct.weights, distinct.weights, data.target.classes)
+    return points, replace(data.target.take(distinct.first_rows), cost=distinct.weights, size=distinct.weights)
 
 
 @documented

@@ -56,16 +56,20 @@ def describe_classes(
     y: Vector, order: Array, rows: Array, tallies: Array, cost: float, label_of: Array, criterion: int
 ) -> tuple[int, float]:
     """`describe_numbers`, for classes. `label_of` is scratch space with an entry for each."""
-    labels = 0
     for at in range(len(label_of)):
-        label_of[at] = -1
+        label_of[at] = 0
     for at in range(len(rows)):
-        each = np.uintp(y[np.uintp(order[at])])
-        if label_of[each] < 0:
-            label_of[each], tallies[labels].total = labels, 0.0
+        rows[at].label = y[np.uintp(order[at])]
+        label_of[np.uintp(rows[at].label)] = 1
+    labels = 0
+    for at in range(len(label_of)):  # in the classes' order, so that no tie depends on the rows'
+        if label_of[at]:
+            label_of[at], tallies[labels].total = labels, 0.0
             labels += 1
-        rows[at].amount, rows[at].label = rows[at].cost, label_of[each]
-        tallies[np.uintp(label_of[each])].total += rows[at].cost
+    for at in range(len(rows)):
+        row = rows[at]
+        row.amount, row.label = row.cost, label_of[np.uintp(row.label)]
+        tallies[np.uintp(row.label)].total += row.cost
     loss = cost
     for label in range(labels):
         tally = tallies[label]

@@ -30,19 +30,10 @@ def grow(
     so subtrees grow in parallel.
     """
     growth = _Growth(sort_columns(X, categories >= 0, workers), categories, target, criterion, limits, workers, watch)
-    nodes, tasks = growth.training.nodes, [0]
-
-    def work(node: int) -> int:
-        return nodes["last"][node] - nodes["first"][node]
-
-    if workers.threads > 1 and not growth.is_best_first:
-        most = max(work(0) // (4 * workers.threads), _TASK)
-        for _ in range(32):
-            large = [node for node in tasks if work(node) > most]
-            workers.share(lambda node: growth.grow(node, alone=True), large)
-            tasks = [node for node in tasks if work(node) <= most]
-            tasks += [2 * cut - side for cut in nodes["cut"][large].tolist() if cut for side in (1, 0)]
-    workers.share(growth.grow, sorted(tasks, key=work, reverse=True))
+    if growth.work(0) * max(target.classes, 1) > _CALL // 4:  # a single node may then take long
+        workers.aside(growth.run)
+    else:
+        growth.run()
     return growth.splits()
 
 
@@ -61,12 +52,28 @@ class _Growth:
         nodes, order = np.zeros(2 * count, NODE), np.arange(count, dtype=np.int32)
         nodes[0]["stop"], nodes[0]["last"] = count, entries
         space = np.empty(count, ROW), np.empty_like(order), np.empty_like(order), np.empty(entries, ENTRY)
-        self.training = Training(target.y, target.cost, target.size, criterion, nodes, order, *space)
+        self.training = Training(target.y, target.cost, target.size, criterion, workers.cancelled, nodes, order, *space)
         self.is_best_first = limits.max_leaves < count
         self._columns, self._limits, self._workers, self._watch = columns, limits, workers, watch
         self._classes, self._categories = target.classes, int(categories.max()) + 1
         self._subsets = [np.empty(0, np.int64)]
         self._lock, self._done = threading.Lock(), 0.0
+
+    def work(self, node: int) -> int:
+        return int(self.training.nodes["last"][node] - self.training.nodes["first"][node])
+
+    def run(self) -> None:
+        """Split the large nodes level by level, until there are subtrees enough for the threads."""
+        workers, cuts, tasks = self._workers, self.training.nodes["cut"], [0]
+        most = max(self.work(0) // (4 * workers.threads), _TASK)
+        for _ in range(32 if workers.threads > 1 and not self.is_best_first else 0):
+            large = [node for node in tasks if self.work(node) > most]
+            if not large:
+                break
+            workers.share(lambda node: self.grow(node, alone=True), large)
+            tasks = [node for node in tasks if self.work(node) <= most]
+            tasks += [2 * cut - side for cut in cuts[large].tolist() if cut for side in (1, 0)]
+        workers.share(self.grow, sorted(tasks, key=self.work, reverse=True))
 
     def grow(self, root: int, *, alone: bool = False) -> None:
         """Split a node and, unless it is to be split `alone`, its descendants."""

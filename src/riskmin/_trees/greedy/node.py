@@ -24,6 +24,9 @@ NODE = np.dtype(
     align=True,
 )
 
+# The entries that are parted between two looks at the flag for Ctrl-C.
+_CHUNK = 2**20
+
 
 class Limits(NamedTuple):
     """When a node stays a leaf. Costs and gains are in the target's units."""
@@ -43,6 +46,7 @@ class Training(NamedTuple):
     cost: Vector
     size: Vector
     criterion: int
+    cancelled: Array
     nodes: Array
     order: Array
     rows: Array
@@ -75,6 +79,8 @@ def split(number: int, columns: Columns, training: Training, limits: Limits, scr
     best, chosen, low, high, missing_left = (-np.inf, 0.0), entries[:0], np.nan, np.nan, False
     first = 0
     while first < len(entries) and best[0] < whole.loss - whole.slack:
+        if training.cancelled[0]:
+            return -1.0
         feature, last = entries[first].feature, first + len(rows)
         if last > len(entries) or entries[last - 1].feature != feature:
             last = first + 1
@@ -84,7 +90,9 @@ def split(number: int, columns: Columns, training: Training, limits: Limits, scr
         if len(run) == len(rows) and run[0].value == run[-1].value:
             continue
         if columns.is_categorical[feature]:
-            best, found = best_subset(whole, run, training.rows, scratch.tallies, scratch.groups, best)
+            best, found = best_subset(
+                whole, run, training.rows, scratch.tallies, scratch.groups, training.cancelled, best
+            )
             if found:
                 chosen, low = run, np.nan
         else:
@@ -105,7 +113,7 @@ def split(number: int, columns: Columns, training: Training, limits: Limits, scr
         node.clearance, node.missing_go_to_left = node.threshold - low, missing_left
         _mark_threshold(node, chosen, columns.common[node.feature], training.rows, training.goes_to, whole)
     _part(node, entries, training, node.depth + 1 < limits.max_depth and len(rows) > 2)
-    return gain
+    return gain if node.cut else -1.0
 
 
 @helper
@@ -179,11 +187,15 @@ def _part(node: Any, entries: Array, training: Training, with_entries: bool) -> 
         order[np.uintp(at)] = spare_order[np.uintp(at)]
 
     kept, moved, spare = 0, 0, training.spare_entries[node.first : node.last]
-    for at in range(len(entries) if with_entries else 0):
-        value, place, feature = entries[at].value, goes_to[np.uintp(entries[at].place)], entries[at].feature
-        for entry in (entries[np.uintp(kept)], spare[np.uintp(moved)]):
-            entry.value, entry.place, entry.feature = value, place, feature
-        kept, moved = kept + (place < cut), moved + (place >= cut)
+    for first in range(0, len(entries) if with_entries else 0, _CHUNK):
+        if training.cancelled[0]:
+            return
+        chunk = entries[first : first + _CHUNK]
+        for at in range(len(chunk)):
+            value, place, feature = chunk[at].value, goes_to[np.uintp(chunk[at].place)], chunk[at].feature
+            for entry in (entries[np.uintp(kept)], spare[np.uintp(moved)]):
+                entry.value, entry.place, entry.feature = value, place, feature
+            kept, moved = kept + (place < cut), moved + (place >= cut)
     for at in range(moved):
         entries[np.uintp(kept + at)] = spare[at]
 

@@ -33,7 +33,7 @@ def starts_group(run: Array, at: int) -> bool:
 
 @helper
 def best_subset(
-    whole: Whole, run: Array, rows: Array, tallies: Array, groups: Groups, best: tuple[float, float]
+    whole: Whole, run: Array, rows: Array, tallies: Array, groups: Groups, cancelled: Array, best: tuple[float, float]
 ) -> tuple[tuple[float, float], bool]:
     """The worth of the best split, and whether that beats `best`. If so, `groups.goes_left` marks its smaller side.
 
@@ -56,6 +56,8 @@ def best_subset(
         best, found = _enumerate(whole, count, tallies, groups, best)
     else:
         for label in range(whole.labels if whole.labels > 2 else 1):
+            if cancelled[0]:
+                break
             best, is_better = _sweep(whole, count, label, tallies, groups, best)
             found |= is_better
     if found:

@@ -27,7 +27,9 @@ class Cuts(NamedTuple):
     def of(cls, sample: Sample, penalty: float) -> "Cuts":
         width = len(sample.order)
         cuts = cls(np.empty(sample.order.shape, CUT), np.empty(width, np.intp), np.empty(width))
-        _open(sample.order, sample.values, sample.cost, penalty, *cuts)
+        for part in sample.blocks():
+            rows = sample.order[part], sample.values[part], sample.cost
+            _open(*rows, penalty, cuts.table[part], cuts.counts[part], cuts.floors[part])
         return cuts
 
     def most_promising(self, feature: int) -> int:

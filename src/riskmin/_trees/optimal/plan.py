@@ -1,6 +1,6 @@
 """A small tree as nested records, from which the search builds larger ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,13 @@ class Plan:
             if (objective := children[0].objective + children[1].objective) < as_leaves[node]:
                 return cls(objective, feature, threshold, splits.details["clearance"][node], children)
         return cls(float(as_leaves[node]))
+
+    @property
+    def is_complete(self) -> bool:
+        return self.feature is None or (bool(self.children) and all(child.is_complete for child in self.children))
+
+    def with_children(self, left: "Plan", right: "Plan") -> "Plan":
+        return replace(self, objective=left.objective + right.objective, children=(left, right))
 
     def splits(self) -> Splits:
         questions: list[tuple[float, int, int]] = []

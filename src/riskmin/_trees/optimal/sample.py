@@ -1,11 +1,12 @@
 """A set of rows, sorted by each of their features."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from riskmin._runtime.jit import jit
-from riskmin._runtime.workers import Workers
+from riskmin._runtime.workers import Workers, checkpoint
 from riskmin._typing import Array, Matrix, Vector
 
 
@@ -20,17 +21,22 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, X: Matrix, y: Vector, cost: Vector, classes: int, workers: Workers) -> "Sample":
-        order, values = np.empty(X.T.shape, np.int32), np.empty(X.T.shape)
-        step = max(2**16 // len(X), 1)
+        sample = cls(np.empty(X.T.shape, np.int32), np.empty(X.T.shape), y, cost, classes)
 
-        def sort(first: int) -> None:
-            part = slice(first, first + step)
+        def sort(part: slice) -> None:
             columns = np.ascontiguousarray(X.T[part])
-            order[part] = np.argsort(columns, axis=1)
-            values[part] = np.take_along_axis(columns, order[part], axis=1)
+            sample.order[part] = np.argsort(columns, axis=1)
+            sample.values[part] = np.take_along_axis(columns, sample.order[part], axis=1)
 
-        workers.share(sort, range(0, len(order), step))
-        return cls(order, values, y if classes else y - np.median(y), cost, classes)
+        workers.share(sort, list(sample.blocks()))
+        return sample
+
+    def blocks(self) -> Iterator[slice]:
+        """Runs of features, each a bounded piece of work."""
+        step = max(2**17 // len(self.y), 1)
+        for first in range(0, len(self.order), step):
+            checkpoint()
+            yield slice(first, first + step)
 
     def side(self, feature: int, place: int, right: bool) -> "Sample":
         """The rows before a place in a feature's order, or those from it on."""
@@ -39,15 +45,17 @@ class Sample(NamedTuple):
         numbers[rows] = np.arange(len(rows))
         shape = len(self.order), len(rows)
         order, values = np.empty(shape, np.int32), np.empty(shape)
-        _filter(self.order, self.values, numbers, order, values)
+        for part in self.blocks():
+            _filter(self.order[part], self.values[part], numbers, order[part], values[part])
         return Sample(order, values, self.y[rows], self.cost[rows], self.classes)
 
-    def leaf_loss(self) -> float:
+    def leaf_loss(self, rows: Array | slice = slice(None)) -> float:
+        y, cost = self.y[rows], self.cost[rows]
         if self.classes:
-            return float(np.sort(np.bincount(self.y.astype(np.intp), self.cost))[:-1].sum())
-        deviations = self.y - self.y[0]
-        deviations -= deviations @ self.cost / self.cost.sum()
-        return float(np.square(deviations) @ self.cost)
+            return float(np.sort(np.bincount(y.astype(np.intp), cost))[:-1].sum())
+        deviations = y - y[cost.argmax()]
+        deviations -= deviations @ cost / cost.sum()
+        return float(np.square(deviations) @ cost)
 
 
 @jit

@@ -18,6 +18,7 @@ from riskmin._trees.optimal import shallow
 from riskmin._trees.optimal.cuts import Cuts, narrow
 from riskmin._trees.optimal.plan import Plan
 from riskmin._trees.optimal.sample import Sample
+from riskmin._trees.optimal.stump import best_stump
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,8 +35,12 @@ class Search:
     is_outermost: bool = True
 
     def solve(self, sample: Sample, depth: int, best: Plan) -> tuple[Plan, float]:
-        """The best tree of a depth of at least 2, or `best`; and a lower bound, which is less only if time ran out."""
+        """The best tree of a depth of at least 1, or `best`; and a lower bound, which is less only if time ran out."""
         if best.objective - self.slack <= 2 * self.penalty:
+            return best, best.objective
+        if depth == 1:
+            stump = best_stump(sample, self.penalty, self.slack)
+            best = stump if stump.objective < best.objective - self.slack else best
             return best, best.objective
         cuts = Cuts.of(sample, self.penalty)
         while (floor := cuts.floors.min()) < best.objective - self.slack:
@@ -46,6 +51,16 @@ class Search:
                 self.watch.report(floor / best.objective)
             best = self._shallow_round(sample, cuts, best) if depth == 2 else self._round(sample, depth, cuts, best)
         return best, best.objective
+
+    def completed(self, sample: Sample, plan: Plan) -> Plan:
+        """With the stumps that `solve` left unnamed."""
+        if plan.feature is None or plan.is_complete:
+            return plan
+        place = int(np.searchsorted(sample.values[plan.feature], plan.threshold, side="right"))
+        sides = (sample.side(plan.feature, place, right) for right in (False, True))
+        if plan.children:
+            return plan.with_children(*map(self.completed, sides, plan.children))
+        return plan.with_children(*(best_stump(side, self.penalty, self.slack) for side in sides))
 
     def _shallow_round(self, sample: Sample, cuts: Cuts, best: Plan) -> Plan:
         width, ceiling = len(sample.order), best.objective

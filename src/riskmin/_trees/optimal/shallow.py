@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmin._runtime.jit import jit
-from riskmin._runtime.simd import aligned, lanes, load, minimum, store, width
-from riskmin._trees.optimal import stumps
+from riskmin._runtime.simd import REGISTER_BYTES, aligned, load, minimum, store, width
+from riskmin._trees.optimal import lanes
 from riskmin._trees.optimal.cuts import Cuts, narrow
 from riskmin._trees.optimal.sample import Sample
 from riskmin._typing import Vector
@@ -29,7 +29,7 @@ def advance(
 
     Return the objective, feature and place of the best, or a feature of -1 if none beats `best` by over the slack.
     """
-    count, pack = len(sample.y), lanes(np.float64, 1)
+    count, pack = len(sample.y), REGISTER_BYTES // 8
     sizes = (count, count if sample.classes == 2 else 2 * pack * count, 2 * pack * sample.classes, 3 * pack)
     scratch = _Scratch(*(aligned((size,), np.float64) for size in sizes))
     sweeps = max(_CALL // sample.order.size, 1)
@@ -69,11 +69,11 @@ def _advance(
             probes[lane] = table[feature, (lane + 1) * count // (pack + 1)].place
         places = load(probes, 0, 1)
         if sample.classes == 2:
-            losses = stumps.two_classes(sample, rank, places, scratch.stack)
+            losses = lanes.two_classes(sample, rank, places, scratch.stack)
         elif sample.classes:
-            losses = stumps.many_classes(sample, rank, places, scratch.stack, scratch.sums)
+            losses = lanes.many_classes(sample, rank, places, scratch.stack, scratch.sums)
         else:
-            losses = stumps.numbers(sample, rank, places, scratch.stack)
+            losses = lanes.numbers(sample, rank, places, scratch.stack)
         store(probes, pack, minimum(losses[0], losses[1] + penalty) + penalty)
         store(probes, 2 * pack, minimum(losses[2], losses[3] + penalty) + penalty)
 

@@ -81,20 +81,28 @@ def many_classes(sample: Sample, rank: Vector, places: Any, stack: Vector, sums:
 
 @helper
 def numbers(sample: Sample, rank: Vector, places: Any, stack: Vector) -> tuple[Any, Any, Any, Any]:
-    """The same two sweeps with Welford's update, in which an outlier spoils no digit of the parts that lack it."""
+    """The same two sweeps with Welford's update, about each part's first target.
+
+    So neither an offset nor an outlier elsewhere spoils a digit of a part's loss.
+    """
     count, lanes, zero = len(rank), width(rank, 1), fill(rank, 0.0, 1)
     best_left = best_right = left = right = fill(rank, np.inf, 1)
     for first in range(0, sample.order.size, count):
         height = 0
         for step in (-1, 1):
-            cost_left = cost_right = mean_left = mean_right = left = right = zero
+            cost_left = cost_right = mean_left = mean_right = first_left = first_right = left = right = zero
             at = first if step > 0 else first + count - 1
             for remaining in range(count - 1, -1, -1):
                 row = item(sample.order, at)
                 place, cost, y = item(rank, row), item(sample.cost, row), item(sample.y, row)
                 share = cost / (if_greater(places, place, cost_left, cost_right) + cost)
-                mean_left, left = _update(y, if_greater(places, place, share, zero), cost_left, mean_left, left)
-                mean_right, right = _update(y, if_greater(places, place, zero, share), cost_right, mean_right, right)
+                first_left, first_right = (
+                    if_greater(cost_left, 0.0, first_left, y),
+                    if_greater(cost_right, 0.0, first_right, y),
+                )
+                on_left, on_right = if_greater(places, place, share, zero), if_greater(places, place, zero, share)
+                mean_left, left = _update(y - first_left, on_left, cost_left, mean_left, left)
+                mean_right, right = _update(y - first_right, on_right, cost_right, mean_right, right)
                 cost_left, cost_right = _add(places, place, cost, cost_left, cost_right)
                 if remaining and item(sample.values, at) != item(sample.values, at + step):
                     if step < 0:
@@ -113,7 +121,7 @@ def _add(places: Any, rank: float, amount: float, left: Any, right: Any) -> tupl
 
 
 @helper
-def _update(y: float, share: Any, cost: Any, mean: Any, squares: Any) -> tuple[Any, Any]:
+def _update(y: Any, share: Any, cost: Any, mean: Any, squares: Any) -> tuple[Any, Any]:
     deviation = y - mean
     return fma(deviation, share, mean), fma(deviation * deviation, share * cost, squares)
 
