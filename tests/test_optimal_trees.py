@@ -12,7 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from tree_reference import least_objective, tied_problem
 
 from riskmin import DecisionTreeClassifier, DecisionTreeRegressor, OptimalTreeClassifier, OptimalTreeRegressor
+from riskmin._runtime.simd import REGISTER_BYTES
 from riskmin._runtime.watch import Watch
+from riskmin._trees.optimal import shallow
 from riskmin._trees.optimal.search import Search
 
 seeds = st.integers(0, 10**6)
@@ -132,6 +134,17 @@ def test_it_finds_what_greedy_growth_cannot():
     assert DecisionTreeClassifier(max_depth=3).fit(X, y).score(X, y) < 0.8
     assert OptimalTreeClassifier(3).fit(X, y).score(X, y) == 1
     assert OptimalTreeRegressor(3).fit(X, y).certificate_.objective == 0
+
+
+def test_a_flat_objective_is_bisected_and_not_walked_cut_by_cut(monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 2))
+    y = np.sin(X[:, 0]) + X[:, 1] + 3 * random.normal(size=len(X))
+    advance, sweeps = shallow.advance, itertools.count()
+    monkeypatch.setattr(shallow, "_CALL", 1)
+    monkeypatch.setattr(shallow, "advance", lambda *arguments: (next(sweeps), advance(*arguments))[1])
+    assert OptimalTreeRegressor(2).fit(X, y).certificate_.converged
+    assert next(sweeps) * (REGISTER_BYTES // 8) < X.size / 10
 
 
 def test_no_split_is_kept_that_does_not_pay():

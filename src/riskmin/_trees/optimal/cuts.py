@@ -4,16 +4,19 @@ Two facts carry a bound from one cut to the other cuts of its feature. More rows
 objective. And under the 0/1 loss, fewer rows lower it by no more than their cost.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskmin._runtime.jit import jit
+from riskmin._runtime.jit import helper, inlined, jit
 from riskmin._trees.optimal.sample import Sample
 from riskmin._typing import Array, Indices, Matrix, Vector
 
-# The rows before `place` in the feature's order go left, and their cost is `before`.
-CUT = np.dtype([("place", "i8"), ("before", "f8"), ("left", "f8"), ("right", "f8")])
+# The rows before `place` in the feature's order go left, and their cost is `before`. `number` counts all the feature's
+# cuts, so it jumps where some have been closed.
+CUT = np.dtype([("number", "i4"), ("place", "i4"), ("before", "f8"), ("left", "f8"), ("right", "f8")])
+# `length` open cuts with no closed one between them, of which `probes` are to be tried.
+RUN = np.dtype([("start", "i8"), ("length", "i8"), ("probes", "i8")])
 
 
 class Cuts(NamedTuple):
@@ -66,6 +69,42 @@ def narrow(table: Array, counts: Indices, floors: Vector, feature: int, ceiling:
     counts[feature], floors[feature] = kept, floor
 
 
+@helper
+def choose(cuts: Array, runs: Array, chosen: Indices) -> None:
+    """Fill `chosen` with the cuts that best break up the longest runs, which have the weakest bounds.
+
+    Cuts spaced evenly over all that are open would land beside the last ones whenever those had closed nothing.
+    """
+    for run in runs:
+        run.start = run.length = run.probes = 0
+    start, shortest = 0, runs[0]
+    for stop in range(1, len(cuts) + 1):
+        if stop == len(cuts) or cuts[stop].number != cuts[stop - 1].number + 1:
+            if stop - start > shortest.length:
+                shortest.start, shortest.length = start, stop - start
+                for run in runs:
+                    if run.length < shortest.length:
+                        shortest = run
+            start = stop
+    for _ in range(len(chosen)):
+        coarsest = runs[0]
+        for run in runs:
+            if _spacing(run) > _spacing(coarsest):
+                coarsest = run
+        coarsest.probes += 1
+    count = 0
+    for run in runs:
+        for probe in range(1, run.probes + 1):
+            chosen[count] = run.start + probe * run.length // (run.probes + 1)
+            count += 1
+
+
+@inlined
+def _spacing(run: Any) -> float:
+    """The mean number of cuts between a run's probes."""
+    return float((run.length - run.probes) / (run.probes + 1))
+
+
 @jit
 def _open(
     order: Array, values: Matrix, cost: Vector, penalty: float, table: Array, counts: Indices, floors: Vector
@@ -75,6 +114,6 @@ def _open(
         for place in range(1, order.shape[1]):
             before += cost[np.uintp(order[feature, place - 1])]
             cut = table[feature, count]
-            cut.place, cut.before, cut.left, cut.right = place, before, penalty, penalty
+            cut.number, cut.place, cut.before, cut.left, cut.right = count, place, before, penalty, penalty
             count += values[feature, place] > values[feature, place - 1]
         counts[feature], floors[feature] = count, 2 * penalty if count else np.inf

@@ -7,9 +7,9 @@ import numpy as np
 from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import REGISTER_BYTES, aligned, load, minimum, store, width
 from riskmin._trees.optimal import lanes
-from riskmin._trees.optimal.cuts import Cuts, narrow
+from riskmin._trees.optimal.cuts import RUN, Cuts, choose, narrow
 from riskmin._trees.optimal.sample import Sample
-from riskmin._typing import Vector
+from riskmin._typing import Array, Indices, Vector
 
 # Rows times features swept in one compiled call.
 _CALL = 2**23
@@ -20,6 +20,8 @@ class _Scratch(NamedTuple):
     stack: Vector
     sums: Vector
     probes: Vector
+    runs: Array
+    chosen: Indices
 
 
 def advance(
@@ -31,7 +33,8 @@ def advance(
     """
     count, pack = len(sample.y), REGISTER_BYTES // 8
     sizes = (count, count if sample.classes == 2 else 2 * pack * count, 2 * pack * sample.classes, 3 * pack)
-    scratch = _Scratch(*(aligned((size,), np.float64) for size in sizes))
+    rank, stack, sums, probes = (aligned((size,), np.float64) for size in sizes)
+    scratch = _Scratch(rank, stack, sums, probes, np.empty(pack, RUN), np.empty(pack, np.intp))
     sweeps = max(_CALL // sample.order.size, 1)
     return _advance(sample, cuts, features.start, features.stop, penalty, best, slack, sweeps, scratch)
 
@@ -65,8 +68,9 @@ def _advance(
 
         for place in range(len(rank)):
             rank[np.uintp(sample.order[feature, place])] = place
+        choose(table[feature, :count], scratch.runs, scratch.chosen)
         for lane in range(pack):
-            probes[lane] = table[feature, (lane + 1) * count // (pack + 1)].place
+            probes[lane] = table[feature, scratch.chosen[lane]].place
         places = load(probes, 0, 1)
         if sample.classes == 2:
             losses = lanes.two_classes(sample, rank, places, scratch.stack)
@@ -78,7 +82,7 @@ def _advance(
         store(probes, 2 * pack, minimum(losses[2], losses[3] + penalty) + penalty)
 
         for lane in range(pack):
-            cut = table[feature, (lane + 1) * count // (pack + 1)]
+            cut = table[feature, scratch.chosen[lane]]
             cut.left, cut.right = probes[pack + lane], probes[2 * pack + lane]
             if cut.left + cut.right < best - slack:
                 best, best_feature, best_place = cut.left + cut.right, feature, cut.place
