@@ -94,10 +94,23 @@ def test_the_cache_follows_callees_and_survives_damage(tmp_path):
 
     (package / "a.py").write_text(callee.format(1))
     assert [value_and_hits(), value_and_hits()] == ["1 0", "1 1"]
+    code = next(tmp_path.rglob("*.nbc"))
+    stale = code.read_bytes()
     (package / "a.py").write_text(callee.format(22))
     assert value_and_hits() == "22 0"
+    code.write_bytes(stale)  # as if the disk had filled up after the index was written
+    assert [value_and_hits(), value_and_hits()] == ["22 0", "22 1"]
     next(tmp_path.rglob("*.nbi")).write_bytes(b"damaged")
     assert [value_and_hits(), value_and_hits()] == ["22 0", "22 1"]
+
+
+def test_the_cache_never_gives_the_code_for_other_types(tmp_path):
+    """Processes that compile at once can choose the same file name."""
+    (tmp_path / "a.py").write_text("from riskmin._runtime.jit import jit\n@jit\ndef first(x):\n    return x[0]\n")
+    program = "import numpy as np; from a import first; print(first(np.ones(1, int)), first(np.ones(1)))"
+    assert run(program, tmp_path, NUMBA_CACHE_DIR=str(tmp_path)) == "1 1.0"
+    shutil.copy(*sorted(tmp_path.rglob("*.nbc"), reverse=True))
+    assert run(program, tmp_path, NUMBA_CACHE_DIR=str(tmp_path)) == "1 1.0"
 
 
 def test_other_vector_widths(tmp_path):

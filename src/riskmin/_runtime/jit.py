@@ -79,7 +79,7 @@ class _Cache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         # Numba would watch only the function's own file, and miss a change in a callee.
-        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, _source_digest())
+        self._cache_file = _LabelledFiles(self.cache_path, self._impl.filename_base, _source_digest())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -96,8 +96,27 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
+class _LabelledFiles(IndexDataCacheFile):
+    """Files of code that say what they were compiled from, and for which types.
+
+    Numba writes its index before the file that it names. A full disk, or another process that is compiling too, can
+    leave an index that points to the wrong code.
+    """
+
+    def save(self, key: Any, code: Any) -> None:
+        super().save(key, (self._label(key), code))
+
+    def load(self, key: Any) -> Any:
+        entry = super().load(key)
+        return entry[1] if entry and entry[0] == self._label(key) else None
+
+    def _label(self, key: Any) -> tuple[Any, ...]:
+        return numba.__version__, _source_digest(), key
+
+
 @functools.cache
 def _source_digest() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = (text for text in sources if any(mark in text for mark in (b"@jit", b"@helper", b"@intrinsic")))
+    marks = b"@jit", b"@helper", b"@inlined", b"@intrinsic"
+    compiled = (text for text in sources if any(mark in text for mark in marks))
     return hashlib.sha256(b"".join(compiled)).hexdigest()
