@@ -73,6 +73,12 @@ def data_for(name, count, seed=0, classes=2):
     return blobs(count, classes, seed=seed) if name.endswith("SVC") else wave(count, 4, seed)
 
 
+def wide_indices(X):
+    X = sparse.csr_array(X)
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    return X
+
+
 def scores(model, X):
     return getattr(model, "decision_function", model.predict)(X)
 

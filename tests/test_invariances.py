@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import MACHINES, blobs, coefficients, data_for, kernel_matrix, kernel_of, scores, wave
+from reference import MACHINES, blobs, coefficients, data_for, kernel_matrix, kernel_of, scores, wave, wide_indices
 from scipy import sparse
 
 from riskmin import svm
@@ -60,12 +60,6 @@ def test_threads_do_not_change_a_bit(kernel, classes):
 def read_only(X):
     X = X.copy()
     X.flags.writeable = False
-    return X
-
-
-def wide_indices(X):
-    X = sparse.csr_array(X)
-    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
     return X
 
 

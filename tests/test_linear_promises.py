@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import blobs, scores, wave
+from reference import blobs, scores, wave, wide_indices
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
@@ -58,12 +58,6 @@ def test_a_weight_is_a_repetition(model):
     assert_allclose(weighted.certificate_.objective, repeated.certificate_.objective)
 
 
-def with_wide_indices(X):
-    X = sparse.csr_array(X)
-    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
-    return X
-
-
 def read_only(X):
     X = X.copy()
     X.flags.writeable = False
@@ -77,7 +71,7 @@ STORAGE = {
     "read-only": read_only,
     "frame": pd.DataFrame,
     "csc": sparse.csc_matrix,
-    "int64 indices": with_wide_indices,
+    "int64 indices": wide_indices,
     "timestamps": lambda X: X + np.eye(X.shape[1])[0] * 1.7e9,
     "sparse timestamps": lambda X: sparse.csr_array(X + np.eye(X.shape[1])[0] * 1.7e9),
     "constant columns": lambda X: np.column_stack([np.full(len(X), 0.1), X, np.zeros(len(X))]),

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import wide_indices
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import AdaBoostClassifier, BaggingRegressor
@@ -72,12 +73,6 @@ def strided(X):
     return view
 
 
-def with_long_indices(X):
-    X = sparse.csr_array(X)
-    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
-    return X
-
-
 def with_stored_zeros(X):
     stored = sparse.csr_array(np.ones(X.shape))
     stored.data = X.ravel().copy()
@@ -94,7 +89,7 @@ def with_stored_zeros(X):
         strided,
         pd.DataFrame,
         sparse.csc_matrix,
-        with_long_indices,
+        wide_indices,
         with_stored_zeros,
     ],
 )

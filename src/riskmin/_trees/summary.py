@@ -19,9 +19,6 @@ class Summary:
     value: Matrix
     loss: Vector
 
-    def take(self, nodes: Indices) -> "Summary":
-        return Summary(self.cost[nodes], self.value[nodes], self.loss[nodes])
-
 
 def summarise(splits: Splits, leaves: Indices, target: Target, criterion: int) -> Summary:
     """`leaves` has the leaf of each row, and names every leaf."""

@@ -30,6 +30,8 @@ _CONSTRAINTS: dict[str, list[Any]] = {
 
 # The search holds about 50 bytes for each cell, which a small sparse matrix could make more than any machine has.
 _MOST_SPARSE_CELLS = 5 * 10**7
+# Scaled losses are far below this, so any larger penalty would leave the same single leaf.
+_MOST_PENALTY = 2.0**40
 
 _with_search = with_sections(
     {
@@ -57,8 +59,7 @@ class _OptimalTree(TreeModel):
     def _fit(self, X: Rows, y: Any, sample_weight: Any, workers: Workers) -> None:
         deadline, data = deadline_after(self.time_limit), self._data(X, y, sample_weight)
         points, target = _distinct_points(data)
-        # Scaled losses are far below this, so any larger penalty would leave the same single leaf.
-        penalty = min(target.scaled(self.leaf_penalty), 2.0**40)
+        penalty = min(target.scaled(self.leaf_penalty), _MOST_PENALTY)
         loss = ZERO_ONE if target.classes else SQUARED
         with progress_bar(type(self).__name__, show=bool(self.verbose)) as advance:
             watch = Watch(deadline, advance)
@@ -73,7 +74,7 @@ class _OptimalTree(TreeModel):
         rows = leaves, data.target.y, data.target.cost
         certificate = certify_tree(predictions, *rows, penalty, bound, finished=self._is_finished)
         self.certificate_ = rescaled(certificate, target.y_unit, target.cost_unit, target.y_unit)
-        if penalty == 2.0**40:
+        if penalty == _MOST_PENALTY:
             objective = target.unscaled(certificate.objective - penalty) + self.leaf_penalty
             self.certificate_ = replace(certificate, objective=objective, lower_bound=objective, gap=0.0)
 

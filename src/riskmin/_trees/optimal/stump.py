@@ -11,12 +11,8 @@ from riskmin._typing import Array, Matrix, Vector
 def best_stump(sample: Sample, penalty: float, slack: float) -> Plan:
     """Or a leaf, if no split is over `slack` better."""
     leaf = Plan(sample.leaf_loss() + penalty)
-    space, loss, feature, place = (
-        (np.empty((2, len(sample.y))), np.empty(sample.classes)),
-        leaf.objective - 2 * penalty,
-        -1,
-        0,
-    )
+    space = np.empty((2, len(sample.y))), np.empty(sample.classes)
+    loss, feature, place = leaf.objective - 2 * penalty, -1, 0
     for part in sample.blocks():
         found = _best_cut(sample.order[part], sample.values[part], sample.y, sample.cost, loss, slack, *space)
         if found[1] >= 0:
