@@ -179,11 +179,15 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
         with self._workers():  # the BLAS must not choose its own threads
             mixture = Mixture.of(moments, priors / priors.sum(), self.shrinkage or 0.0)
         self._moments, self._mixture, self._form = moments, mixture, self.covariance
-        self.classes_, self.priors_, self.class_count_ = classes, mixture.priors.copy(), moments.weights.copy()
+        self.classes_, self.certificate_ = classes, of_no_search(mixture.negative_log_likelihood(moments))
+        self._publish()
+
+    def _publish(self) -> None:
+        moments, mixture = self._moments, self._mixture
+        self.priors_, self.class_count_ = mixture.priors.copy(), moments.weights.copy()
         self.means_ = moments.origins + moments.offsets
         shrinkages = np.array([spectrum.shrinkage for spectrum in mixture.spectra])
         self.shrinkage_ = float(shrinkages[0]) if moments.is_pooled else shrinkages
-        self.certificate_ = of_no_search(mixture.negative_log_likelihood(moments))
 
     @property
     def covariance_(self) -> Array:

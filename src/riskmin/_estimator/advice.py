@@ -1,7 +1,10 @@
 """Warnings: what is probably wrong, and the next thing to try."""
 
+import contextlib
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +48,23 @@ _INDEFINITE = (
 _INSEPARABLE = "with C=inf every row must be fitted exactly, which seems impossible here. Use a finite C."
 
 
-def _warn(message: str, category: type[Warning] = UserWarning) -> None:
+_is_muted = ContextVar("is_muted", default=False)
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """No advice from this thread: for trial fits, whose caller sums up what went wrong."""
+    token = _is_muted.set(True)
+    try:
+        yield
+    finally:
+        _is_muted.reset(token)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn from the first frame outside riskmin."""
+    if _is_muted.get():
+        return
     frame, level = inspect.currentframe(), 1
     while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
         frame, level = frame.f_back, level + 1
@@ -66,11 +84,11 @@ def on_failure(estimator: Any, certificate: Certificate, stop: Stop) -> None:
         cause += f" (The relative gap is {certificate.gap:.3g}, and the violation {certificate.violation:.3g}.)"
     elif settings["tol"] and (certificate.violation or 0.0) > settings["tol"]:
         cause += f" (The violation is {certificate.violation:.3g}, and tol={settings['tol']:g}.)"
-    _warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
+    warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
 
 
 def on_short_calibration(estimator: Any) -> None:
-    _warn(
+    warn(
         f"{type(estimator).__name__} converged, but some cross-validation fits behind its probabilities did "
         "not, so those may be poorly calibrated. Raise time_limit or max_iter, or lower C.",
         ConvergenceWarning,
@@ -86,7 +104,7 @@ def on_linear_failure(estimator: Any, certificate: Certificate, stop: Stop) -> N
     if stop is not Stop.SEPARABLE:
         name, value = ("violation", certificate.violation) if certificate.gap is None else ("gap", certificate.gap)
         cause += f" (The relative {name} is {value:.3g}.)"
-    _warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
+    warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
 
 
 def on_search_failure(estimator: Any, certificate: Certificate, *, is_finished: bool) -> None:
@@ -97,18 +115,18 @@ def on_search_failure(estimator: Any, certificate: Certificate, *, is_finished: 
         f"{certificate.objective:.6g}; none can be below {certificate.lower_bound:.6g}. Allow more time, lower "
         "max_depth, or use fewer features."
     )
-    _warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
+    warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
 
 
 def on_indefinite_landmarks(kept: int, count: int) -> None:
-    _warn(
+    warn(
         f"The kernel is not positive definite on the landmarks, so only the {kept} directions of their {count} in "
         "which it is positive are used. The model differs from the one without landmarks."
     )
 
 
 def on_lost_directions(rank: int, count: int) -> None:
-    _warn(
+    warn(
         f"In the kernel's space the points are so close together, beside their length, that only {rank} of {count} can "
         "be told apart in float64, and others may have been lost. Centre and scale the features, or raise gamma."
     )
@@ -121,20 +139,20 @@ def on_diagonal(source: Source, count: int) -> None:
         and not source.diagonal(np.arange(min(count, 8))).any()
         and not source.diagonal(np.arange(count)).any()
     ):
-        _warn(
+        warn(
             "The kernel is 0 between every row and itself, so the model is meaningless. A kernel measures likeness: "
             "if this is a distance d, try exp(-gamma d). If it counts parts of text, check that the rows have any."
         )
 
 
 def on_unused_gamma(gamma: Any) -> None:
-    _warn(f"gamma={gamma!r} has no effect: a kernel object has its own parameters. In a search, set kernel__gamma.")
+    warn(f"gamma={gamma!r} has no effect: a kernel object has its own parameters. In a search, set kernel__gamma.")
 
 
 def on_weights(weights: Vector, effect: str = "multiplies C") -> None:
     """For a fit in which weights count against a penalty."""
     if len(weights) and (mean := weights.mean()) > 1000:
-        _warn(
+        warn(
             f"The mean sample_weight is {mean:.3g}. A weight is a number of repetitions, so this {effect} "
             "by as much, which is slow and may overfit. Unless the weights are counts, divide them by their mean."
         )
@@ -144,7 +162,7 @@ def on_shares_as_counts(weights: Vector, **limits: float | None) -> None:
     """For a tree that stayed one leaf. Its limits are in units of weight, which boosting makes sum to 1."""
     binding = [f"{name}={limit}" for name, limit in limits.items() if (limit or 0) >= 1]
     if binding and len(weights) > 2 and abs(weights.sum() - 1) < 1e-6:
-        _warn(
+        warn(
             f"The weights sum to 1, so {binding[0]}, which is in units of weight, allows no split at all. "
             "Give it as a share of the total, below 1, or scale the weights to a mean of 1."
         )
@@ -153,12 +171,12 @@ def on_shares_as_counts(weights: Vector, **limits: float | None) -> None:
 def on_importance(weights: Vector, *, overlaps: bool) -> None:
     size = weights.sum() ** 2 / (weights @ weights)
     if size < max(len(weights) / 20, min(30, len(weights) / 2)):
-        _warn(
+        warn(
             f"The effective sample size is only {size:.3g} of {len(weights)} rows: few training rows resemble the "
             "target rows, and a weighted fit will be noisy. Collect rows nearer the target, or raise alpha."
         )
     elif not overlaps:
-        _warn(
+        warn(
             "The training rows hardly overlap the target rows, so the effective sample size for most of the target is "
             "near 0, and weights cannot make up for that. Collect rows nearer the target."
         )
@@ -174,7 +192,7 @@ def on_feature_scales(spread: FeatureSpread, names: Any, kernel: str) -> None:
     lost = int(np.count_nonzero(varying < largest / 20))
     if 2 * lost >= len(varying):
         feature = int(spread.features[widest])
-        _warn(
+        warn(
             f"The features' scales differ so much that the {kernel} kernel ignores {lost} of the {len(varying)} "
             f"that vary: feature {feature if names is None else repr(names[feature])} has standard deviation "
             f"{largest:.3g}, over 20 times their whole range. Scale the features, for example with StandardScaler."
@@ -192,7 +210,7 @@ def on_target_scale(solution: Solution, weights: Vector, C: float) -> None:
     if not (weak and weights[bounded].sum() > 0.5 * weights[used].sum()):
         return
     if (fitted := bulk_deviation(problem.space.scores(coefficients), weights)) < spread / 10:
-        _warn(
+        warn(
             f"C={C:g} is far too small for the scale of y: y varies by about {spread:.3g}, and the fitted "
             f"values by only {fitted:.3g}. Standardise y, for example with TransformedTargetRegressor, or raise C."
         )
@@ -203,4 +221,4 @@ def on_magnitudes(largest: Vector) -> None:
     if len(bad := np.flatnonzero(~(largest < 1e130))):
         raise ValueError(f"Feature {bad[0]} is so large that its weighted squares would overflow. Scale it.")
     if len(bad := np.flatnonzero((largest > 0) & (largest < 1e-130))):
-        _warn(f"Feature {bad[0]} is so small that its weighted squares underflow, and it may be ignored. Scale it.")
+        warn(f"Feature {bad[0]} is so small that its weighted squares underflow, and it may be ignored. Scale it.")

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 from collections.abc import Callable, Iterator
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -14,8 +14,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
+from riskmin._estimator.series import Series
 from riskmin._runtime.blas import single_threaded_blas
 from riskmin._runtime.workers import Workers, thread_count
+from riskmin._typing import Rows
 
 Class = TypeVar("Class", bound=type)
 
@@ -26,6 +28,8 @@ TIME_LIMIT = [None, Interval(Real, 0, None, closed="both")]
 class Estimator(BaseEstimator):
     """It is fitted once it has a certificate."""
 
+    #: The parameters that may change between the fits of a series. The last changes fastest, towards more freedom.
+    _path: ClassVar[tuple[str, ...]] = ()
     n_jobs: int | None
 
     def _keep(self, arguments: dict[str, Any]) -> None:
@@ -50,6 +54,13 @@ class Estimator(BaseEstimator):
     def _workers(self, memory: float = 200e6) -> Iterator[Workers]:
         with single_threaded_blas, Workers(thread_count(self.n_jobs), memory) as workers:
             yield workers
+
+    @contextlib.contextmanager
+    def _fits(self, X: Rows, y: Any, sample_weight: Any, series: Series) -> Iterator[Callable[[], object]]:
+        """Yield a function that fits these rows at the current `_path` parameters, sharing what work it can."""
+        if hasattr(self, "warm_start"):
+            self.warm_start = True
+        yield lambda: self.fit(X, y, sample_weight)
 
 
 def generator(random_state: Any) -> np.random.Generator:

@@ -14,10 +14,11 @@ from riskmin._estimator import advice, calibration, voting
 from riskmin._estimator.classes import class_weights, classes_with_weight, encode_labels
 from riskmin._estimator.layout import class_pairs
 from riskmin._estimator.machine import KernelMachine
-from riskmin._estimator.training import Part, Solver, Training, constant_part
+from riskmin._estimator.training import Part, Training, constant_part
 from riskmin._gram import first_twins
 from riskmin._problem import Solution
 from riskmin._solvers.formulations import solve
+from riskmin._solvers.path import Solver
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 from riskmin.certificate import Tolerance
 from riskmin.losses import Hinge

@@ -19,9 +19,8 @@ from riskmin.kernels import Kernel
 
 class FittedMachine(KernelModel):
     def _store(
-        self, X: Rows, y: Array, distinct: Distinct, kernel: Any, parts: list[Part], linear: tuple[Rows, Any] | None
+        self, X: Rows, y: Array, distinct: Distinct, kernel: Any, linear: tuple[Rows, Any] | None, parts: list[Part]
     ) -> None:
-        """`linear` holds, for the linear kernel, the points that were solved on and their origin."""
         classes = self._class_count()
         labels = y if classes > 1 else np.zeros(len(y), np.intp)
         by_point = zip(*((part.points, part.coefficients, part.unit_cost) for part in parts), strict=True)
@@ -30,25 +29,27 @@ class FittedMachine(KernelModel):
         layout = Layout.of(rows, values, pairs, labels, classes)
         intercepts = np.array([part.intercept for part in parts])
         vectors = None if kernel == "precomputed" else kept(X, layout.support)
-        self._layout = layout
-        self._scorer = LinearScorer.of(parts, *linear) if linear else KernelScorer(kernel, vectors, layout, intercepts)
-        if not (np.isfinite(layout.coefficients).all() and np.isfinite(self._scorer.intercepts).all()):
+        scorer = LinearScorer.of(parts, *linear) if linear else KernelScorer(kernel, vectors, layout, intercepts)
+        if not (np.isfinite(layout.coefficients).all() and np.isfinite(scorer.intercepts).all()):
             raise ValueError("The coefficients overflow. Scale the features and the target, or lower C.")
 
-        sign = self._sign
-        self.kernel_ = kernel
-        self._gamma = getattr(kernel, "gamma", 0.0)  # programs written for scikit-learn read this
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (count_rows(X),)
+        self.certificate_ = combine([part.certificate for part in parts])
+        steps = np.array([min(part.steps, 2**31 - 1) for part in parts], np.int32)
+        self.n_iter_ = steps if classes > 1 else int(steps[0])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            self.margin_ = 2 / np.sqrt([part.squared_norm + 0.0 for part in parts])
+        self._publish(kernel, layout, vectors, scorer)
+
+    def _publish(self, kernel: Any, layout: Layout, vectors: Rows, scorer: KernelScorer | LinearScorer) -> None:
+        """Keep these, and set the attributes that follow from them."""
+        self.kernel_, self._layout, self._scorer, sign = kernel, layout, scorer, self._sign
+        self._gamma = getattr(kernel, "gamma", 0.0)  # programs written for scikit-learn read this
         self.support_ = layout.support.astype(np.int32)
         self.n_support_ = layout.counts.astype(np.int32)
         self.support_vectors_: Rows = vectors if isinstance(kernel, Kernel) else np.empty((0, 0))
         self.dual_coef_: Rows = sign * layout.coefficients + 0.0
         if sparse.issparse(self.support_vectors_):
             self.support_vectors_, self.dual_coef_ = map(as_configured, (self.support_vectors_, self.dual_coef_))
-        self.intercept_ = sign * self._scorer.intercepts + 0.0
-        self.certificate_ = combine([part.certificate for part in parts])
+        self.intercept_ = sign * scorer.intercepts + 0.0
         self.fit_status_ = int(not self.certificate_.converged)
-        steps = np.array([min(part.steps, 2**31 - 1) for part in parts], np.int32)
-        self.n_iter_ = steps if classes > 1 else int(steps[0])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            self.margin_ = 2 / np.sqrt([part.squared_norm + 0.0 for part in parts])

@@ -2,7 +2,7 @@
 
 import functools
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from riskmin._estimator.base import as_configured
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import KernelParameters, resolve_kernel, takes_vectors
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
+from riskmin._estimator.series import Series
 from riskmin._estimator.spread import FeatureSpread
 from riskmin._estimator.validation import check_rows, check_target, check_weights
 from riskmin._rows import comparable, count_rows
+from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Matrix, Rows, Vector
 from riskmin.kernels import Gaussian, Kernel, Laplacian, Matern
 from riskmin.rkhs import Function
@@ -64,6 +66,7 @@ class KernelModel(KernelUser):
     cache_size: float
     kernel_: Any
     _scorer: KernelScorer | LinearScorer
+    _series: Series | None = None
 
     @abstractmethod
     def _check_targets(self, y: Array, weights: Vector) -> Array:
@@ -108,11 +111,20 @@ class KernelModel(KernelUser):
     def _from_scores(self, X: Rows, convert: Callable[[Matrix], Array]) -> Array:
         """`convert(scores)`, a batch of rows at a time, so that many class pairs take little memory."""
         self._check_fitted()
-        X = check_rows(self, X, self.kernel_, reset=False)
         results = []
         with self._workers(self.cache_size * 1e6) as workers:
-            for scores in self._scorer.batches(X, workers):
+            for scores in self._batches(X, workers):
                 if not np.isfinite(scores).all():
                     raise ValueError("The scores overflow: X holds values far larger than the training data did.")
                 results.append(convert(scores))
         return np.concatenate(results)
+
+    def _batches(self, X: Rows, workers: Workers) -> Iterable[Matrix]:
+        series, scorer = self._series, self._scorer
+        if series is None or X is not series.queries:
+            return scorer.batches(check_rows(self, X, self.kernel_, reset=False), workers)
+        if series.against_queries and isinstance(scorer, KernelScorer):
+            return [scorer.from_source(series.against_queries, len(series.test), scorer.layout.support, workers)]
+        if series.checked_queries is None:
+            series.checked_queries = check_rows(self, X, self.kernel_, reset=False)
+        return scorer.batches(series.checked_queries, workers)

@@ -53,6 +53,7 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
         "class_weight": [StrOptions({"balanced"}), dict, None],
     }
 
+    _path = ("C",)
     #: With two classes left of several, this share of the one score goes to each, with opposite signs.
     _share_of_score: ClassVar[float]
     #: A lead in score that leaves no loss.

@@ -1,8 +1,10 @@
 """The fit that the five kernel machines share."""
 
+import contextlib
 from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from sklearn.utils._param_validation import Interval
 
@@ -12,12 +14,25 @@ from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.fitted import FittedMachine
 from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
 from riskmin._estimator.layout import Layout
+from riskmin._estimator.series import Series
 from riskmin._estimator.training import Part, Training
 from riskmin._estimator.validation import all_or_nothing
-from riskmin._gram import bind, bind_for_training, centred
+from riskmin._gram import Source, bind, bind_for_training, centred
 from riskmin._runtime.watch import deadline_after, progress_bar
+from riskmin._runtime.workers import Workers
+from riskmin._solvers.path import Paths
 from riskmin._typing import Array, Rows
 from riskmin.kernels import Linear
+
+
+class _Data(NamedTuple):
+    """`linear` holds, for the linear kernel, the points to solve on and their origin."""
+
+    X: Rows
+    y: Array
+    distinct: Distinct
+    kernel: Any
+    linear: tuple[Rows, Any] | None
 
 
 class KernelMachine(FittedMachine):
@@ -38,6 +53,7 @@ class KernelMachine(FittedMachine):
         "warm_start": ["boolean"],
     }
 
+    _path = ("epsilon", "nu", "C")
     #: Whether the dual coefficients sum to 0, so that moving the origin changes only a linear intercept.
     _sums_to_zero = True
 
@@ -67,36 +83,52 @@ class KernelMachine(FittedMachine):
         self._validate_params()
         deadline = deadline_after(self.time_limit)
         with all_or_nothing(self), self._workers(self.cache_size * 1e6) as workers:
-            X, y, weights = self._check_training_data(X, y, sample_weight)
-            distinct = Distinct.of(self._comparable(X), y, weights, by_class=self._class_count() > 1)
-            kernel = self._choose_kernel(X, distinct)
-            linear = None
-            if type(kernel) is Linear:
-                linear = centred(X, distinct.first_rows) if self._sums_to_zero else (X[distinct.first_rows], None)
-
-            with progress_bar(type(self).__name__, show=bool(self.verbose)) as advance:
-                training = Training(
-                    source=bind(kernel, linear[0])
-                    if linear
-                    else bind_for_training(kernel, X, distinct.first_rows, workers),
-                    workers=workers,
-                    distinct=distinct,
-                    row_count=len(y),
-                    earlier=self._earlier_layout(len(y)),
-                    max_steps=None if self.max_iter == -1 else int(self.max_iter),
-                    shrinking=self.shrinking,
-                    deadline=deadline,
-                    advance=advance,
-                )
-                if not linear:
-                    advice.on_diagonal(training.source, len(distinct.weights))
-                parts = self._fit_parts(training, y[distinct.first_rows])
-            del training  # its copies of the data make room for the support vectors
-            self._store(X, y, distinct, kernel, parts, linear)
-
+            data = self._checked(X, y, sample_weight)
+            # The source is not kept: its copies of the data make room for the support vectors.
+            parts = self._solve(data, self._bind(data, workers, bind_for_training), workers, None, deadline)
+            self._store(*data, parts)
         if failed := next((part for part in parts if not part.certificate.converged), None):
             advice.on_failure(self, self.certificate_, failed.stop)
         return self
+
+    @contextlib.contextmanager
+    def _fits(self, X: Rows, y: Any, sample_weight: Any, series: Series) -> Iterator[Callable[[], object]]:
+        with self._workers(self.cache_size * 1e6) as workers:
+            data = self._checked(X, y, sample_weight)
+            source, self._series = self._bind(data, workers, series.bind), series
+            paths = Paths(series.memory * (series.length > 1), len(data.distinct.weights), self._class_count())
+            yield lambda: self._store(*data, self._solve(data, source, workers, paths, deadline_after(self.time_limit)))
+
+    def _checked(self, X: Rows, y: Any, sample_weight: Any) -> _Data:
+        X, y, weights = self._check_training_data(X, y, sample_weight)
+        distinct = Distinct.of(self._comparable(X), y, weights, by_class=self._class_count() > 1)
+        kernel, linear = self._choose_kernel(X, distinct), None
+        if type(kernel) is Linear:
+            linear = centred(X, distinct.first_rows) if self._sums_to_zero else (X[distinct.first_rows], None)
+        return _Data(X, y, distinct, kernel, linear)
+
+    def _bind(self, data: _Data, workers: Workers, bind_rows: Callable[..., Source]) -> Source:
+        if data.linear:
+            return bind(data.kernel, data.linear[0])
+        source = bind_rows(data.kernel, data.X, data.distinct.first_rows, workers)
+        advice.on_diagonal(source, len(data.distinct.weights))
+        return source
+
+    def _solve(self, data: _Data, source: Source, workers: Workers, paths: Paths | None, deadline: float) -> list[Part]:
+        with progress_bar(type(self).__name__, show=bool(self.verbose)) as advance:
+            training = Training(
+                source=source,
+                workers=workers,
+                distinct=data.distinct,
+                row_count=len(data.y),
+                earlier=self._earlier_layout(len(data.y)),
+                paths=paths,
+                max_steps=None if self.max_iter == -1 else int(self.max_iter),
+                shrinking=self.shrinking,
+                deadline=deadline,
+                advance=advance,
+            )
+            return self._fit_parts(training, data.y[data.distinct.first_rows])
 
     def _earlier_layout(self, row_count: int) -> Layout | None:
         """The last fit, if it had as many rows and classes. Other data would only make a poor start."""

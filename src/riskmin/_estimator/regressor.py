@@ -9,8 +9,9 @@ from sklearn.base import RegressorMixin
 from riskmin._estimator import advice
 from riskmin._estimator.machine import KernelMachine
 from riskmin._estimator.spread import regression_tolerance
-from riskmin._estimator.training import Part, Solver, Training
+from riskmin._estimator.training import Part, Training
 from riskmin._estimator.validation import check_numbers
+from riskmin._solvers.path import Solver
 from riskmin._typing import Array, Rows, Vector
 from riskmin.losses import PiecewiseLoss
 

@@ -11,7 +11,7 @@ from riskmin._estimator.training import Part
 from riskmin._gram import Source, bind, product, query_batches
 from riskmin._rows import count_rows, take
 from riskmin._runtime.workers import Workers
-from riskmin._typing import Matrix, Rows, Vector
+from riskmin._typing import Indices, Matrix, Rows, Vector
 from riskmin.kernels import Linear
 from riskmin.kernels._geometry import dots
 from riskmin.rkhs import Function
@@ -68,21 +68,23 @@ class KernelScorer:
         return [Function(self.kernel, take(self.vectors, at[row != 0]), sign * row[row != 0]) for at, row in terms]
 
     def _scores(self, X: Rows, workers: Workers) -> Matrix:
-        layout, rows = self.layout, np.arange(count_rows(X))
-        scores = np.zeros((len(rows), len(self.intercepts)))
-        if not len(layout.support):
-            return scores + self.intercepts
+        support, count = self.layout.support, count_rows(X)
+        if not len(support):
+            return np.tile(self.intercepts, (count, 1))
         if self._source is None:
             precomputed = self.vectors is None
             self._source = (
-                bind(self.kernel, np.empty((0, 0)), layout.support) if precomputed else bind(self.kernel, self.vectors)
+                bind(self.kernel, np.empty((0, 0)), support) if precomputed else bind(self.kernel, self.vectors)
             )
-        source = self._source.against(X)
-        if len(self.intercepts) == 1 or len(layout.counts) == 1:
-            return product(source, rows, np.arange(len(layout.support)), layout.coefficients, workers) + self.intercepts
+        return self.from_source(self._source.against(X), count, np.arange(len(support)), workers)
 
-        pairs = np.array(class_pairs(len(layout.counts)))
-        for label, columns in enumerate(layout.segments()):
+    def from_source(self, source: Source, count: int, columns: Indices, workers: Workers) -> Matrix:
+        """The scores of a source's `count` rows, if the support vectors are these of its columns."""
+        layout, rows = self.layout, np.arange(count)
+        if len(self.intercepts) == 1 or len(layout.counts) == 1:
+            return product(source, rows, columns, layout.coefficients, workers) + self.intercepts
+        scores, pairs = np.zeros((count, len(self.intercepts))), np.array(class_pairs(len(layout.counts)))
+        for label, places in enumerate(layout.segments()):
             own_pairs = np.flatnonzero((pairs == label).any(axis=1))
-            scores[:, own_pairs] += product(source, rows, columns, layout.coefficients[:, columns], workers)
+            scores[:, own_pairs] += product(source, rows, columns[places], layout.coefficients[:, places], workers)
         return scores + self.intercepts

@@ -70,7 +70,7 @@ def deviation(values: Vector, weights: Vector) -> float:
 
 def bulk_deviation(values: Vector, weights: Vector) -> float:
     """`deviation` with each outer twentieth of the weight moved inwards, unless that leaves no spread."""
-    low, high = _quantiles(values, weights, [0.05, 0.95])
+    low, high = quantiles(values, weights, [0.05, 0.95])
     return deviation(values.clip(low, high), weights) or deviation(values, weights)
 
 
@@ -94,10 +94,10 @@ def kernel_spread(gram: Gram, weights: Vector) -> float:
     apart = distances > 0
     if not apart.any():
         return 0.0
-    return float(_quantiles(distances[apart], np.outer(shares, shares)[apart], [0.25])[0])
+    return float(quantiles(distances[apart], np.outer(shares, shares)[apart], [0.25])[0])
 
 
-def _quantiles(values: Vector, weights: Vector, levels: list[float]) -> Vector:
+def quantiles(values: Vector, weights: Vector, levels: list[float]) -> Vector:
     """For each level, the least value with that share of the weight at or below it."""
     order = np.argsort(values)
     running = np.cumsum(weights[order])

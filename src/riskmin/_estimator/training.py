@@ -12,11 +12,10 @@ from riskmin._gram import Gram, Source
 from riskmin._problem import Limits, Problem, Solution, Stop
 from riskmin._runtime.watch import Watch
 from riskmin._runtime.workers import Workers
+from riskmin._solvers.path import Paths, Solver
 from riskmin._typing import Indices, Vector
 from riskmin.certificate import Certificate, Tolerance, of_no_loss
 from riskmin.losses import PiecewiseLoss
-
-Solver = Callable[[Problem, Limits, Vector | None], Solution]
 
 
 class Part(NamedTuple):
@@ -34,13 +33,17 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """The source's points are those of `distinct`. `earlier` is a model of the same rows to start from."""
+    """The source's points are those of `distinct`. `earlier` is a model of the same rows to start from.
+
+    In a series of fits, `paths` has the starts instead.
+    """
 
     source: Source
     workers: Workers
     distinct: Distinct
     row_count: int
     earlier: Layout | None
+    paths: Paths | None
     max_steps: int | None
     shrinking: bool
     deadline: float
@@ -66,8 +69,12 @@ class Training:
         points = np.arange(len(y)) if points is None else points
         with np.errstate(over="ignore"):
             cost = unit_cost * self.distinct.weights[points]
-        problem = Problem(Gram(self.source, points, self.workers), loss, y, cost, total)
-        solution = solver(problem, limits, self._guess(pair, points))
+        if self.paths is None:
+            problem = Problem(Gram(self.source, points, self.workers), loss, y, cost, total)
+            solution = solver(problem, limits, self._guess(pair, points))
+        else:
+            path = self.paths.of(self.source, points, self.workers)
+            solution = path.solve(solver, Problem(path.gram, loss, y, cost, total), limits)
         certificate, beta = solution.certify(limits.tolerance), solution.coefficients
         limits.watch.report(1.0)
 

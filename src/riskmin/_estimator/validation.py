@@ -74,7 +74,8 @@ def check_matrix(estimator: Any, X: Rows, *, reset: bool, in_place: bool = False
 def check_target(estimator: Any, y: Any, count: int, *, several: bool = False) -> Array:
     """y as an array with an entry for each of `count` rows or, if there may be `several`, a row of them."""
     if y is None:
-        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+        name = getattr(estimator, "__name__", type(estimator).__name__)
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
     if several and not sparse.issparse(y) and np.asarray(y).ndim == 2:
         y = np.asarray(y)
         if not y.shape[1]:

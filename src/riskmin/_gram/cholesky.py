@@ -21,7 +21,7 @@ class PivotedCholesky:
     """A factor that grows on demand, to at most `most` rows. Memory is touched only as it grows."""
 
     def __init__(self, gram: Gram, weights: Vector, most: int, random: np.random.Generator) -> None:
-        self._gram, self._weights, self._random = gram, weights, random
+        self._gram, self.weights, self._random = gram, weights, random
         self.most = min(most, len(gram))
         self._rows = np.empty((self.most, len(gram)))
         self._distances = np.maximum(gram.diagonal, 0.0)
@@ -34,12 +34,12 @@ class PivotedCholesky:
     @property
     def error(self) -> float:
         """The weighted sum of the points' squared distances from the span."""
-        return float(self._weights @ self._distances)
+        return float(self.weights @ self._distances)
 
     def grow(self, rank: int, enough: float = 0.0) -> None:
         """Add pivots until there are `rank`, or the error is `enough`."""
         while (wanted := min(rank, self.most) - len(self.pivots)) > 0 and self.error > enough:
-            chances = self._weights * self._distances
+            chances = self.weights * self._distances
             proposed = self._random.choice(len(chances), _PROPOSALS, p=chances / chances.sum())
             pivots, triangle = self._accept(proposed, wanted)
             self._extend(pivots, triangles.solve(triangle, np.eye(len(pivots))))

@@ -8,8 +8,8 @@ import numpy as np
 
 from riskmin._gram.source import TILE, Source
 from riskmin._rows import count_rows, take
-from riskmin._runtime.jit import jit, read_only
-from riskmin._runtime.simd import item, put
+from riskmin._runtime.jit import helper, jit, read_only
+from riskmin._runtime.simd import item, load, prefetch, put, store, width
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 from riskmin.kernels import Kernel, Laplacian, Matern, Pairwise, Sigmoid
 from riskmin.kernels._functions import Blockwise, block_of
@@ -24,22 +24,37 @@ class MatrixSource(Source):
 
     def __init__(self, matrix: Matrix, rows: Indices, columns: Indices) -> None:
         self._matrix, self._rows, self._columns = read_only(matrix), rows, columns
+        self._is_square = rows is columns
 
     @classmethod
-    def storing(cls, matrix: Matrix, source: Source) -> Source:
+    def storing(cls, matrix: Matrix, source: Source) -> "MatrixSource":
         """In place of a source, given its values for all its points. Further columns are ignored."""
         points = np.arange(len(matrix))
         stored = cls(matrix, points, points)
         stored.positive_definite, stored.stored_bytes = source.positive_definite, matrix.nbytes
         return stored
 
+    def among(self, rows: Indices, columns: Indices) -> Source:
+        """The same values for some of the points, numbered afresh."""
+        source = copy.copy(self)
+        source._rows, source._columns = self._rows[rows], self._columns[columns]
+        return source
+
     def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
         _gather(self._matrix, self._rows[rows], self._columns[columns], out)
 
     def multiply(self, rows: Indices, columns: Indices, coefficients: Array, out: Matrix) -> None:
-        if self.symmetric and self._rows is self._columns and len(coefficients) == 1:
+        if self.symmetric and self._is_square and len(coefficients) == 1:
             # By symmetry, a few columns of the training matrix are a few of its rows, which are contiguous.
-            _add_rows(self._matrix, self._columns[columns], self._rows[rows], coefficients[0], out)
+            lines, places = self._columns[columns], self._rows[rows]
+            factors = np.ascontiguousarray(coefficients[0], np.float64)
+            if 3 * len(places) < self._matrix.shape[1]:
+                _add_rows(self._matrix, lines, places, factors, out)
+                return
+            sums = np.zeros(self._matrix.shape[1])  # both ways round alike
+            sums[places] = out[:, 0]
+            _add_whole_rows(self._matrix, lines, factors, sums)
+            out[:, 0] = sums[places]
             return
         places = self._columns[columns]
         step = max(TILE >> (len(places) // TILE).bit_length(), 1)  # a divisor, so tasks do not move the tiles
@@ -48,6 +63,10 @@ class MatrixSource(Source):
             tile = np.empty((len(lines), len(places)))
             _gather(self._matrix, lines, places, tile)
             out[top : top + step] += tile @ coefficients.T
+
+    @property
+    def mirrors(self) -> bool:
+        return False
 
     def diagonal(self, points: Indices) -> Vector:
         return self._matrix[self._rows[points], self._columns[points]]
@@ -68,10 +87,19 @@ class MatrixSource(Source):
         return float(np.abs(difference[self._rows]).max())
 
 
+@helper
+def _fetch_row(matrix: Matrix, first: int, wanted: int) -> None:
+    """Memory gives up a whole row in order sooner than a good part of it out of order."""
+    if 8 * wanted > matrix.shape[1]:
+        for j in range(0, matrix.shape[1], 8):
+            prefetch(matrix, first + j)
+
+
 @jit
 def _gather(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -> None:
     for i in range(len(rows)):
         first = rows[i] * matrix.shape[1]
+        _fetch_row(matrix, first, len(columns))
         for j in range(len(columns)):
             put(out, i * len(columns) + j, item(matrix, first + item(columns, j)))
 
@@ -82,6 +110,18 @@ def _add_rows(matrix: Matrix, rows: Indices, columns: Indices, coefficients: Vec
         first, factor = rows[i] * matrix.shape[1], coefficients[i]
         for j in range(len(columns)):
             put(out, j, item(out, j) + factor * item(matrix, first + item(columns, j)))
+
+
+@jit
+def _add_whole_rows(matrix: Matrix, rows: Indices, coefficients: Vector, sums: Vector) -> None:
+    step = width(sums, 2)
+    packed = len(sums) - len(sums) % step
+    for i in range(len(rows)):
+        first, factor = rows[i] * len(sums), coefficients[i]
+        for j in range(0, packed, step):
+            store(sums, j, load(sums, j, 2) + load(matrix, first + j, 2) * factor)
+        for j in range(packed, len(sums)):
+            sums[j] += factor * item(matrix, first + j)
 
 
 class FunctionSource(Source):

@@ -58,13 +58,17 @@ class Gram:
             change, scores = coefficients, np.zeros(len(self))
         columns, extra = np.flatnonzero(change), np.zeros(len(self))
         rows = np.arange(len(self))
-        if len(columns) > 2 * TILE and self.source.symmetric and self.source.product_cost(1, 1):
+        if len(columns) > 2 * TILE and self.source.mirrors:
             extra[columns] = symmetric_product(self.source, self.points[columns], change[columns], self.workers)
             rows = np.flatnonzero(change == 0)
         extra[rows] = self.product(rows, columns, change[columns], np.float64)
         scores = scores + extra
         self._known = (coefficients.copy(), scores)
         return scores
+
+    def rescale(self, factor: float, coefficients: Vector) -> None:
+        """Say that these coefficients are, to within rounding, a multiple of the last ones that were scored."""
+        self._known = (coefficients.copy(), factor * self._known[1])
 
     def times(self, coefficients: Matrix, rows: Indices | None = None) -> Matrix:
         """K[rows] @ each row of the coefficients, in float64, and afresh."""

@@ -63,6 +63,11 @@ class Source(ABC):
             by_column[j] += left[i] @ tile
         return by_row, by_column
 
+    @property
+    def mirrors(self) -> bool:
+        """Whether a square product is quicker from one side of the diagonal."""
+        return self.symmetric and bool(self.product_cost(1, 1))
+
     def product_cost(self, rows: int, columns: int) -> float:
         """Roughly the nanoseconds that `multiply` takes."""
         return self.cost * rows * columns

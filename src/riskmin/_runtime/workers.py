@@ -44,6 +44,7 @@ def checkpoint() -> None:
 def _results(futures: list[Future[Result]]) -> list[Result]:
     pending = set(futures)
     while pending:  # on Windows, only a wait with a timeout lets Ctrl-C in
+        checkpoint()
         done, pending = wait(pending, timeout=0.2, return_when=FIRST_EXCEPTION)
         for future in done:
             future.result()
@@ -54,7 +55,7 @@ class Workers:
     """A pool that lives for one call, so that forks and concurrent fits share nothing.
 
     `map` spreads whole problems over the threads. `share` spreads the tiles of one problem over the
-    threads that `map` leaves idle.
+    threads that `map` leaves idle. A pool that is made in another's thread stops when that one does.
     """
 
     def __init__(self, threads: int = 1, memory: float = 200e6) -> None:
@@ -62,6 +63,7 @@ class Workers:
         self.memory = memory
         self._pool: ThreadPoolExecutor | None = None
         self._name = f"riskmin-{id(self):x}"
+        self._outer: Workers | None = getattr(_thread, "workers", None)
         self._problems = 1
         self._reserved = 0
         self._changed = threading.Condition()
@@ -89,6 +91,8 @@ class Workers:
         """Call this between bounded pieces of work."""
         if self.cancelled[0]:
             raise Cancelled
+        if self._outer is not None:
+            self._outer.checkpoint()
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """`task(item)` for each item, started in order. Tasks may call `share`, but not `map`."""

@@ -22,13 +22,16 @@ from riskmin._typing import Vector
 
 
 class Search:
-    """The state of one solve, from a feasible `start`. `run` may be called again with a smaller aim."""
+    """The state of one solve, from a feasible `start`. `run` may be called again with a smaller aim.
 
-    def __init__(self, program: Program, start: Vector, limits: Limits) -> None:
+    A start `is_scored` if the Gram knows its scores, or nearly.
+    """
+
+    def __init__(self, program: Program, start: Vector, limits: Limits, *, is_scored: bool = False) -> None:
         self.program, self.limits, self.beta = program, limits, start
         self.rounds = Rounds(program, limits)
         # The rounds will soon change much of a start, so its residuals need no more precision than theirs.
-        self._refresh(self.rounds.dtype if start.any() else np.float64)
+        self._refresh(self.rounds.dtype if start.any() and not is_scored else np.float64)
         self._first_violation = self.active.violation
         # With no limit from the user, a fit still ends: after the work of a thousand whole kernel matrices.
         unlimited = limits.max_steps is None and not limits.watch.has_deadline

@@ -15,28 +15,37 @@ _CUT_SHORT = (Stop.STEP_LIMIT, Stop.TIME_LIMIT, Stop.TOO_SLOW)
 
 def solve(problem: Problem, limits: Limits, guess: Vector | None = None) -> Solution:
     """Solve the problem as it stands, from near the coefficients `guess` if there are any."""
-    count, one_class = len(problem.y), problem.total != 0
-    terms = problem.loss.dual_terms(problem.y, problem.cost)
-    box = Box(terms.lower, terms.upper, terms.epsilon, split=count)
-    offset = _offset(problem.y)
-    program = Program(problem.space, np.arange(count), problem.y - offset, box)
-    start = np.zeros(count)
+    (program, offset), one_class = program_of(problem), problem.total != 0
+    start = np.zeros(len(problem.y))
     if one_class:
-        start = _start_with_total(guess, box.lower, box.upper, problem.total)
+        start = _start_with_total(guess, program.box.lower, program.box.upper, problem.total)
     elif guess is not None:
         start = _best_multiple(program, guess)
 
     search = Search(program, start, limits)
-    aim = limits.tolerance.aim
-    stop = search.run(aim / 2 if one_class else aim)
+    stop = search.run(limits.tolerance.aim / (2 if one_class else 1))
     if stop is Stop.SOLVED and not one_class and not search.rounds.small:
         _narrow_wide_gap(search, problem, limits.tolerance.tol)
+    return concluded(problem, search, stop, offset)
+
+
+def program_of(problem: Problem) -> tuple[Program, float]:
+    """The problem's dual, and the offset that was taken off its targets."""
+    count, offset = len(problem.y), _offset(problem.y)
+    terms = problem.loss.dual_terms(problem.y, problem.cost)
+    box = Box(terms.lower, terms.upper, terms.epsilon, split=count)
+    return Program(problem.space, np.arange(count), problem.y - offset, box), offset
+
+
+def concluded(problem: Problem, search: Search, stop: Stop, offset: float) -> Solution:
+    """The model at the end of a search on `program_of(problem)`."""
     (intercept,) = search.active.levels()
     if stop in _CUT_SHORT and np.isfinite(problem.cost).all():
+        terms = problem.loss.dual_terms(problem.y, problem.cost)
         intercept = terms.best_offset(search.active.residual, problem.cost, problem.total)
-    elif one_class:
+    elif problem.total:
         # Rows on the boundary must score at least 0, however a later prediction rounds.
-        slack = max(search.rounding / 2, min(aim / 4, 1e4 * search.rounding))
+        slack = max(search.rounding / 2, min(search.limits.tolerance.aim / 4, 1e4 * search.rounding))
         intercept = max(intercept, float(search.active.extremes[0, 0])) + slack
     return Solution(problem, search.beta, intercept + offset, search.rounds.steps, stop)
 
@@ -90,7 +99,7 @@ def solve_nu_regression(problem: Problem, limits: Limits, guess: Vector | None, 
     aim, closed_steps = limits.tolerance.aim / 4, 0
     for goal in (max(aim, 0.03 * limits.tolerance.scale), aim):
         stop = search.run(goal)
-        beta, steps = _snapped(program.coefficients(search.beta), -cost, cost), search.rounds.steps + closed_steps
+        beta, steps = snapped(program.coefficients(search.beta), -cost, cost), search.rounds.steps + closed_steps
         if stop in _CUT_SHORT:
             break
         if np.abs(beta).sum() < allowance * (1 - 1e-9):
@@ -119,7 +128,7 @@ def _narrow_wide_gap(search: Search, problem: Problem, tol: float) -> None:
 
 def _offset(y: Vector) -> float:
     """The median of y, which the intercept takes up so that it costs no digits. Labels are left as they are."""
-    median = float(np.partition(y, len(y) // 2)[len(y) // 2])
+    median = 1.0 if (np.abs(y) == 1).all() else float(np.partition(y, len(y) // 2)[len(y) // 2])
     return 0.0 if abs(median) == 1 else median
 
 
@@ -131,7 +140,7 @@ def _start_with_total(guess: Vector | None, lower: Vector, upper: Vector, total:
     # The guess's scale has changed with C or rho. Rows that were at their bounds should stay there, if that
     # comes near the total; if it does not, none were.
     bounds = upper if total > 0 else lower
-    start = _snapped(guess / (guess / bounds).max(), lower, upper)
+    start = snapped(guess / (guess / bounds).max(), lower, upper)
     return feasible_near(
         start if 0.5 < start.sum() / total < 1.25 else guess * (total / guess.sum()), lower, upper, total
     )
@@ -156,9 +165,9 @@ def _best_multiple(program: Program, guess: Vector) -> Vector:
             slope = guess @ program.y - box.epsilon * np.abs(guess).sum()
             curvature = guess[used] @ program.gram.product(used, used, guess[used], np.float64)
             guess = guess * (min(max(slope / curvature, 0.0), most) if curvature > 0 else 1.0)
-    return feasible_near(_snapped(guess, box.lower, box.upper), box.lower, box.upper, 0.0)
+    return feasible_near(snapped(guess, box.lower, box.upper), box.lower, box.upper, 0.0)
 
 
-def _snapped(guess: Vector, lower: Vector, upper: Vector) -> Vector:
+def snapped(guess: Vector, lower: Vector, upper: Vector) -> Vector:
     """Rounding must not set free the variables that were scaled or summed to land on a bound."""
     return np.where(guess > upper * (1 - 1e-14), upper, np.where(guess < lower * (1 - 1e-14), lower, guess))

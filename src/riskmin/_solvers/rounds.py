@@ -52,6 +52,13 @@ class Rounds:
         self._size = min(max(int(16 * math.sqrt(count)), SMALL), _LARGEST_USUAL_SET)
         self._largest = max(int(math.sqrt(program.gram.workers.memory / _BYTES)), self._size)
         self._kept = np.empty(0, np.intp)
+        self._focus: Indices | None = None
+
+    def focus(self, chosen: Indices, *, all_free: bool) -> None:
+        """Let the next round solve these variables as if they were the only active ones."""
+        self._focus, self.all_free = chosen, all_free
+        if all_free:
+            self.dtype = np.float64
 
     def can_hold(self, free: int) -> bool:
         return free + SMALL // 2 <= self._largest
@@ -59,8 +66,9 @@ class Rounds:
     def solve(self, active: ActiveSet, target: float) -> Move:
         """Improve a working set in place: its coefficients, and its own residuals."""
         gram, self.count = self.program.gram, self.count + 1
-        chosen = self._choose(active)
-        whole, old = len(chosen) == len(active), active.beta[chosen]
+        focus, self._focus = self._focus, None
+        chosen = self._choose(active) if focus is None else focus
+        whole, old = focus is not None or len(chosen) == len(active), active.beta[chosen]
         if not whole:
             goal = max(target, active.violation * (_REDUCTION_WITH_ALL_FREE if self.all_free else _REDUCTION))
         elif self.small:

@@ -9,13 +9,17 @@ import numpy as np
 from riskmin._estimator import advice
 from riskmin._estimator.layout import Layout
 from riskmin._estimator.scorer import KernelScorer
+from riskmin._estimator.series import Series
 from riskmin._estimator.spread import regression_tolerance
-from riskmin._gram import Gram, bind_for_training
+from riskmin._gram import Gram, Source
 from riskmin._problem import Limits, Problem
 from riskmin._rows import kept
 from riskmin._runtime.workers import Workers
+from riskmin._smooth import SoftRisk
 from riskmin._solvers.formulations import solve
+from riskmin._solvers.path import Paths
 from riskmin._solvers.smooth.newton import Newton
+from riskmin._solvers.smooth.spectral import Spectral
 from riskmin._typing import Indices, Rows
 from riskmin.certificate import Tolerance
 from riskmin.erm._space import SMOOTH_TOL, Piece, Space, Task, stacked
@@ -26,47 +30,63 @@ _TOL = 1e-3
 
 
 class ExactSpace(Space):
-    """The points are `X[rows]`. Only a smooth loss can do without an `intercept`."""
+    """The source's points are `X[rows]`. Only a smooth loss can do without an `intercept`."""
 
-    def __init__(self, kernel: Any, X: Rows, rows: Indices, workers: Workers, *, intercept: bool) -> None:
+    def __init__(
+        self, kernel: Any, source: Source, X: Rows, rows: Indices, workers: Workers, *, intercept: bool
+    ) -> None:
         self._kernel, self._X, self._rows, self._workers, self.intercept = kernel, X, rows, workers, intercept
-        self._source = bind_for_training(kernel, X, rows, workers)
-        self._last: Newton | None = None
-        advice.on_diagonal(self._source, len(rows))
+        self._source = source
+        self._newton: Newton | None = None
+        self._spectral: Spectral | None = None
+        self._paths: Paths | None = None
+        self._is_spectral = False
+        advice.on_diagonal(source, len(rows))
 
     def solver(self, task: Task) -> str:
         return "decomposition" if task.has_kinks else "newton"
 
-    def _fit(self, task: Task) -> Piece:
-        gram = Gram(self._source, task.points, self._workers)
-        return self._with_kinks(gram, task) if task.has_kinks else self._smooth(gram, task)
+    def expect(self, series: Series, classes: int) -> None:
+        self._paths = Paths(series.memory * (series.length > 1), len(self._rows), classes)
+        self._is_spectral = Spectral.is_worthwhile(len(self._rows), series.length, series.memory)
 
-    def _with_kinks(self, gram: Gram, task: Task) -> Piece:
+    def _fit(self, task: Task) -> Piece:
+        return self._with_kinks(task) if task.has_kinks else self._smooth(task)
+
+    def _with_kinks(self, task: Task) -> Piece:
         assert isinstance(task.loss, PiecewiseLoss)
         tol = task.tol or _TOL
         tolerance = regression_tolerance(tol, task.y, task.weights) if task.is_regression else Tolerance(tol)
-        solution = solve(Problem(gram, task.loss, task.y, task.cost), Limits(tolerance, watch=task.watch))
+        limits, place = Limits(tolerance, watch=task.watch), (self._source, task.points, self._workers)
+        if self._paths is None:
+            solution = solve(Problem(Gram(*place), task.loss, task.y, task.cost), limits)
+        else:
+            path = self._paths.of(*place)
+            solution = path.solve(solve, Problem(path.gram, task.loss, task.y, task.cost), limits)
         certificate = solution.certify(tolerance)
         if certificate.converged and task.is_regression:
             advice.on_target_scale(solution, task.weights, float(task.cost[0] / task.weights[0]))
         beta, b = solution.coefficients[None, :], np.array([solution.intercept])
         return Piece(task.points, beta, b, solution.steps, solution.stop, certificate)
 
-    def _smooth(self, gram: Gram, task: Task) -> Piece:
-        risk = task.smooth_risk()
-        limits = Limits(Tolerance(task.tol or SMOOTH_TOL), watch=task.watch)
+    def _smooth(self, task: Task) -> Piece:
+        gram, risk, tol = Gram(self._source, task.points, self._workers), task.smooth_risk(), task.tol or SMOOTH_TOL
+        # Tasks on all the points come one at a time, and share their factorisations.
+        is_whole = len(gram) == len(self._rows)
+        if is_whole and self._is_spectral and isinstance(risk, SoftRisk) and risk.is_quadratic:
+            self._spectral = self._spectral or Spectral(gram, task.cost)
+            if (found := self._spectral.solve(risk, tol, intercept=self.intercept)).certificate.converged:
+                return Piece(task.points, *found)
         with self._workers.reserve(Newton.memory(gram)):
-            # Several targets at one cost share their factorisations.
-            is_whole = risk.is_quadratic and len(gram) == len(self._rows)
-            if not (is_whole and (newton := self._last) and np.array_equal(newton.cost, task.cost)):
-                self._last = newton = None  # its memory is needed
-                newton = Newton(gram, task.cost, len(risk.best_constant()), intercept=self.intercept)
-            self._last = newton if is_whole else None
-            beta, b, steps, stop, certificate = newton.solve(risk, limits)
-        return Piece(task.points, beta, b, steps, stop, certificate)
+            newton = self._newton if is_whole else None
+            newton = newton or Newton(gram, task.cost, len(risk.best_constant()), intercept=self.intercept)
+            newton.set_cost(task.cost)
+            self._newton = newton if is_whole else None
+            return Piece(task.points, *newton.solve(risk, Limits(Tolerance(tol), watch=task.watch)))
 
     def scorer(self, pieces: Sequence[Piece], labels: Indices | None) -> KernelScorer:
-        self._last = None
+        if self._paths is None:
+            self._newton = None  # its memory is needed
         if labels is None:
             coefficients, intercepts = stacked(pieces, len(self._rows))
             used = np.flatnonzero(coefficients.any(axis=0))

@@ -7,13 +7,14 @@ import numpy as np
 
 from riskmin._design import Basis, Design, Frame, design_of
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
+from riskmin._estimator.series import Series
 from riskmin._linear_problem import LeastSquares, Piecewise, Softmax
 from riskmin._problem import Limits, LinearSolution, Stop
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.linear.least_squares import solve_by_factor
 from riskmin._solvers.linear.logistic import solve_logistic
 from riskmin._solvers.linear.piecewise import solve_piecewise
-from riskmin._typing import Indices, Rows
+from riskmin._typing import Array, Indices, Rows, Vector
 from riskmin.certificate import Tolerance
 from riskmin.erm._space import SMOOTH_TOL, Piece, Space, Task, stacked
 from riskmin.losses import PiecewiseLoss
@@ -27,6 +28,8 @@ class FeatureSpace(Space):
     """Those of the rows `X[rows]`. Certificates say that they are `restricted_to` some span, if that is given."""
 
     _restricted_to: str | None = None
+    #: In a series, the last answer for the points between two ends, with its duals for a unit of cost.
+    _earlier: dict[tuple[int, int], tuple[Array, Vector | None]] | None = None
 
     def __init__(
         self, X: Rows, rows: Indices, workers: Workers, *, intercept: bool, restricted_to: str | None = None
@@ -36,6 +39,9 @@ class FeatureSpace(Space):
 
     def solver(self, task: Task) -> str:
         return "linear"
+
+    def expect(self, series: Series, classes: int) -> None:
+        self._earlier = {}
 
     def _fit(self, task: Task) -> Piece:
         frame, found = self._penalised(task) if task.is_penalised else self._least_squares(task)
@@ -55,9 +61,16 @@ class FeatureSpace(Space):
             Limits(Tolerance(tol), _MOST_STEPS, watch=task.watch),
             (task.cost, frame.penalty(), frame.intercept),
         )
+        ends = int(task.points[0]), int(task.points[-1])
+        w, shares = (self._earlier or {}).get(ends, (None, None))
         if isinstance(task.loss, PiecewiseLoss):
-            return frame, solve_piecewise(Piecewise(design, task.loss, task.y, *shared), limits)
-        return frame, solve_logistic(Softmax(design, task.y, int(task.y.max()) + 1, *shared), limits)
+            duals = None if shares is None else shares * task.cost
+            found = solve_piecewise(Piecewise(design, task.loss, task.y, *shared), limits, w, duals)
+        else:
+            found = solve_logistic(Softmax(design, task.y, int(task.y.max()) + 1, *shared), limits, w)
+        if self._earlier is not None:
+            self._earlier[ends] = found.w, None if found.duals is None else found.duals / task.cost
+        return frame, found
 
     def _least_squares(self, task: Task) -> tuple[Frame, LinearSolution]:
         design, frame = self._framed()

@@ -1,7 +1,8 @@
 """The fit that the estimators of any space and any loss share."""
 
+import contextlib
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, is_dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -15,7 +16,9 @@ from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
 from riskmin._estimator.kernel_model import KernelModel
 from riskmin._estimator.landmarks import Landmarks
+from riskmin._estimator.series import Series
 from riskmin._estimator.validation import all_or_nothing
+from riskmin._gram import bind_for_training
 from riskmin._rows import as_rows, count_rows
 from riskmin._runtime.watch import Watch, deadline_after, progress_bar
 from riskmin._runtime.workers import Workers
@@ -91,6 +94,7 @@ class Minimiser(KernelModel):
         "verbose": ["verbose"],
     }
 
+    _path = ("alpha", "C")
     landmarks: Any
     random_state: Any
     tol: float | None
@@ -146,13 +150,32 @@ class Minimiser(KernelModel):
         self._validate_params()
         deadline = deadline_after(self.time_limit)
         with all_or_nothing(self), self._workers(self.cache_size * 1e6) as workers:
-            X, y, weights = self._check_training_data(X, y, sample_weight)
-            keys = y if y.ndim == 1 else np.unique(y, axis=0, return_inverse=True)[1].ravel()
-            distinct = Distinct.of(self._comparable(X), keys, weights, by_class=self._class_count() > 1)
-            self.kernel_ = self._choose_kernel(X, distinct)
+            pieces = self._posed(X, y, sample_weight, workers, None)(deadline)
+        if failed := next((piece for piece in pieces if not piece.certificate.converged), None):
+            advice.on_failure(self, self.certificate_, failed.stop)
+        return self
+
+    @contextlib.contextmanager
+    def _fits(self, X: Rows, y: Any, sample_weight: Any, series: Series) -> Iterator[Callable[[], object]]:
+        with self._workers(self.cache_size * 1e6) as workers:
+            solve, self._series = self._posed(X, y, sample_weight, workers, series), series
+            yield lambda: solve(deadline_after(self.time_limit))
+
+    def _posed(
+        self, X: Rows, y: Any, sample_weight: Any, workers: Workers, series: Series | None
+    ) -> Callable[[float], list[Piece]]:
+        """Do all that does not depend on the penalty. Return a function of the deadline that does the rest."""
+        X, y, weights = self._check_training_data(X, y, sample_weight)
+        keys = y if y.ndim == 1 else np.unique(y, axis=0, return_inverse=True)[1].ravel()
+        distinct = Distinct.of(self._comparable(X), keys, weights, by_class=self._class_count() > 1)
+        self.kernel_ = self._choose_kernel(X, distinct)
+        space = self._space(X, distinct, weights * self._weight_factors(y), workers, series)
+        if series is not None:
+            space.expect(series, self._class_count())
+        targets = y[distinct.first_rows]
+
+        def solve(deadline: float) -> list[Piece]:
             with progress_bar(type(self).__name__, show=bool(self.verbose)) as advance:
-                space = self._space(X, distinct, weights * self._weight_factors(y), workers)
-                targets = y[distinct.first_rows]
                 pieces = self._fit_pieces(space, targets, distinct.weights, workers, Watch.shares(deadline, advance))
                 if advance is not None:
                     advance(1.0)
@@ -163,17 +186,18 @@ class Minimiser(KernelModel):
             self.n_iter_ = max(piece.steps for piece in pieces)
             self.certificate_ = combine([piece.certificate for piece in pieces])
             self._describe(X, y, distinct, workers)
-        if failed := next((piece for piece in pieces if not piece.certificate.converged), None):
-            advice.on_failure(self, self.certificate_, failed.stop)
-        return self
+            return pieces
 
-    def _space(self, X: Rows, distinct: Distinct, weights: Vector, workers: Workers) -> Space:
+        return solve
+
+    def _space(self, X: Rows, distinct: Distinct, weights: Vector, workers: Workers, series: Series | None) -> Space:
         kernel, rows, intercept = self.kernel_, distinct.first_rows, self._has_intercept()
         self.landmarks_ = None
         if self.landmarks is None:
             if type(kernel) is Linear:
                 return FeatureSpace(X, rows, workers, intercept=intercept)
-            return ExactSpace(kernel, X, rows, workers, intercept=intercept)
+            source = (series.bind if series else bind_for_training)(kernel, X, rows, workers)
+            return ExactSpace(kernel, source, X, rows, workers, intercept=intercept)
         if isinstance(self.landmarks, Integral):
             candidates = Distinct.of(self._comparable(X), np.zeros(len(weights)), weights, by_class=False)
             landmarks.check_count(min(int(self.landmarks), len(candidates.weights)), workers.memory)

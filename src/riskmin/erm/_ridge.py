@@ -17,6 +17,7 @@ from riskmin._estimator.kernel_choice import resolve_kernel
 from riskmin._estimator.landmarks import Landmarks
 from riskmin._estimator.linear_classifier import costs
 from riskmin._estimator.scorer import LinearScorer
+from riskmin._estimator.series import Series
 from riskmin._estimator.spread import FeatureSpread
 from riskmin._estimator.validation import check_alphas, check_numbers
 from riskmin._rows import count_rows, take
@@ -136,9 +137,9 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Minimiser):
             raise ValueError(f"degree must be a whole number, not {self.degree}: no other power is positive definite.")
         return resolve_kernel("poly" if name == "polynomial" else name, gamma, self.degree, self.coef0, spread)
 
-    def _space(self, X: Rows, distinct: Distinct, weights: Vector, workers: Workers) -> Space:
+    def _space(self, X: Rows, distinct: Distinct, weights: Vector, workers: Workers, series: Series | None) -> Space:
         if self._alphas.all() or self.landmarks is not None or type(self.kernel_) is Linear:
-            return super()._space(X, distinct, weights, workers)
+            return super()._space(X, distinct, weights, workers, series)
         # With no penalty the kernel matrix may be singular, so the fit is made in a basis of its columns.
         count, self.landmarks_ = len(distinct.weights), None
         check_unpenalised(count**2, workers.memory)
@@ -146,7 +147,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Minimiser):
         return SpanSpace(self.kernel_, rows, count, workers, intercept=self._has_intercept(), whole=True)
 
     def _fit_pieces(self, space: Space, y: Array, weights: Vector, workers: Workers, watch: Watches) -> list[Piece]:
-        pieces, points = [], np.arange(len(y))
+        pieces, points, self._alphas = [], np.arange(len(y)), check_alphas(self.alpha, len(self._alphas))
         for alpha, target in zip(self._alphas.tolist(), y.reshape(len(y), -1).T.copy(), strict=True):
             cost = costs(0.5 / alpha if alpha else 1.0, weights, "sample_weight over 2 alpha")
             task = Task(Squared(), points, target, cost, weights, self.tol, watch(1 / len(self._alphas)), alpha > 0)

@@ -10,6 +10,7 @@ import numpy as np
 from riskmin._design.columns import exact_scale
 from riskmin._dual import DualTerms
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
+from riskmin._estimator.series import Series
 from riskmin._estimator.spread import bulk_deviation
 from riskmin._problem import Stop
 from riskmin._runtime.watch import Watch
@@ -106,6 +107,10 @@ class Space(ABC):
 
     @abstractmethod
     def _fit(self, task: Task) -> Piece: ...
+
+    @abstractmethod
+    def expect(self, series: Series, classes: int) -> None:
+        """Keep from now on what makes the same tasks quicker to solve at another cost."""
 
     def fit(self, task: Task) -> Piece:
         """A target is solved for about its median, which keeps its digits. One that is squared gets a unit size."""

@@ -1,8 +1,10 @@
 """LinearRegression and Ridge."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
@@ -20,6 +22,7 @@ from riskmin._estimator.linear_model import (
     shifted_targets,
     weighted_rows,
 )
+from riskmin._estimator.series import Series
 from riskmin._estimator.validation import (
     all_or_nothing,
     check_alphas,
@@ -31,9 +34,11 @@ from riskmin._estimator.validation import (
 from riskmin._linear_problem import LeastSquares
 from riskmin._problem import Stop
 from riskmin._runtime.watch import deadline_after
+from riskmin._runtime.workers import Workers
 from riskmin._solvers.linear.least_squares import Fitted, Method, automatic, solve_by_factor, solve_by_products
-from riskmin._typing import Rows, Vector
-from riskmin.certificate import combine, rescaled
+from riskmin._solvers.linear.ridge_path import RidgePath
+from riskmin._typing import Matrix, Rows, Vector
+from riskmin.certificate import combine, of_no_search, rescaled
 from riskmin.linear._inference import Inference, StandardErrors
 
 _METHODS: dict[str, Method] = {
@@ -70,6 +75,16 @@ n_iter_ : array of shape (n_targets,)
     The steps taken. For "direct", those of refinement.""",
     }
 )
+
+
+class _Posed(NamedTuple):
+    """The problem's targets are in `units` and less their `level`, and its weights in `weight_unit`."""
+
+    problem: LeastSquares
+    units: Vector
+    weight_unit: float
+    level: Matrix
+    is_flat: bool
 
 
 class _LeastSquaresModel(MultiOutputMixin, LinearRegressor, IterativeModel):
@@ -114,25 +129,10 @@ class _LeastSquaresModel(MultiOutputMixin, LinearRegressor, IterativeModel):
             refuse("Keeping the coefficients positive, positive=True,", "Use scipy.optimize.nnls.")
         deadline = deadline_after(self.time_limit)
         with all_or_nothing(self), self._workers() as workers:
-            X = check_matrix(self, X, reset=True, in_place=True)
-            y = check_numbers(check_target(self, y, X.shape[0], several=True))
-            weights = check_weights(sample_weight, len(y))
-            rows, index = weighted_rows(weights)
-            design, frame = design_of(X, rows, workers, intercept=self.fit_intercept, copy=False)
-            targets = y.reshape(len(y), -1)[index].T
-            targets, level = shifted_targets(targets, exact_centre(targets.min(axis=1), targets.max(axis=1)), frame)
-            weights, alphas = weights[index], self._alphas(len(targets))
-            if alphas.any():
-                advice.on_weights(weights, "divides alpha")
-
-            # In these units nothing overflows when squared, and no digit has changed.
-            units, weight_unit = exact_scale(np.abs(targets).max(axis=1)), float(exact_scale(weights.max())) / 2
-            problem = LeastSquares(design, frame, targets / units[:, None], weights / weight_unit, 0.0)
-            fits, basis = self._solve(problem, alphas / weight_unit, deadline)
-            w, rest = (units[:, None] * np.array(part) for part in zip(*(fit[:2] for fit in fits), strict=True))
-            self._store_framed(frame, w, rest, level, flat=y.ndim == 1 or (self._flattens and len(w) == 1))
-            if y.ndim == 2:
-                self.intercept_ = np.atleast_1d(self.intercept_)
+            posed = self._posed(X, y, sample_weight, workers)
+            problem, units, weight_unit = posed[:3]
+            fits, basis = self._solve(problem, self._alphas(len(units)) / weight_unit, deadline)
+            self._store_posed(posed, *(np.array(part) for part in zip(*(fit[:2] for fit in fits), strict=True)))
             self._describe(fits, basis, units, weight_unit, float(problem.weights.sum()))
             self.certificate_ = combine(
                 [
@@ -142,6 +142,28 @@ class _LeastSquaresModel(MultiOutputMixin, LinearRegressor, IterativeModel):
             )
         self._warn_of_failure([fit.stop for fit in fits])
         return self
+
+    def _posed(self, X: Rows, y: Any, sample_weight: Any, workers: Workers) -> _Posed:
+        X = check_matrix(self, X, reset=True, in_place=True)
+        y = check_numbers(check_target(self, y, X.shape[0], several=True))
+        weights = check_weights(sample_weight, len(y))
+        rows, index = weighted_rows(weights)
+        design, frame = design_of(X, rows, workers, intercept=self.fit_intercept, copy=False)
+        targets, weights = y.reshape(len(y), -1)[index].T, weights[index]
+        targets, level = shifted_targets(targets, exact_centre(targets.min(axis=1), targets.max(axis=1)), frame)
+        if self._alphas(len(targets)).any():
+            advice.on_weights(weights, "divides alpha")
+        # In these units nothing overflows when squared, and no digit has changed.
+        units, weight_unit = exact_scale(np.abs(targets).max(axis=1)), float(exact_scale(weights.max())) / 2
+        problem = LeastSquares(design, frame, targets / units[:, None], weights / weight_unit, 0.0)
+        return _Posed(problem, units, weight_unit, level, y.ndim == 1)
+
+    def _store_posed(self, posed: _Posed, *terms: Matrix) -> None:
+        w, *rest = (posed.units[:, None] * term for term in terms)
+        flat = posed.is_flat or (self._flattens and len(w) == 1)
+        self._store_framed(posed.problem.frame, w, *rest, posed.level, flat=flat)
+        if not posed.is_flat:
+            self.intercept_ = np.atleast_1d(self.intercept_)
 
     def _solve(self, problem: LeastSquares, alphas: Vector, deadline: float) -> tuple[list[Fitted], Basis | None]:
         design = problem.design
@@ -293,6 +315,7 @@ class Ridge(_LeastSquaresModel):
     }
 
     _flattens = True
+    _path = ("alpha",)
 
     alpha: Any
 
@@ -315,3 +338,24 @@ class Ridge(_LeastSquaresModel):
 
     def _alphas(self, targets: int) -> Vector:
         return check_alphas(self.alpha, targets)
+
+    @contextlib.contextmanager
+    def _fits(self, X: Rows, y: Any, sample_weight: Any, series: Series) -> Iterator[Callable[[], object]]:
+        with self._workers() as workers:
+            path = None
+            if series.length > 1 and not self.positive:
+                posed = self._posed(X, y, sample_weight, workers)
+                problem, units, weight_unit = posed[:3]
+                if (automatic(problem.design.shape)[0] if self.solver == "auto" else _METHODS[self.solver]) == "direct":
+                    path = RidgePath(problem, Basis.of(problem.design, problem.frame, problem.weights))
+
+            def fit() -> None:
+                if path is None or not path.is_accurate:
+                    self.fit(X, y, sample_weight)
+                    return
+                w, objectives = path.solve(self.alpha / weight_unit)
+                self._store_posed(posed, w)
+                parts = zip(objectives.tolist(), units.tolist(), strict=True)
+                self.certificate_ = combine([of_no_search(each * unit * weight_unit * unit) for each, unit in parts])
+
+            yield fit

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from riskmin._estimator.classifier import KernelClassifier
-from riskmin._estimator.training import Solver
 from riskmin._solvers.formulations import solve, solve_nu_classification
+from riskmin._solvers.path import Solver
 from riskmin._typing import Vector
 from riskmin.svm._docs import documented
 

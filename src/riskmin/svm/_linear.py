@@ -41,6 +41,7 @@ n_iter_ : int
 
 
 class _LinearMachine(IterativeModel):
+    _path = ("C",)
     C: float
     tol: float
     max_iter: int

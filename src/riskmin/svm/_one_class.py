@@ -72,7 +72,10 @@ class OneClassSVM(OutlierMixin, KernelMachine):
 
     def fit(self, X: Rows, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn where the rows of X lie. `y` is ignored; `sample_weight` is how many times each row counts."""
-        return super().fit(X, NO_TARGET, sample_weight)
+        return super().fit(X, y, sample_weight)
+
+    def _check_training_data(self, X: Rows, y: Any, sample_weight: Any) -> tuple[Rows, Array, Vector]:
+        return super()._check_training_data(X, NO_TARGET, sample_weight)
 
     def _check_targets(self, y: Array, weights: Vector) -> Array:
         return y

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from sklearn.utils._param_validation import Interval
 
 from riskmin._estimator.regressor import KernelRegressor
-from riskmin._estimator.training import Solver
 from riskmin._solvers.formulations import solve, solve_nu_regression
+from riskmin._solvers.path import Solver
 from riskmin.losses import EpsilonInsensitive, PiecewiseLoss
 from riskmin.svm._docs import documented
 

@@ -54,14 +54,24 @@ class Stream:
     rows: Matrix
     weights: Vector
 
-    @classmethod
-    def empty(cls, settings: Settings, features: int, targets: int) -> "Stream":
-        # The last level of a window stays empty.
+    @staticmethod
+    def shape(settings: Settings, features: int, targets: int) -> tuple[int, ...]:
+        """That of the ladders. The last level of a window stays empty."""
         levels = max(settings.window.bit_length() - 1, 1) + bool(settings.window)
         count = 2 if settings.alpha and settings.forgetting == 1 else 1
-        ladders = np.zeros((count, levels, features + EXTRA_ROWS, features + targets))
+        return count, levels, features + EXTRA_ROWS, features + targets
+
+    @classmethod
+    def empty(cls, settings: Settings, features: int, targets: int) -> "Stream":
+        ladders = np.zeros(cls.shape(settings, features, targets))
         ladders[1:, :, np.arange(features), np.arange(features)] = settings.alpha
-        return cls(settings, ladders, np.zeros(levels, np.intp), 0, 0, np.empty((0, features + targets)), np.empty(0))
+        return cls.resumed(settings, 0, ladders, np.empty((0, features + targets)), np.empty(0))
+
+    @classmethod
+    def resumed(cls, settings: Settings, seen: int, ladders: Array, rows: Matrix, weights: Vector) -> "Stream":
+        """From the ladders after so many rows, and the last rows that are still in the window."""
+        built = np.array([*(seen >> level << level for level in range(ladders.shape[1] - 1)), 0], np.intp)
+        return cls(settings, ladders, built, seen, seen - len(rows), rows, weights)
 
     @property
     def features(self) -> int:

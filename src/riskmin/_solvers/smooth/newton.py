@@ -51,7 +51,7 @@ class _Point:
 
 
 class Newton:
-    """Solves problems on one kernel matrix at one cost. They share what the preconditioner has learnt."""
+    """Solves problems on one kernel matrix. They share what the preconditioner has learnt."""
 
     def __init__(self, gram: Gram, cost: Vector, outputs: int, *, intercept: bool) -> None:
         if gram.source.product_cost(1, 1) > _WORTH_STORING and 16 * len(gram) ** 2 <= gram.workers.memory:
@@ -59,6 +59,11 @@ class Newton:
         self.gram, self.cost, self.intercept = gram, cost, intercept
         self.is_definite = seems_definite(gram.source, gram.points)
         self.preconditioner = Preconditioner(gram, cost, outputs, definite=self.is_definite)
+
+    def set_cost(self, cost: Vector) -> None:
+        """The factor so far stays, and grows if a larger cost calls for it."""
+        self.cost = cost
+        self.preconditioner.set_cost(cost)
 
     @staticmethod
     def memory(gram: Gram) -> int:

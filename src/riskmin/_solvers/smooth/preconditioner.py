@@ -41,6 +41,9 @@ class Preconditioner:
         self._direct = min(DIRECT, self._most_direct)
         self._last: tuple[Indices, Matrix, Operator] | None = None
 
+    def set_cost(self, cost: Vector) -> None:
+        self._cholesky.weights = cost
+
     def product_work(self, count: int) -> float:
         return 1e5 + count * count * (self._gram.source.cost / 4 + 0.05 * (self._outputs - 1))
 

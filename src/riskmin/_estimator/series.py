@@ -1,0 +1,77 @@
+"""What a search tells an estimator that it is about to fit many times to the same rows."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riskmin._gram import Source, bind, bind_for_training
+from riskmin._gram.general import MatrixSource
+from riskmin._gram.tiling import square_block
+from riskmin._rows import count_rows
+from riskmin._runtime.workers import Workers
+from riskmin._typing import Indices, Rows
+
+# Nanoseconds a value. A cheaper one takes no longer to compute again than to fetch.
+_WORTH_SHARING = 5.0
+
+
+class SharedValues:
+    """One kernel setting's values on the rows of all folds. The first fold to ask computes them.
+
+    `rows` gives those rows, checked for a kernel.
+    """
+
+    def __init__(self, rows: Callable[[Any], Rows]) -> None:
+        self._rows, self._turn = rows, threading.Lock()
+        self._known: tuple[Any, MatrixSource | None] | None = None
+
+    def of(self, kernel: Any, workers: Workers) -> MatrixSource | None:
+        """None if they are too cheap to be worth holding."""
+        width = getattr(kernel, "gamma", None)  # all that a fold's own rows can decide
+        with self._turn:
+            if self._known is None or self._known[0] != width:
+                self._known = None  # its memory is needed
+                self._known = width, self._computed(kernel, workers)
+            return self._known[1]
+
+    def _computed(self, kernel: Any, workers: Workers) -> MatrixSource | None:
+        if kernel == "precomputed":
+            return None
+        X = self._rows(kernel)
+        rows = np.arange(count_rows(X))
+        if bind(kernel, X, rows[:300]).product_cost(1, 1) < _WORTH_SHARING:
+            return None
+        source = bind_for_training(kernel, X, rows, workers, whole=False)
+        stored = MatrixSource.storing(square_block(source, rows, len(rows), np.float64, workers), source)
+        stored.has_float32, stored.stored_bytes = source.has_float32, 0  # they are out of the search's budget
+        return stored
+
+
+@dataclass(kw_only=True)
+class Series:
+    """There will be `length` fits, which may hold `memory` bytes of kernel values between them.
+
+    They are fitted to the rows `train` of `values`, and will be asked about `queries`, which are its rows `test`.
+    """
+
+    length: int
+    memory: float
+    values: SharedValues | None
+    train: Indices
+    test: Indices
+    queries: Rows
+    #: The kernel between the queries and the training rows, once `bind` has found it among the shared values.
+    against_queries: Source | None = None
+    #: The queries, once a model has checked them.
+    checked_queries: Rows = None
+
+    def bind(self, kernel: Any, X: Rows, order: Indices, workers: Workers) -> Source:
+        """`bind_for_training`, from the shared values if there are any."""
+        shared = None if self.values is None else self.values.of(kernel, workers)
+        if shared is None:
+            return bind_for_training(kernel, X, order, workers)
+        self.against_queries = shared.among(self.test, self.train)
+        return shared.among(self.train[order], self.train[order])
