@@ -7,13 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from riskmin import bayes, erm, kernels, linear, losses, rkhs, selection, svm, tree
+    from riskmin import bayes, erm, kernels, linear, losses, modelfile, plot, rkhs, selection, svm, tables, tree
     from riskmin.bayes import GaussianBayesClassifier
     from riskmin.certificate import Certificate
     from riskmin.erm import ERMClassifier, ERMRegressor, KernelRidge, LandmarkFeatures
     from riskmin.linear import LinearRegression, LogisticRegression, QuantileRegressor, RecursiveLeastSquares, Ridge
-    from riskmin.selection import empirical_risk, importance_weights, select_hypothesis
+    from riskmin.modelfile import load, save
+    from riskmin.selection import SearchCV, diagnose, empirical_risk, importance_weights, recommend, select_hypothesis
     from riskmin.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+    from riskmin.tables import TableClassifier, TableRegressor
     from riskmin.tree import (
         DecisionTreeClassifier,
         DecisionTreeRegressor,
@@ -32,9 +34,12 @@ _MODULES = {
     "kernels": [],
     "linear": ["LinearRegression", "LogisticRegression", "QuantileRegressor", "RecursiveLeastSquares", "Ridge"],
     "losses": [],
+    "modelfile": ["load", "save"],
+    "plot": [],
     "rkhs": [],
-    "selection": ["empirical_risk", "importance_weights", "select_hypothesis"],
+    "selection": ["SearchCV", "diagnose", "empirical_risk", "importance_weights", "recommend", "select_hypothesis"],
     "svm": ["LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM", "SVC", "SVR"],
+    "tables": ["TableClassifier", "TableRegressor"],
     "tree": [
         "DecisionTreeClassifier",
         "DecisionTreeRegressor",
@@ -69,7 +74,11 @@ __all__ = [
     "QuantileRegressor",
     "RecursiveLeastSquares",
     "Ridge",
+    "SearchCV",
+    "TableClassifier",
+    "TableRegressor",
     "bayes",
+    "diagnose",
     "empirical_risk",
     "erm",
     "export_graphviz",
@@ -77,11 +86,17 @@ __all__ = [
     "importance_weights",
     "kernels",
     "linear",
+    "load",
     "losses",
+    "modelfile",
+    "plot",
+    "recommend",
     "rkhs",
+    "save",
     "select_hypothesis",
     "selection",
     "svm",
+    "tables",
     "tree",
 ]
 

@@ -1,6 +1,18 @@
 """Measuring models, and choosing among them."""
 
+from riskmin.selection._diagnose import Diagnosis, diagnose
 from riskmin.selection._importance import importance_weights
+from riskmin.selection._recommend import Recommendation, recommend
 from riskmin.selection._risk import empirical_risk, select_hypothesis
+from riskmin.selection._search import SearchCV
 
-__all__ = ["empirical_risk", "importance_weights", "select_hypothesis"]
+__all__ = [
+    "Diagnosis",
+    "Recommendation",
+    "SearchCV",
+    "diagnose",
+    "empirical_risk",
+    "importance_weights",
+    "recommend",
+    "select_hypothesis",
+]

@@ -45,13 +45,13 @@ def overview(model: Any) -> str:
 
 def _rules(words: Wording, max_depth: int | None) -> str:
     lines = []
-    for node, parent, depth, is_last in _walk(words.tree, max_depth):
+    for node, parent, depth, is_last in walk(words.tree, max_depth):
         rule = "always"
         if parent is not None:
             rule = f"{'|   ' * (depth - 1)}{words.feature(parent)} {words.answers(parent)[node != parent + 1]}"
         if is_last:
             prediction, support = words.outcome(node)
-            lines.append(f"{rule}: {prediction} ({support}){_ellipsis(words.tree, node)}")
+            lines.append(f"{rule}: {prediction} ({support}){ellipsis(words.tree, node)}")
         elif parent is not None:
             lines.append(rule)
     return "\n".join(lines)
@@ -74,14 +74,14 @@ def export_graphviz(
     ]
     means = words.tree.value[:, 0, 0] / 2
     low, span = means.min(), np.ptp(means) or 1.0
-    for node, parent, _, is_last in _walk(words.tree, max_depth):
+    for node, parent, _, is_last in walk(words.tree, max_depth):
         if is_last:
             value, (prediction, support) = words.tree.value[node, 0], words.outcome(node)
             if hasattr(model, "classes_"):
                 colour = _tint(int(value.argmax()), (value.max() * len(value) - 1) / max(len(value) - 1, 1))
             else:
                 colour = _tint(1, (means[node] - low) / span)
-            label = _quoted(prediction, support + _ellipsis(words.tree, node))
+            label = _quoted(prediction, support + ellipsis(words.tree, node))
             lines.append(f'  {node} [label={label}, fillcolor="{colour}"];')
         else:
             lines.append(f"  {node} [label={_quoted(words.feature(node))}];")
@@ -91,7 +91,7 @@ def export_graphviz(
     return "\n".join([*lines, "}", ""])
 
 
-def _walk(tree: Tree, max_depth: int | None) -> Iterator[tuple[int, int | None, int, bool]]:
+def walk(tree: Tree, max_depth: int | None) -> Iterator[tuple[int, int | None, int, bool]]:
     """In preorder, each node with its parent, its depth, and whether its branch ends there."""
     if not (max_depth is None or (isinstance(max_depth, Integral) and max_depth >= 0)):
         raise ValueError(f"max_depth must be None or a whole number of at least 0, not {max_depth!r}.")
@@ -105,7 +105,7 @@ def _walk(tree: Tree, max_depth: int | None) -> Iterator[tuple[int, int | None, 
             stack += [(int(right[node]), node, depth + 1), (node + 1, node, depth + 1)]
 
 
-def _ellipsis(tree: Tree, node: int) -> str:
+def ellipsis(tree: Tree, node: int) -> str:
     return " ..." if tree.children_right[node] >= 0 else ""
 
 

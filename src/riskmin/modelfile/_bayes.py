@@ -1,0 +1,78 @@
+"""The fitted parts of the Gaussian Bayes classifier: its moments, to learn on from, and its densities."""
+
+from typing import Any
+
+from riskmin._gaussian.known import FORMS
+from riskmin._gaussian.mixture import Mixture
+from riskmin._gaussian.moments import Moments, Scatter
+from riskmin._gaussian.spectrum import Spectrum
+from riskmin.bayes import GaussianBayesClassifier
+from riskmin.modelfile._checks import (
+    FLAG,
+    Section,
+    Sizes,
+    each,
+    floats,
+    if_present,
+    indices,
+    number,
+    one_of,
+    optional,
+    record,
+    whole,
+)
+from riskmin.modelfile._common import CERTIFICATE, CLASSES, FEATURES
+from riskmin.modelfile._errors import require
+
+_SCATTER = record(Scatter, diagonal=floats("features", least=0), rows=optional(floats(None, "features")))
+_MOMENTS = record(
+    Moments,
+    weights=floats("classes", least=0),
+    origins=floats("classes", "features"),
+    offsets=floats("classes", "features"),
+    scatters=each(_SCATTER, "covariances"),
+    is_pooled=FLAG,
+)
+_SPECTRUM = record(
+    Spectrum,
+    axes=optional(floats("axes", "varying features")),
+    values=floats("axes", least=0),
+    shrinkage=number(0, 1),
+    width=whole("varying features"),
+    rounding=number(0),
+)
+_MIXTURE = record(
+    Mixture,
+    priors=floats("classes", least=0),
+    centre=floats("features"),
+    features=indices("varying features", below="features", rising=True),
+    scale=floats("varying features", least=5e-324),
+    means=floats("classes", "varying features"),
+    spectra=each(_SPECTRUM, "covariances", apart=("axes",)),
+)
+
+
+def _finish(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    (is_pooled, is_diagonal), moments, mixture = FORMS[model._form], model._moments, model._mixture
+    fits = moments.is_pooled == is_pooled and sizes["covariances"] == (1 if is_pooled else sizes["classes"])
+    for scatter, spectrum in zip(moments.scatters, mixture.spectra, strict=True):
+        fits &= scatter.is_diagonal == (spectrum.axes is None) == is_diagonal
+        fits &= not is_diagonal or len(spectrum.values) == spectrum.width
+    require(fits, f"has covariances that are not of the form {model._form!r}")
+    require(abs(mixture.priors.sum() - 1) < 1e-9, "has priors that do not sum to 1")
+    require(model._is_known or hasattr(model, "_is_closed"), "does not say whether its classes are closed")
+    model._publish()
+
+
+_DENSITIES = Section(
+    {
+        "_form": one_of(*FORMS),
+        "_is_known": FLAG,
+        "_is_closed": if_present(FLAG),
+        "_moments": _MOMENTS,
+        "_mixture": _MIXTURE,
+    },
+    finish=_finish,
+)
+
+SECTIONS: dict[type, tuple[Section, ...]] = {GaussianBayesClassifier: (FEATURES, CERTIFICATE, CLASSES, _DENSITIES)}

@@ -1,0 +1,200 @@
+"""A small language for what a fitted model's parts must be.
+
+A size is a number, or a name. The first part to use a name fixes its value for the rest of that model.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from riskmin._typing import Array
+from riskmin.modelfile._errors import Fault, at, require
+
+Size = int | str | None
+
+
+class Sizes(dict[str, int]):
+    def match(self, size: Size, found: int) -> None:
+        """None matches anything."""
+        wanted = self.setdefault(size, found) if isinstance(size, str) else size
+        if wanted not in (None, found):
+            named = f", the number of {size}" if isinstance(size, str) else ""
+            raise Fault(f"has a size of {found} where it should have {wanted}{named}")
+
+    def match_shape(self, sizes: tuple[Size, ...], shape: tuple[int, ...]) -> None:
+        require(len(shape) == len(sizes), f"has {len(shape)} dimensions, not {len(sizes)}")
+        for size, found in zip(sizes, shape, strict=True):
+            self.match(size, found)
+
+
+@dataclass(frozen=True)
+class Part:
+    """`check` gives the value for the model, or raises a Fault. `pack` gives the value for the file."""
+
+    check: Callable[[Any, Sizes], Any]
+    pack: Callable[[Any], Any] = lambda value: value
+    #: Whether the model may lack the attribute altogether.
+    may_be_absent: bool = False
+
+
+def instance(*kinds: type, what: str) -> Part:
+    def check(value: Any, sizes: Sizes) -> Any:
+        require(isinstance(value, kinds), f"should be {what}, not {value!r:.40}")
+        return value
+
+    return Part(check)
+
+
+FLAG, TEXT = instance(bool, what="true or false"), instance(str, what="text")
+
+
+def one_of(*options: str) -> Part:
+    def check(value: Any, sizes: Sizes) -> str:
+        require(isinstance(value, str) and value in options, f"should be one of {list(options)}, not {value!r:.40}")
+        return str(value)
+
+    return Part(check)
+
+
+def number(low: float = -np.inf, high: float = np.inf, *, finite: bool = True) -> Part:
+    def check(value: Any, sizes: Sizes) -> float:
+        require(type(value) in (int, float), f"should be a number, not {value!r:.40}")
+        require(
+            not finite or (low <= value <= high and np.isfinite(float(value))), f"is out of range, at {value!r:.40}"
+        )
+        return float(value)
+
+    return Part(check)
+
+
+def whole(size: Size = None, *, least: int = 0) -> Part:
+    def check(value: Any, sizes: Sizes) -> int:
+        require(
+            type(value) is int and least <= value <= 2**62, f"should be a whole number from {least}, not {value!r:.40}"
+        )
+        sizes.match(size, value)
+        return int(value)
+
+    return Part(check)
+
+
+def array(kinds: str, *shape: Size) -> Part:
+    def check(value: Any, sizes: Sizes) -> Array:
+        require(isinstance(value, np.ndarray), "should be an array")
+        require(value.dtype.kind in kinds, f"is an array of the wrong type, {value.dtype}")
+        sizes.match_shape(shape, value.shape)
+        return np.asarray(value)
+
+    return Part(check)
+
+
+def floats(*shape: Size, finite: bool = True, least: float = -np.inf) -> Part:
+    def check(value: Any, sizes: Sizes) -> Array:
+        value = array("f", *shape).check(value, sizes)
+        require(value.dtype == np.float64, f"is an array of {value.dtype}, not of float64")
+        require(not finite or np.isfinite(value).all(), "has NaN or infinity")
+        require(not (value < least).any(), f"has a value below {least:g}")
+        return np.asarray(value)
+
+    return Part(check)
+
+
+def indices(size: Size, *, below: str | None = None, least: int = 0, rising: bool = False) -> Part:
+    def check(value: Any, sizes: Sizes) -> Array:
+        value = array("i", size).check(value, sizes).astype(np.intp)
+        end = 2**63 - 1 if below is None else sizes[below]
+        require(((value >= least) & (value < end)).all(), f"has an index outside {least} to {end - 1}")
+        require(not rising or (value[1:] > value[:-1]).all(), "should be in rising order")
+        return np.asarray(value)
+
+    return Part(check)
+
+
+def matrix(rows: Size, columns: Size) -> Part:
+    """Finite float64, dense or sparse."""
+
+    def check(value: Any, sizes: Sizes) -> Any:
+        if not sparse.issparse(value):
+            return floats(rows, columns).check(value, sizes)
+        sizes.match_shape((rows, columns), value.shape)
+        floats(None).check(value.data, sizes)
+        return value
+
+    return Part(check)
+
+
+def optional(part: Part) -> Part:
+    """It may be None."""
+    return Part(
+        lambda value, sizes: None if value is None else part.check(value, sizes),
+        lambda value: None if value is None else part.pack(value),
+    )
+
+
+def if_present(part: Part) -> Part:
+    return Part(part.check, part.pack, may_be_absent=True)
+
+
+def scalar_or(scalar: Part, vector: Part) -> Part:
+    return Part(lambda value, sizes: (vector if isinstance(value, np.ndarray) else scalar).check(value, sizes))
+
+
+def each(part: Part, size: Size = None, *, into: type = tuple, apart: tuple[str, ...] = ()) -> Part:
+    """A list. The sizes named in `apart` may differ from one item to the next."""
+
+    def check(values: Any, sizes: Sizes) -> Any:
+        require(isinstance(values, list), "should be a list")
+        sizes.match(size, len(values))
+        found = []
+        for place, value in enumerate(values):
+            for name in apart:
+                sizes.pop(name, None)
+            with at(place):
+                found.append(part.check(value, sizes))
+        return into(found)
+
+    return Part(check, lambda values: [part.pack(value) for value in values])
+
+
+def get(state: Any, key: str, part: Part, sizes: Sizes) -> Any:
+    require(isinstance(state, dict), "should name its parts")
+    with at(key):
+        require(key in state, "is missing")
+        return part.check(state[key], sizes)
+
+
+def record(build: Callable[..., Any], **fields: Part) -> Part:
+    """An object with these attributes, which `build` takes by name."""
+    return Part(
+        lambda state, sizes: build(**{key: get(state, key, part, sizes) for key, part in fields.items()}),
+        lambda value: {key: part.pack(getattr(value, key)) for key, part in fields.items()},
+    )
+
+
+class Section:
+    """Some of a fitted model. A file's key for an attribute is its name without the outer underscores.
+
+    `extra` gives more of the file's parts, and `finish` reads those once the attributes are set. The keys are fixed
+    by released files: an attribute that is renamed must go through those two.
+    """
+
+    def __init__(
+        self,
+        attributes: dict[str, Part],
+        extra: Callable[[Any], dict[str, Any]] = lambda model: {},
+        finish: Callable[[Any, dict[str, Any], Sizes], None] = lambda model, state, sizes: None,
+    ) -> None:
+        self._attributes, self._extra, self._finish = attributes, extra, finish
+
+    def pack(self, model: Any) -> dict[str, Any]:
+        own = {name: part for name, part in self._attributes.items() if hasattr(model, name) or not part.may_be_absent}
+        return {name.strip("_"): part.pack(getattr(model, name)) for name, part in own.items()} | self._extra(model)
+
+    def unpack(self, model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+        for name, part in self._attributes.items():
+            if name.strip("_") in state or not part.may_be_absent:
+                setattr(model, name, get(state, name.strip("_"), part, sizes))
+        self._finish(model, state, sizes)

@@ -1,0 +1,83 @@
+"""The parts that many models have."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from riskmin.certificate import Certificate
+from riskmin.modelfile._checks import (
+    FLAG,
+    TEXT,
+    Part,
+    Section,
+    Sizes,
+    array,
+    each,
+    if_present,
+    number,
+    one_of,
+    optional,
+    record,
+    scalar_or,
+    whole,
+)
+from riskmin.modelfile._errors import require
+
+ANY_NUMBER = number(finite=False)
+ANYTHING = Part(lambda value, sizes: value)
+STEPS = scalar_or(whole(), array("i", None))
+
+
+def _names(value: Any, sizes: Sizes) -> Any:
+    value = array("O", "features").check(value, sizes)
+    require(all(isinstance(name, str) for name in value), "should be text")
+    return value
+
+
+def _classes(value: Any, sizes: Sizes) -> Any:
+    value = array("biufSUMmO", "classes").check(value, sizes)
+    require(len(value) and len(np.unique(value)) == len(value), "should be one or more different labels")
+    return value
+
+
+def _certificate(parts: Part) -> Part:
+    return record(
+        Certificate,
+        kind=one_of("duality-gap", "search-bound", "residual", "gradient", "stationarity", "none"),
+        objective=ANY_NUMBER,
+        lower_bound=optional(ANY_NUMBER),
+        gap=optional(ANY_NUMBER),
+        violation=optional(ANY_NUMBER),
+        converged=FLAG,
+        parts=parts,
+        restricted_to=optional(TEXT),
+    )
+
+
+NAMES = if_present(Part(_names))
+FEATURES = Section({"n_features_in_": whole("features", least=1), "feature_names_in_": NAMES})
+#: For a model whose rows may be objects.
+ANY_FEATURES = Section({"n_features_in_": if_present(whole("features", least=1)), "feature_names_in_": NAMES})
+CLASSES = Section({"classes_": Part(_classes)})
+CERTIFICATE = Section({"certificate_": _certificate(each(_certificate(each(ANYTHING, 0))))})
+
+
+def is_fitted(estimator: Any) -> bool:
+    if isinstance(estimator, Pipeline):
+        return all(is_fitted(step) for _, step in estimator.steps if hasattr(step, "fit"))
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return True
+
+
+def _fitted_model(value: Any, sizes: Sizes) -> Any:
+    require(hasattr(value, "fit") and is_fitted(value), "is not a fitted estimator")
+    return value
+
+
+FITTED_MODEL = Part(_fitted_model)

@@ -1,0 +1,173 @@
+"""The fitted parts of the models that have a kernel."""
+
+from typing import Any
+
+import numpy as np
+
+from riskmin._estimator.kernel_choice import takes_vectors
+from riskmin._estimator.layout import Layout
+from riskmin._estimator.scorer import KernelScorer, LinearScorer
+from riskmin._rows import as_rows, as_vectors, count_rows
+from riskmin.erm import ERMClassifier, ERMRegressor, KernelRidge, LandmarkFeatures
+from riskmin.kernels import Linear
+from riskmin.losses import Loss
+from riskmin.modelfile._checks import (
+    FLAG,
+    Part,
+    Section,
+    Sizes,
+    array,
+    each,
+    floats,
+    get,
+    indices,
+    instance,
+    matrix,
+    one_of,
+    optional,
+    record,
+    whole,
+)
+from riskmin.modelfile._common import ANY_FEATURES, ANYTHING, CERTIFICATE, CLASSES, STEPS
+from riskmin.modelfile._errors import at, require
+from riskmin.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+
+
+def _kernel(kernel: Any, sizes: Sizes) -> Any:
+    require(callable(kernel) or (isinstance(kernel, str) and kernel == "precomputed"), "is not a kernel")
+    require("features" in sizes or not takes_vectors(kernel), "takes vectors, but n_features_in is missing")
+    return kernel
+
+
+def _rows(kernel: Any, size: str) -> Part:
+    """Some of the kernel's points. Compiled code reads vectors in place; other rows are checked as they are mapped."""
+
+    def check(rows: Any, sizes: Sizes) -> Any:
+        if takes_vectors(kernel):
+            return as_vectors(matrix(size, "features").check(rows, sizes))
+        sizes.match(size, count_rows(as_rows(rows, "it")))
+        return rows
+
+    return Part(check)
+
+
+def _landmarks(kernel: Any) -> Part:
+    return indices("landmarks", below="features") if kernel == "precomputed" else _rows(kernel, "landmarks")
+
+
+_KERNEL = Section({"kernel_": Part(_kernel)})
+_LAYOUT = record(
+    Layout, support=indices("support vectors"), counts=indices(None), coefficients=floats(None, "support vectors")
+)
+
+
+def _pack_scores(model: Any) -> dict[str, Any]:
+    scorer = model._scorer
+    state = {"intercepts": scorer.intercepts, "weights": getattr(scorer, "weights", None)}
+    if isinstance(scorer, KernelScorer):
+        return state | {"expansion": _LAYOUT.pack(scorer.layout), "vectors": scorer.vectors}
+    if hasattr(model, "_layout"):
+        return state | {"expansion": _LAYOUT.pack(model._layout), "vectors": model.support_vectors_}
+    return state
+
+
+def _expansion(model: Any, state: dict[str, Any], sizes: Sizes) -> tuple[Layout, Any]:
+    layout, outputs = get(state, "expansion", _LAYOUT, sizes), sizes["outputs"]
+    classes, count = len(layout.counts), len(layout.support)
+    with at("expansion"):
+        require(sum(layout.counts.tolist()) == count, "has counts that do not add up to its support vectors")
+        is_by_pairs = classes == sizes.get("classes") and outputs == classes * (classes - 1) // 2
+        require(classes == 1 or is_by_pairs, "does not fit the number of classes")
+        sizes.match(outputs if classes == 1 else classes - 1, len(layout.coefficients))
+        if model.kernel_ == "precomputed":
+            indices(None, below="features").check(layout.support, sizes)
+            return layout, None
+    return layout, get(state, "vectors", _rows(model.kernel_, "support vectors"), sizes)
+
+
+def _scorer(model: Any, state: dict[str, Any], sizes: Sizes, expansion: tuple[Layout, Any] | None = None) -> Any:
+    intercepts = get(state, "intercepts", floats("outputs"), sizes)
+    require(len(intercepts), "has no outputs")
+    if (weights := get(state, "weights", optional(matrix("outputs", "features")), sizes)) is not None:
+        require(type(model.kernel_) is Linear, "has weights, which only the linear kernel gives")
+        return LinearScorer(weights, intercepts)
+    layout, vectors = expansion or _expansion(model, state, sizes)
+    return KernelScorer(model.kernel_, vectors, layout, intercepts)
+
+
+def _count_outputs(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    classes = sizes.get("classes")
+    require(classes != 1, "has only one class")
+    if classes:
+        sizes["outputs"] = classes if getattr(model, "_is_softmax", False) else classes * (classes - 1) // 2
+    elif getattr(model, "_is_flat", True):
+        sizes["outputs"] = 1
+
+
+def _finish_machine(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    layout, vectors = _expansion(model, state, sizes)
+    require(len(model.shape_fit_) and len(layout.counts) == sizes.get("classes", 1), "does not fit its training data")
+    require((layout.support < min(model.shape_fit_[0], 2**31)).all(), "has a support vector outside the training rows")
+    model._publish(model.kernel_, layout, vectors, _scorer(model, state, sizes, (layout, vectors)))
+
+
+def _finish_probabilities(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    require(len(model.probA_) in (0, sizes["outputs"]), "should have a sigmoid for each pair of classes, or none")
+    require(model._present.sum() >= 2, "should have two classes with weight")
+
+
+def _finish_minimiser(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    model._scorer = _scorer(model, state, sizes)
+    model.intercept_ = model._sign * model._scorer.intercepts + 0.0
+    model.landmarks_ = get(state, "landmarks", optional(_landmarks(model.kernel_)), sizes)
+
+
+def _finish_features(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    model.landmarks_ = get(state, "landmarks", _landmarks(model.kernel_), sizes)
+    model._n_features_out = sizes["landmarks"]
+    require(model._n_features_out, "has no landmarks")
+
+
+def _duals(value: Any, sizes: Sizes) -> Any:
+    return floats(*[None, "outputs"][: max(np.ndim(value), 1)], finite=False).check(value, sizes)
+
+
+_START = (ANY_FEATURES, CERTIFICATE, _KERNEL)
+_OUTPUTS = Section({}, finish=_count_outputs)
+_WEIGHTED_CLASSES = (CLASSES, Section({"class_weight_": floats("classes", least=0), "_present": array("b", "classes")}))
+_MACHINE = Section(
+    {"shape_fit_": each(whole()), "n_iter_": STEPS, "margin_": floats("outputs", finite=False)},
+    _pack_scores,
+    _finish_machine,
+)
+_PROBABILITIES = Section({"probA_": floats("sigmoids"), "probB_": floats("sigmoids")}, finish=_finish_probabilities)
+_MINIMISER = Section(
+    {"solver_": one_of("decomposition", "newton", "linear", "landmarks"), "n_iter_": whole()},
+    lambda model: _pack_scores(model) | {"landmarks": model.landmarks_},
+    _finish_minimiser,
+)
+_LOSS = Section({"_loss": instance(Loss, what="a loss"), "_is_softmax": FLAG})
+
+SECTIONS: dict[type, tuple[Section, ...]] = {
+    **dict.fromkeys([SVC, NuSVC], (*_START, *_WEIGHTED_CLASSES, _OUTPUTS, _MACHINE, _PROBABILITIES)),
+    **dict.fromkeys([SVR, NuSVR], (*_START, _OUTPUTS, _MACHINE)),
+    OneClassSVM: (*_START, _OUTPUTS, _MACHINE, Section({"offset_": floats(1)})),
+    ERMClassifier: (*_START, *_WEIGHTED_CLASSES, _LOSS, _OUTPUTS, _MINIMISER),
+    ERMRegressor: (*_START, _OUTPUTS, _MINIMISER),
+    KernelRidge: (
+        *_START,
+        Section({"_is_flat": FLAG}),
+        _OUTPUTS,
+        _MINIMISER,
+        Section({"X_fit_": ANYTHING, "dual_coef_": Part(_duals)}),
+    ),
+    LandmarkFeatures: (
+        ANY_FEATURES,
+        _KERNEL,
+        Section(
+            {"_basis": optional(floats("landmarks", "landmarks"))},
+            lambda model: {"landmarks": model.landmarks_},
+            _finish_features,
+        ),
+    ),
+}

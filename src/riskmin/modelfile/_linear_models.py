@@ -1,0 +1,130 @@
+"""The fitted parts of the linear models."""
+
+from typing import Any
+
+import numpy as np
+
+from riskmin._design import Frame
+from riskmin._solvers.linear.online import Settings, Stream
+from riskmin.linear import LinearRegression, LogisticRegression, QuantileRegressor, RecursiveLeastSquares, Ridge
+from riskmin.linear._inference import Inference
+from riskmin.modelfile._checks import (
+    FLAG,
+    Part,
+    Section,
+    Sizes,
+    array,
+    floats,
+    get,
+    if_present,
+    indices,
+    matrix,
+    number,
+    one_of,
+    optional,
+    record,
+    scalar_or,
+    whole,
+)
+from riskmin.modelfile._common import ANY_NUMBER, CERTIFICATE, CLASSES, FEATURES, STEPS
+from riskmin.modelfile._errors import at, require
+from riskmin.svm import LinearSVC, LinearSVR
+
+
+def _coefficients(value: Any, sizes: Sizes) -> Any:
+    if "classes" in sizes:
+        require(sizes["classes"] > 1, "are for only one class")
+        sizes["outputs"] = sizes["classes"] if sizes["classes"] > 2 else 1
+    elif np.ndim(value) == 1:
+        sizes["outputs"] = 1
+        return floats("features").check(value, sizes)
+    return matrix("outputs", "features").check(value, sizes)
+
+
+def _intercept(value: Any, sizes: Sizes) -> Any:
+    return np.float64(number().check(value, sizes))
+
+
+def _finish_inference(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    if (inference := model._inference) is not None:
+        with at("inference"):
+            sizes["columns"] = inference.frame.size
+            indices(None, below="columns").check(inference.chosen, sizes)
+
+
+def _pack_stream(model: Any) -> dict[str, Any]:
+    stream = model._stream
+    count = min(stream.seen, stream.settings.window)
+    kept = slice(stream.seen - count - stream.first, stream.seen - stream.first) if count else slice(0)
+    state = {"settings": _SETTINGS.pack(stream.settings), "factors": stream.ladders}
+    return state | {"rows": stream.rows[kept], "weights": stream.weights[kept]}
+
+
+def _finish_stream(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    settings, seen = get(state, "settings", _SETTINGS, sizes), model.n_samples_seen_
+    require(settings.window <= 2**60 and seen <= 2**60, "has seen, or keeps, too many rows")
+    features, targets, count = sizes["features"], sizes["outputs"], min(seen, settings.window)
+    parts = {
+        "factors": floats(*Stream.shape(settings, features, targets), finite=False),
+        "rows": floats(count, features + targets),
+        "weights": floats(count, least=0),
+    }
+    # They are copied, because learning writes to them.
+    model._stream = Stream.resumed(
+        settings, seen, *(np.array(get(state, *part, sizes), order="C") for part in parts.items())
+    )
+
+
+_SCORES = Section(
+    {
+        "coef_": Part(_coefficients),
+        "intercept_": scalar_or(Part(_intercept), floats("outputs")),
+        "_shifted": indices("shifted features", below="features", rising=True),
+        "_origin": floats("shifted features"),
+        "_remainder": floats("outputs"),
+    }
+)
+_START, _STEPS = (FEATURES, CERTIFICATE), Section({"n_iter_": STEPS})
+_LEAST_SQUARES = Section(
+    {
+        "solver_": one_of("direct", "iterative", "gd"),
+        "rank_": optional(whole()),
+        "singular_": optional(floats("features", finite=False)),
+        "condition_number_": optional(ANY_NUMBER),
+        "risk_curve_": if_present(floats(None, finite=False)),
+    }
+)
+_FRAME = record(
+    Frame,
+    width=whole("features"),
+    features=indices("used features", below="features", rising=True),
+    origin=floats("used features"),
+    scale=floats("used features", least=5e-324),
+    intercept=FLAG,
+    has_constant=FLAG,
+)
+_INFERENCE = record(
+    Inference,
+    frame=_FRAME,
+    chosen=indices("chosen columns"),
+    triangle=floats("chosen columns", "chosen columns", finite=False),
+    determined=array("b", "chosen columns"),
+    residual_norms=floats("outputs", finite=False),
+    total_weight=ANY_NUMBER,
+)
+_SETTINGS = record(Settings, alpha=number(0), forgetting=number(5e-324, 1), window=whole(), intercept=FLAG)
+_STREAM = Section({"n_samples_seen_": whole(), "_largest": floats("features")}, _pack_stream, _finish_stream)
+
+SECTIONS: dict[type, tuple[Section, ...]] = {
+    **dict.fromkeys([LinearSVC, LogisticRegression], (*_START, CLASSES, _SCORES, _STEPS)),
+    **dict.fromkeys([LinearSVR, QuantileRegressor], (*_START, _SCORES, _STEPS)),
+    Ridge: (*_START, _SCORES, _STEPS, _LEAST_SQUARES),
+    LinearRegression: (
+        *_START,
+        _SCORES,
+        _STEPS,
+        _LEAST_SQUARES,
+        Section({"_inference": optional(_INFERENCE)}, finish=_finish_inference),
+    ),
+    RecursiveLeastSquares: (*_START, _SCORES, _STREAM),
+}

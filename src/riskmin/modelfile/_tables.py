@@ -1,0 +1,89 @@
+"""The fitted parts of the table models."""
+
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from riskmin.modelfile._checks import (
+    FLAG,
+    TEXT,
+    Part,
+    Section,
+    Sizes,
+    each,
+    floats,
+    get,
+    number,
+    one_of,
+    optional,
+    record,
+)
+from riskmin.modelfile._common import FEATURES, FITTED_MODEL
+from riskmin.modelfile._errors import require
+from riskmin.tables import TableClassifier, TableRegressor
+from riskmin.tables._columns import CYCLES, Categories, Dates, Numbers, Words
+from riskmin.tables._parsing import DAYS
+from riskmin.tables._preparation import Preparation, SetAside
+
+_POSITIVE = number(5e-324)
+
+
+def _labels(size: str | None = None) -> Part:
+    def check(values: Any, sizes: Sizes) -> tuple[str, ...]:
+        require(
+            isinstance(values, list) and all(isinstance(value, str) for value in values), "should be a list of text"
+        )
+        require(len(set(values)) == len(values), "has an entry twice")
+        sizes.match(size, len(values))
+        return tuple(values)
+
+    return Part(check, list)
+
+
+_NUMBERS = record(
+    Numbers, centre=number(), scale=_POSITIVE, fill=number(), low=number(), high=number(), marks_gaps=FLAG
+)
+_ENCODINGS: dict[str, tuple[type, Part]] = {
+    "number": (Numbers, _NUMBERS),
+    "date": (Dates, record(Dates, form=one_of(*DAYS), trend=_NUMBERS, cycles=each(one_of(*CYCLES)))),
+    "category": (Categories, record(Categories, common=_labels(), rare=_labels(), marks_gaps=FLAG)),
+    "text": (Words, record(Words, words=_labels("words"), rarities=floats("words"))),
+    "none": (SetAside, record(SetAside, kind=one_of("identifier", "ignore"), reason=TEXT)),
+}
+
+
+def _pack_column(item: tuple[str, Any]) -> dict[str, Any]:
+    encoding = next(key for key, (kind, _) in _ENCODINGS.items() if type(item[1]) is kind)
+    return {"name": item[0], "encoding": encoding, **_ENCODINGS[encoding][1].pack(item[1])}
+
+
+def _column(state: Any, sizes: Sizes) -> tuple[str, Any]:
+    part = _ENCODINGS[get(state, "encoding", one_of(*_ENCODINGS), sizes)][1]
+    return get(state, "name", TEXT, sizes), part.check(state, sizes)
+
+
+_COLUMNS = each(Part(_column, _pack_column), "features", into=dict, apart=("words",))
+
+
+def _finish(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    columns = get(state, "columns", _COLUMNS, sizes)
+    require(len(columns) == sizes["features"], "has two columns of one name")
+    model._preparation = Preparation(columns, hasattr(model, "feature_names_in_"))
+    width = len(model._preparation.feature_names)
+    require(
+        0 < width == getattr(model.estimator_, "n_features_in_", width), "has columns that do not fit its estimator"
+    )
+    require(is_classifier(model) == is_classifier(model.estimator_), "has an estimator of the wrong kind")
+
+
+_TABLE = Section(
+    {"estimator_": FITTED_MODEL, "reason_": optional(TEXT), "_weight_unit": _POSITIVE},
+    lambda model: {"columns": _COLUMNS.pack(model._preparation.columns.items())},
+    _finish,
+)
+_TARGET = Section({"target_mean_": number(), "target_scale_": _POSITIVE, "_is_logarithm": FLAG})
+
+SECTIONS: dict[type, tuple[Section, ...]] = {
+    TableClassifier: (FEATURES, _TABLE),
+    TableRegressor: (FEATURES, _TABLE, _TARGET),
+}

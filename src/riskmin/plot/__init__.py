@@ -1,0 +1,8 @@
+"""Pictures of models and searches. Each function draws on the Matplotlib axes `ax`, or new ones, and returns them."""
+
+from riskmin.plot._boundary import decision_boundary
+from riskmin.plot._curves import learning_curve, loss_curves, risk_curve, validation_curve
+from riskmin.plot._heat_map import heat_map
+from riskmin.plot._tree import tree
+
+__all__ = ["decision_boundary", "heat_map", "learning_curve", "loss_curves", "risk_curve", "tree", "validation_curve"]

@@ -1,0 +1,248 @@
+"""SearchCV."""
+
+import time
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, clone, is_classifier
+from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
+from sklearn.model_selection import GridSearchCV, ParameterGrid
+from sklearn.model_selection._validation import _insert_error_scores, _warn_or_raise_about_fit_failures
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from riskmin._estimator import advice
+from riskmin._estimator.base import N_JOBS, Estimator, generator
+from riskmin._estimator.validation import all_or_nothing
+from riskmin._runtime.watch import progress_bar
+from riskmin._runtime.workers import thread_count
+from riskmin._typing import Matrix, Rows
+from riskmin.certificate import Certificate
+from riskmin.linear import Ridge
+from riskmin.selection import _narrowing, _search_advice
+from riskmin.selection._folds import Fold, Sample, fitted, folds_of, weight_arguments
+from riskmin.selection._grid import automatic_grid, edges
+from riskmin.selection._runs import Candidate
+from riskmin.selection._stages import final_of, fitted_final
+from riskmin.selection._trials import Trials
+
+Results = dict[str, Any]
+
+
+class SearchCV(GridSearchCV):
+    """`GridSearchCV`, with the work shared between its fits, weights throughout, and a grid of its own.
+
+    Kernel models share kernel values across folds and penalties, and start each fit from the last. Ridge models
+    are factorised once for all penalties. The scores are those of independent fits, to within the model's `tol`.
+
+    Parameters
+    ----------
+    estimator : estimator
+        It may be a pipeline or a table model, whose preparation is then learnt inside each fold.
+    param_grid : dict or list of dicts, default=None
+        None chooses one from the total weight, the distances between rows and the scale of y.
+    cv : int, splitter or list of (train, test), default=5
+        As in scikit-learn, except that a number of folds keeps any `groups` whole.
+    scoring, refit, error_score, return_train_score
+        As in scikit-learn.
+    narrow : bool or "auto", default="auto"
+        Whether, from 7,500 rows on, to try the grid on subsamples first, and only its best points on all rows.
+        "auto" does so for a grid of its own, and says so in a warning.
+    random_state : int or RandomState, default=None
+        For those subsamples. With None they are the same every time.
+    cache_size : float, default=2000
+        Megabytes for kernel values. A matrix is held if it takes at most a quarter of that.
+    n_jobs : int, default=None
+        Threads. None and -1 mean all usable cores. The scores do not depend on it.
+    verbose : bool, default=False
+        Whether to show a progress bar on standard error.
+    pre_dispatch
+        Accepted for scikit-learn's sake. It has no effect.
+
+    Attributes
+    ----------
+    best_estimator_, best_params_, best_score_, best_index_, cv_results_, n_splits_, scorer_, refit_time_
+        As in scikit-learn. After narrowing, `cv_results_` has only the candidates that were tried on all rows.
+    param_grid_ : dict or list of dicts
+        The grid that was searched.
+    narrowing_ : list of dicts
+        For each subsample, its `n_samples` and its `cv_results`. It is empty if there were none.
+    certificate_ : Certificate
+        That of the best model, refitted.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from riskmin import SVC
+    >>> search = SearchCV(SVC()).fit(*load_iris(return_X_y=True))
+    >>> sorted(search.param_grid_), bool(search.best_score_ > 0.97)
+    (['C', 'gamma'], True)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **GridSearchCV._parameter_constraints,
+        "param_grid": [dict, list, None],
+        "narrow": ["boolean", StrOptions({"auto"})],
+        "random_state": ["random_state"],
+        "cache_size": [Interval(Real, 0, None, closed="neither")],
+        "n_jobs": N_JOBS,
+    }
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: dict[str, Any] | list[dict[str, Any]] | None = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        *,
+        refit: Any = True,
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+        narrow: bool | str = "auto",
+        random_state: Any = None,
+        cache_size: float = 2000,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+        pre_dispatch: int | str = "2*n_jobs",
+    ) -> None:
+        Estimator._keep(self, locals())
+
+    def fit(self, X: Rows, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search, and refit the best. If this fails or is interrupted, the search stays as it was.
+
+        Parameters
+        ----------
+        X, y
+            As the estimator takes them.
+        sample_weight : array of shape (n_samples,), optional
+            For every stage of the estimator that takes weights, and for the scores.
+        groups : array of shape (n_samples,), optional
+            Rows of one group are never on both sides of a fold, unless `cv` is a splitter that ignores groups.
+        """
+        self._validate_params()
+        with all_or_nothing(self):
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+            if y is None and self.__sklearn_tags__().estimator_type in ("classifier", "regressor"):
+                raise ValueError("SearchCV requires y to be passed, but the target y is None.")
+            sample = Sample.of(X, y, sample_weight)
+            weight_arguments(self.estimator, sample.weights)  # to refuse at once what cannot take them
+            folds = folds_of(self.cv, self.estimator, sample, groups)
+            with advice.muted():
+                self.param_grid_ = (
+                    automatic_grid(self.estimator, sample) if self.param_grid is None else self.param_grid
+                )
+            if not (grid := list(ParameterGrid(self.param_grid_))):
+                raise ValueError("param_grid has no candidates.")
+            self._search(grid, sample, folds)
+            self._choose(grid, sample)
+        return self
+
+    def _search(self, grid: list[Candidate], sample: Sample, folds: list[Fold]) -> None:
+        trials, weights, tried = self._trials(sample), sample.all_weights, list(range(len(grid)))
+        sizes = _narrowing.sizes(int(np.count_nonzero(weights))) if self._narrows(len(grid)) else []
+        self.narrowing_: list[dict[str, Any]] = []
+        with progress_bar("SearchCV", show=bool(self.verbose)) as advance:
+
+            def results(folds: list[Fold]) -> tuple[Results, list[bool]]:
+                candidates = [grid[place] for place in tried]
+                report = (lambda share: advance(share / (len(sizes) + 1))) if advance else lambda share: None
+                outcomes = trials.outcomes(self.estimator, candidates, sample, folds, report)
+                _warn_or_raise_about_fit_failures(outcomes, self.error_score)
+                _insert_error_scores(outcomes, self.error_score)
+                self.multimetric_ = isinstance(outcomes[0]["test_scores"], dict)
+                if self.multimetric_:
+                    self._check_refit_for_multimetric(outcomes[0]["test_scores"])
+                return self._format_results(candidates, len(folds), outcomes), [each["converged"] for each in outcomes]
+
+            if sizes:
+                stratified = is_classifier(self.estimator)
+                order = _narrowing.ranks(sample, generator(self.random_state), stratified=stratified)
+            for size in sizes:
+                found, _ = results(_narrowing.thinned(folds, order, size, weights))
+                self.narrowing_.append({"n_samples": size, "cv_results": found})
+                tried = _narrowing.survivors(grid, tried, self._scores(found), is_last=size == sizes[-1])
+            self.cv_results_, converged = results(folds)
+        self.n_splits_ = len(folds)
+        if sizes and self.narrow == "auto":
+            _search_advice.on_narrowing(len(grid), sizes, len(tried))
+        _search_advice.on_unconverged(self.cv_results_["params"], converged)
+
+    def _narrows(self, candidates: int) -> bool:
+        if self.narrow == "auto":  # a ridge's whole grid costs about one fit
+            return self.param_grid is None and candidates > 6 and not isinstance(final_of(self.estimator)[1], Ridge)
+        return bool(self.narrow) and candidates > 2
+
+    def _trials(self, sample: Sample) -> Trials:
+        scorer = self._set_scorer()
+        each = scorer._scorers.values() if isinstance(scorer, _MultimetricScorer) else [scorer]
+        is_weighted = sample.weights is not None and self._check_scorers_accept_sample_weight()
+        reads_predictions = all(isinstance(one, _BaseScorer | _PassthroughScorer) for one in each)
+        final = final_of(self.estimator)[1]
+        if self.scoring in (None, "accuracy") and isinstance(final, Estimator) and isinstance(final, ClassifierMixin):
+            scorer = _accuracy
+        return Trials(
+            scorer=scorer,
+            reads_predictions=reads_predictions,
+            is_weighted=is_weighted,
+            scores_training=self.return_train_score,
+            error_score=self.error_score,
+            threads=thread_count(self.n_jobs),
+            memory=self.cache_size * 1e6,
+        )
+
+    def _set_scorer(self) -> Callable[..., Any]:
+        scorer, _ = self._get_scorers()
+        self.scorer_ = scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
+        return scorer
+
+    def _scores(self, results: Results) -> Matrix:
+        """A column for each fold, of the metric that decides, or else of the first."""
+        metrics = [key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")]
+        metric = self.refit if self.refit in metrics else metrics[0]
+        keys = (f"split{fold}_test_{metric}" for fold in range(len(results)))
+        return np.column_stack([results[key] for key in keys if key in results])
+
+    def _choose(self, grid: list[Candidate], sample: Sample) -> None:
+        results, scores = self.cv_results_, self._scores(self.cv_results_).mean(axis=1)
+        if self.refit or not self.multimetric_:
+            self.best_index_ = self._select_best_index(
+                self.refit, self.refit if self.multimetric_ else "score", results
+            )
+            self.best_params_ = results["params"][self.best_index_]
+            if not callable(self.refit):
+                if np.isnan(scores).all():
+                    raise ValueError(
+                        "No candidate has a score on every fold, so none can be called best. The warnings above give "
+                        'the cause; error_score="raise" stops at it.'
+                    )
+                self.best_score_ = results[f"mean_test_{self.refit if self.multimetric_ else 'score'}"][
+                    self.best_index_
+                ]
+                _search_advice.on_edges(edges(grid, results["params"], scores, self.best_index_))
+        if self.refit:
+            start, best = time.perf_counter(), clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
+            self.best_estimator_, self.refit_time_ = fitted(best, sample), time.perf_counter() - start
+            if hasattr(best, "feature_names_in_"):
+                self.feature_names_in_ = best.feature_names_in_
+
+    def score(self, X: Rows, y: Any = None, sample_weight: Any = None) -> float:
+        """The best model's score on these rows, by the metric that chose it."""
+        if sample_weight is None or not self.refit:
+            return super().score(X, y)
+        check_is_fitted(self)
+        scorer = self.scorer_[self.refit] if isinstance(self.scorer_, dict) else self.scorer_
+        score = scorer(self.best_estimator_, X, y, sample_weight=sample_weight)
+        return score[self.refit] if isinstance(score, dict) else score
+
+    @property
+    def certificate_(self) -> Certificate:
+        check_is_fitted(self, "best_estimator_")
+        return fitted_final(self.best_estimator_).certificate_
+
+
+def _accuracy(model: Any, X: Rows, y: Any, sample_weight: Any = None) -> float:
+    """scikit-learn's takes as long to check its input as a fit on a path takes."""
+    return float(np.average(model.predict(X) == np.asarray(y).ravel(), weights=sample_weight))

@@ -1,0 +1,34 @@
+"""What a search has to say about its own result."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from riskmin._estimator.advice import warn
+
+
+def on_narrowing(candidates: int, sizes: list[int], finalists: int) -> None:
+    warn(
+        f"SearchCV narrowed its {candidates} candidates on subsamples of {', '.join(f'{size:,}' for size in sizes)} "
+        f"rows, and tried only {finalists} on all rows; narrowing_ has the scores. Set narrow=True to do that in "
+        "silence, or narrow=False to try every candidate on all rows."
+    )
+
+
+def on_edges(edges: list[str]) -> None:
+    if edges:
+        warn(f"The best point lies on the edge of the grid: {', and '.join(edges)}. Extend param_grid beyond it.")
+
+
+def on_unconverged(candidates: list[dict[str, Any]], converged: list[bool]) -> None:
+    """`converged` has an entry for each fold of each candidate."""
+    failed = ~np.reshape(converged, (len(candidates), -1))
+    if failed.any():
+        first = candidates[int(np.argmax(failed.any(axis=1)))]
+        settings = ", ".join(f"{key}={value}" for key, value in first.items())
+        warn(
+            f"{failed.sum()} of the search's {failed.size} fits did not converge, so their scores may be off. The "
+            f"first was at {settings or 'the given parameters'}: fit that alone to see why.",
+            ConvergenceWarning,
+        )

@@ -1,0 +1,73 @@
+"""An estimator as a preparation of the rows followed by a final model, so that one preparation serves many fits."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from riskmin._typing import Rows
+from riskmin.selection._folds import Sample, weight_arguments
+
+
+class Prepared(NamedTuple):
+    """The final model, not yet fitted, and the rows for it."""
+
+    model: Any
+    sample: Sample
+    #: From raw rows to the final model's.
+    transform: Callable[[Rows], Rows]
+    #: From the fitted final model to the whole, which takes raw rows.
+    whole: Callable[[Any], Any]
+    #: From the fitted final model and its rows to a model and rows that give the whole's predictions.
+    shortcut: Callable[[Any, Rows], tuple[Any, Rows]] = lambda model, X: (model, X)
+
+
+def final_of(estimator: Any) -> tuple[str, Any]:
+    """The prefix of the final model's parameters, and that model. A table that has yet to choose one gives None."""
+    if isinstance(estimator, Pipeline):
+        return f"{estimator.steps[-1][0]}__", estimator.steps[-1][1]
+    if hasattr(estimator, "_prepared"):
+        return "estimator__", estimator.estimator
+    return "", estimator
+
+
+def fitted_final(model: Any) -> Any:
+    """The innermost model of a fitted pipeline, table or search."""
+    while True:
+        inner = model[-1] if isinstance(model, Pipeline) else getattr(model, "best_estimator_", None)
+        inner = model.estimator_ if hasattr(model, "_prepared") else inner
+        if inner is None:
+            return model
+        model = inner
+
+
+def prepared(estimator: Any, sample: Sample) -> Prepared:
+    """Fit all stages of a copy but the last."""
+    estimator = clone(estimator)
+    if hasattr(estimator, "_prepared"):
+        return estimator._prepared(sample)
+    if not isinstance(estimator, Pipeline):
+        return Prepared(estimator, sample, _same, _same)
+    head, (name, final) = estimator[:-1], estimator.steps[-1]
+
+    def whole(model: Any) -> Any:
+        pipeline = copy.copy(estimator)
+        pipeline.steps = [*head.steps, (name, model)]
+        return pipeline
+
+    if not head.steps:
+        return Prepared(final, sample, _same, whole)
+    X = head.fit_transform(sample.X, sample.y, **weight_arguments(head, sample.weights, is_final=False))
+
+    def transform(rows: Rows) -> Rows:
+        for _, step in head.steps:
+            rows = step.transform(rows) if hasattr(step, "transform") else rows
+        return rows
+
+    return Prepared(final, sample._replace(X=X), transform, whole)
+
+
+def _same(value: Any) -> Any:
+    return value

@@ -1,0 +1,144 @@
+"""Any table as named Polars columns of a few plain types."""
+
+import datetime
+import decimal
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from sklearn.utils import check_array
+
+from riskmin._rows import column_of
+from riskmin._typing import Array, Rows
+
+
+class Table:
+    """Columns are converted only when asked for. Those of an array are named x0, x1 and so on."""
+
+    def __init__(self, X: Rows) -> None:
+        if sparse.issparse(X):
+            raise TypeError("A table model takes a data frame, not sparse data. Give that to the estimator itself.")
+        if isinstance(X, pl.LazyFrame):
+            raise ValueError("X is a lazy frame. Call its collect() first.")
+        self.has_names = hasattr(X, "columns")
+        if not self.has_names:
+            X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+            X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+        if 0 in X.shape:
+            raise ValueError(f"X has no {'rows' if X.shape[1] else 'columns'}: its shape is {X.shape}.")
+        self._X, self.height = X, int(X.shape[0])
+        self.names = [str(name) for name in X.columns] if self.has_names else [f"x{k}" for k in range(X.shape[1])]
+        self._places, self._counts = {name: place for place, name in enumerate(self.names)}, Counter(self.names)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
+    def column(self, name: str) -> pl.Series:
+        """Numbers, booleans, text, categories of text, naive datetimes, or objects that are none of those."""
+        if self._counts[name] > 1:
+            raise ValueError(f"X has {self._counts[name]} columns named {name!r}. Columns are matched by name.")
+        column = column_of(self._X, self._places[name])
+        if not isinstance(column, pl.Series):
+            column = _of_pandas(column) if hasattr(column, "iloc") else _of_array(np.asarray(column))
+        return _plain(column).alias(name)
+
+
+def _of_pandas(column: Any) -> pl.Series:
+    kind = str(column.dtype)
+    if kind == "category":
+        return as_text(_plain(_of_objects(_objects(column)))).cast(pl.Categorical)
+    if kind.startswith("period"):
+        column = column.dt.to_timestamp()
+    elif kind.startswith("interval"):
+        return _of_pandas(column.astype("category"))
+    elif getattr(column.dtype, "tz", None) is not None:
+        column = column.dt.tz_convert(None)
+    return (
+        _of_array(column.to_numpy())
+        if isinstance(column.dtype, np.dtype) and kind != "object"
+        else _of_objects(_objects(column))
+    )
+
+
+def _objects(column: Any) -> Array:
+    values: Array = column.astype(object).to_numpy(copy=True)
+    values[column.isna().to_numpy()] = None
+    return values
+
+
+def _of_array(values: Array) -> pl.Series:
+    if values.dtype.kind in "mM":
+        return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
+    if values.dtype.kind in "biuf":
+        return pl.Series(values.astype({"b": bool, "i": np.int64, "u": np.uint64, "f": np.float64}[values.dtype.kind]))
+    return _of_objects(values.tolist())
+
+
+def _of_objects(objects: Iterable[Any]) -> pl.Series:
+    values = [value.item() if isinstance(value, np.number | np.bool_) else value for value in objects]
+    values = [None if isinstance(value, float) and value != value else value for value in values]
+    kinds = set(map(type, values)) - {type(None)}
+
+    def all_are(kind: Any) -> bool:
+        return all(issubclass(each, kind) for each in kinds)
+
+    if all_are(bool):
+        return pl.Series(values, dtype=pl.Boolean)
+    if all_are(int) and all(-(2**63) <= (value or 0) < 2**63 for value in values):
+        return pl.Series([None if value is None else int(value) for value in values], dtype=pl.Int64)
+    if all_are(int | float | decimal.Decimal):
+        return pl.Series([None if value is None else float(value) for value in values], dtype=pl.Float64)
+    if all_are(datetime.date):
+        return pl.Series([value and _moment(value) for value in values], dtype=pl.Datetime("us"))
+    if all_are(datetime.time) or all_are(datetime.timedelta):
+        return pl.Series(values, dtype=pl.Time if all_are(datetime.time) else pl.Duration("us"))
+    if any(issubclass(kind, list | tuple | set | dict | np.ndarray | complex) for kind in kinds):
+        return pl.Series(values, dtype=pl.Object)
+    return pl.Series([None if value is None else _spelt(value) for value in values], dtype=pl.String)
+
+
+def _moment(value: datetime.date) -> datetime.datetime:
+    if not isinstance(value, datetime.datetime):
+        return datetime.datetime(value.year, value.month, value.day)
+    return value.astimezone(datetime.UTC).replace(tzinfo=None) if value.tzinfo else value
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).lower() if isinstance(value, bool) else str(value).encode(errors="replace").decode()
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    kind = column.dtype
+    if kind.is_float() or kind.is_decimal():
+        return column.cast(pl.Float64).fill_nan(None)
+    if isinstance(kind, pl.Datetime) and kind.time_zone:
+        column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if kind in (pl.Date, pl.Datetime):
+        return column.cast(pl.Datetime("us"))
+    if kind == pl.Duration:  # in seconds, whatever unit it was stored in
+        return column.dt.total_microseconds() / 1e6
+    if kind == pl.Time:
+        return column.cast(pl.Int64) / 1e9
+    if kind == pl.Null:
+        return column.cast(pl.Float64)
+    return column.cast(pl.String).cast(pl.Categorical) if kind == pl.Enum else column
+
+
+def is_usable(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.String, pl.Categorical, pl.Datetime)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Without outer spaces, and missing if empty. 3 and 3.0 agree, as one missing cell turns the one into the other."""
+    if not is_usable(column):
+        raise ValueError(f"Column {column.name!r} holds values of type {column.dtype}, which cannot be read.")
+    text = column.cast(pl.String)
+    if column.dtype.is_float():
+        text = text.str.strip_suffix(".0")
+    text = text.str.strip_chars()
+    return text.set(text == "", None) if len(text) else text

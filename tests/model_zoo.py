@@ -1,0 +1,135 @@
+"""A small fitted model of every kind that a file can hold.
+
+`python tests/model_zoo.py` adds a fixture for any that has none in the current format. Released fixtures never change.
+"""
+
+import datetime
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler
+
+import riskmin as rm
+from riskmin import kernels, losses
+from riskmin.modelfile._file import VERSION
+
+FIXTURES = Path(__file__).parent / "model_files"
+METHODS = ["predict", "decision_function", "predict_proba", "transform", "score_samples"]
+
+# No generator's stream is promised to last, and the fixtures' rows must.
+X = np.sin(np.arange(1, 109).reshape(36, 3) ** 2 * 0.7).round(3)
+VALUES = (X[:, 0] * 2 + X[:, 1] ** 2 + np.cos(np.arange(36) * 5.0) / 4).round(3)
+TWO, THREE = (VALUES > 0.5).astype(int), np.array(["low", "mid", "high"])[np.digitize(VALUES, [-0.5, 1.5])]
+WORDS = [f"{'good fine' if label else 'poor bad'} item number {row % 7} of {row}" for row, label in enumerate(TWO)]
+COLUMNS = {
+    "id": list(range(100, 136)),
+    "size": [None if row % 11 == 3 else value for row, value in enumerate(X[:, 0].tolist())],
+    "colour": [["red", "green", "blue", None][int(value * 1.99 + 2)] for value in X[:, 1]],
+    "day": [datetime.date(2020, 1, 1) + datetime.timedelta(days=17 * row) for row in range(36)],
+    "note": WORDS,
+}
+INPUTS = {
+    "dense": X,
+    "far": X + np.array([1.7e9, 0, 0]),
+    "sparse": sparse.csr_array(X * (np.abs(X) > 0.4)),
+    "named": pd.DataFrame(X, columns=["a", "b", "c"]),
+    "gram": X @ X.T,
+    "positive": np.abs(X),
+    "text": WORDS,
+    "table": pl.DataFrame(COLUMNS),
+    "categories": pd.DataFrame(COLUMNS)[["size", "colour"]],
+    "pandas mix": pd.DataFrame({"a": X[:, 0], "note": WORDS}),
+    "polars mix": pl.DataFrame({"a": X[:, 0], "note": WORDS}),
+}
+BOTH = np.column_stack([VALUES, X[:, 2]])
+MIXED = kernels.Gaussian(sigma=1).on("a") + 0.5 * kernels.BagOfWords().normalized().on("note")
+COMPOSED = (kernels.Matern(length_scale=[1, 2, 3]) * kernels.Laplacian(gamma=0.1) + kernels.Monomials(2) + 1) ** 2
+
+ZOO = {
+    "svc": (rm.SVC(probability=True, class_weight={"low": 2.0}, random_state=np.random.RandomState(1)), "named", THREE),
+    "svc-linear": (rm.SVC(kernel="linear"), "sparse", TWO),
+    "svc-sparse": (rm.SVC(kernel="poly", degree=2, coef0=1), "sparse", THREE.astype(object)),
+    "svc-precomputed": (rm.SVC(kernel="precomputed"), "gram", TWO == 1),
+    "svc-text": (rm.SVC(kernel=kernels.Spectrum(3)), "text", TWO),
+    "svc-pandas": (rm.SVC(kernel=MIXED), "pandas mix", TWO),
+    "svr-polars": (rm.SVR(kernel=MIXED), "polars mix", VALUES),
+    "nu-svc": (rm.NuSVC(nu=0.3, kernel=COMPOSED), "dense", TWO),
+    "svr": (rm.SVR(C=np.float64(3)), "far", VALUES),
+    "svr-flat": (rm.SVR(epsilon=100), "dense", VALUES),
+    "nu-svr": (rm.NuSVR(kernel="sigmoid", gamma=0.1), "dense", VALUES),
+    "one-class": (rm.OneClassSVM(nu=0.2), "dense", None),
+    "erm-softmax": (rm.ERMClassifier("logistic"), "dense", THREE),
+    "erm-pairs": (rm.ERMClassifier(losses.SquaredHinge(), landmarks=6), "dense", THREE),
+    "erm-linear": (rm.ERMRegressor(losses.Huber(0.5), "linear"), "sparse", VALUES),
+    "erm-given": (rm.ERMRegressor(losses.Pinball(0.8), landmarks=X[:5]), "dense", VALUES),
+    "kernel-ridge": (rm.KernelRidge([0.1, 1.0], kernel="rbf"), "dense", BOTH),
+    "kernel-ridge-chi2": (rm.KernelRidge(kernel="chi2"), "positive", VALUES),
+    "kernel-ridge-linear": (rm.KernelRidge(), "dense", VALUES),
+    "landmarks": (rm.LandmarkFeatures(landmarks=5), "dense", None),
+    "landmarks-precomputed": (rm.LandmarkFeatures("precomputed", 3, whiten=False), "gram", None),
+    "least-squares": (rm.LinearRegression(), "far", VALUES),
+    "ridge": (rm.Ridge(solver="iterative"), "sparse", BOTH),
+    "quantile": (rm.QuantileRegressor(0.7), "dense", VALUES),
+    "logistic": (rm.LogisticRegression(C=10.0), "named", THREE),
+    "linear-svc": (rm.LinearSVC(), "far", TWO),
+    "linear-svr": (rm.LinearSVR(), "dense", VALUES),
+    "online": (rm.RecursiveLeastSquares(alpha=0.5), "dense", BOTH),
+    "online-window": (rm.RecursiveLeastSquares(forgetting=0.95, window=13), "far", VALUES),
+    "bayes": (rm.GaussianBayesClassifier(shrinkage=0.1), "dense", TWO),
+    "bayes-full": (rm.GaussianBayesClassifier("full", priors=[0.2, 0.3, 0.5]), "far", THREE),
+    "bayes-naive": (rm.GaussianBayesClassifier("diagonal"), "dense", THREE),
+    "tree": (rm.DecisionTreeClassifier(), "categories", np.where(X[:, 1] > 0, "top", THREE)),
+    "tree-regressor": (rm.DecisionTreeRegressor(max_depth=3), "sparse", VALUES),
+    "optimal-tree": (rm.OptimalTreeClassifier(), "dense", THREE),
+    "optimal-regressor": (rm.OptimalTreeRegressor(), "named", VALUES),
+    "table": (rm.TableClassifier(), "table", THREE),
+    "table-regressor": (
+        rm.TableRegressor(rm.Ridge(), log_target=True, column_types={"day": "ignore"}),
+        "table",
+        VALUES + 3,
+    ),
+    "search": (
+        rm.SearchCV(rm.SVC(), {"C": [1, 10], "kernel": ["rbf", kernels.Linear()]}, KFold(3), "f1"),
+        "dense",
+        TWO,
+    ),
+    "pipeline": (
+        make_pipeline(StandardScaler(), rm.LandmarkFeatures(landmarks=4), "passthrough", rm.Ridge()),
+        "named",
+        VALUES,
+    ),
+    "scalers": (
+        make_pipeline(MinMaxScaler((-1, 1)), RobustScaler(), MaxAbsScaler(), Normalizer(), rm.SVC()),
+        "dense",
+        TWO,
+    ),
+}
+
+
+def fit(name):
+    model, rows, y = ZOO[name]
+    with warnings.catch_warnings(action="ignore"):
+        return clone(model).fit(INPUTS[rows], y)
+
+
+def outputs(model, name):
+    return {method: getattr(model, method)(INPUTS[ZOO[name][1]]) for method in METHODS if hasattr(model, method)}
+
+
+if __name__ == "__main__":
+    folder = FIXTURES / f"version-{VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
+    listing = folder / "outputs.json"
+    expected = json.loads(listing.read_text()) if listing.exists() else {}
+    for name in sorted(ZOO.keys() - expected.keys()):
+        rm.save(model := fit(name), folder / f"{name}.riskmin")
+        expected[name] = {method: values[:8].tolist() for method, values in outputs(model, name).items()}
+    listing.write_text("{\n" + ",\n".join(f'"{name}": {json.dumps(each)}' for name, each in expected.items()) + "\n}\n")

@@ -1,0 +1,267 @@
+"""Table models, against preparation by hand."""
+
+import datetime
+import decimal
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn import ensemble
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import riskmin as rm
+from riskmin import TableClassifier, TableRegressor
+
+COUNT = 120
+RANDOM = np.random.default_rng(0)
+SIZES, COLOURS = RANDOM.normal(50, 9, COUNT).round(2), RANDOM.choice(["red", "green", "blue"], COUNT)
+DAYS = [datetime.date(2020, 1, 1) + datetime.timedelta(days=int(day)) for day in RANDOM.integers(900, size=COUNT)]
+NOTES = [" ".join(RANDOM.choice([f"word{k}" for k in range(30)], 5)) for _ in range(COUNT)]
+COLUMNS = {
+    "user_id": RANDOM.permutation(10**6)[:COUNT].tolist(),
+    "size": [None if row % 10 == 0 else size for row, size in enumerate(SIZES.tolist())],
+    "colour": [None if row % 17 == 0 else colour for row, colour in enumerate(COLOURS.tolist())],
+    "day": DAYS,
+    "note": NOTES,
+    "flag": (RANDOM.random(COUNT) < 0.1).tolist(),
+}
+Y = 1000 * (SIZES + 20 * (COLOURS == "red"))
+FRAME = pd.DataFrame(COLUMNS)
+
+
+def kind_of(column, name="value"):
+    frame = (pl if isinstance(column, pl.Series) else pd).DataFrame({name: column, "size": SIZES})
+    return TableRegressor(rm.Ridge()).fit(frame, Y).columns_[0].kind
+
+
+def cycle(*values):
+    return [values[row % len(values)] for row in range(COUNT)]
+
+
+@pytest.mark.parametrize(
+    ("column", "kind"),
+    [
+        (SIZES.astype(np.float32), "number"),
+        ((SIZES * 1000).astype(int) + np.arange(COUNT), "number"),
+        (pd.array(cycle(1, 2, 3, None), "Int64"), "number"),
+        (pd.array(cycle(True, False, None), "boolean"), "number"),
+        (cycle(decimal.Decimal("1.5"), 2, None), "number"),
+        (cycle(" 1.5", "2e3", "?", "NA", ""), "number"),
+        (pd.to_timedelta(SIZES, unit="h"), "number"),
+        (cycle(datetime.time(1), datetime.time(9)), "number"),
+        (pl.Series(cycle(1, 2, 5), dtype=pl.UInt8), "number"),
+        (COLOURS, "category"),
+        (pd.Categorical(cycle(1, 2, 3)), "category"),
+        (pd.cut(SIZES, 3), "category"),
+        (pl.Series(COLOURS, dtype=pl.Enum(["red", "green", "blue"])), "category"),
+        (cycle("01234", "10115", "80331"), "category"),
+        (cycle("1", "2", "3", "more"), "category"),
+        (cycle(1, "a", 2.5), "category"),
+        (cycle("Some college, no degree", "Less than high school"), "category"),
+        (DAYS, "date"),
+        (pd.to_datetime(DAYS).tz_localize("Asia/Tokyo"), "date"),
+        (pd.to_datetime(DAYS).to_period("M"), "date"),
+        *(
+            ([day.strftime(form) for day in DAYS], "date")
+            for form in ("%Y-%m-%dT10:00:00Z", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%b %d, %Y")
+        ),
+        (NOTES, "text"),
+        (RANDOM.permutation(COUNT) + 5000, "identifier"),
+        ([f"u-{row:05x}" for row in range(COUNT)], "identifier"),
+        ([f"First{row} Last{row}" for row in range(COUNT)], "identifier"),
+        (cycle(7), "ignore"),
+        (cycle(None), "ignore"),
+        (cycle([1], [2, 3]), "ignore"),
+        (pl.Series(cycle([1], [2, 3])), "ignore"),
+    ],
+)
+def test_the_kind_of_a_column(column, kind):
+    assert kind_of(column) == kind
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "kind"),
+    [
+        ("customerId", COLUMNS["user_id"], "identifier"),
+        ("Unnamed: 0", range(COUNT), "identifier"),
+        ("store_id", cycle(4, 9, 17), "category"),
+        ("paid", COLUMNS["user_id"], "number"),
+        ("year", range(1900, 1900 + COUNT), "number"),
+    ],
+)
+def test_a_name_helps_to_tell_a_key_from_a_quantity(name, column, kind):
+    assert kind_of(list(column), name) == kind
+
+
+def test_features_are_those_made_by_hand():
+    model = TableRegressor().fit(FRAME, Y)
+    features = pd.DataFrame(model.prepare(FRAME), columns=model.feature_names_out_)
+    size = FRAME["size"]
+    lower_median = np.sort(size.dropna())[(size.count() - 1) // 2]
+    np.testing.assert_allclose(features["size"], (size.fillna(lower_median) - size.mean()) / size.std(ddof=0))
+    np.testing.assert_array_equal(features["size is missing"], size.isna())
+    np.testing.assert_array_equal(features["colour = red"], FRAME["colour"] == "red")
+    np.testing.assert_array_equal(features["flag"], FRAME["flag"])
+    np.testing.assert_allclose(
+        features.filter(like="note has"), TfidfVectorizer(sublinear_tf=True).fit_transform(NOTES).toarray()
+    )
+    assert features["day in week, cos"].round(6).groupby([day.weekday() for day in DAYS]).nunique().max() == 1
+    assert np.corrcoef(features["day"], [day.toordinal() for day in DAYS])[0, 1] == pytest.approx(1)
+    plain = rm.SVR().fit(features.to_numpy(), (Y - Y.mean()) / Y.std())
+    np.testing.assert_allclose(model.predict(FRAME), plain.predict(features.to_numpy()) * Y.std() + Y.mean())
+    assert [column.n_features for column in model.columns_] == [0, 2, 4, 5, 30, 1]
+    assert all(
+        word in model.describe() for word in ("user_id", "set aside", "median", "tf-idf", "SVR()", model.reason_)
+    )
+
+
+def test_pandas_polars_and_other_storage_give_one_model():
+    model, polars = TableRegressor().fit(FRAME, Y), pl.DataFrame(COLUMNS)
+    expected = model.predict(FRAME)
+    as_text = polars.select(pl.all().cast(pl.String))
+    other_units = FRAME.assign(day=pd.to_datetime(DAYS).as_unit("ns").tz_localize("UTC").tz_convert("America/Lima"))
+    for frame in (polars, as_text, FRAME.convert_dtypes(), other_units.astype({"colour": "category"}).set_index(Y)):
+        np.testing.assert_allclose(model.predict(frame), expected)
+        np.testing.assert_allclose(TableRegressor().fit(frame, pl.Series(Y)).predict(FRAME), expected)
+
+
+def test_codes_survive_becoming_floats():
+    frame = pd.DataFrame({"store_id": cycle(4, 9, 17)})
+    model = TableRegressor(rm.Ridge(), column_types={"store_id": "category"}).fit(frame, Y)
+    np.testing.assert_array_equal(model.predict(pd.DataFrame({"store_id": [9.0, None]}))[0], model.predict(frame)[1])
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 10**6))
+def test_counts_are_repetitions_at_every_stage(seed):
+    counts = np.random.default_rng(seed).integers(4, size=COUNT)
+    rows = np.repeat(np.arange(COUNT), counts)
+    weighted = TableRegressor(rm.Ridge(), weights_are_counts=True).fit(FRAME, Y, counts)
+    repeated = TableRegressor(rm.Ridge()).fit(FRAME.iloc[rows], Y[rows])
+    assert weighted.columns_ == repeated.columns_
+    np.testing.assert_allclose(weighted.predict(FRAME.iloc[rows]), repeated.predict(FRAME.iloc[rows]), rtol=1e-9)
+
+
+def test_other_weights_are_rescaled_to_a_mean_of_one():
+    weights = RANDOM.uniform(1, 3, COUNT) * (np.arange(COUNT) > 5)
+    census = TableClassifier(rm.SVC(tol=1e-9)).fit(FRAME, COLOURS, weights * 190_000)
+    unit = TableClassifier(rm.SVC(tol=1e-9), weights_are_counts=True).fit(FRAME, COLOURS, weights / weights[6:].mean())
+    np.testing.assert_allclose(census.decision_function(FRAME), unit.decision_function(FRAME), atol=1e-7)
+    assert "divided by their mean, 3" in census.describe()
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-200, 0), (1e200, 0), (1, 1.7e9)])
+def test_units_do_not_matter(scale, offset):
+    def predictions(scale, offset):
+        frame = pd.DataFrame({"size": SIZES * scale + offset})
+        return (TableRegressor(rm.Ridge()).fit(frame, Y * scale + offset).predict(frame) - offset) / scale
+
+    np.testing.assert_allclose(predictions(scale, offset), predictions(1, 0), rtol=1e-6)
+
+
+def test_a_logarithmic_target():
+    frame, y = pd.DataFrame({"size": SIZES}), np.exp(SIZES / 5)
+    np.testing.assert_allclose(TableRegressor(rm.LinearRegression(), log_target=True).fit(frame, y).predict(frame), y)
+    with pytest.raises(ValueError, match="positive y, but row 0"):
+        TableRegressor(log_target=True).fit(frame, -y)
+
+
+def test_columns_are_matched_by_name():
+    model = TableRegressor().fit(FRAME, Y)
+    np.testing.assert_array_equal(model.predict(FRAME.iloc[:, :0:-1].assign(other=1)), model.predict(FRAME))
+    with pytest.raises(ValueError, match=r"lacks the columns \['size'\].*It has 'Size '"):
+        model.predict(FRAME.rename(columns={"size": "Size "}))
+    with pytest.raises(ValueError, match="Pass a data frame"):
+        model.predict(FRAME.to_numpy())
+    with pytest.raises(ValueError, match="'day' should hold dates"):
+        model.predict(FRAME.assign(day=SIZES))
+
+
+def test_odd_cells_are_predicted_and_reported_in_one_warning():
+    model = TableRegressor().fit(FRAME, Y)
+    new = FRAME[:4].assign(colour=["mauve", "red", "mauve", None], size=[50, 1e6, "big", None], day="2090-01-01")
+    with pytest.warns(UserWarning, match="unreliable") as caught:
+        assert np.isfinite(model.predict(new)).all()
+    (message,) = (str(each.message) for each in caught)
+    for words in (
+        "2 cells of 'colour' are of an unseen category ('mauve')",
+        "1 cell of 'size' is far",
+        "'big'",
+        "of 'day'",
+    ):
+        assert words in message
+    assert caught[0].filename == __file__
+
+
+def test_one_bad_cell_does_not_turn_numbers_into_categories():
+    with pytest.warns(UserWarning, match="1 cell of 'value' is not numbers.*'12,5'"):
+        assert kind_of(["12,5", *map(str, SIZES[1:])]) == "number"
+
+
+def test_many_categories_are_pooled_and_wide_features_are_sparse():
+    rows = np.random.default_rng(0).integers(400, size=3000)
+    frame = pl.DataFrame({"a": [f"a{row}" for row in rows], "b": [f"b{row % 150}" for row in rows]})
+    model = TableClassifier(rm.LinearSVC()).fit(frame, rows % 2)
+    assert (model.columns_[0].n_features, sparse.issparse(model.prepare(frame)), model.score(frame, rows % 2)) == (
+        201,
+        True,
+        1,
+    )
+    foreign = TableClassifier(ensemble.HistGradientBoostingClassifier(max_iter=1)).fit(frame, rows % 2)
+    assert foreign.predict_proba(frame).shape == (3000, 2)
+
+
+@pytest.mark.parametrize(
+    ("model", "frame", "y", "words"),
+    [
+        (TableRegressor(), FRAME.assign(size=[np.inf, *SIZES[1:]]), Y, "'size' has inf in row 0"),
+        (TableRegressor(), FRAME.assign(price=Y), pd.Series(Y, name="price"), "still has the target"),
+        (TableRegressor(), FRAME[["user_id"]].assign(one=1), Y, "No column"),
+        (TableRegressor(), FRAME[["size", "size"]], Y, "2 columns named 'size'"),
+        (TableRegressor(), FRAME.assign(day=cycle("01/02/2020", "03/04/2021")), Y, "could be %d/%m/%Y or %m/%d/%Y"),
+        (TableRegressor(), FRAME[:0], Y[:0], "no rows"),
+        (TableRegressor(), pl.DataFrame(COLUMNS).lazy(), Y, "collect"),
+        (TableRegressor(), FRAME, COLOURS, "must be numbers"),
+        (TableRegressor(rm.SVC()), FRAME, Y, "is for regression"),
+        (TableRegressor(column_types={"sise": "number"}), FRAME, Y, "no column of X"),
+        (TableRegressor(column_types={"size": "float"}), FRAME, Y, "not one of"),
+        (TableRegressor(column_types={"colour": "number"}), FRAME, Y, "should hold numbers"),
+        (TableClassifier(), FRAME, FRAME["colour"], "missing label"),
+    ],
+)
+def test_mistakes_are_named(model, frame, y, words):
+    with pytest.raises(ValueError, match=words):
+        model.fit(frame, y)
+    assert not hasattr(model, "n_features_in_")
+
+
+def test_census_weights_cost_no_accuracy(data_file):
+    adult = pl.read_csv(data_file("adult.csv.gz"))
+    train, test = adult[:4000], adult[-8000:]
+    model = TableClassifier().fit(train.drop("income", "fnlwgt"), train["income"], train["fnlwgt"])
+    with warnings.catch_warnings(action="ignore"):
+        assert model.score(test, test["income"]) > 0.845
+
+
+def test_raw_prices_and_raw_text(data_file):
+    diamonds = pd.read_csv(data_file("diamonds.csv.gz")).sample(8000, random_state=0)
+    messages = pd.read_csv(data_file("sms_spam.csv.gz"), keep_default_na=False)
+    for model, frame, target in (
+        (TableRegressor(), diamonds, "price"),
+        (TableClassifier(), messages, messages.columns[0]),
+    ):
+        model.fit(frame[:4000].drop(columns=target), frame[target][:4000])
+        with warnings.catch_warnings(action="ignore"):
+            assert model.score(frame[4000:], frame[target][4000:]) > 0.965
+
+
+@parametrize_with_checks([TableClassifier(weights_are_counts=True), TableRegressor(weights_are_counts=True)])
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
