@@ -8,11 +8,11 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import calibration, linear, memory, nist, spaces, speed, startup, trees
+from benchmarks import calibration, linear, memory, nist, selection, spaces, speed, startup, trees
 from benchmarks.contestants import available
 from benchmarks.workloads import LARGE, SMALL, WORKLOADS
 
-SECTIONS = ["speed", "small", "memory", "startup", "calibration", "spaces", "linear", "nist", "trees"]
+SECTIONS = ["speed", "small", "memory", "startup", "calibration", "spaces", "linear", "nist", "trees", "selection"]
 
 
 def describe_machine() -> str:
@@ -37,8 +37,10 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--workloads", nargs="+", choices=[*WORKLOADS, *LARGE, *SMALL], help="only these")
-    jobs = [*spaces.JOBS, *linear.JOBS, *trees.JOBS]
-    parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs, help="only these, of spaces, linear and trees")
+    jobs = [*spaces.JOBS, *linear.JOBS, *trees.JOBS, *selection.JOBS]
+    parser.add_argument(
+        "--jobs", nargs="+", choices=jobs, default=jobs, help="only these, of the sections that have jobs"
+    )
     parser.add_argument("--peers", nargs="+", choices=available()[1:], default=available()[1:])
     parser.add_argument("--turns", type=int, default=3, help="timed turns for each contestant")
     options = parser.parse_args()
@@ -59,7 +61,7 @@ def main() -> None:
         startup.report(options.data, options.turns)
     if "calibration" in options.sections:
         calibration.report(among(calibration.WORKLOADS), options.data)
-    for name, section in (("spaces", spaces), ("linear", linear), ("trees", trees)):
+    for name, section in (("spaces", spaces), ("linear", linear), ("trees", trees), ("selection", selection)):
         if name in options.sections and (chosen := [job for job in options.jobs if job in section.JOBS]):
             section.report(chosen, options.data, options.turns)
     if "nist" in options.sections:

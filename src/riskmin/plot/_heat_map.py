@@ -3,9 +3,9 @@
 from numbers import Real
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import FuncNorm
 from matplotlib.patches import Rectangle
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,8 +18,8 @@ def heat_map(
 ) -> Axes:
     """The mean validation score at each pair of values, such as of C and gamma, with the best one outlined.
 
-    Where further parameters vary, a cell shows the best score over them. The colours spread over the better half of
-    the cells, so that poor corners do not hide the differences that matter.
+    Where further parameters vary, a cell shows the best score over them. The colours are finest near the best
+    score, so that poor corners do not hide the differences that matter.
 
     Parameters
     ----------
@@ -40,20 +40,41 @@ def heat_map(
     values = _values(results["params"])
     x, y = _chosen(values, x, y)
     scores = np.full((len(values[y]), len(values[x])), np.nan)
-    for candidate, score in zip(results["params"], results[f"mean_test_{metric}"], strict=True):
-        if x in candidate and y in candidate:
-            cell = tuple(list(map(repr, values[key])).index(repr(candidate[key])) for key in (y, x))
-            scores[cell] = np.fmax(scores[cell], score)
-    if not np.isfinite(scores).any():
+    means, spelt = results[f"mean_test_{metric}"], {key: list(map(repr, values[key])) for key in (y, x)}
+    cells = {
+        place: tuple(spelt[key].index(repr(candidate[key])) for key in (y, x))
+        for place, candidate in enumerate(results["params"])
+        if x in candidate and y in candidate and np.isfinite(means[place])
+    }
+    places = sorted(cells, key=lambda place: (means[place], -place))  # the search's choice comes last
+    for place in places:
+        scores[cells[place]] = means[place]
+    if not places:
         raise ValueError(f"No candidate with both {x!r} and {y!r} has a score.")
 
     ax, known = axes(ax), scores[np.isfinite(scores)]
-    floor = float(np.median(known) if np.median(known) < known.max() and len(known) > 12 else known.min())
-    shades = mpl.colormaps["viridis"].with_extremes(under="#d9d9d9", bad="white")
-    image = ax.imshow(scores, origin="lower", aspect="auto", cmap=shades, vmin=floor, vmax=known.max())
+    # A shade's step grows with the distance from the best, starting from about the noise in that.
+    best, worst = known.max(), known.min()
+    noise = max(results[f"std_test_{metric}"][places[-1]] / np.sqrt(search.n_splits_), 1e-6 * (best - worst), 1e-12)
+    scale = (
+        lambda score: -np.log1p(np.maximum(best - score, 0) / noise),
+        lambda shade: best - noise * np.expm1(-shade),
+    )
+    norm = FuncNorm(scale, vmin=min(worst, best - noise), vmax=best)
+    image = ax.imshow(
+        scores,
+        origin="lower",
+        aspect="auto",
+        cmap="viridis",
+        norm=norm,
+        interpolation="nearest",
+        interpolation_stage="rgba",
+    )
     name = metric_name(search, search.scoring if metric == "score" else metric)
-    ax.figure.colorbar(image, ax=ax, extend="min" if floor > known.min() else "neither", label=f"validation {name}")
-    row, column = np.argwhere(scores == known.max())[0]
+    ax.figure.colorbar(
+        image, ax=ax, ticks=norm.inverse(np.linspace(0, 1, 6)), format="%.4g", label=f"validation {name}"
+    )
+    row, column = cells[places[-1]]
     ax.add_patch(
         Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, edgecolor="#d55e00", linewidth=2.5, clip_on=False)
     )
