@@ -4,9 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, stats
-from sklearn.datasets import make_circles, make_moons
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.datasets import load_digits, make_circles, make_moons
 from sklearn.dummy import DummyRegressor
-from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit, cross_val_predict, cross_validate
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedKFold,
+    TimeSeriesSplit,
+    cross_val_predict,
+    cross_validate,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -34,7 +42,7 @@ def test_the_risks_are_those_of_plain_cross_validation():
 
 def test_weights_count_in_the_fits_the_risks_and_the_sample_size():
     weights = RANDOM.choice([0, 1, 9], len(X))
-    found = diagnose(rm.Ridge(), X, WAVE, sample_weight=weights)
+    found = diagnose(rm.Ridge(), X, WAVE, cv=KFold(), sample_weight=weights)
     for model, risk in ((rm.Ridge(), found.validation_risk), (DummyRegressor(), found.baseline_risk)):
         held_out = cross_val_predict(model, X, WAVE, params={"sample_weight": weights})
         assert risk == pytest.approx(np.average((held_out - WAVE) ** 2, weights=weights))
@@ -54,7 +62,7 @@ def test_copies_in_one_group_are_one_observation():
     ("model", "data", "verdict", "knob"),
     [
         (rm.SVC(), (X, Y), "good fit", ""),
-        (rm.SVC(C=1000, gamma=50), (X, Y), "overfitting", "lower C (now 1e+03), or lower gamma (now 50)"),
+        (rm.SVC(C=1000, gamma=50), (X, Y), "overfitting", "lower gamma (now 50)"),
         (rm.SVC(C=1e-3), (X, X[:, 0] > 1), "underfitting", "raise C"),
         (make_pipeline(StandardScaler(), rm.NuSVC(nu=0.05, gamma=90)), (X, Y), "overfitting", "raise nusvc__nu"),
         (rm.LogisticRegression(), make_circles(600, noise=0.1, random_state=0), "underfitting", "Gaussian kernel"),
@@ -63,9 +71,11 @@ def test_copies_in_one_group_are_one_observation():
         (rm.KernelRidge(1e4, kernel="rbf"), (X, WAVE), "underfitting", "lower alpha"),
         (rm.TableRegressor(rm.SVR(C=100, gamma=100)), (X, WAVE), "overfitting", "lower estimator__C"),
         (rm.LinearRegression(), (RANDOM.normal(size=(150, 80)), WAVE[:150]), "overfitting", "Ridge"),
+        (TransformedTargetRegressor(rm.SVR(C=1e-3)), (X, WAVE), "underfitting", "raise regressor__C"),
         (rm.LinearSVC(), (X[:14], Y[:14]), "inconclusive", "too few"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:C=0.001 is far too small")
 def test_the_verdict_names_the_knob(model, data, verdict, knob):
     found = diagnose(model, *data)
     assert (found.verdict, knob in found.advice) == (verdict, True), found
@@ -73,10 +83,27 @@ def test_the_verdict_names_the_knob(model, data, verdict, knob):
     assert not hasattr(model, "n_features_in_")
 
 
+def test_turning_a_knob_finds_underfitting_that_the_rules_miss():
+    data, shallow = load_digits(return_X_y=True), rm.DecisionTreeClassifier(max_depth=3)
+    assert diagnose(shallow, *data, probe=False).verdict == "good fit"
+    found, deeper = diagnose(shallow, *data), diagnose(rm.DecisionTreeClassifier(max_depth=7), *data, probe=False)
+    assert found.verdict == "underfitting"
+    assert f"(now 3). With max_depth=7, the validation risk is {deeper.validation_risk:.4g}" in found.advice
+
+
+@pytest.mark.parametrize("wrap", [lambda search: search, rm.TableClassifier])
+def test_groups_reach_a_nested_search(wrap):
+    search = rm.SearchCV(rm.SVC(), {"C": [1]}, cv=GroupKFold(2))
+    assert diagnose(wrap(search), X, Y, groups=np.arange(600) // 4).validation_risk < 0.15
+
+
 def test_a_bayes_risk_sharpens_the_verdict():
     data, risk = KNOWN.sample(2000, 0), KNOWN.bayes_risk()
     shallow = rm.DecisionTreeClassifier(max_depth=2)
-    assert [diagnose(shallow, *data, baseline=each).verdict for each in (None, risk)] == ["good fit", "underfitting"]
+    assert [diagnose(shallow, *data, baseline=each, probe=False).verdict for each in (None, risk)] == [
+        "good fit",
+        "underfitting",
+    ]
     assert 'covariance="full"' in diagnose(rm.GaussianBayesClassifier(), *data, baseline=risk).advice
     best = diagnose(rm.GaussianBayesClassifier("full"), *data, baseline=risk)
     assert (best.verdict, best.baseline, best.baseline_risk) == ("good fit", "Bayes risk", risk)
@@ -100,8 +127,10 @@ def test_the_best_constant_of_each_loss(model, y, loss, constant):
 def test_going_forward_in_time_shows_what_shuffling_hides(data_file):
     weather = pd.read_csv(data_file("melbourne_temperature.csv"))
     model, days, cold = rm.TableRegressor(rm.SVR(gamma=2)), weather[["date"]][1:], weather["temp_min"]
-    forward = diagnose(model, days, cold[1:], cv=TimeSeriesSplit(9), baseline=cold[:-1])
-    shuffled = diagnose(model, days, cold[1:], cv=KFold(5, shuffle=True, random_state=0), baseline=cold[:-1])
+    forward = diagnose(model, days, cold[1:], cv=TimeSeriesSplit(9), baseline=cold[:-1], probe=False)
+    shuffled = diagnose(
+        model, days, cold[1:], cv=KFold(5, shuffle=True, random_state=0), baseline=cold[:-1], probe=False
+    )
     assert forward.validation_risk > 1.5 * shuffled.validation_risk
     assert "worse than the given predictions" in forward.advice
 
@@ -111,6 +140,7 @@ def test_going_forward_in_time_shows_what_shuffling_hides(data_file):
     [
         (np.sin, {}, "must be an estimator"),
         (rm.OneClassSVM(), {}, "classifier or a regressor"),
+        (rm.Ridge(), {"baseline": pd.Series(WAVE).shift(1)}, "baseline is NaN for row 0"),
         (rm.SVC(), {"baseline": -1}, "baseline must be"),
     ],
 )

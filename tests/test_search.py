@@ -49,6 +49,7 @@ def fingerprint(model, X, y=None, sample_weight=None):
 
 
 def assert_as_independent(model, grid, X, y, weights=None, *, scoring=fingerprint, atol=1e-6, cv=3):
+    cv = KFold(cv, shuffle=True, random_state=0)
     ours = SearchCV(model, grid, cv, scoring, refit=False, error_score="raise").fit(X, y, weights)
     arguments = {} if weights is None else {"sample_weight": weights}
     theirs = GridSearchCV(model, grid, cv=cv, scoring=scoring, refit=False).fit(X, y, **arguments)
@@ -167,7 +168,7 @@ def test_the_ridge_path_on_awkward_features(rows):
 
 def test_weights_count_in_the_scores_as_in_scikit_learn():
     grid = {"alpha": [1, 100]}
-    ours = SearchCV(rm.Ridge(), grid).fit(X, VALUES, sample_weight=WEIGHTS)
+    ours = SearchCV(rm.Ridge(), grid, KFold()).fit(X, VALUES, sample_weight=WEIGHTS)
     theirs = GridSearchCV(linear_model.Ridge(), grid).fit(X, VALUES, sample_weight=WEIGHTS)
     np.testing.assert_allclose(splits(ours), splits(theirs))
     assert ours.score(X, VALUES, sample_weight=WEIGHTS) == ours.best_estimator_.score(X, VALUES, WEIGHTS)
@@ -217,6 +218,45 @@ def test_groups_stay_whole():
     np.testing.assert_allclose(splits(SearchCV(rm.Ridge(), {}).fit(X, VALUES, groups=groups))[:, 0], expected)
 
 
+def test_a_number_of_folds_deals_only_rows_that_have_weight():
+    search, weights = SearchCV(rm.SVC(), {"C": [1, 10]}), np.arange(len(X)) >= 550
+    np.testing.assert_array_equal(splits(search.fit(X, TWO, weights)), splits(search.fit(X[550:], TWO[550:])))
+    with pytest.warns(UserWarning, match="3 of the 5 folds have no weight"):
+        search.set_params(cv=KFold()).fit(X, TWO, weights)
+
+
+class OfLogarithms(rm.SVR):
+    def fit(self, X, y):
+        return super().fit(X, np.log(y))
+
+    def predict(self, X):
+        return np.exp(super().predict(X))
+
+
+class ScoredByRecall(rm.SVC):
+    def score(self, X, y):
+        return self.predict(X)[y == 1].mean()
+
+
+def test_subclasses_and_swapped_steps_keep_their_own_fit_and_score():
+    assert_as_independent(OfLogarithms(tol=1e-8), {"C": [1, 10]}, X, VALUES + 9)
+    assert_as_independent(ScoredByRecall(), {"C": [1, 10]}, X, TWO, scoring=None)
+    assert_as_independent(make_pipeline(rm.SVC()), {"svc": [rm.Ridge(), KNeighborsClassifier()]}, X, TWO, scoring=None)
+
+
+def test_a_transformer_that_works_in_place_is_applied_once_to_a_copy():
+    model, rows = make_pipeline(StandardScaler(copy=False), rm.SVC(tol=1e-8)), X * 100 + 50
+    assert_as_independent(model, {"svc__C": [1, 10]}, rows, TWO)
+    SearchCV(model, cv=2, refit=False).fit(rows[:100], TWO[:100])
+    np.testing.assert_array_equal(rows, X * 100 + 50)
+
+
+def test_other_arguments_reach_the_estimator():
+    model, grid = make_pipeline(StandardScaler(), rm.Ridge()), {"ridge__alpha": [1, 100]}
+    found = (kind(model, grid).fit(X, VALUES, ridge__sample_weight=WEIGHTS) for kind in (SearchCV, GridSearchCV))
+    np.testing.assert_allclose(*map(splits, found))
+
+
 def test_scores_do_not_depend_on_the_threads():
     found = [
         SearchCV(rm.SVC(), {"C": CS, "gamma": [0.1, 1]}, 3, fingerprint, n_jobs=jobs).fit(X, TWO) for jobs in (1, 2, 5)
@@ -245,6 +285,7 @@ def test_unconverged_fits_give_one_warning():
     ("search", "arguments", "words"),
     [
         (SearchCV(rm.SVC(), {"c": [1]}), {}, "Invalid parameter 'c'"),
+        (SearchCV(rm.TableClassifier(), {"estimator__C": [1]}), {}, "give TableClassifier an estimator"),
         (SearchCV(rm.SVC(), []), {}, "no candidates"),
         (SearchCV(svm.SVC()), {}, "only for riskmin's models"),
         (SearchCV(rm.SVC()), {"sample_weight": -WEIGHTS}, "not negative"),
@@ -293,7 +334,12 @@ def test_its_own_grid_rescues_a_raw_target():
     X, y = make_friedman1(300, 5, random_state=0)
     with warnings.catch_warnings(action="ignore"):
         assert cross_val_score(rm.SVR(), X, 1000 * y).mean() < 0.05
-    assert SearchCV(rm.SVR(), cv=3).fit(X, 1000 * y).best_score_ > 0.95
+    for model in (rm.SVR(), rm.ERMRegressor("huber", landmarks=100)):
+        assert SearchCV(model, cv=2).fit(X, 1000 * y).best_score_ > 0.95
+
+
+def test_its_own_grid_for_a_kernel_without_a_width_on_many_rows():
+    assert SearchCV(rm.KernelRidge(kernel="poly"), cv=2).fit(X, VALUES).best_score_ > 0.7
 
 
 ESTIMATORS = [getattr(rm, name)() for name in rm.__all__ if hasattr(getattr(rm, name), "score") and name != "SearchCV"]
@@ -311,9 +357,9 @@ def test_every_estimator_has_a_grid_that_does_about_as_well_as_its_defaults(mode
 
 
 def test_large_data_is_narrowed_on_subsamples_and_it_says_so(monkeypatch):
-    monkeypatch.setattr(_narrowing, "_FIRST_SIZE", 150)
+    monkeypatch.setattr(_narrowing, "_FIRST_SIZE", 120)
     X, y = make_moons(1500, noise=0.25, random_state=0)
-    with pytest.warns(UserWarning, match="narrowed its .* on subsamples of 150, 450 rows"):
+    with pytest.warns(UserWarning, match="narrowed its .* on subsamples of 120, 360 training rows"):
         search = SearchCV(rm.SVC(), cv=3).fit(X, y)
     whole = SearchCV(rm.SVC(), cv=3, narrow=False).fit(X, y)
     assert len(search.cv_results_["params"]) <= 4 < len(search.narrowing_[0]["cv_results"]["params"])
@@ -331,9 +377,15 @@ def test_subsamples_keep_time_in_order_and_rare_classes_in(monkeypatch):
     y = np.where(np.arange(len(X)) % 100 == 0, 2, TWO)
     SearchCV(rm.SVC(), {"C": CS}, TimeSeriesSplit(2), narrow=True).fit(X, y)
     for (train, test), (whole, _) in zip(*seen, strict=True):
-        assert len(train) < len(whole) / 4
+        assert len(train) == 100
         assert train.max() < test.min()
         assert (y[train] == 2).sum() == (y[whole] == 2).sum()
+
+
+def test_narrowing_drops_nothing_that_it_cannot_rank_and_knows_that_no_limit_is_the_freest():
+    grid = [{"max_depth": depth} for depth in (1, 2, 4, None)]
+    assert _narrowing.survivors(grid, [0, 1, 2], np.full((3, 5), np.nan), is_last=True) == [0, 1, 2]
+    assert _narrowing.survivors(grid, [0, 1, 2], np.arange(15.0).reshape(3, 5), is_last=True) == [1, 2, 3]
 
 
 def test_ctrl_c_stops_it_and_leaves_no_thread():

@@ -26,16 +26,13 @@ class SharedValues:
 
     def __init__(self, rows: Callable[[Any], Rows]) -> None:
         self._rows, self._turn = rows, threading.Lock()
-        self._known: tuple[Any, MatrixSource | None] | None = None
+        self._known: list[MatrixSource | None] = []
 
     def of(self, kernel: Any, workers: Workers) -> MatrixSource | None:
-        """None if they are too cheap to be worth holding."""
-        width = getattr(kernel, "gamma", None)  # all that a fold's own rows can decide
+        """None if they are too cheap to be worth holding. Every call must be for the same kernel."""
         with self._turn:
-            if self._known is None or self._known[0] != width:
-                self._known = None  # its memory is needed
-                self._known = width, self._computed(kernel, workers)
-            return self._known[1]
+            self._known = self._known or [self._computed(kernel, workers)]
+            return self._known[0]
 
     def _computed(self, kernel: Any, workers: Workers) -> MatrixSource | None:
         if kernel == "precomputed":

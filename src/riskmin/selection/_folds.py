@@ -5,36 +5,45 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import config_context
 from sklearn.base import is_classifier
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.validation import _check_method_params, has_fit_parameter
 
+from riskmin._estimator.advice import warn
 from riskmin._estimator.validation import check_weights
 from riskmin._rows import as_rows, count_rows
 from riskmin._typing import Indices, Rows, Vector
 
 
 class Sample(NamedTuple):
-    """Rows as the user gave them. `y` and `weights` may be None."""
+    """Rows as the user gave them. All but X may be None. `arguments` are any others for the estimator's `fit`."""
 
     X: Rows
     y: Any
     weights: Vector | None
+    groups: Any = None
+    arguments: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, X: Rows, y: Any, sample_weight: Any) -> "Sample":
+    def of(cls, X: Rows, y: Any, sample_weight: Any, groups: Any = None) -> "Sample":
         if hasattr(X, "collect") and not hasattr(X, "shape"):
             raise ValueError("X is a lazy frame. Call its collect() first.")
         X, y = indexable(X, y)
         count = count_rows(as_rows(X))
-        return cls(X, y, None if sample_weight is None else check_weights(sample_weight, count))
+        if groups is not None and count_rows(as_rows(groups, "groups")) != count:
+            raise ValueError(f"groups has {count_rows(groups)} entries, but X has {count} rows.")
+        weights = None if sample_weight is None else check_weights(sample_weight, count)
+        return cls(X, y, weights, None if groups is None else np.asarray(groups))
 
     def part(self, estimator: Any, rows: Indices, train: Indices | None = None) -> "Sample":
         """A precomputed kernel keeps the columns of the training rows, which are `rows` unless given."""
         X, y = _safe_split(estimator, self.X, self.y, rows, train)
-        return Sample(X, y, None if self.weights is None else self.weights[rows])
+        weights, groups = (None if each is None else each[rows] for each in (self.weights, self.groups))
+        return Sample(X, y, weights, groups, self.arguments and _check_method_params(self.X, self.arguments, rows))
 
     @property
     def all_weights(self) -> Vector:
@@ -46,44 +55,50 @@ class Fold(NamedTuple):
     test: Indices
 
 
-def folds_of(cv: Any, estimator: Any, sample: Sample, groups: Any) -> list[Fold]:
-    """scikit-learn's folds, except that a number of them respects `groups`. Any with no weight on a side go."""
-    splitter, count = check_cv(cv, sample.y, classifier=is_classifier(estimator)), count_rows(sample.X)
-    if groups is not None and count_rows(as_rows(groups, "groups")) != count:
-        raise ValueError(f"groups has {count_rows(groups)} entries, but X has {count} rows.")
-    if groups is not None and (cv is None or isinstance(cv, int | np.integer)):
-        splitter = (StratifiedGroupKFold if isinstance(splitter, StratifiedKFold) else GroupKFold)(splitter.n_splits)
-    rows = np.arange(count)
-    folds = [Fold(rows[train], rows[test]) for train, test in splitter.split(sample.X, sample.y, groups)]
-    if not (folds := with_weight(folds, sample.all_weights)):
+def folds_of(cv: Any, estimator: Any, sample: Sample) -> list[Fold]:
+    """scikit-learn's folds, except that a number of them keeps groups whole, and deals only rows that have weight."""
+    splitter, weights = check_cv(cv, sample.y, classifier=is_classifier(estimator)), sample.all_weights
+    rows, X, y, groups = np.arange(len(weights)), sample.X, sample.y, sample.groups
+    if cv is None or isinstance(cv, int | np.integer):
+        if groups is not None:
+            splitter = (StratifiedGroupKFold if isinstance(splitter, StratifiedKFold) else GroupKFold)(
+                splitter.n_splits
+            )
+        if not weights.all():
+            X = rows = np.flatnonzero(weights)
+            y, groups = (None if each is None else np.asarray(each)[rows] for each in (y, groups))
+    folds = [Fold(rows[train], rows[test]) for train, test in splitter.split(X, y, groups)]
+    kept = [fold for fold in folds if weights[fold.train].any() and weights[fold.test].any()]
+    if not kept:
         raise ValueError("cv gave no fold with weight among both its training and its held-out rows.")
-    return folds
+    if len(kept) < len(folds):
+        warn(f"{len(folds) - len(kept)} of the {len(folds)} folds have no weight on one side, and are left out.")
+    return kept
 
 
-def with_weight(folds: list[Fold], weights: Vector) -> list[Fold]:
-    return [fold for fold in folds if weights[fold.train].any() and weights[fold.test].any()]
-
-
-def weight_arguments(estimator: Any, weights: Vector | None, *, is_final: bool = True) -> dict[str, Any]:
-    """The arguments of `fit` that bring the weights to every stage that takes them. The final one must."""
-    if weights is None:
-        return {}
+def fit_arguments(estimator: Any, sample: Sample, *, is_final: bool = True) -> dict[str, Any]:
+    """Those that bring the weights and the groups to every stage that takes them. The final one must take weights."""
     if isinstance(estimator, Pipeline):
         return {
             f"{name}__{key}": value
             for name, step in estimator.steps
             if hasattr(step, "fit")
-            for key, value in weight_arguments(step, weights, is_final=is_final and step is estimator[-1]).items()
+            for key, value in fit_arguments(step, sample, is_final=is_final and step is estimator[-1]).items()
         }
-    if has_fit_parameter(estimator, "sample_weight"):
-        return {"sample_weight": weights}
-    if not is_final:
-        return {}
-    if hasattr(estimator, "regressor"):  # TransformedTargetRegressor passes its arguments on
-        return weight_arguments(estimator.regressor, weights)
-    raise ValueError(f"{type(estimator).__name__} takes no sample_weight, so it cannot be fitted to weighted rows.")
+    if isinstance(estimator, TransformedTargetRegressor) and estimator.regressor is not None:
+        return fit_arguments(estimator.regressor, sample)  # it passes its arguments on
+    given = {"sample_weight": sample.weights, "groups": sample.groups}
+    takes_all = isinstance(estimator, BaseSearchCV)
+    found = {
+        key: value
+        for key, value in given.items()
+        if value is not None and (takes_all or has_fit_parameter(estimator, key))
+    }
+    if is_final and sample.weights is not None and "sample_weight" not in found:
+        raise ValueError(f"{type(estimator).__name__} takes no sample_weight, so it cannot be fitted to weighted rows.")
+    return found
 
 
 def fitted(estimator: Any, sample: Sample) -> Any:
     with config_context(enable_metadata_routing=False):
-        return estimator.fit(sample.X, sample.y, **weight_arguments(estimator, sample.weights))
+        return estimator.fit(sample.X, sample.y, **fit_arguments(estimator, sample) | (sample.arguments or {}))

@@ -20,7 +20,6 @@ from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Rows, Vector
 from riskmin.bayes import GaussianBayesClassifier
 from riskmin.erm import KernelRidge
-from riskmin.erm._model import Minimiser
 from riskmin.kernels import Gaussian, Laplacian, Matern
 from riskmin.kernels._geometry import distances
 from riskmin.linear import LinearRegression, LogisticRegression, QuantileRegressor, RecursiveLeastSquares, Ridge
@@ -39,8 +38,8 @@ _SAMPLED_POINTS = 400
 
 
 def automatic_grid(estimator: Any, sample: Sample) -> Grid:
-    stages, (prefix, given) = prepared(estimator, sample), final_of(estimator)
-    model, (X, y, _), weights = clone(stages.model), stages.sample, stages.sample.all_weights
+    stages, (prefix, given) = prepared(estimator, sample._replace(arguments=None)), final_of(estimator)
+    model, (X, y, *_), weights = clone(stages.model), stages.sample, stages.sample.all_weights
     grid = {prefix + name: values for name, values in _grid_of(model, X, y, weights).items()}
     # A table's own choice of model could differ from fold to fold.
     return grid if given is not None else {prefix.removesuffix("__"): [stages.model], **grid}
@@ -80,7 +79,7 @@ def _of_linear_model(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
     if not isinstance(model, LinearSVR):
         return {"C": _powers(low / total, high / total, most=12)}
     scale = _target_scale(model, y, weights)
-    unit = (scale if _has_kinks(model.loss) else 1.0) / total
+    unit = _unit_of_cost(model.loss, scale) / total
     tube = {"epsilon": _tubes(scale)} if isinstance(model.loss, str) else {}
     return {"C": _powers(low * unit, high * unit, most=12), **tube}
 
@@ -90,7 +89,7 @@ def _of_kernel_model(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
     distinct = Distinct.of(model._comparable(X), np.zeros(len(weights)), weights, by_class=False)
     kernel = model._choose_kernel(X, distinct)
     some = slice(None, None, -(-len(distinct.weights) // _SAMPLED_POINTS))
-    rows, shares, grid, spread = distinct.first_rows[some], distinct.weights[some], {}, 1.0
+    rows, shares, grid, spread = distinct.first_rows[some].copy(), distinct.weights[some], {}, 1.0
     if type(kernel) in (Gaussian, Laplacian, Matern) and not kernel._rate.ndim:
         rates = _rates(X[rows], shares, kernel._power)
         if isinstance(kernel, Matern):
@@ -111,7 +110,7 @@ def _of_kernel_model(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
         return {"alpha": _powers(0.5 / _MOST_COST / unit / 4, 0.5 / _LEAST_COST / unit * 16)[::-1], **grid}
     if not is_classifier(model):
         scale = _target_scale(model, y, weights)
-        unit *= scale if not isinstance(model, Minimiser) or _has_kinks(model.loss) else 1.0
+        unit *= _unit_of_cost(getattr(model, "loss", "absolute"), scale)
         if isinstance(model, SVR | NuSVR):
             grid |= {"epsilon": _tubes(scale)} if isinstance(model, SVR) else {"nu": [0.8, 0.5, 0.2]}
         elif hasattr(as_loss(model.loss), "epsilon"):
@@ -153,10 +152,12 @@ def _target_scale(model: Any, y: Any, weights: Vector) -> float:
     return bulk_deviation(values[weights > 0], weights[weights > 0]) or 1.0
 
 
-def _has_kinks(loss: Any) -> bool:
-    """Then the loss, and with it C, is in the units of y."""
-    loss = as_loss(loss)
-    return isinstance(loss, PiecewiseLoss) and not loss.dual_terms(np.ones(1), np.ones(1)).softness
+def _unit_of_cost(loss: Any, scale: float) -> float:
+    """A residual of y's spread over the loss's slope there: 1 for a square, and that spread for a loss with kinks."""
+    if not isinstance(loss := as_loss(loss), PiecewiseLoss):
+        return 1.0
+    lower, upper, _, softness = loss.dual_terms(np.ones(1), np.ones(1))
+    return max(2 * scale / float(upper[0] - lower[0]), 1.0 if softness else 0.0)
 
 
 def _largest_nu(model: NuSVC, y: Any, weights: Vector) -> float:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sklearn.base import clone
 
+from riskmin._estimator.base import Estimator
 from riskmin.selection._stages import final_of
 
 Candidate = dict[str, Any]
@@ -23,16 +24,36 @@ class Run(NamedTuple):
     settings: list[dict[str, float]]
 
 
-def runs_of(estimator: Any, candidates: list[Candidate]) -> list[Run]:
+def with_settings(estimator: Any, candidate: Candidate) -> Any:
+    prefix, final = final_of(estimator)
+    if (
+        final is None
+        and prefix.removesuffix("__") not in candidate
+        and any(key.startswith(prefix) for key in candidate)
+    ):
+        raise ValueError(f"To set {list(candidate)}, give {type(estimator).__name__} an estimator, such as SVC().")
+    return clone(estimator).set_params(**clone(candidate, safe=False))
+
+
+def is_own(model: Any) -> bool:
+    """Whether it is riskmin's, and no subclass has changed how it is fitted."""
+    return isinstance(model, Estimator) and type(model).fit.__module__.startswith("riskmin.")
+
+
+def runs_of(estimator: Any, candidates: list[Candidate], *, may_share: bool) -> list[Run]:
     def configured(place: int) -> Any:
-        return clone(estimator).set_params(**clone(candidates[place], safe=False))
+        return with_settings(estimator, candidates[place])
 
     # Which parameters can vary depends on the final model, which the other parameters may replace.
-    possible = {key for each in candidates for key in each if key.rpartition("__")[2] in _FREEDOM}
+    possible = {key for each in candidates for key in each if may_share and key.rpartition("__")[2] in _FREEDOM}
     runs = []
     for alike in _alike(candidates, range(len(candidates)), possible):
         prefix, final = final_of(configured(alike[0]))
-        keys = {prefix + name: name for name in _FREEDOM if name in getattr(final, "_path", ())}
+        keys = {
+            prefix + name: name
+            for name in _FREEDOM
+            if prefix + name in possible and is_own(final) and name in final._path
+        }
         for places in _alike(candidates, alike, set(keys)):
             varying = [key for key in keys if _can_vary(candidates[places[0]].get(key))]
             places.sort(key=lambda place: [_FREEDOM[keys[key]] * candidates[place][key] for key in varying])

@@ -1,12 +1,13 @@
 """SearchCV."""
 
+import functools
 import time
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, clone, is_classifier
+from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.model_selection._validation import _insert_error_scores, _warn_or_raise_about_fit_failures
@@ -17,14 +18,13 @@ from riskmin._estimator import advice
 from riskmin._estimator.base import N_JOBS, Estimator, generator
 from riskmin._estimator.validation import all_or_nothing
 from riskmin._runtime.watch import progress_bar
-from riskmin._runtime.workers import thread_count
 from riskmin._typing import Matrix, Rows
 from riskmin.certificate import Certificate
 from riskmin.linear import Ridge
 from riskmin.selection import _narrowing, _search_advice
-from riskmin.selection._folds import Fold, Sample, fitted, folds_of, weight_arguments
+from riskmin.selection._folds import Fold, Sample, fit_arguments, fitted, folds_of
 from riskmin.selection._grid import automatic_grid, edges
-from riskmin.selection._runs import Candidate
+from riskmin.selection._runs import Candidate, is_own, with_settings
 from riskmin.selection._stages import final_of, fitted_final
 from riskmin.selection._trials import Trials
 
@@ -48,14 +48,15 @@ class SearchCV(GridSearchCV):
     scoring, refit, error_score, return_train_score
         As in scikit-learn.
     narrow : bool or "auto", default="auto"
-        Whether, from 7,500 rows on, to try the grid on subsamples first, and only its best points on all rows.
+        Whether, on large data, to try the grid on subsamples first, and only its best points on all rows.
         "auto" does so for a grid of its own, and says so in a warning.
     random_state : int or RandomState, default=None
         For those subsamples. With None they are the same every time.
     cache_size : float, default=2000
         Megabytes for kernel values. A matrix is held if it takes at most a quarter of that.
     n_jobs : int, default=None
-        Threads. None and -1 mean all usable cores. The scores do not depend on it.
+        Threads. None and -1 mean all usable cores. The scores do not depend on it. Another library's
+        estimator gets threads only if this is set.
     verbose : bool, default=False
         Whether to show a progress bar on standard error.
     pre_dispatch
@@ -68,7 +69,7 @@ class SearchCV(GridSearchCV):
     param_grid_ : dict or list of dicts
         The grid that was searched.
     narrowing_ : list of dicts
-        For each subsample, its `n_samples` and its `cv_results`. It is empty if there were none.
+        For each subsample, its training rows, `n_samples`, and its `cv_results`. It is empty if there were none.
     certificate_ : Certificate
         That of the best model, refitted.
 
@@ -109,7 +110,7 @@ class SearchCV(GridSearchCV):
     ) -> None:
         Estimator._keep(self, locals())
 
-    def fit(self, X: Rows, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Rows, y: Any = None, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:
         """Search, and refit the best. If this fails or is interrupted, the search stays as it was.
 
         Parameters
@@ -120,6 +121,8 @@ class SearchCV(GridSearchCV):
             For every stage of the estimator that takes weights, and for the scores.
         groups : array of shape (n_samples,), optional
             Rows of one group are never on both sides of a fold, unless `cv` is a splitter that ignores groups.
+        **params
+            Further arguments of the estimator's `fit`. With any, the fits share no work.
         """
         self._validate_params()
         with all_or_nothing(self):
@@ -127,9 +130,9 @@ class SearchCV(GridSearchCV):
                 delattr(self, name)
             if y is None and self.__sklearn_tags__().estimator_type in ("classifier", "regressor"):
                 raise ValueError("SearchCV requires y to be passed, but the target y is None.")
-            sample = Sample.of(X, y, sample_weight)
-            weight_arguments(self.estimator, sample.weights)  # to refuse at once what cannot take them
-            folds = folds_of(self.cv, self.estimator, sample, groups)
+            sample = Sample.of(X, y, sample_weight, groups)._replace(arguments=params)
+            fit_arguments(self.estimator, sample)  # to refuse at once what cannot take them
+            folds = folds_of(self.cv, self.estimator, sample)
             with advice.muted():
                 self.param_grid_ = (
                     automatic_grid(self.estimator, sample) if self.param_grid is None else self.param_grid
@@ -141,8 +144,7 @@ class SearchCV(GridSearchCV):
         return self
 
     def _search(self, grid: list[Candidate], sample: Sample, folds: list[Fold]) -> None:
-        trials, weights, tried = self._trials(sample), sample.all_weights, list(range(len(grid)))
-        sizes = _narrowing.sizes(int(np.count_nonzero(weights))) if self._narrows(len(grid)) else []
+        trials, sizes, tried = self._trials(sample), self._sizes(grid, sample, folds), list(range(len(grid)))
         self.narrowing_: list[dict[str, Any]] = []
         with progress_bar("SearchCV", show=bool(self.verbose)) as advance:
 
@@ -157,11 +159,9 @@ class SearchCV(GridSearchCV):
                     self._check_refit_for_multimetric(outcomes[0]["test_scores"])
                 return self._format_results(candidates, len(folds), outcomes), [each["converged"] for each in outcomes]
 
-            if sizes:
-                stratified = is_classifier(self.estimator)
-                order = _narrowing.ranks(sample, generator(self.random_state), stratified=stratified)
             for size in sizes:
-                found, _ = results(_narrowing.thinned(folds, order, size, weights))
+                lottery = _narrowing.Lottery(sample, generator(self.random_state), stratified=is_classifier(self))
+                found, _ = results(lottery.thinned(folds, size))
                 self.narrowing_.append({"n_samples": size, "cv_results": found})
                 tried = _narrowing.survivors(grid, tried, self._scores(found), is_last=size == sizes[-1])
             self.cv_results_, converged = results(folds)
@@ -170,26 +170,29 @@ class SearchCV(GridSearchCV):
             _search_advice.on_narrowing(len(grid), sizes, len(tried))
         _search_advice.on_unconverged(self.cv_results_["params"], converged)
 
-    def _narrows(self, candidates: int) -> bool:
-        if self.narrow == "auto":  # a ridge's whole grid costs about one fit
-            return self.param_grid is None and candidates > 6 and not isinstance(final_of(self.estimator)[1], Ridge)
-        return bool(self.narrow) and candidates > 2
+    def _sizes(self, grid: list[Candidate], sample: Sample, folds: list[Fold]) -> list[int]:
+        final = final_of(with_settings(self.estimator, grid[0]))[1]
+        # A ridge's whole grid costs about one fit.
+        is_worthwhile = self.param_grid is None and len(grid) > 6 and not isinstance(final, Ridge)
+        if not (is_worthwhile if self.narrow == "auto" else self.narrow and len(grid) > 2):
+            return []
+        count = max(int(np.count_nonzero(sample.all_weights[fold.train])) for fold in folds)
+        return _narrowing.sizes(count, has_kernel=final is None or hasattr(final, "kernel"))
 
     def _trials(self, sample: Sample) -> Trials:
         scorer = self._set_scorer()
         each = scorer._scorers.values() if isinstance(scorer, _MultimetricScorer) else [scorer]
         is_weighted = sample.weights is not None and self._check_scorers_accept_sample_weight()
         reads_predictions = all(isinstance(one, _BaseScorer | _PassthroughScorer) for one in each)
-        final = final_of(self.estimator)[1]
-        if self.scoring in (None, "accuracy") and isinstance(final, Estimator) and isinstance(final, ClassifierMixin):
-            scorer = _accuracy
+        if self.scoring is None or self.scoring == "accuracy":
+            scorer = functools.partial(_accuracy_or, scorer)
         return Trials(
             scorer=scorer,
             reads_predictions=reads_predictions,
             is_weighted=is_weighted,
             scores_training=self.return_train_score,
             error_score=self.error_score,
-            threads=thread_count(self.n_jobs),
+            n_jobs=self.n_jobs,
             memory=self.cache_size * 1e6,
         )
 
@@ -223,7 +226,7 @@ class SearchCV(GridSearchCV):
                 ]
                 _search_advice.on_edges(edges(grid, results["params"], scores, self.best_index_))
         if self.refit:
-            start, best = time.perf_counter(), clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
+            start, best = time.perf_counter(), with_settings(self.estimator, self.best_params_)
             self.best_estimator_, self.refit_time_ = fitted(best, sample), time.perf_counter() - start
             if hasattr(best, "feature_names_in_"):
                 self.feature_names_in_ = best.feature_names_in_
@@ -243,6 +246,8 @@ class SearchCV(GridSearchCV):
         return fitted_final(self.best_estimator_).certificate_
 
 
-def _accuracy(model: Any, X: Rows, y: Any, sample_weight: Any = None) -> float:
-    """scikit-learn's takes as long to check its input as a fit on a path takes."""
-    return float(np.average(model.predict(X) == np.asarray(y).ravel(), weights=sample_weight))
+def _accuracy_or(scorer: Callable[..., float], model: Any, X: Rows, y: Any = None, **weights: Any) -> float:
+    """scikit-learn's accuracy takes as long to check its input as a fit on a path takes."""
+    if is_own(model) and getattr(type(model), "score", None) is ClassifierMixin.score:
+        return float(np.average(model.predict(X) == np.asarray(y).ravel(), weights=weights.get("sample_weight")))
+    return scorer(model, X, y, **weights)

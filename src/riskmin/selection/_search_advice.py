@@ -11,8 +11,8 @@ from riskmin._estimator.advice import warn
 def on_narrowing(candidates: int, sizes: list[int], finalists: int) -> None:
     warn(
         f"SearchCV narrowed its {candidates} candidates on subsamples of {', '.join(f'{size:,}' for size in sizes)} "
-        f"rows, and tried only {finalists} on all rows; narrowing_ has the scores. Set narrow=True to do that in "
-        "silence, or narrow=False to try every candidate on all rows."
+        f"training rows, and tried only {finalists} on all rows; narrowing_ has the scores. Set narrow=True to do "
+        "that in silence, or narrow=False to try every candidate on all rows."
     )
 
 

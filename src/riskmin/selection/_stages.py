@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from riskmin._typing import Rows
-from riskmin.selection._folds import Sample, weight_arguments
+from riskmin.selection._folds import Sample, fit_arguments
 
 
 class Prepared(NamedTuple):
@@ -33,19 +33,36 @@ def final_of(estimator: Any) -> tuple[str, Any]:
     return "", estimator
 
 
+def inner_of(model: Any) -> tuple[str, Any] | None:
+    """The prefix of the parameters of the model inside a fitted wrapper, and that model."""
+    if isinstance(model, Pipeline):
+        return final_of(model)
+    if hasattr(model, "_prepared"):
+        return "estimator__", model.estimator_
+    if hasattr(model, "regressor_"):
+        return "regressor__", model.regressor_
+    return ("", model.best_estimator_) if hasattr(model, "best_estimator_") else None
+
+
 def fitted_final(model: Any) -> Any:
     """The innermost model of a fitted pipeline, table or search."""
-    while True:
-        inner = model[-1] if isinstance(model, Pipeline) else getattr(model, "best_estimator_", None)
-        inner = model.estimator_ if hasattr(model, "_prepared") else inner
-        if inner is None:
-            return model
-        model = inner
+    return model if (inner := inner_of(model)) is None else fitted_final(inner[1])
+
+
+def fresh(estimator: Any) -> Any:
+    """An unfitted copy whose transformers do not write to their input, which will be used again."""
+    estimator = clone(estimator)
+    if not isinstance(estimator, Pipeline):
+        return estimator
+    in_place = [key for key, value in estimator.get_params().items() if key.endswith("__copy") and value is False]
+    return estimator.set_params(**dict.fromkeys(in_place, True))
 
 
 def prepared(estimator: Any, sample: Sample) -> Prepared:
-    """Fit all stages of a copy but the last."""
-    estimator = clone(estimator)
+    """Fit all stages of a copy but the last. Only the whole estimator knows where any other arguments go."""
+    estimator = fresh(estimator)
+    if sample.arguments:
+        return Prepared(estimator, sample, _same, _same)
     if hasattr(estimator, "_prepared"):
         return estimator._prepared(sample)
     if not isinstance(estimator, Pipeline):
@@ -59,7 +76,7 @@ def prepared(estimator: Any, sample: Sample) -> Prepared:
 
     if not head.steps:
         return Prepared(final, sample, _same, whole)
-    X = head.fit_transform(sample.X, sample.y, **weight_arguments(head, sample.weights, is_final=False))
+    X = head.fit_transform(sample.X, sample.y, **fit_arguments(head, sample, is_final=False))
 
     def transform(rows: Rows) -> Rows:
         for _, step in head.steps:

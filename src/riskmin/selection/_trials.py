@@ -24,11 +24,11 @@ from riskmin._estimator.series import Series, SharedValues
 from riskmin._estimator.validation import check_rows
 from riskmin._rows import concatenate, count_rows
 from riskmin._runtime.blas import single_threaded_blas
-from riskmin._runtime.workers import Cancelled, Workers, checkpoint
+from riskmin._runtime.workers import Cancelled, Workers, checkpoint, thread_count
 from riskmin._typing import Rows
 from riskmin.kernels import Kernel
 from riskmin.selection._folds import Fold, Sample, fitted
-from riskmin.selection._runs import Candidate, Run, runs_of
+from riskmin.selection._runs import Candidate, Run, is_own, runs_of
 from riskmin.selection._stages import Prepared, final_of, prepared
 
 #: One fit's times, scores and error, under the names that scikit-learn gives them.
@@ -47,7 +47,7 @@ class Trials:
     is_weighted: bool
     scores_training: bool
     error_score: Any
-    threads: int
+    n_jobs: int | None
     memory: float
 
     def outcomes(
@@ -59,19 +59,21 @@ class Trials:
         advance: Callable[..., None],
     ) -> list[Outcome]:
         """For each candidate in turn, those of each fold. `advance` is told of each share of the fits."""
-        runs, config = runs_of(estimator, candidates), get_config() | {"enable_metadata_routing": False}
+        runs = runs_of(estimator, candidates, may_share=not sample.arguments)
+        config = get_config() | {"enable_metadata_routing": False}
         waiting: dict[tuple[int, int], SharedValues | None] = {}
+        overlap = sum(len(fold.train) ** 2 for fold in folds) >= count_rows(sample.X) ** 2
         for place, run in enumerate(runs):
-            values = self._values(run.estimator, sample.X) if len(folds) * len(run.places) > 2 else None
+            values = self._values(run.estimator, sample.X) if overlap and _has_one_kernel(run.estimator) else None
             waiting |= {(place, index): values for index in range(len(folds))}
         results: dict[tuple[int, int], Outcome] = {}
-        tasks = list(waiting)
-        threads = self.threads if _suits_threads([final_of(run.estimator)[1] for run in runs], sample, folds[0]) else 1
+        tasks, finals = list(waiting), [final_of(run.estimator)[1] for run in runs]
+        threads = thread_count(self.n_jobs) if _suits_threads(finals, sample, folds[0], self.n_jobs) else 1
 
         def work(task: tuple[int, int]) -> None:
             run, fold = runs[task[0]], folds[task[1]]
             # The last few tasks take the threads that the others have left.
-            own = self.threads // min(threads, len(tasks) - task[0] * len(folds) - task[1])
+            own = thread_count(self.n_jobs) // min(threads, len(tasks) - task[0] * len(folds) - task[1])
             with workers.reserve(self._bytes(run, fold)), config_context(**config), advice.muted():
                 for place, outcome in zip(
                     run.places, self._run(run, sample, fold, waiting.pop(task), own), strict=True
@@ -79,7 +81,10 @@ class Trials:
                     results[place, task[1]] = outcome
                     advance(1 / len(candidates) / len(folds))
 
-        with single_threaded_blas, Workers(threads, self.memory) as workers:
+        with (
+            single_threaded_blas if threads > 1 else contextlib.nullcontext(),
+            Workers(threads, self.memory) as workers,
+        ):
             workers.map(work, tasks)
         return [results[key] for key in sorted(results)]
 
@@ -116,7 +121,7 @@ class Trials:
                         if getattr(model, "n_jobs", 0) is None and isinstance(model, Estimator):
                             model.n_jobs = threads
                     vars(model).update(settings)
-                    if isinstance(model, Estimator):
+                    if is_own(model):
                         unchecked = settings if fit else model.get_params(deep=False)
                         validate_parameter_constraints(model._parameter_constraints, unchecked, type(model).__name__)
                     if fit is None:
@@ -132,17 +137,14 @@ class Trials:
     def _fits(
         self, stages: Prepared, queries: Rows, fold: Fold, values: SharedValues | None, length: int
     ) -> contextlib.AbstractContextManager[Callable[[], object]]:
-        model, (X, y, weights) = stages.model, stages.sample
-        if not isinstance(model, Estimator):
+        model, (X, y, weights, *_) = stages.model, stages.sample
+        if not is_own(model) or stages.sample.arguments:
             return contextlib.nullcontext(lambda: fitted(model, stages.sample))
-        if (
-            values is None
-            and length > 1
-            and all(isinstance(part, np.ndarray) or sparse.issparse(part) for part in (X, queries))
-        ):
-            # Rows that were prepared for this fold have kernel values of their own, which still serve every C.
+        are_vectors = all(isinstance(part, np.ndarray) or sparse.issparse(part) for part in (X, queries))
+        if values is None and length > 2 and are_vectors and isinstance(model, KernelModel):
+            # A fold with features or a kernel of its own has kernel values of its own, which still serve every C.
             count = X.shape[0] + queries.shape[0]
-            if isinstance(model, KernelModel) and model.kernel != "precomputed" and 8 * count**2 <= self._share:
+            if model.kernel != "precomputed" and count <= 2 * X.shape[0] and 8 * count**2 <= self._share:
                 values = self._values(model, concatenate(X, queries))
                 fold = Fold(np.arange(X.shape[0]), np.arange(X.shape[0], count))
         series = Series(
@@ -175,7 +177,17 @@ class Trials:
         } | scores
 
 
-def _suits_threads(models: list[Any], sample: Sample, fold: Fold) -> bool:
+def _has_one_kernel(model: Any) -> bool:
+    """Whether it has a kernel, which is the same on every fold."""
+    if not isinstance(model, KernelModel):
+        return False
+    return not (isinstance(model.kernel, str) and isinstance(model.gamma, str) and model.gamma == "scale")
+
+
+def _suits_threads(models: list[Any], sample: Sample, fold: Fold, n_jobs: int | None) -> bool:
+    """Another library's fit may draw on a global seed, and in a thread it cannot be interrupted."""
+    if n_jobs is None and not all(model is None or is_own(model) for model in models):
+        return False
     rows = float(len(fold.train))
     if isinstance(models[0], KernelClassifier):  # its problems are pairs of classes
         rows *= 2 / max(len(set(np.asarray(sample.y).ravel().tolist())), 2)
