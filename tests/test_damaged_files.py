@@ -77,8 +77,11 @@ def header(shape):
         ("svc", "vectors", lambda a: a[1:], "number of support vectors"),
         ("svc", "vectors", lambda a: a.astype(np.float32), "not of float64"),
         ("svc", "vectors", with_entry(np.nan), "NaN"),
-        ("svc", "vectors", lambda a: a.astype(object), "type object, which is never stored"),
+        ("svc", "vectors", lambda a: a.astype(object), "type object.*never stored"),
         ("svc", "vectors", lambda a: header((10**12, 3)), "but 0 bytes"),
+        ("svc", "vectors", lambda a: np.zeros((2,) * 9), "9 dimensions"),
+        ("svc", "n_iter", lambda a: a.astype(float), "wrong type"),
+        ("svc", "n_features_in", lambda _: {"type": "decimal", "text": "1e9999999"}, "out of range"),
         ("svc", "vectors", lambda a: b"junk", "no sound .npy header"),
         ("svc", "expansion.counts", with_entry(1000), "do not add up"),
         ("svc", "expansion.coefficients", lambda a: a[:1], "size of 1 where it should have 2"),
@@ -136,6 +139,14 @@ def test_only_known_classes_are_built(name):
         node = {"type": kind, "class": name, "parameters": {"command": "true"}, "fitted": None}
         with pytest.raises(ModelFileError, match="unknown class"):
             rm.load(closed({"format": "riskmin", "format_version": 1, "model": node}, {}))
+
+
+@pytest.mark.parametrize("part", ["parameters", "fitted"])
+def test_what_a_later_release_adds_is_not_passed_over(part):
+    document, arrays = opened("ridge")
+    document["model"][part]["link"], document["riskmin_version"] = "log", "9.0"
+    with pytest.raises(ModelFileError, match=r"unknown.*'link'.*from riskmin 9\.0"):
+        rm.load(closed(document, arrays))
 
 
 def test_a_pipeline_cannot_name_a_folder_of_pickles():

@@ -1,6 +1,7 @@
 """save and load: round trips, fixtures of each format, and what save refuses."""
 
 import dataclasses
+import datetime
 import io
 import json
 import numbers
@@ -10,7 +11,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from model_zoo import FIXTURES, INPUTS, THREE, TWO, VALUES, ZOO, X, fit, outputs
+from model_zoo import FIXTURES, INPUTS, MIXED, THREE, TWO, VALUES, ZOO, X, fit, outputs
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import BaseEstimator, clone
@@ -144,19 +145,55 @@ def test_what_a_model_offers_beyond_predictions_survives():
         rm.SearchCV(make_pipeline(StandardScaler(), rm.Ridge()), {"ridge__alpha": np.ones(2)}, TimeSeriesSplit(2)),
         rm.SearchCV(rm.Ridge(), [{}, {"alpha": range(2)}], RepeatedKFold(n_splits=2), ["r2"], refit="r2"),
         rm.TableRegressor(rm.SearchCV(rm.Ridge(), {}, [(np.arange(20), np.arange(20, 36))])),
+        rm.SVR(kernel=kernels.Matern(nu=np.float32(1.2))),
+        rm.SearchCV(rm.SVR(C=None), {"C": [1, 2]}, cv=2),
         rm.SVR(C=np.inf, gamma=50, kernel="rbf"),
     ],
 )
 def test_nested_and_unusual_parameters(model):
     model = clone(model).fit(X, VALUES)
     assert_same(model.predict(X), again(model).predict(X))
-    assert repr(model) == repr(again(model)) or "range" in repr(model)
+    assert saved(model) == saved(again(model))
 
 
-def test_categories_of_any_plain_type():
-    frame = pd.DataFrame({"bins": pd.cut(X[:, 0], 4), "days": pd.Categorical(pd.to_datetime(TWO + 1, unit="D"))})
-    model = rm.DecisionTreeRegressor().fit(frame, VALUES)
-    assert_same(model.predict(frame), again(model).predict(frame))
+NANOSECONDS = pd.to_datetime(TWO + 1_700_000_000_123_456_789, unit="ns")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.cut(TWO, 2),
+        pd.cut(pd.to_datetime(TWO, unit="D"), 2),
+        NANOSECONDS,
+        pd.to_datetime(1_635_640_200 + 3600 * TWO, unit="s", utc=True).tz_convert("Europe/Paris"),  # one hour, twice
+        pd.to_timedelta(TWO, unit="h"),
+        [datetime.time(hour) for hour in TWO],
+        [bytes([value]) for value in TWO],
+    ],
+)
+def test_categories_of_any_plain_type(column):
+    frame = pd.DataFrame({"c": pd.Categorical(column)})
+    assert again(rm.DecisionTreeClassifier().fit(frame, TWO)).score(frame, TWO) == 1
+
+
+def test_a_kernel_of_very_many_terms():
+    model = rm.SVR(kernel=sum(kernels.Gaussian(gamma=k / 100).on(k % 3) for k in range(220))).fit(X, VALUES)
+    assert_same(model.predict(X), again(model).predict(X))
+
+
+def test_columns_that_the_kernel_never_reads_stay_out_of_the_file():
+    frame = INPUTS["pandas mix"].assign(name="Secret", month=pd.Period("2020-01"))
+    for model in (rm.SVR(kernel=MIXED), rm.KernelRidge(kernel=MIXED), rm.ERMRegressor(kernel=MIXED, landmarks=5)):
+        assert b"Secret" not in saved(model.fit(frame, VALUES))
+        assert_same(model.predict(frame), again(model).predict(frame))
+
+
+def test_an_array_that_every_candidate_holds_does_not_make_a_file_look_like_a_bomb(monkeypatch):
+    monkeypatch.setattr(_archive, "_ALLOWANCE", 0)
+    large = np.full(10**5, 0.5)
+    model = rm.SearchCV(rm.SVC(), {"C": [1]}, cv=2).fit(X, TWO)
+    model.set_params(param_grid=[{"class_weight": [large]}] * 50)
+    assert len(again(model).param_grid) == 50
 
 
 @dataclasses.dataclass(frozen=True)
@@ -173,7 +210,10 @@ class OwnSVC(rm.SVC):
     ("model", "words"),
     [
         (rm.SVC(kernel=lambda A, B: A @ B.T), r"parameters\.kernel is or holds a Python function"),
-        (rm.SVC(kernel=kernels.Linear() + kernels.FeatureMap(np.sin)), r"kernel.*right is or holds a Python function"),
+        (
+            rm.SVC(kernel=kernels.Linear() + kernels.FeatureMap(np.sin)),
+            r"kernel.*terms\[1\] is or holds a Python function",
+        ),
         (rm.SVC(kernel=OwnKernel()), "your own class"),
         (rm.SearchCV(rm.SVC(), {}, scoring=lambda model, X, y: 0.0), "scoring is or holds a Python function"),
         (svm.SVC(), "foreign estimator, sklearn.svm"),

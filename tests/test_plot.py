@@ -113,6 +113,17 @@ def test_a_tree_shows_its_rules(kind, ax):
     assert all(text in rm.export_text(model) for text in texts if text.startswith(("<=", ">")))
 
 
+def test_the_default_learning_curve_on_a_few_sorted_rows(ax):
+    assert len(plot.learning_curve(rm.SVC(), *load_iris(return_X_y=True), ax=ax).lines[0].get_xdata()) == 6
+
+
+def test_a_tree_inside_a_table_model_has_the_columns_names(ax):
+    model = rm.TableClassifier(rm.DecisionTreeClassifier(max_depth=1)).fit(
+        pd.DataFrame({"age": [20, 30, 50]}), [0, 0, 1]
+    )
+    assert [each.get_text() for each in plot.tree(model, ax=ax).texts][:2] == ["age", "<= 40"]
+
+
 def test_a_large_tree_is_cut_to_what_can_be_read(ax):
     plot.tree(rm.DecisionTreeRegressor().fit(X, X.sum(axis=1)), ax=ax)
     assert sum("n =" in each.get_text() for each in ax.texts) <= 16
@@ -125,6 +136,10 @@ def test_a_large_tree_is_cut_to_what_can_be_read(ax):
         (lambda ax: plot.decision_boundary(rm.SVR().fit(X, Y), X, ax=ax), "needs a classifier"),
         (lambda ax: plot.decision_boundary(rm.SVC().fit(X, Y), X, Y + 1, resolution=5, ax=ax), "label 2"),
         (lambda ax: plot.loss_curves(["hinge", "squared"], ax=ax), "different axes"),
+        (
+            lambda ax: plot.decision_boundary(rm.TableClassifier(column_types={"x0": "category"}).fit(X, Y), X, ax=ax),
+            "as categories",
+        ),
         (lambda ax: plot.loss_curves(ax=[ax]), "one Matplotlib Axes"),
         (lambda ax: plot.risk_curve(rm.Ridge().fit(X, Y), ax=ax), "no risk_curve_"),
         (lambda ax: plot.heat_map(rm.SearchCV(rm.SVC(), {"C": [1]}).fit(X, Y), ax=ax), "two parameters"),

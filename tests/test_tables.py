@@ -72,6 +72,10 @@ def cycle(*values):
             for form in ("%Y-%m-%dT10:00:00Z", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%b %d, %Y")
         ),
         (NOTES, "text"),
+        (pd.Categorical(NOTES), "text"),
+        ([note.replace(" ", ",") for note in NOTES], "text"),
+        (["07", *map(str, (SIZES * 7).astype(int)[1:] - 300)], "number"),
+        ([f"{row % 9 + 1}-{row % 7 + 1}-{4000 + row}" for row in range(COUNT)], "identifier"),
         (RANDOM.permutation(COUNT) + 5000, "identifier"),
         ([f"u-{row:05x}" for row in range(COUNT)], "identifier"),
         ([f"First{row} Last{row}" for row in range(COUNT)], "identifier"),
@@ -91,6 +95,9 @@ def test_the_kind_of_a_column(column, kind):
         ("customerId", COLUMNS["user_id"], "identifier"),
         ("Unnamed: 0", range(COUNT), "identifier"),
         ("store_id", cycle(4, 9, 17), "category"),
+        ("account_number", COLUMNS["user_id"], "identifier"),
+        ("package", range(COUNT), "identifier"),
+        ("rank", range(COUNT), "number"),
         ("paid", COLUMNS["user_id"], "number"),
         ("year", range(1900, 1900 + COUNT), "number"),
     ],
@@ -125,7 +132,7 @@ def test_pandas_polars_and_other_storage_give_one_model():
     model, polars = TableRegressor().fit(FRAME, Y), pl.DataFrame(COLUMNS)
     expected = model.predict(FRAME)
     as_text = polars.select(pl.all().cast(pl.String))
-    other_units = FRAME.assign(day=pd.to_datetime(DAYS).as_unit("ns").tz_localize("UTC").tz_convert("America/Lima"))
+    other_units = FRAME.assign(day=pd.to_datetime(DAYS).as_unit("ns"))
     for frame in (polars, as_text, FRAME.convert_dtypes(), other_units.astype({"colour": "category"}).set_index(Y)):
         np.testing.assert_allclose(model.predict(frame), expected)
         np.testing.assert_allclose(TableRegressor().fit(frame, pl.Series(Y)).predict(FRAME), expected)
@@ -134,7 +141,86 @@ def test_pandas_polars_and_other_storage_give_one_model():
 def test_codes_survive_becoming_floats():
     frame = pd.DataFrame({"store_id": cycle(4, 9, 17)})
     model = TableRegressor(rm.Ridge(), column_types={"store_id": "category"}).fit(frame, Y)
-    np.testing.assert_array_equal(model.predict(pd.DataFrame({"store_id": [9.0, None]}))[0], model.predict(frame)[1])
+    with pytest.warns(UserWarning, match="1 cell of 'store_id' is missing, as none was in training"):
+        assert model.predict(pd.DataFrame({"store_id": [9.0, None]}))[0] == model.predict(frame)[1]
+    model = TableRegressor(rm.Ridge()).fit(pd.DataFrame({"code": cycle("01", "02", "A1")}), Y)
+    assert model.predict(pd.DataFrame({"code": [2]})) == model.predict(pd.DataFrame({"code": ["02"]}))
+
+
+def features_of(column, **settings):
+    frame = pd.DataFrame({"date": column, "size": SIZES})
+    return TableRegressor(rm.Ridge(), **settings).fit(frame, Y).prepare(frame)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        "{:,.2f}".format,
+        "${:,.2f}".format,
+        "{:.2f} kg".format,
+        "{:.2f}%".format,
+        lambda value: f"{value:,.2f} €".translate(str.maketrans(",.", ".,")),
+        lambda value: f"{value:,.2f}".translate(str.maketrans(",.", " ,")),
+    ],
+)
+def test_numbers_as_people_write_them(spell):
+    values = ((SIZES - 45) * 77.7).round(2)
+    np.testing.assert_allclose(features_of([spell(value) for value in values]), features_of(values))
+
+
+MOMENTS = pd.Series(pd.to_datetime(DAYS)) + pd.to_timedelta(RANDOM.integers(1440, size=COUNT), unit="min")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%dT%H:%MZ",
+        "%Y.%m.%d %H:%M:%S UTC",
+        "%m/%d/%Y %I:%M %p",
+        "%d-%b-%Y %H:%M",
+        "%a, %d %B %Y %H:%M:%S GMT",
+        "%m/%d/%y %H:%M",
+    ],
+)
+def test_times_as_people_write_them(form):
+    np.testing.assert_allclose(features_of(MOMENTS.dt.strftime(form)), features_of(MOMENTS), atol=1e-8)
+
+
+def test_other_ways_to_hold_dates():
+    local = MOMENTS.dt.tz_localize("UTC").dt.tz_convert("America/St_Johns")
+    np.testing.assert_allclose(features_of(local.dt.strftime("%Y-%m-%d %H:%M%z")), features_of(MOMENTS), atol=1e-8)
+    days = pd.Series(pd.to_datetime(DAYS))
+    np.testing.assert_array_equal(features_of(days.dt.strftime("%Y%m%d").astype(int)), features_of(DAYS))
+    np.testing.assert_array_equal(features_of(days.dt.strftime("%Y-%m-%d").astype("category")), features_of(DAYS))
+    declared = features_of(days.dt.strftime("%d/%m/%y"), column_types={"date": "%d/%m/%y"})
+    np.testing.assert_array_equal(declared, features_of(DAYS))
+    with pytest.warns(UserWarning, match="9999-12-31"):
+        np.testing.assert_array_equal(features_of([datetime.date.max, *DAYS[1:]]), features_of([None, *DAYS[1:]]))
+
+
+def test_a_time_zone_that_comes_or_goes_is_reported():
+    model = TableRegressor().fit(pd.DataFrame({"at": MOMENTS.dt.tz_localize("Asia/Tokyo")}), Y)
+    with pytest.warns(UserWarning, match="without a time zone"):
+        model.predict(pd.DataFrame({"at": MOMENTS}))
+
+
+def test_what_looks_like_numbers_is_not_set_aside_in_silence():
+    with pytest.warns(UserWarning, match="looks like numbers or dates"):
+        assert kind_of([f"{row // 60}:{row % 60:02}" for row in range(COUNT)]) == "identifier"
+
+
+def test_words_in_other_scripts():
+    frame = pl.DataFrame({"note": ["दिल दाल", "很好 Tea"]})
+    model = TableClassifier(column_types={"note": "text"}).fit(frame, [0, 1])
+    assert {name.split()[-1] for name in model.feature_names_out_} == {"दिल", "दाल", "很", "好", "tea"}
+
+
+def test_a_tree_keeps_the_raw_units():
+    frame = pd.DataFrame({"size": SIZES})
+    model = TableRegressor(rm.DecisionTreeRegressor(max_depth=2)).fit(frame, Y)
+    assert rm.export_text(model.estimator_) == rm.export_text(
+        rm.DecisionTreeRegressor(max_depth=2).fit(frame.values, Y)
+    )
 
 
 @settings(max_examples=8)
@@ -200,7 +286,7 @@ def test_odd_cells_are_predicted_and_reported_in_one_warning():
 
 
 def test_one_bad_cell_does_not_turn_numbers_into_categories():
-    with pytest.warns(UserWarning, match="1 cell of 'value' is not numbers.*'12,5'"):
+    with pytest.warns(UserWarning, match="1 cell of 'value' is not readable as numbers.*'12,5'"):
         assert kind_of(["12,5", *map(str, SIZES[1:])]) == "number"
 
 
@@ -224,7 +310,7 @@ def test_many_categories_are_pooled_and_wide_features_are_sparse():
         (TableRegressor(), FRAME.assign(price=Y), pd.Series(Y, name="price"), "still has the target"),
         (TableRegressor(), FRAME[["user_id"]].assign(one=1), Y, "No column"),
         (TableRegressor(), FRAME[["size", "size"]], Y, "2 columns named 'size'"),
-        (TableRegressor(), FRAME.assign(day=cycle("01/02/2020", "03/04/2021")), Y, "could be %d/%m/%Y or %m/%d/%Y"),
+        (TableRegressor(), FRAME.assign(day=cycle("01/02/2020", "03/04/2021")), Y, "could be %d-%m-%Y or %m-%d-%Y"),
         (TableRegressor(), FRAME[:0], Y[:0], "no rows"),
         (TableRegressor(), pl.DataFrame(COLUMNS).lazy(), Y, "collect"),
         (TableRegressor(), FRAME, COLOURS, "must be numbers"),

@@ -139,6 +139,7 @@ class Matern(Radial):
         check_number("nu", self.nu, least=0.01)
         if self.nu > 50:
             raise ValueError(f"nu must be at most 50, not {self.nu!r}. Beyond that, use Gaussian(sigma=length_scale).")
+        object.__setattr__(self, "nu", float(self.nu))
         object.__setattr__(self, "length_scale", _hashable(_checked("length_scale", self.length_scale, least=1e-150)))
 
     @property

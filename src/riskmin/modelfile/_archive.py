@@ -19,6 +19,11 @@ _HEADERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0
 _CHUNK = 2**22
 
 
+def is_storable(dtype: np.dtype[Any], dimensions: int) -> bool:
+    """Floats wider than 8 bytes differ between machines."""
+    return dimensions <= 4 and dtype.kind in "biufSUMm" and 0 < dtype.itemsize <= (8 if dtype.kind == "f" else 2**31)
+
+
 def write(file: BinaryIO, document: dict[str, Any], arrays: dict[str, Array]) -> None:
     """The bytes depend on the model alone: every member has the same date."""
 
@@ -47,7 +52,12 @@ class Archive:
             require(is_plain, f"has a member, {each.filename!r:.60}, that is encrypted or oddly compressed")
         self._room = _MOST_SWELLING * size + _ALLOWANCE
         unpacked = sum(each.file_size for each in members)
-        require(unpacked <= self._room, f"would unpack from {size:,} bytes to {unpacked:,}, which no model does")
+        # Parsed, JSON takes many times its own room, so it gets little allowance.
+        text = sum(each.file_size for each in members if each.filename == DOCUMENT)
+        require(
+            unpacked <= self._room and text <= _MOST_SWELLING * size + 2**20,
+            f"would unpack from {size:,} bytes to {unpacked:,}, which no model does",
+        )
         self._arrays: dict[str, Array] = {}
 
     def document(self) -> Any:
@@ -73,7 +83,10 @@ class Archive:
                 shape, is_fortran, dtype = _HEADERS[npy.read_magic(member)](member)
             except Exception as error:  # the header is Python syntax, and its parser has errors of its own
                 raise Fault(f"is in {info.filename!r:.60}, which has no sound .npy header") from error
-            require(dtype.kind in "biufSUMm" and dtype.itemsize, f"is an array of type {dtype}, which is never stored")
+            require(
+                is_storable(dtype, len(shape)),
+                f"is an array of type {dtype} and {len(shape)} dimensions, which is never stored",
+            )
             size, held = math.prod(shape) * dtype.itemsize, info.file_size - member.tell()
             require(min(shape, default=0) >= 0 and size == held, f"has shape {shape} of {dtype}, but {held:,} bytes")
             raw = np.empty(size, np.uint8)

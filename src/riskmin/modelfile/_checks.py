@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._typing import Array
-from riskmin.modelfile._errors import Fault, at, require
+from riskmin.modelfile._errors import Fault, at, require, shown
 
 Size = int | str | None
 
@@ -42,7 +42,7 @@ class Part:
 
 def instance(*kinds: type, what: str) -> Part:
     def check(value: Any, sizes: Sizes) -> Any:
-        require(isinstance(value, kinds), f"should be {what}, not {value!r:.40}")
+        require(isinstance(value, kinds), f"should be {what}, not {shown(value)}")
         return value
 
     return Part(check)
@@ -53,7 +53,7 @@ FLAG, TEXT = instance(bool, what="true or false"), instance(str, what="text")
 
 def one_of(*options: str) -> Part:
     def check(value: Any, sizes: Sizes) -> str:
-        require(isinstance(value, str) and value in options, f"should be one of {list(options)}, not {value!r:.40}")
+        require(isinstance(value, str) and value in options, f"should be one of {list(options)}, not {shown(value)}")
         return str(value)
 
     return Part(check)
@@ -61,9 +61,9 @@ def one_of(*options: str) -> Part:
 
 def number(low: float = -np.inf, high: float = np.inf, *, finite: bool = True) -> Part:
     def check(value: Any, sizes: Sizes) -> float:
-        require(type(value) in (int, float), f"should be a number, not {value!r:.40}")
+        require(type(value) in (int, float), f"should be a number, not {shown(value)}")
         require(
-            not finite or (low <= value <= high and np.isfinite(float(value))), f"is out of range, at {value!r:.40}"
+            not finite or (low <= value <= high and np.isfinite(float(value))), f"is out of range, at {shown(value)}"
         )
         return float(value)
 
@@ -73,7 +73,7 @@ def number(low: float = -np.inf, high: float = np.inf, *, finite: bool = True) -
 def whole(size: Size = None, *, least: int = 0) -> Part:
     def check(value: Any, sizes: Sizes) -> int:
         require(
-            type(value) is int and least <= value <= 2**62, f"should be a whole number from {least}, not {value!r:.40}"
+            type(value) is int and least <= value <= 2**62, f"should be a whole number from {least}, not {shown(value)}"
         )
         sizes.match(size, value)
         return int(value)

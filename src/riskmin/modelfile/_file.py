@@ -1,5 +1,6 @@
 """save and load."""
 
+import io
 import os
 import zipfile
 import zlib
@@ -15,7 +16,7 @@ from riskmin._typing import Array
 from riskmin.modelfile import _archive
 from riskmin.modelfile._checks import Sizes
 from riskmin.modelfile._common import FITTED_MODEL, is_fitted
-from riskmin.modelfile._errors import Fault, ModelFileError, at
+from riskmin.modelfile._errors import Fault, ModelFileError, Unknown, at
 from riskmin.modelfile._values import Decoder, Encoder
 
 FORMAT, VERSION = "riskmin", 1
@@ -45,6 +46,7 @@ def save(model: Any, path: Place) -> None:
     """
     if not hasattr(model, "get_params") or isinstance(model, type):
         raise ModelFileError(f"save takes a fitted estimator and then a path, but its first argument is {model!r:.80}.")
+    _check_place(path, "write")
     encoder, name = Encoder(), type(model).__name__
     try:
         with at("model"):
@@ -69,10 +71,16 @@ def load(path: Place) -> Any:
     Nothing in the file is run, and its sizes, shapes and indices are checked before any is used. A file that is
     damaged, or of a newer format, is refused with a `riskmin.modelfile.ModelFileError`, which is a ValueError.
     """
+    _check_place(path, "read")
     if not isinstance(path, str | os.PathLike):
         return _read(path, "The file")
     with open(path, "rb") as file:
         return _read(file, repr(os.fspath(path)))
+
+
+def _check_place(path: Any, method: str) -> None:
+    if isinstance(path, io.TextIOBase) or not (isinstance(path, str | os.PathLike) or hasattr(path, method)):
+        raise TypeError(f"path must be a path, or a file that is open in binary mode, not {type(path).__name__}.")
 
 
 def _read(file: BinaryIO, name: str) -> Any:
@@ -93,6 +101,10 @@ def _read(file: BinaryIO, name: str) -> Any:
         return _model(document.get("model"), archive.array)
     except ModelFileError:
         raise
+    except Unknown as fault:
+        maker = document.get("riskmin_version")
+        hint = f" It is from riskmin {maker!s:.40}, and this is {riskmin.__version__}." * (maker != riskmin.__version__)
+        raise ModelFileError(f"{name} cannot be loaded here: {fault}.{hint}") from fault
     except Fault as fault:
         raise ModelFileError(f"{name} is damaged: {fault}.") from fault
     except RecursionError as error:

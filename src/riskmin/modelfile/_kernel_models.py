@@ -7,9 +7,11 @@ import numpy as np
 from riskmin._estimator.kernel_choice import takes_vectors
 from riskmin._estimator.layout import Layout
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
-from riskmin._rows import as_rows, as_vectors, count_rows
+from riskmin._rows import as_rows, as_vectors, column_of, count_rows
 from riskmin.erm import ERMClassifier, ERMRegressor, KernelRidge, LandmarkFeatures
-from riskmin.kernels import Linear
+from riskmin.kernels import Constant, Kernel, Linear
+from riskmin.kernels._algebra import Multiple, Normalized, Power, Product, Sum
+from riskmin.kernels._mapped import Columns
 from riskmin.losses import Loss
 from riskmin.modelfile._checks import (
     FLAG,
@@ -46,6 +48,7 @@ def _rows(kernel: Any, size: str) -> Part:
         if takes_vectors(kernel):
             return as_vectors(matrix(size, "features").check(rows, sizes))
         sizes.match(size, count_rows(as_rows(rows, "it")))
+        require(all(getattr(rows, "shape", (0,))[1:]), "has rows of no entries")
         return rows
 
     return Part(check)
@@ -61,11 +64,33 @@ _LAYOUT = record(
 )
 
 
+def _kept(model: Any, rows: Any) -> Any:
+    """Rows for the file. A data frame's columns that the kernel never reads, such as names, become zeros."""
+    if not hasattr(rows, "columns") or (read := _columns_read(model.kernel_)) is None:
+        return rows
+    blank = np.zeros(len(rows), np.int8)
+    places = enumerate(rows.columns)
+    return type(rows)({name: column_of(rows, place) if {place, name} & read else blank for place, name in places})
+
+
+def _columns_read(kernel: Any) -> set[Any] | None:
+    """Their names or positions. None is all."""
+    found, waiting = set(), [kernel]
+    while waiting:
+        if isinstance(part := waiting.pop(), Columns):
+            found |= set(part.columns if isinstance(part.columns, tuple) else [part.columns])
+        elif isinstance(part, Sum | Product | Multiple | Power | Normalized):
+            waiting += [inner for inner in part._fields().values() if isinstance(inner, Kernel)]
+        elif not isinstance(part, Constant):
+            return None
+    return found
+
+
 def _pack_scores(model: Any) -> dict[str, Any]:
     scorer = model._scorer
     state = {"intercepts": scorer.intercepts, "weights": getattr(scorer, "weights", None)}
     if isinstance(scorer, KernelScorer):
-        return state | {"expansion": _LAYOUT.pack(scorer.layout), "vectors": scorer.vectors}
+        return state | {"expansion": _LAYOUT.pack(scorer.layout), "vectors": _kept(model, scorer.vectors)}
     if hasattr(model, "_layout"):
         return state | {"expansion": _LAYOUT.pack(model._layout), "vectors": model.support_vectors_}
     return state
@@ -122,6 +147,10 @@ def _finish_minimiser(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
     model.landmarks_ = get(state, "landmarks", optional(_landmarks(model.kernel_)), sizes)
 
 
+def _finish_ridge(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    model.X_fit_ = get(state, "X_fit", ANYTHING, sizes)
+
+
 def _finish_features(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
     model.landmarks_ = get(state, "landmarks", _landmarks(model.kernel_), sizes)
     model._n_features_out = sizes["landmarks"]
@@ -143,7 +172,7 @@ _MACHINE = Section(
 _PROBABILITIES = Section({"probA_": floats("sigmoids"), "probB_": floats("sigmoids")}, finish=_finish_probabilities)
 _MINIMISER = Section(
     {"solver_": one_of("decomposition", "newton", "linear", "landmarks"), "n_iter_": whole()},
-    lambda model: _pack_scores(model) | {"landmarks": model.landmarks_},
+    lambda model: _pack_scores(model) | {"landmarks": _kept(model, model.landmarks_)},
     _finish_minimiser,
 )
 _LOSS = Section({"_loss": instance(Loss, what="a loss"), "_is_softmax": FLAG})
@@ -159,14 +188,14 @@ SECTIONS: dict[type, tuple[Section, ...]] = {
         Section({"_is_flat": FLAG}),
         _OUTPUTS,
         _MINIMISER,
-        Section({"X_fit_": ANYTHING, "dual_coef_": Part(_duals)}),
+        Section({"dual_coef_": Part(_duals)}, lambda model: {"X_fit": _kept(model, model.X_fit_)}, _finish_ridge),
     ),
     LandmarkFeatures: (
         ANY_FEATURES,
         _KERNEL,
         Section(
             {"_basis": optional(floats("landmarks", "landmarks"))},
-            lambda model: {"landmarks": model.landmarks_},
+            lambda model: {"landmarks": _kept(model, model.landmarks_)},
             _finish_features,
         ),
     ),

@@ -5,6 +5,7 @@ A name is looked up in these tables. Nothing in a file is ever imported, called 
 
 import functools
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from riskmin.kernels._algebra import Multiple, Normalized, Power, Product, Sum
 from riskmin.kernels._mapped import Columns
 from riskmin.modelfile._checks import Sizes
 from riskmin.modelfile._common import is_fitted
-from riskmin.modelfile._errors import Fault, at, require
+from riskmin.modelfile._errors import Fault, Unknown, at, require, shown
 from riskmin.modelfile._estimators import ESTIMATORS
 
 _KERNELS = [
@@ -32,7 +33,7 @@ _SPLITTERS = [
     for name in (
         *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "RepeatedKFold", "RepeatedStratifiedKFold"),
         *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit", "TimeSeriesSplit", "PredefinedSplit"),
-        *("LeaveOneOut", "LeaveOneGroupOut"),
+        *("LeaveOneOut", "LeaveOneGroupOut", "LeavePOut", "LeavePGroupsOut"),
     )
 ]
 _CLASSES: dict[str, dict[str, Any]] = {
@@ -41,6 +42,8 @@ _CLASSES: dict[str, dict[str, Any]] = {
 }
 # Compiled code multiplies once for each degree, and cannot be interrupted.
 _HIGHEST_DEGREE = 10_000
+# A long regular expression can take minutes to compile.
+_LONGEST_PATTERN = 500
 
 
 def packed(value: Any) -> dict[str, Any]:
@@ -73,6 +76,10 @@ def _refusal(value: Any) -> str:
         )
     if isinstance(value, Kernel | losses.Loss) and not name.startswith("riskmin."):
         return f"is of your own class, {name}, whose Python code a model file cannot hold. {way_out}"
+    if isinstance(value, Iterator):
+        return "is an iterator, which cannot be stored. Give the folds as a list, or save the search's best_estimator_"
+    if isinstance(value, np.random.RandomState):
+        return "is a RandomState whose generator is not the usual MT19937. Use that, or a number"
     if callable(value):
         return f"is or holds a Python function, {value!r:.80}, and a model file holds no code. {way_out}"
     return f"is of type {name}, which a model file cannot hold"
@@ -80,7 +87,15 @@ def _refusal(value: Any) -> str:
 
 def _parameters(estimator: Any) -> dict[str, Any]:
     parameters = estimator.get_params(deep=False)
-    return {"steps": parameters["steps"]} if isinstance(estimator, Pipeline) else parameters
+    return {"steps": parameters["steps"]} if isinstance(estimator, Pipeline) else _portable(estimator, parameters)
+
+
+def _portable(value: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    """Another release of scikit-learn may lack a parameter, so those at their defaults are left out."""
+    if type(value).__module__.startswith("riskmin."):
+        return parameters
+    defaults = {name: each.default for name, each in inspect.signature(type(value)).parameters.items()}
+    return {name: own for name, own in parameters.items() if repr(own) != repr(defaults[name])}
 
 
 def _fitted_state(estimator: Any) -> dict[str, Any] | None:
@@ -92,8 +107,14 @@ def _fitted_state(estimator: Any) -> dict[str, Any] | None:
 def _arguments(value: Any) -> dict[str, Any]:
     if isinstance(value, kernels.Gaussian | kernels.Laplacian):
         return {"gamma": value.gamma}
+    if isinstance(value, Sum | Product):  # a kernel with a term for each feature would nest too deeply
+        terms, kind = [], type(value)
+        while type(value) is kind:
+            terms.append(value.right)
+            value = value.left
+        return {"terms": [value, *reversed(terms)]}
     known = vars(value) | getattr(value, "cvargs", {})
-    return {name: known[name] for name in inspect.signature(type(value)).parameters}
+    return _portable(value, {name: known[name] for name in inspect.signature(type(value)).parameters})
 
 
 def unpacked(kind: str, parts: dict[str, Any]) -> Any:
@@ -106,24 +127,40 @@ def unpacked(kind: str, parts: dict[str, Any]) -> Any:
             if gamma is None
             else functools.partial(pairwise.chi2_kernel, gamma=float(gamma))
         )
-    require(kind in _CLASSES, f"is of an unknown type, {kind!r:.60}")
     name, parameters = parts.get("class"), parts.get("parameters")
-    require(isinstance(name, str) and name in _CLASSES[kind], f"is of an unknown class, {name!r:.60}")
+    if kind not in _CLASSES:
+        raise Unknown(f"is of an unknown type, {shown(kind)}")
+    if not (isinstance(name, str) and name in _CLASSES[kind]):
+        raise Unknown(f"is of an unknown class, {shown(name)}")
+    state = parts["fitted"] if kind == "estimator" else None
     with at("parameters"):
         if not isinstance(parameters, dict):
             raise Fault("are missing")
-        value = _built(kind, _CLASSES[kind][str(name)], parameters)
-    if kind == "estimator" and (state := parts["fitted"]) is not None:
+        value = _built(kind, _CLASSES[kind][name], parameters)
+        if state is not None:  # an estimator that has yet to be fitted will check its own
+            value._validate_params()
+    if state is not None:
         with at("fitted"):
             require(isinstance(state, dict), "should name its parts")
-            sizes = Sizes()
-            for section in ESTIMATORS[type(value)]:
+            sizes, sections = Sizes(), ESTIMATORS[type(value)]
+            for section in sections:
                 section.unpack(value, state, sizes)
+            # A part that was passed over might have changed the predictions.
+            if unknown := state.keys() - {key for section in sections for key in section.pack(value)}:
+                raise Unknown(f"has an unknown part, {shown(min(unknown))}")
     return value
 
 
 def _built(kind: str, cls: Any, parameters: dict[str, Any]) -> Any:
+    if cls in (Sum, Product):
+        require(len(parameters["terms"]) > 1, "should have two or more terms")
+        return functools.reduce(cls, parameters["terms"])
+    if unknown := parameters.keys() - inspect.signature(cls).parameters.keys():
+        raise Unknown(f"include an unknown one, {shown(min(unknown))}")
     if kind == "kernel":
+        require(
+            len(parameters.get("pattern", "")) <= _LONGEST_PATTERN, f"have a pattern of over {_LONGEST_PATTERN} letters"
+        )
         require(isinstance(parameters.get("kernel", kernels.Linear()), Kernel), "should include a kernel")
         degree = max(parameters.get("degree", 0), parameters.get("exponent", 0))
         require(degree <= _HIGHEST_DEGREE, f"have a degree above {_HIGHEST_DEGREE:,}")
@@ -133,10 +170,7 @@ def _built(kind: str, cls: Any, parameters: dict[str, Any]) -> Any:
             require(
                 isinstance(name, str) and (type(step) in ESTIMATORS or step in (None, "passthrough")), "have a bad step"
             )
-    value = cls(**parameters)
-    if kind == "estimator":
-        value._validate_params()
-    return value
+    return cls(**parameters)
 
 
 def _random_state(key: Any, pos: Any, normal: Any) -> np.random.RandomState:

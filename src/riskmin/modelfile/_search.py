@@ -23,6 +23,8 @@ def _results(state: Any, sizes: Sizes) -> dict[str, Any]:
     candidates = get(state, "params", each(_SETTINGS, "candidates", into=list), sizes)
     keys = {key for candidate in candidates for key in candidate}
     require(len(keys) * len(candidates) <= 100 * sum(map(len, candidates)), "has too many different parameters")
+    lengths = [len(value) for candidate in candidates for value in candidate.values() if isinstance(value, str | bytes)]
+    require(max(lengths, default=0) <= 200, "has a parameter of very long text")  # its column would be as wide
     for key in state:
         if key == "params":
             results |= dict(_yield_masked_array_for_each_param(candidates)) | {key: candidates}

@@ -21,8 +21,9 @@ from riskmin.modelfile._checks import (
 from riskmin.modelfile._common import FEATURES, FITTED_MODEL
 from riskmin.modelfile._errors import require
 from riskmin.tables import TableClassifier, TableRegressor
-from riskmin.tables._columns import CYCLES, Categories, Dates, Numbers, Words
-from riskmin.tables._parsing import DAYS
+from riskmin.tables._dates import FORMS
+from riskmin.tables._encoders import CYCLES, Categories, Dates, Numbers, Scaling, Words
+from riskmin.tables._numerals import Style
 from riskmin.tables._preparation import Preparation, SetAside
 
 _POSITIVE = number(5e-324)
@@ -40,12 +41,15 @@ def _labels(size: str | None = None) -> Part:
     return Part(check, list)
 
 
-_NUMBERS = record(
-    Numbers, centre=number(), scale=_POSITIVE, fill=number(), low=number(), high=number(), marks_gaps=FLAG
+_SCALING = record(
+    Scaling, centre=number(), scale=_POSITIVE, fill=number(), low=number(), high=number(), marks_gaps=FLAG
 )
 _ENCODINGS: dict[str, tuple[type, Part]] = {
-    "number": (Numbers, _NUMBERS),
-    "date": (Dates, record(Dates, form=one_of(*DAYS), trend=_NUMBERS, cycles=each(one_of(*CYCLES)))),
+    "number": (
+        Numbers,
+        record(Numbers, style=record(Style, decimal_mark=one_of(".", ","), unit=TEXT), scaling=_SCALING),
+    ),
+    "date": (Dates, record(Dates, form=one_of(*FORMS), is_zoned=FLAG, scaling=_SCALING, cycles=each(one_of(*CYCLES)))),
     "category": (Categories, record(Categories, common=_labels(), rare=_labels(), marks_gaps=FLAG)),
     "text": (Words, record(Words, words=_labels("words"), rarities=floats("words"))),
     "none": (SetAside, record(SetAside, kind=one_of("identifier", "ignore"), reason=TEXT)),
@@ -69,7 +73,7 @@ def _finish(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
     columns = get(state, "columns", _COLUMNS, sizes)
     require(len(columns) == sizes["features"], "has two columns of one name")
     model._preparation = Preparation(columns, hasattr(model, "feature_names_in_"))
-    width = len(model._preparation.feature_names)
+    width = sum(column.n_features for column in model._preparation.report())
     require(
         0 < width == getattr(model.estimator_, "n_features_in_", width), "has columns that do not fit its estimator"
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from riskmin._trees.splits import DETAIL, LEAF, QUESTION, Splits
-from riskmin.modelfile._checks import Section, Sizes, array, each, floats, get, indices, optional
+from riskmin.modelfile._checks import Part, Section, Sizes, array, each, floats, get, indices, optional
 from riskmin.modelfile._common import CERTIFICATE, CLASSES, FEATURES
 from riskmin.modelfile._errors import require
 from riskmin.tree import DecisionTreeClassifier, DecisionTreeRegressor, OptimalTreeClassifier, OptimalTreeRegressor
@@ -24,6 +24,12 @@ _OF_NODES = {
     "n_node_samples": floats("nodes", least=0),
     "weighted_n_node_samples": floats("nodes", least=0),
 }
+
+
+def _categories(value: Any, sizes: Sizes) -> Any:
+    value = array("O", None).check(value, sizes)
+    require(len(set(value)) == len(value), "has a category twice")
+    return value
 
 
 def _pack(model: Any) -> dict[str, Any]:
@@ -68,7 +74,7 @@ def _finish(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
 _TREE = Section(
     {
         "feature_importances_": floats("features"),
-        "_categories": optional(each(optional(array("O", None)), "features", into=list)),
+        "_categories": optional(each(optional(Part(_categories)), "features", into=list)),
     },
     _pack,
     _finish,

@@ -1,10 +1,10 @@
 """Python values as JSON, and back. Anything but None, booleans, finite numbers, text and lists names its `type`."""
 
 import datetime
-import decimal
+import inspect
 import math
+from collections import Counter
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -12,27 +12,26 @@ from scipy import sparse
 
 from riskmin._rows import column_of
 from riskmin._typing import Array
-from riskmin.modelfile import _objects
-from riskmin.modelfile._errors import Fault, at, require
+from riskmin.modelfile import _objects, _scalars
+from riskmin.modelfile._archive import is_storable
+from riskmin.modelfile._errors import at, require
 
 Node = dict[str, Any]
 
-_AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
-    "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
-    "date": (datetime.date, datetime.date.fromisoformat),
-    "decimal": (decimal.Decimal, decimal.Decimal),
-}
+# A reader allows for each use of an array being copied, up to a multiple of the file's size.
+_MOST_USES = 16
 
 
 class Encoder:
-    """It gathers the `arrays`, each once however often it is used."""
+    """It gathers the `arrays`, and writes one that is used several times once."""
 
     def __init__(self) -> None:
         self.arrays: dict[str, Array] = {}
-        self._names: dict[int, str] = {}
+        self._uses: Counter[int] = Counter()
+        self._names: dict[tuple[int, int], str] = {}
 
     def encode(self, value: Any) -> Any:
-        if isinstance(value, np.bool_ | np.integer | np.floating | np.str_):
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             value = float(value) if isinstance(value, np.floating) else value.item()
         if value is None or isinstance(value, bool | int | str):
             return value
@@ -47,10 +46,7 @@ class Encoder:
             return {"type": "dict", "keys": self._each(value), "values": self._each(value.values())}
         if isinstance(value, np.ndarray) or sparse.issparse(value):
             return self._array(value)
-        for name, (kind, _) in _AS_TEXT.items():
-            if isinstance(value, kind):
-                return {"type": name, "text": str(value)}
-        return self._table(value) or self._by_name(_objects.packed(value))
+        return self._table(value) or self._by_name(_scalars.packed(value) or _objects.packed(value))
 
     def _each(self, values: Any) -> list[Any]:
         items = []
@@ -76,8 +72,11 @@ class Encoder:
             return {"type": "sparse", "is_matrix": isinstance(value, sparse.spmatrix), **self._by_name(parts)}
         if value.dtype.kind in "OT":
             return {"type": "objects", "shape": list(value.shape), "items": self._each(value.ravel().tolist())}
-        require(value.dtype.kind in "biufSUMm", f"is an array of type {value.dtype}, which cannot be stored")
-        name = self._names.setdefault(id(value), f"arrays/{len(self._names)}.npy")
+        require(is_storable(value.dtype, value.ndim), f"is an array of type {value.dtype}, which cannot be stored")
+        self._uses[id(value)] += 1
+        name = self._names.setdefault(
+            (id(value), self._uses[id(value)] // _MOST_USES), f"arrays/{len(self._names)}.npy"
+        )
         self.arrays[name] = value
         return {"type": "array", "member": name}
 
@@ -85,19 +84,12 @@ class Encoder:
         library = type(value).__module__.partition(".")[0]
         if library not in ("pandas", "polars"):
             return None
-        if type(value).__name__ == "Interval":
-            return {
-                "type": "interval",
-                **self._by_name({"left": value.left, "right": value.right, "closed": value.closed}),
-            }
         if hasattr(value, "columns"):
-            columns = [np.array(column_of(value, place)) for place in range(value.shape[1])]
-            return {
-                "type": "frame",
-                "library": library,
-                "names": self._each(value.columns),
-                "columns": self._each(columns),
-            }
+            columns = []
+            for place, name in enumerate(value.columns):
+                with at(str(name)):
+                    columns.append(self._array(np.array(column_of(value, place))))
+            return {"type": "frame", "library": library, "names": self._each(value.columns), "columns": columns}
         return self._array(np.array(value)) if hasattr(value, "shape") else None
 
 
@@ -115,10 +107,13 @@ class Decoder:
             return parts
         kind = node["type"]
         require(isinstance(kind, str), "has a type that is not a name")
-        if kind in _AS_TEXT:
-            return _AS_TEXT[kind][1](_text(**parts))
-        builders = _BUILDERS | {"array": lambda member: self._array(_text(member))}
-        return builders[kind](**parts) if kind in builders else _objects.unpacked(kind, parts)
+        if kind == "array":
+            return self._array(_text(parts["member"]))
+        if not (build := (_BUILDERS | _scalars.BUILDERS).get(kind)):
+            return _objects.unpacked(kind, parts)
+        keys = list(inspect.signature(build).parameters)
+        require(parts.keys() == set(keys), f"should have the keys {keys}")
+        return build(**parts)
 
     def _under(self, key: str | int, node: Any) -> Any:
         with at(key):
@@ -136,7 +131,8 @@ def _list(items: Any) -> list[Any]:
 
 
 def _object_array(shape: Any, items: Any) -> Array:
-    return np.fromiter(_list(items), object, len(items)).reshape(_list(shape))
+    require(len(_list(shape)) <= 4, "has too many dimensions")
+    return np.fromiter(_list(items), object, len(items)).reshape(shape)
 
 
 def _sparse(is_matrix: Any, data: Any, indices: Any, indptr: Any, shape: Any) -> Any:
@@ -154,21 +150,13 @@ def _sparse(is_matrix: Any, data: Any, indices: Any, indptr: Any, shape: Any) ->
     return (sparse.csr_matrix if is_matrix else sparse.csr_array)((data, indices, indptr), shape=tuple(shape))
 
 
-def _library(name: Any) -> Any:
-    require(name in ("pandas", "polars"), f"is a table of an unknown library, {name!r:.40}")
-    try:
-        return import_module(name)
-    except ImportError as error:
-        raise Fault(f"needs {name}, which is not installed") from error
-
-
 def _frame(library: Any, names: Any, columns: Any) -> Any:
     is_table = all(isinstance(each, np.ndarray) and each.shape == (len(columns[0]),) for each in _list(columns))
     require(is_table and len(set(_list(names))) == len(names) == len(columns), "is not a table")
     if library == "polars":
         require(all(isinstance(name, str) for name in names), "has a column name that is not text")
         columns = [each if each.dtype.kind in "biuf" else _list_of_one_type(each) for each in columns]
-    return _library(library).DataFrame(dict(zip(names, columns, strict=True)))
+    return _scalars.library(library).DataFrame(dict(zip(names, columns, strict=True)))
 
 
 def _list_of_one_type(column: Array) -> list[Any]:
@@ -185,5 +173,4 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "objects": _object_array,
     "sparse": _sparse,
     "frame": _frame,
-    "interval": lambda left, right, closed: _library("pandas").Interval(left, right, closed),
 }

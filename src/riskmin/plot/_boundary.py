@@ -19,7 +19,7 @@ from riskmin._rows import count_rows
 from riskmin._typing import Array, Matrix, Rows
 from riskmin.losses import Hinge, SquaredHinge
 from riskmin.plot._style import axes, colours, literal, tint
-from riskmin.selection._stages import fitted_final
+from riskmin.selection._stages import fitted_final, inner_of
 from riskmin.svm import SVC, LinearSVC, NuSVC
 
 _INK = "#222222"
@@ -47,6 +47,7 @@ def decision_boundary(
     check_is_fitted(model)
     if not (is_classifier(model) or is_outlier_detector(model)):
         raise ValueError(f"A decision boundary needs a classifier or OneClassSVM, not {type(model).__name__}.")
+    _refuse_categories(model)
     points, ax = _points(X), axes(ax)
     low, high = points.min(axis=0), points.max(axis=0)
     padding = np.where(high > low, 0.08 * (high - low), 1.0)
@@ -88,6 +89,14 @@ def decision_boundary(
     if handles := rows * (len(rows) <= _MOST_IN_LEGEND) + handles:
         ax.legend(handles, [each.get_label() for each in handles], fontsize="small", framealpha=0.9, loc="best")
     return ax
+
+
+def _refuse_categories(model: Any) -> None:
+    kinds = [column.kind for column in getattr(model, "columns_", ())]
+    if "category" in kinds or any(known is not None for known in getattr(model, "categories_", ())):
+        raise ValueError("The model takes a feature as categories, between which there is no boundary to draw.")
+    if inner := inner_of(model):
+        _refuse_categories(inner[1])
 
 
 def _points(X: Rows) -> Matrix:
@@ -134,13 +143,14 @@ def _scatter(ax: Axes, points: Matrix, y: Any, sample_weight: Any, classes: Arra
         return []
     if len(y := column_or_1d(y)) != len(points):
         raise ValueError(f"X has {len(points)} rows, but y has {len(y)}.")
-    labels, found = _places(y, classes), []
-    for place, colour in enumerate(colours(len(classes))):
-        own, label = labels == place, f" {literal(classes[place])}"  # a label that starts with _ would be hidden
-        found.append(
-            ax.scatter(points[own, 0], points[own, 1], s=sizes[own], color=colour, linewidths=0, label=label, zorder=2)
-        )
-    return found
+    # In order, a class would paint over those before it.
+    order, palette = np.random.default_rng(0).permutation(len(points)), colours(len(classes))
+    shades = np.array(palette)[_places(y, classes)]
+    ax.scatter(points[order, 0], points[order, 1], s=sizes[order], c=shades[order], linewidths=0, zorder=2)
+    return [
+        Line2D([], [], color=colour, linestyle="", marker="o", markersize=4, label=literal(name))
+        for name, colour in zip(classes, palette, strict=True)
+    ]
 
 
 def _marks(model: Any, X: Rows, points: Matrix) -> dict[str, Matrix]:

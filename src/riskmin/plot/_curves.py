@@ -15,7 +15,7 @@ from riskmin.losses import Loss, MarginLoss, as_loss
 from riskmin.plot._style import axes, colours, literal
 from riskmin.selection import SearchCV
 from riskmin.selection._folds import Fold, Sample, folds_of
-from riskmin.selection._narrowing import ranks
+from riskmin.selection._narrowing import Lottery
 from riskmin.selection._stages import fitted_final
 
 _USUAL_LOSSES = ("zero_one", "hinge", "squared_hinge", "logistic")
@@ -33,7 +33,9 @@ def loss_curves(losses: Iterable[Loss | str] | Loss | str = _USUAL_LOSSES, *, ax
         values = loss.value(np.ones(len(x)), x) if is_margin else loss.value(x, np.zeros(len(x)))
         ax.plot(x, values, color=colour, label=literal(loss).removesuffix("()"))
     ax.set(xlim=(-reach, reach), xlabel="margin, y f(x)" if is_margin else "residual, y - f(x)", ylabel="loss")
-    ax.set_ylim(-0.03 * reach, 1.4 * reach)
+    heights = [max(np.asarray(line.get_ydata())[[100, -100]]) for line in ax.lines[-len(chosen) :]]
+    top = max(1.4 * reach, float(np.median(heights)))
+    ax.set_ylim(-0.02 * top, top)
     ax.legend()
     return ax
 
@@ -65,16 +67,16 @@ def learning_curve(
 
     `train_sizes` are shares of each fold's training rows, which are drawn at random. The rest is as in `SearchCV`.
     """
-    sample, shares = Sample.of(X, y, sample_weight), sorted(train_sizes)
+    sample, shares = Sample.of(X, y, sample_weight, groups), sorted(train_sizes)
     if not shares or not 0 < shares[0] <= shares[-1] <= 1:
         raise ValueError(f"train_sizes must be shares of the training rows, above 0 and up to 1, not {shares}.")
-    order, weights = ranks(sample, generator(random_state), stratified=is_classifier(model)), sample.all_weights
-    folds = [Fold(train[weights[train] > 0], test) for train, test in folds_of(cv, model, sample, groups)]
-    sizes, scores = [], []
+    lottery = Lottery(sample, generator(random_state), stratified=is_classifier(model))
+    folds, sizes, scores = folds_of(cv, model, sample), [], []
+    counts = [np.count_nonzero(sample.all_weights[fold.train]) for fold in folds]
     for share in shares:
         some = [
-            Fold(np.sort(train[np.argsort(order[train])][: max(round(share * len(train)), 1)]), test)
-            for train, test in folds
+            Fold(lottery.draw(train, round(share * count)), test)
+            for (train, test), count in zip(folds, counts, strict=True)
         ]
         sizes.append(np.mean([len(fold.train) for fold in some]))
         scores.append(_scores(model, {}, some, scoring, sample))
@@ -101,11 +103,11 @@ def validation_curve(
     ax: Axes | None = None,
 ) -> Axes:
     """Training and validation scores against one numeric parameter. The other arguments are as in `SearchCV`."""
-    sample, values = Sample.of(X, y, sample_weight), list(param_range)
+    sample, values = Sample.of(X, y, sample_weight, groups), list(param_range)
     if len(values) < 2 or np.array(values).dtype.kind not in "iuf":
         raise ValueError(f"param_range must be two or more numbers, not {values}.")
     values = sorted(values)
-    training, validation = _scores(model, {param_name: values}, folds_of(cv, model, sample, groups), scoring, sample)
+    training, validation = _scores(model, {param_name: values}, folds_of(cv, model, sample), scoring, sample)
     display = ValidationCurveDisplay(
         param_name=param_name, param_range=np.array(values), train_scores=training, test_scores=validation
     )
@@ -119,7 +121,7 @@ def _scores(model: Any, grid: dict[str, Any], folds: list[Fold], scoring: Any, s
     search = SearchCV(model, grid, folds, scoring, refit=False, return_train_score=True, error_score="raise")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The best point lies on the edge")
-        results = search.fit(*sample).cv_results_
+        results = search.fit(*sample[:4]).cv_results_
     sides = [[results[f"split{fold}_{side}_score"] for fold in range(search.n_splits_)] for side in ("train", "test")]
     return np.transpose(sides, (0, 2, 1))
 

@@ -13,7 +13,7 @@ from riskmin.tree._wording import Wording
 
 # The room for a leaf and for a level, in inches at the largest type, and that type in points.
 _WIDTH, _HEIGHT, _TYPE = 1.25, 1.15, 9.0
-_MOST_LEAVES = 16
+_MOST_LEAVES, _LETTERS = 16, 19
 
 
 def tree(
@@ -26,8 +26,12 @@ def tree(
 ) -> Axes:
     """A greedy or optimal tree, with each leaf coloured by what it predicts. The parameters are `export_text`'s.
 
-    With no `max_depth`, it shows as many levels as have at most 16 ends. A branch that goes on ends in "...".
+    With no `max_depth`, it shows as many levels as have at most 16 ends. A branch that goes on ends in "...". The tree
+    may be inside a search or a table model.
     """
+    model = getattr(model, "best_estimator_", model)
+    if hasattr(model, "feature_names_out_"):
+        model, feature_names = model.estimator_, model.feature_names_out_ if feature_names is None else feature_names
     words = Wording(model, feature_names, class_names, brief=True)
     if max_depth is None:
         nodes_down_to = np.cumsum(np.bincount(words.tree._splits.depths()))
@@ -35,9 +39,11 @@ def tree(
     nodes = list(walk(words.tree, max_depth))
     across = {node: float(place) for place, node in enumerate(node for node, *_, is_last in nodes if is_last)}
     leaves, levels = len(across), 1 + max(depth for _, _, depth, _ in nodes)
+    letters = dict.fromkeys(across, _LETTERS)
     for node, *_, is_last in reversed(nodes):
         if not is_last:
-            across[node] = (across[node + 1] + across[int(words.tree.children_right[node])]) / 2
+            left, right = node + 1, int(words.tree.children_right[node])
+            across[node], letters[node] = (across[left] + across[right]) / 2, 2 * min(letters[left], letters[right])
 
     ax = axes(ax, (float(np.clip(_WIDTH * leaves, 3, 40)), float(np.clip(_HEIGHT * levels, 2, 20))))
     ax.set(xlim=(-0.55, leaves - 0.45), ylim=(levels - 0.65, -0.35))
@@ -57,23 +63,26 @@ def tree(
                 color="#888888",
                 linewidth=1,
             )
-            answer = _wrapped(words.answers(parent)[node != parent + 1], 3)
+            answer = _wrapped(words.answers(parent)[node != parent + 1], letters[node], 3)
             ax.text(
                 across[node], depth - 0.45, answer, bbox={"facecolor": "white", "edgecolor": "none", "pad": 1}, **text
             )
         if is_last:
             prediction, support = words.outcome(node)
-            label, colour = f"{_wrapped(prediction, 2)}\n{support}{ellipsis(words.tree, node)}", _colour(model, node)
+            label, colour = (
+                f"{_wrapped(prediction, _LETTERS, 2)}\n{support}{ellipsis(words.tree, node)}",
+                _colour(model, node),
+            )
         else:
-            label, colour = _wrapped(words.feature(node), 2), (1.0, 1.0, 1.0)
+            label, colour = _wrapped(words.feature(node), letters[node], 2), (1.0, 1.0, 1.0)
         ax.text(
             across[node], depth, label, bbox={"boxstyle": "round", "facecolor": colour, "edgecolor": "#555555"}, **text
         )
     return ax
 
 
-def _wrapped(text: str, most: int) -> str:
-    return literal(textwrap.fill(text, 18, max_lines=most, placeholder=" ...", break_on_hyphens=False))
+def _wrapped(text: str, width: int, most: int) -> str:
+    return literal(textwrap.fill(text, min(width, 45), max_lines=most, placeholder=" ...", break_on_hyphens=False))
 
 
 def _colour(model: Any, node: int) -> Colour:

@@ -37,10 +37,11 @@ class Table:
         return name in self._places
 
     def column(self, name: str) -> pl.Series:
-        """Numbers, booleans, text, categories of text, naive datetimes, or objects that are none of those."""
+        """Numbers, booleans, text, categories of text, datetimes in UTC or with no zone, or other objects."""
         if self._counts[name] > 1:
             raise ValueError(f"X has {self._counts[name]} columns named {name!r}. Columns are matched by name.")
-        column = column_of(self._X, self._places[name])
+        place = self._places[name]
+        column = self._X.to_series(place) if isinstance(self._X, pl.DataFrame) else column_of(self._X, place)
         if not isinstance(column, pl.Series):
             column = _of_pandas(column) if hasattr(column, "iloc") else _of_array(np.asarray(column))
         return _plain(column).alias(name)
@@ -55,7 +56,7 @@ def _of_pandas(column: Any) -> pl.Series:
     elif kind.startswith("interval"):
         return _of_pandas(column.astype("category"))
     elif getattr(column.dtype, "tz", None) is not None:
-        column = column.dt.tz_convert(None)
+        return _of_array(column.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
     return (
         _of_array(column.to_numpy())
         if isinstance(column.dtype, np.dtype) and kind != "object"
@@ -92,7 +93,10 @@ def _of_objects(objects: Iterable[Any]) -> pl.Series:
     if all_are(int | float | decimal.Decimal):
         return pl.Series([None if value is None else float(value) for value in values], dtype=pl.Float64)
     if all_are(datetime.date):
-        return pl.Series([value and _moment(value) for value in values], dtype=pl.Datetime("us"))
+        moments = pl.Series([value and _moment(value) for value in values], dtype=pl.Datetime("us"))
+        return (
+            moments.dt.replace_time_zone("UTC") if any(getattr(value, "tzinfo", None) for value in values) else moments
+        )
     if all_are(datetime.time) or all_are(datetime.timedelta):
         return pl.Series(values, dtype=pl.Time if all_are(datetime.time) else pl.Duration("us"))
     if any(issubclass(kind, list | tuple | set | dict | np.ndarray | complex) for kind in kinds):
@@ -115,9 +119,9 @@ def _spelt(value: Any) -> str:
 def _plain(column: pl.Series) -> pl.Series:
     kind = column.dtype
     if kind.is_float() or kind.is_decimal():
-        return column.cast(pl.Float64).fill_nan(None)
+        return column.cast(pl.Float64)
     if isinstance(kind, pl.Datetime) and kind.time_zone:
-        column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return column.dt.convert_time_zone("UTC").dt.cast_time_unit("us")
     if kind in (pl.Date, pl.Datetime):
         return column.cast(pl.Datetime("us"))
     if kind == pl.Duration:  # in seconds, whatever unit it was stored in
@@ -137,8 +141,7 @@ def as_text(column: pl.Series) -> pl.Series:
     """Without outer spaces, and missing if empty. 3 and 3.0 agree, as one missing cell turns the one into the other."""
     if not is_usable(column):
         raise ValueError(f"Column {column.name!r} holds values of type {column.dtype}, which cannot be read.")
-    text = column.cast(pl.String)
     if column.dtype.is_float():
-        text = text.str.strip_suffix(".0")
-    text = text.str.strip_chars()
-    return text.set(text == "", None) if len(text) else text
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    text = column.cast(pl.String).str.strip_chars()
+    return text.set(text == "", None)

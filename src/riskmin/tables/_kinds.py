@@ -9,19 +9,26 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from riskmin.tables import _parsing
+from riskmin._estimator.advice import warn
+from riskmin._typing import Vector
+from riskmin.tables import _dates, _numerals
+from riskmin.tables._cells import filled_text
 from riskmin.tables._frames import as_text, is_usable
+from riskmin.tables._numerals import Style
+from riskmin.tables._words import UNSPACED
 
 KINDS = ("number", "category", "date", "text", "ignore")
 
-_KEY = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|key)$|^(id|unnamed)[\W_]|^(index|idx|row_?(num(ber)?|no|nr|index)?)$|^$)|[a-z]I[dD]$"
-)
-_TIME = re.compile(r"(?i)time|year|month|week|day|hour|date|step|period|epoch|age|^[txyz]\d*$|^\d+$")
+# These are matched against a name's words, in lower case and with a space between them.
+_KEY = re.compile(r"\b(id|uuid|guid|key)$|^(id|unnamed)\b|^(user|customer|order|product|item|patient|record|row)id$|^$")
+_SERIAL = re.compile(r".\b(no|nr|num|number)$|^(index|idx|row|rownum|phone)$")
+_QUANTITY = re.compile(r"\b(time(stamp)?|year|month|week|day|hour|date|step|period|epoch|age|rank)s?\b|^[txyz]?\d*$")
+_DAY = re.compile(r"\b(date|day|dt)\b")
 # Text is numbers or dates if this share of its cells can be read so.
 _MOSTLY = 0.9
 # With fewer rows, all values of an ordinary column may well differ.
 _ENOUGH_ROWS, _ENOUGH_TO_COUNT = 20, 50
+_NAMED_KEY = "it is named like a key, and nearly every row has a value of its own"
 
 
 class Reading(NamedTuple):
@@ -29,84 +36,109 @@ class Reading(NamedTuple):
 
     kind: str
     detail: str = ""
+    style: Style = Style()
 
 
-def reading_of(column: pl.Series, declared: str | None, weight: float, *, is_alone: bool) -> Reading:
-    """`column` has the distinct rows of positive weight, which together have this `weight`."""
-    if declared == "ignore":
-        return Reading("ignore", "as column_types says")
-    if declared:
-        return Reading(declared, _date_form(column, 0.0) or _parsing.DAYS[0] if declared == "date" else "")
+class Context(NamedTuple):
+    """Where whole rows recur often, as in a table of a few categories, a value of their own identifies nothing."""
+
+    rows_recur: bool
+    is_only_column: bool
+
+
+def declared_reading(column: pl.Series, kind: str) -> Reading:
+    if kind == "ignore":
+        return Reading(kind, "column_types says so")
+    if kind == "date":
+        return Reading(kind, _dates.form_of(column, 0.0) or _dates.ISO)
+    if kind == "number":
+        return Reading(kind, style=_numerals.style_of(column))
+    return Reading(kind) if kind in KINDS else Reading("date", _dates.plain_form(kind))
+
+
+def inferred_reading(column: pl.Series, context: Context) -> Reading:
+    """`column` has the distinct rows of positive weight."""
     if not is_usable(column):
         return Reading("ignore", f"its values are of type {column.dtype}")
-    filled = (as_text(column) if column.dtype == pl.String else column).drop_nulls()
-    if filled.is_empty():
+    is_text = column.dtype in (pl.String, pl.Categorical)
+    cells = as_text(column).drop_nulls() if is_text else column.to_numpy()
+    cells = cells if is_text or column.dtype == pl.Boolean else cells[~np.isnan(cells)]
+    if column.null_count() == len(column) or not len(cells):
         return Reading("ignore", "it is empty")
-    if filled.n_unique() == 1 and len(filled) == len(column):
+    if len(cells) == len(column) and (cells == cells[0]).all():
         return Reading("ignore", "it is constant")
-    if column.dtype == pl.Datetime:
-        return Reading("date", _parsing.DAYS[0])
-    # Where whole rows recur often, as in a table of a few categories, a value of their own identifies nothing.
-    are_few_repeats = weight < 4 * len(column)
-    if column.dtype == pl.Categorical:
-        return _of_labels(filled, len(column), are_few_repeats)
-    if column.dtype != pl.String:
-        return _of_numbers(column.name, filled, are_few_repeats, is_alone=is_alone)
-
-    parsed = _parsing.numbers(filled)
-    numbers = pl.Series(parsed.values).drop_nans()
-    are_codes = filled.str.contains(r"^0\d+$").any()  # a postcode's leading zero is no number's
-    is_numeric = parsed.share_read == 1 or (parsed.share_read >= _MOSTLY and numbers.n_unique() > 10)
-    if is_numeric and not are_codes:
-        return _of_numbers(column.name, numbers, are_few_repeats, is_alone=is_alone)
-    if form := _date_form(filled, _MOSTLY):
-        return Reading("date", form)
-    words = filled.str.count_matches(r"\w+(\s+|$)|\W\s+").to_numpy()
-    if words.mean() >= 3 and filled.n_unique() > min(50, len(filled) / 2):
-        return Reading("text")
-    return _of_labels(filled, len(column), are_few_repeats)
-
-
-def _of_labels(filled: pl.Series, rows: int, are_few_repeats: bool) -> Reading:
-    if are_few_repeats and rows >= _ENOUGH_ROWS and filled.n_unique() > max(0.8 * len(filled), 10):
-        return Reading("identifier", "nearly every row has a value of its own")
-    return Reading("category")
-
-
-def _of_numbers(name: str, filled: pl.Series, are_few_repeats: bool, *, is_alone: bool) -> Reading:
-    values, distinct = filled.cast(pl.Float64).to_numpy(), filled.n_unique()
-    if is_alone or distinct <= 2 or not (np.isfinite(values).all() and (values == values.round()).all()):
-        return Reading("number")
-    if _KEY.search(name):
-        if distinct > 0.8 * len(filled):
-            return Reading("identifier", "it is named like a key, and nearly every row has a value of its own")
+    if column.dtype in (pl.Datetime, pl.Boolean):
+        return Reading("number") if column.dtype == pl.Boolean else Reading("date", _dates.ISO)
+    if not isinstance(cells, pl.Series):
+        return _of_numbers(column, cells, context)
+    is_varied = len(column) >= _ENOUGH_ROWS and cells.n_unique() > max(0.8 * len(cells), 10)
+    if column.dtype == pl.Categorical and not is_varied and cells.n_unique() <= 200:
         return Reading("category")
-    is_a_count = distinct == len(filled) >= _ENOUGH_TO_COUNT and np.ptp(values) < 2 * distinct
-    if is_a_count and are_few_repeats and not _TIME.search(name):
-        return Reading("identifier", "it numbers the rows")
+    return _of_text(cells, context, is_varied=is_varied, may_be_numbers=column.dtype == pl.String)
+
+
+def _of_text(cells: pl.Series, context: Context, *, is_varied: bool, may_be_numbers: bool) -> Reading:
+    if may_be_numbers and not _are_codes(cells):
+        parsed = _numerals.numbers(cells, style := _numerals.style_of(cells))
+        values = parsed.values[~np.isnan(parsed.values)]
+        # A few words that recur, such as "unknown", stand for missing numbers however often they do.
+        is_mostly = parsed.share_read >= _MOSTLY or cells.filter(parsed.unreadable).n_unique() <= 3
+        if parsed.share_read == 1 or (is_mostly and len(np.unique(values)) > 10):
+            return _of_numbers(cells, values, context)._replace(style=style)
+    if not _is_key(cells.name) and (form := _dates.form_of(cells, _MOSTLY)):
+        return Reading("date", form)
+    words = cells.str.count_matches(r"\w+(\s+|[,;|]|$)|\W\s+") + cells.str.count_matches(f"[{UNSPACED}]") / 2
+    if words.to_numpy().mean() >= 3 and cells.n_unique() > min(50, len(cells) / 2):
+        found = Reading("text")
+    elif is_varied and _is_key(cells.name):
+        return Reading("identifier", _NAMED_KEY)
+    elif is_varied and not context.rows_recur:
+        found = Reading("identifier", "nearly every row has a value of its own")
+    else:
+        found = Reading("category")
+    if not _is_key(cells.name) and _look_numeric(cells):
+        warn(
+            f"Column {cells.name!r} looks like numbers or dates, such as {cells[0]!r:.40}, in a form that cannot be "
+            f"read, and is taken as {found.kind!r}. Convert it first, or give its type in column_types."
+        )
+    return found
+
+
+def _look_numeric(cells: pl.Series) -> bool:
+    digits, letters = (int(cells.str.count_matches(pattern).sum()) for pattern in (r"\d", r"\w"))
+    are_spelt = cells.str.contains(r"\d[.,:/\s]\d|\d\s?[%\p{Sc}]|\p{Sc}\s?\d").sum() > len(cells) / 2
+    return are_spelt and digits > 0.4 * letters and cells.n_unique() > 30
+
+
+def _are_codes(cells: pl.Series) -> bool:
+    """A postcode's leading zero is no number's, but one stray 07 does not make a code of every cell."""
+    padded = int(cells.str.contains(r"^0\d+$").sum())
+    return padded > 0.1 * len(cells) or (padded > 0 and filled_text(cells).drop_nulls().str.len_chars().n_unique() == 1)
+
+
+def _words_of(name: str) -> str:
+    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower().strip()
+
+
+def _is_key(name: str) -> bool:
+    return bool(_KEY.search(_words_of(name)) or _SERIAL.search(_words_of(name)))
+
+
+def _of_numbers(column: pl.Series, values: Vector, context: Context) -> Reading:
+    if not (np.isfinite(values).all() and (values == values.round()).all()):
+        return Reading("number")
+    name, distinct = _words_of(column.name), len(np.unique(values))
+    if _DAY.search(name) and _dates.days(column, "%Y%m%d").share_read > _MOSTLY:
+        return Reading("date", "%Y%m%d")
+    if context.is_only_column or distinct <= 2:
+        return Reading("number")
+    if distinct > 0.8 * len(values) and (_KEY.search(name) or (_SERIAL.search(name) and distinct >= _ENOUGH_ROWS)):
+        return Reading("identifier", _NAMED_KEY)
+    if _KEY.search(name):
+        return Reading("category")
+    is_a_count = (
+        distinct == len(values) >= _ENOUGH_TO_COUNT and float(values.max()) - float(values.min()) < 2 * distinct
+    )
+    if is_a_count and not context.rows_recur and not _QUANTITY.search(name):
+        return Reading("identifier", "it gives each row a number of its own")
     return Reading("number")
-
-
-def _date_form(column: pl.Series, least: float) -> str | None:
-    """The form in which most cells are dates, if more than the `least` share are."""
-    if column.dtype == pl.Datetime:
-        return None
-    sample = column.drop_nulls().unique().sort()
-    if _some_form_fits(sample.gather_every(len(sample) // 50 + 1), least / 2):
-        found = {form: _parsing.days(sample, form) for form in _parsing.DAYS}
-        best = max(found, key=lambda form: found[form].share_read)
-        if found[best].share_read > least:
-            for form, other in found.items():
-                is_rival = other.share_read == found[best].share_read
-                if is_rival and not np.array_equal(other.values, found[best].values, equal_nan=True):
-                    raise ValueError(
-                        f"The dates in column {column.name!r}, such as {sample[0]!r}, could be {best} or {form}. "
-                        "Convert the column to dates first, or set it aside with column_types."
-                    )
-            return best
-    return None
-
-
-def _some_form_fits(sample: pl.Series, least: float) -> bool:
-    has_year = as_text(sample).str.contains(r"\d{4}").to_numpy()
-    return bool(len(sample)) and np.mean(has_year.astype(bool)) > least

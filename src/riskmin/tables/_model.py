@@ -21,9 +21,9 @@ from riskmin.certificate import Certificate
 from riskmin.selection._folds import Sample, fitted
 from riskmin.selection._recommend import Task, recommend
 from riskmin.selection._stages import Prepared, fitted_final
-from riskmin.tables._columns import Column
 from riskmin.tables._frames import Table, is_usable
-from riskmin.tables._preparation import Preparation
+from riskmin.tables._preparation import Column, Preparation
+from riskmin.tree._base import TreeModel
 
 _documented = with_sections(
     {
@@ -31,7 +31,8 @@ _documented = with_sections(
 estimator : estimator, default=None
     A copy of it is fitted to the prepared features. None leaves the choice to `recommend`.
 column_types : dict, default=None
-    From a column's name to "number", "category", "date", "text" or "ignore", where inference is not wanted.
+    From a column's name to "number", "category", "date", "text" or "ignore", or to the form of its dates, such as
+    "%d/%m/%Y". Other columns' types are inferred.
 weights_are_counts : bool, default=False
     Whether each weight is a number of rows. Otherwise the weights are rescaled to a mean of 1.""",
         "{attributes}": """\
@@ -74,7 +75,7 @@ class _TableModel(BaseEstimator, ABC):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn the preparation and the model. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
@@ -83,13 +84,15 @@ class _TableModel(BaseEstimator, ABC):
         y : array of shape (n_samples,)
         sample_weight : array of shape (n_samples,), optional
             They count in the scaling, the medians, the words' rarities, and the model.
+        groups : array of shape (n_samples,), optional
+            For an estimator that is a search.
         """
         with all_or_nothing(self):
-            model, sample = self._learn_preparation(X, y, sample_weight)
+            model, sample = self._learn_preparation(X, y, sample_weight, groups)
             self.estimator_ = fitted(model, sample)
         return self
 
-    def _learn_preparation(self, X: Rows, y: Any, sample_weight: Any) -> tuple[Any, Sample]:
+    def _learn_preparation(self, X: Rows, y: Any, sample_weight: Any, groups: Any) -> tuple[Any, Sample]:
         self._validate_params()
         if (
             self.estimator is not None
@@ -106,7 +109,7 @@ class _TableModel(BaseEstimator, ABC):
             self._weight_unit = float(weights.max() * (weights[weights > 0] / weights.max()).mean())
         weights = weights / self._weight_unit
         y = self._learn_target(y, weights)
-        self._preparation = Preparation.of(table, weights, self.column_types or {})
+        self._preparation = Preparation.of(table, weights, self.column_types or {}, standardise=not self._is_tree)
         forget_features(self)
         self.n_features_in_ = len(table.names)
         if table.has_names:
@@ -117,7 +120,12 @@ class _TableModel(BaseEstimator, ABC):
             if self.estimator is None
             else (clone(self.estimator), None)
         )
-        return model, Sample(_as_taken(features, model), y, None if sample_weight is None else weights)
+        return model, Sample(_as_taken(features, model), y, None if sample_weight is None else weights, groups)
+
+    @property
+    def _is_tree(self) -> bool:
+        """A tree is the same in any units, and its rules read best in the user's own."""
+        return isinstance(self.estimator, TreeModel)
 
     def _refuse_target_among(self, table: Table, name: Any, y: Array) -> None:
         if name is None or str(name) not in table or (self.column_types or {}).get(name) == "ignore":
@@ -127,7 +135,7 @@ class _TableModel(BaseEstimator, ABC):
 
     def _prepared(self, sample: Sample) -> Prepared:
         """For a search, which fits the estimator itself."""
-        model, prepared = self._learn_preparation(*sample)
+        model, prepared = self._learn_preparation(*sample[:4])
 
         def whole(final: Any) -> Any:
             table = copy.copy(self)
@@ -312,12 +320,17 @@ class TableRegressor(RegressorMixin, _TableModel):
             if len(bad := np.flatnonzero(used & (y <= 0))):
                 raise ValueError(f"log_target=True needs a positive y, but row {bad[0]} has {y[bad[0]]:g}.")
             y = np.log(y)
+        if self._is_tree:
+            self.target_mean_, self.target_scale_ = 0.0, 1.0
+            return y
         shares = weights / weights.sum()
         self.target_mean_ = float(y[0] + shares @ (y - y[0]))
         self.target_scale_ = deviation(y, shares) or 1.0
         return (y - self.target_mean_) / self.target_scale_
 
     def _target_lines(self) -> list[str]:
+        if (self.target_mean_, self.target_scale_) == (0, 1):
+            return ["Target: its logarithm."] * self._is_logarithm
         what = "its logarithm, standardised" if self._is_logarithm else "standardised"
         return [f"Target: {what} (mean {self.target_mean_:.4g}, deviation {self.target_scale_:.4g})."]
 

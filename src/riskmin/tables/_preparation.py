@@ -10,15 +10,27 @@ import polars as pl
 from scipy import sparse
 
 from riskmin._estimator.advice import warn
-from riskmin._typing import Rows, Vector
-from riskmin.tables import _parsing
-from riskmin.tables._columns import Categories, Column, Dates, Encoder, Numbers, Oddity, Words, checked
+from riskmin._typing import Array, Rows, Vector
+from riskmin.tables._dates import FORMS, plain_form
+from riskmin.tables._encoders import Categories, Dates, Encoder, Numbers, Words
 from riskmin.tables._frames import Table, is_usable
-from riskmin.tables._kinds import KINDS, Reading, reading_of
+from riskmin.tables._kinds import KINDS, Context, Reading, declared_reading, inferred_reading
 
 # Features are sparse if there are more than so many, and fewer than this share of them are in use in a row.
 _MOST_DENSE, _SPARSE_SHARE = 300, 0.2
 _KINDS = {Numbers: "number", Categories: "category", Dates: "date", Words: "text"}
+
+
+class Column(NamedTuple):
+    """What a table model does with one column.
+
+    `kind` is "number", "category", "date" or "text"; or, for one that is set aside, "identifier" or "ignore".
+    """
+
+    name: str
+    kind: str
+    treatment: str
+    n_features: int
 
 
 class SetAside(NamedTuple):
@@ -34,15 +46,16 @@ class Preparation:
     has_names: bool
 
     @classmethod
-    def of(cls, table: Table, weights: Vector, declared: Mapping[Any, str]) -> Self:
+    def of(cls, table: Table, weights: Vector, declared: Mapping[Any, str], *, standardise: bool) -> Self:
         declared, used = _checked_kinds(declared, table), weights > 0
         columns = {name: table.column(name) for name in table.names}
-        distinct = _distinct_rows([column.filter(used) for column in columns.values()])
+        distinct = _distinct_rows(list(columns.values()), used)
+        context = Context(rows_recur=weights.sum() >= 4 * distinct.height, is_only_column=len(columns) == 1)
         found: dict[str, Encoder | SetAside] = {}
-        for name, column in columns.items():
-            own = column.filter(used).filter(distinct)
-            reading = reading_of(own, declared.get(name), float(weights.sum()), is_alone=len(columns) == 1)
-            found[name] = _learnt(reading, column, weights)
+        for place, (name, column) in enumerate(columns.items()):
+            own = distinct.to_series(place).alias(name) if is_usable(column) else column
+            reading = declared_reading(own, declared[name]) if name in declared else inferred_reading(own, context)
+            found[name] = _learnt(reading, column, weights, standardise=standardise)
         preparation = cls(found, table.has_names)
         if not any(column.n_features for column in preparation.report()):
             reasons = "; ".join(f"{each.name!r}: {each.treatment}" for each in preparation.report()[:5])
@@ -64,7 +77,7 @@ class Preparation:
         return [
             Column(name, _KINDS[type(each)], each.treatment, len(each.suffixes))
             if isinstance(each, Encoder)
-            else Column(name, each.kind, f"set aside, {'' if each.reason.startswith('as ') else 'as '}{each.reason}", 0)
+            else Column(name, each.kind, f"set aside, as {each.reason}", 0)
             for name, each in self.columns.items()
         ]
 
@@ -72,10 +85,11 @@ class Preparation:
         """Warns once of all the odd cells. In training, a row of no weight may be odd without harm."""
         names, blocks, remarks = self._matched(table), [], []
         for name, encoder in self._encoders.items():
-            block, oddities = encoder.encode(table.column(names[name]))
+            block, oddities = encoder.encode(column := table.column(names[name]))
             blocks.append(block)
-            told = (each for each in oddities if len(each.cells) and (not is_training or each.what.startswith("not ")))
-            remarks += [_remark(name, each) for each in told]
+            for what, mask in oddities.items():
+                if mask.any() and (not is_training or what.startswith("not ")):
+                    remarks.append(_remark(name, what, column.filter(mask)))
         if remarks:
             lead = "Some cells could not be read" if is_training else "Some predictions may be unreliable"
             warn(f"{lead}: {'; '.join(remarks[:20])}{f'; and {len(remarks) - 20} more' * (len(remarks) > 20)}.")
@@ -100,38 +114,47 @@ def _checked_kinds(declared: Mapping[Any, str], table: Table) -> dict[str, str]:
     for name, kind in declared.items():
         if str(name) not in table:
             raise ValueError(f"column_types names {name!r}, which is no column of X.{_hint(str(name), table)}")
-        if kind not in KINDS:
-            raise ValueError(f"column_types gives {name!r} the type {kind!r}, which is not one of {list(KINDS)}.")
+        if not isinstance(kind, str) or not (kind in KINDS or plain_form(kind) in FORMS):
+            raise ValueError(
+                f"column_types gives {name!r} the type {kind!r}, which is not one of {list(KINDS)}, nor one of these "
+                f"forms of a date, without its time: {FORMS}."
+            )
     return {str(name): kind for name, kind in declared.items()}
 
 
 def _hint(name: str, table: Table) -> str:
+    if not table.has_names:
+        return " X came as an array, as it does from a bagging ensemble, so its columns are x0, x1 and so on."
     plain = {each.strip().lower(): each for each in table.names}
     close = difflib.get_close_matches(name.strip().lower(), plain, n=1, cutoff=0.8)
     return f" It has {plain[close[0]]!r}." if close else ""
 
 
-def _distinct_rows(columns: list[pl.Series]) -> pl.Series:
-    """Whether each row is the first of its kind."""
-    usable = [column.alias(str(place)) for place, column in enumerate(columns) if is_usable(column)]
-    if not usable:
-        return pl.Series([True] * len(columns[0]))
-    return pl.DataFrame(usable).select(pl.struct(pl.all()).is_first_distinct()).to_series()
+def _distinct_rows(columns: list[pl.Series], used: Array) -> pl.DataFrame:
+    """Of those that are used. A column that cannot be compared is left empty."""
+    blank = pl.Series([None] * len(used))
+    frame = pl.DataFrame([(each if is_usable(each) else blank).alias(str(place)) for place, each in enumerate(columns)])
+    return frame.filter(used).unique(keep="first", maintain_order=True)
 
 
-def _learnt(reading: Reading, column: pl.Series, weights: Vector) -> Encoder | SetAside:
-    (kind, detail), used = reading, weights > 0
+def _learnt(reading: Reading, column: pl.Series, weights: Vector, *, standardise: bool) -> Encoder | SetAside:
+    kind, detail, style = reading
     if kind == "number":
-        return Numbers.of(checked(column, _parsing.numbers(column), "numbers").values[used], weights[used])
+        return Numbers.of(column, style, weights, standardise=standardise)
     if kind == "date":
-        return Dates.of(detail, checked(column, _parsing.days(column, detail), "dates").values[used], weights[used])
+        return Dates.of(column, detail, weights)
     if kind in ("category", "text"):
-        return (Categories if kind == "category" else Words).of(column.filter(used), weights[used])
+        return (Categories if kind == "category" else Words).of(column, weights)
     return SetAside(kind, detail)
 
 
-def _remark(name: str, oddity: Oddity) -> str:
-    count, shown = len(oddity.cells), oddity.cells.unique(maintain_order=True).head(4).to_list()
-    examples = ", ".join(f"{cell!r:.40}" if isinstance(cell, str) else str(cell) for cell in shown[:3])
-    cells = "1 cell" if count == 1 else f"{count:,} cells"
-    return f"{cells} of {name!r} {'is' if count == 1 else 'are'} {oddity.what} ({examples}{', ...' * (len(shown) > 3)})"
+def _remark(name: str, what: str, cells: pl.Series) -> str:
+    count = "1 cell" if len(cells) == 1 else f"{len(cells):,} cells"
+    remark = f"{count} of {name!r} {'is' if len(cells) == 1 else 'are'} {what}"
+    if what.startswith("missing"):
+        return remark
+    shown = cells.unique(maintain_order=True).head(4)
+    examples = ", ".join(
+        f"{cell!r:.40}" if cells.dtype in (pl.String, pl.Categorical) else cell for cell in shown.cast(pl.String)[:3]
+    )
+    return f"{remark} ({examples}{', ...' * (len(shown) > 3)})"

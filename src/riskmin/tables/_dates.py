@@ -1,0 +1,80 @@
+"""Dates and times as people write them."""
+
+import numpy as np
+import polars as pl
+
+from riskmin.tables._cells import Parsed, filled_text
+
+ISO = "%Y-%m-%d"
+#: The forms of a day. Between its parts may stand -, /, . or a space, and after it a time.
+FORMS = [
+    *(ISO, "%d-%m-%Y", "%m-%d-%Y", "%d-%B-%Y", "%B-%d-%Y", "%Y-%m", "%B-%Y", "%Y%m%d"),
+    *("%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%d-%B-%y"),
+]
+_SHAPES = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%B": "[a-z]{3,9}"}
+_CELL = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?(?<day>.+?)"
+    r"(?:(?:t|,?\s+)(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-6]\d(?:\.\d+)?))?\s*(?<half>[ap]m)?"
+    r"\s*(?<zone>z|utc|gmt|(?<sign>[-+])(?<hours>\d\d):?(?<minutes>\d\d)?)?)?$"
+)
+# The years 1500 and 2500. Beyond them, a date such as 9999-12-31 stands for "none" or "never".
+_EARLIEST, _LATEST = -171_664, 193_579
+
+
+def plain_form(form: str) -> str:
+    """A user's form as it is spelt in `FORMS`."""
+    return form.replace(", ", "-").translate(str.maketrans("/. b", "---B"))
+
+
+def days(column: pl.Series, form: str) -> Parsed:
+    """Days since 1970 began, in UTC if there is a zone. Text is read in this form, or else in ISO 8601."""
+    if isinstance(column.dtype, pl.Datetime):
+        source, found, is_zoned = column, column.cast(pl.Int64) / 86_400e6, column.dtype.time_zone is not None
+    else:
+        source = filled_text(column)
+        parts = source.str.to_lowercase().str.extract_groups(_CELL).struct.unnest()
+        is_zoned = parts["zone"].null_count() < len(parts)
+        found = parts.select(pl.coalesce(_day(form), _day(ISO)) + _seconds() / 86_400).to_series()
+    return Parsed.of(source, found.set(~found.is_between(_EARLIEST, _LATEST), None))._replace(is_zoned=is_zoned)
+
+
+def _day(form: str) -> pl.Expr:
+    shape = form
+    for code, digits in _SHAPES.items():
+        shape = shape.replace(code, digits)
+    day = pl.col("day").str.replace_all(r"[-/., ]+", "-")
+    # The parser alone would take the 21 of 21-03-04 for a year of the first century.
+    day = pl.when(day.str.contains(r"^\d{8}$" if form == "%Y%m%d" else f"^{shape}$")).then(day)
+    day, form = (day, form) if "%d" in form else (day + "-01", form + "-%d")
+    return day.str.to_date(form, strict=False).cast(pl.Float64)
+
+
+def _seconds() -> pl.Expr:
+    hour, minute, second, hours, minutes = (
+        pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
+        for name in ("hour", "minute", "second", "hours", "minutes")
+    )
+    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
+    ahead = pl.when(pl.col("sign") == "-").then(-1).otherwise(1) * (hours * 3600 + minutes * 60)
+    return hour * 3600 + minute * 60 + second - ahead
+
+
+def form_of(column: pl.Series, least: float) -> str | None:
+    """The form in which most cells are dates, if more than the `least` share are."""
+    if column.dtype == pl.Datetime:
+        return ISO
+    cells = filled_text(column).drop_nulls().unique().sort()
+    if cells.str.contains(r"\d\d").sum() <= least * len(cells):
+        return None
+    some = cells.gather_every(len(cells) // 100 + 1)
+    found = {form: days(cells, form) for form in FORMS if days(some, form).share_read > least / 2}
+    best = max(found, key=lambda form: found[form].share_read, default=None)
+    if best is None or found[best].share_read <= least:
+        return None
+    for form, other in found.items():
+        if other.share_read == found[best].share_read and not np.array_equal(other.values, found[best].values, True):
+            raise ValueError(
+                f"The dates in column {column.name!r}, such as {cells[0]!r}, could be {best} or {form}. Say which, "
+                f"as in column_types={{{column.name!r}: {best!r}}}, or give the column another type there."
+            )
+    return best
