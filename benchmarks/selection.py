@@ -70,8 +70,8 @@ def costs(data: Path, _: int) -> None:
             if task == "classification"
             else (riskmin.SVR(), riskmin.ERMRegressor(landmarks=1000))
         )
-        cells = []
-        for model, estimate in zip(models, seconds(X, np.arange(len(X)), task), strict=True):
+        cells, classes = [], len(set(y)) if task == "classification" else 0
+        for model, estimate in zip(models, seconds(X, np.arange(len(X)), classes), strict=True):
             model.fit(X[:3000], y[:3000])
             start = time.perf_counter()
             model.fit(X, y)

@@ -121,10 +121,9 @@ class KernelModel(KernelUser):
 
     def _batches(self, X: Rows, workers: Workers) -> Iterable[Matrix]:
         series, scorer = self._series, self._scorer
-        if series is None or X is not series.queries:
-            return scorer.batches(check_rows(self, X, self.kernel_, reset=False), workers)
-        if series.against_queries and isinstance(scorer, KernelScorer):
-            return [scorer.from_source(series.against_queries, len(series.test), scorer.layout.support, workers)]
-        if series.checked_queries is None:
-            series.checked_queries = check_rows(self, X, self.kernel_, reset=False)
-        return scorer.batches(series.checked_queries, workers)
+        check = functools.partial(check_rows, self, X, self.kernel_, reset=False)
+        if series is not None and X is series.queries and isinstance(scorer, KernelScorer):
+            scores = series.scores(scorer, check, workers)
+            if scores is not None:
+                return [scores]
+        return scorer.batches(check(), workers)

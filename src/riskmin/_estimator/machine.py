@@ -14,10 +14,10 @@ from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.fitted import FittedMachine
 from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
 from riskmin._estimator.layout import Layout
-from riskmin._estimator.series import Series
+from riskmin._estimator.series import Series, bind_points
 from riskmin._estimator.training import Part, Training
 from riskmin._estimator.validation import all_or_nothing
-from riskmin._gram import Source, bind, bind_for_training, centred
+from riskmin._gram import Source, bind, centred
 from riskmin._runtime.watch import deadline_after, progress_bar
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.path import Paths
@@ -85,7 +85,7 @@ class KernelMachine(FittedMachine):
         with all_or_nothing(self), self._workers(self.cache_size * 1e6) as workers:
             data = self._checked(X, y, sample_weight)
             # The source is not kept: its copies of the data make room for the support vectors.
-            parts = self._solve(data, self._bind(data, workers, bind_for_training), workers, None, deadline)
+            parts = self._solve(data, self._bind(data, workers), workers, None, deadline)
             self._store(*data, parts)
         if failed := next((part for part in parts if not part.certificate.converged), None):
             advice.on_failure(self, self.certificate_, failed.stop)
@@ -95,7 +95,7 @@ class KernelMachine(FittedMachine):
     def _fits(self, X: Rows, y: Any, sample_weight: Any, series: Series) -> Iterator[Callable[[], object]]:
         with self._workers(self.cache_size * 1e6) as workers:
             data = self._checked(X, y, sample_weight)
-            source, self._series = self._bind(data, workers, series.bind), series
+            source, self._series = self._bind(data, workers, series), series
             paths = Paths(series.memory * (series.length > 1), len(data.distinct.weights), self._class_count())
             yield lambda: self._store(*data, self._solve(data, source, workers, paths, deadline_after(self.time_limit)))
 
@@ -107,10 +107,10 @@ class KernelMachine(FittedMachine):
             linear = centred(X, distinct.first_rows) if self._sums_to_zero else (X[distinct.first_rows], None)
         return _Data(X, y, distinct, kernel, linear)
 
-    def _bind(self, data: _Data, workers: Workers, bind_rows: Callable[..., Source]) -> Source:
+    def _bind(self, data: _Data, workers: Workers, series: Series | None = None) -> Source:
         if data.linear:
             return bind(data.kernel, data.linear[0])
-        source = bind_rows(data.kernel, data.X, data.distinct.first_rows, workers)
+        source = bind_points(data.kernel, data.X, data.distinct, workers, series)
         advice.on_diagonal(source, len(data.distinct.weights))
         return source
 

@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from riskmin._estimator.distinct import Distinct
+from riskmin._estimator.scorer import KernelScorer
 from riskmin._gram import Source, bind, bind_for_training
 from riskmin._gram.general import MatrixSource
 from riskmin._gram.tiling import square_block
 from riskmin._rows import count_rows
 from riskmin._runtime.workers import Workers
-from riskmin._typing import Indices, Rows
+from riskmin._typing import Indices, Matrix, Rows
 
 # Nanoseconds a value. A cheaper one takes no longer to compute again than to fetch.
 _WORTH_SHARING = 5.0
+# More are scored in batches, as any others are.
+_MOST_QUERIES = 8192
 
 
 class SharedValues:
@@ -60,15 +64,34 @@ class Series:
     train: Indices
     test: Indices
     queries: Rows
-    #: The kernel between the queries and the training rows, once `bind` has found it among the shared values.
-    against_queries: Source | None = None
-    #: The queries, once a model has checked them.
-    checked_queries: Rows = None
+    #: Once `bind` has been called: from the checked queries to their kernel with the points, if that is at hand.
+    _against: Callable[[Rows], Source] | None = None
+    _point_of_row: Indices | None = None
+    _bound: Source | None = None
 
-    def bind(self, kernel: Any, X: Rows, order: Indices, workers: Workers) -> Source:
-        """`bind_for_training`, from the shared values if there are any."""
+    def bind(self, kernel: Any, X: Rows, distinct: Distinct, workers: Workers) -> Source:
+        """A source for the distinct points, from the shared values if there are any."""
         shared = None if self.values is None else self.values.of(kernel, workers)
-        if shared is None:
-            return bind_for_training(kernel, X, order, workers)
-        self.against_queries = shared.among(self.test, self.train)
-        return shared.among(self.train[order], self.train[order])
+        self._point_of_row = np.empty(count_rows(X), np.intp)
+        self._point_of_row[distinct.rows] = distinct.points
+        if shared is not None:
+            points = self.train[distinct.first_rows]
+            self._against = lambda _: shared.among(self.test, points)
+            return shared.among(points, points)
+        source = bind_for_training(kernel, X, distinct.first_rows, workers)
+        if not source.is_foreign and len(self.test) <= _MOST_QUERIES:
+            self._against = source.against
+        return source
+
+    def scores(self, scorer: KernelScorer, check: Callable[[], Rows], workers: Workers) -> Matrix | None:
+        """Those of the queries, with the kernel bound once for all fits. `check` gives them, checked."""
+        if self._against is None or self._point_of_row is None:
+            return None
+        self._bound = self._bound or self._against(check())
+        return scorer.from_source(self._bound, len(self.test), self._point_of_row[scorer.layout.support], workers)
+
+
+def bind_points(kernel: Any, X: Rows, distinct: Distinct, workers: Workers, series: Series | None) -> Source:
+    if series is None:
+        return bind_for_training(kernel, X, distinct.first_rows, workers)
+    return series.bind(kernel, X, distinct, workers)

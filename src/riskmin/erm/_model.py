@@ -16,9 +16,8 @@ from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
 from riskmin._estimator.kernel_model import KernelModel
 from riskmin._estimator.landmarks import Landmarks
-from riskmin._estimator.series import Series
+from riskmin._estimator.series import Series, bind_points
 from riskmin._estimator.validation import all_or_nothing
-from riskmin._gram import bind_for_training
 from riskmin._rows import as_rows, count_rows
 from riskmin._runtime.watch import Watch, deadline_after, progress_bar
 from riskmin._runtime.workers import Workers
@@ -196,7 +195,7 @@ class Minimiser(KernelModel):
         if self.landmarks is None:
             if type(kernel) is Linear:
                 return FeatureSpace(X, rows, workers, intercept=intercept)
-            source = (series.bind if series else bind_for_training)(kernel, X, rows, workers)
+            source = bind_points(kernel, X, distinct, workers, series)
             return ExactSpace(kernel, source, X, rows, workers, intercept=intercept)
         if isinstance(self.landmarks, Integral):
             candidates = Distinct.of(self._comparable(X), np.zeros(len(weights)), weights, by_class=False)

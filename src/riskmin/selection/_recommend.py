@@ -21,8 +21,10 @@ from riskmin.svm import SVC, SVR, LinearSVC
 Task = Literal["classification", "regression"]
 
 # Seconds on two cores, for each unit of a kernel value's cost. The "costs" benchmark measures them.
-_EXACT_PER_PAIR = {"classification": 1.7e-10, "regression": 3.5e-10}
-_LANDMARKS_PER_ROW = 1.5e-5
+_EXACT_PER_PAIR = {"classification": 3e-10, "regression": 4.5e-10}
+_LANDMARKS_PER_ROW = 4e-5
+# Each pair of classes also pays for its own factorisations.
+_LANDMARKS_PER_PROBLEM = 2.0
 _LANDMARKS = 1000
 # An exact fit that takes no longer than this is not worth approximating, and no default should outlast the other.
 _PATIENCE, _LONGEST = 10.0, 600.0
@@ -76,7 +78,7 @@ def recommend(X: Rows, y: Any, sample_weight: Any = None, *, task: Task | None =
     task = task or task_of(y[weights > 0])
     targets: Array = encode_labels(y)[1] if task == "classification" else check_numbers(y)
     rows = Distinct.of(X, targets, weights, by_class=False).first_rows
-    kind, reason = _choose(X, rows, task)
+    kind, reason = _choose(X, rows, len(np.unique(targets[rows])) if task == "classification" else 0)
     if task == "classification":
         models = {"linear": LinearSVC(), "kernel": SVC(), "landmarks": ERMClassifier(landmarks=_LANDMARKS)}
         return Recommendation(models[kind], reason)
@@ -99,13 +101,14 @@ def task_of(y: Array) -> Task:
     return "classification" if are_few and (numbers == numbers.round()).all() else "regression"
 
 
-def seconds(X: Rows, rows: Array, task: Task) -> tuple[float, float]:
-    """About how long the exact model and the landmark model take to fit to these distinct rows."""
-    cost = bind(Gaussian(gamma=1.0), X, rows[:1000]).cost
-    return _EXACT_PER_PAIR[task] * cost * len(rows) ** 2, _LANDMARKS_PER_ROW * cost * len(rows)
+def seconds(X: Rows, rows: Array, classes: int) -> tuple[float, float]:
+    """About how long the exact model and the landmark model take on these distinct rows. Regression has 0 classes."""
+    cost, rivals = bind(Gaussian(gamma=1.0), X, rows[:1000]).cost, max(classes - 1, 1)
+    exact = _EXACT_PER_PAIR["classification" if classes else "regression"] * cost * len(rows) ** 2
+    return exact, rivals * (_LANDMARKS_PER_PROBLEM * (rivals + 1) / 2 + _LANDMARKS_PER_ROW * cost * len(rows))
 
 
-def _choose(X: Rows, rows: Array, task: Task) -> tuple[str, str]:
+def _choose(X: Rows, rows: Array, classes: int) -> tuple[str, str]:
     count = len(rows)
     if sparse.issparse(X):
         X, rows = X[rows], np.arange(count)
@@ -120,7 +123,7 @@ def _choose(X: Rows, rows: Array, task: Task) -> tuple[str, str]:
             f"With {size}, about {filled:,.0f} of them non-zero in a row, the data is sparse, like text. A linear "
             "model is then usually as accurate as a kernel, and far quicker."
         )
-    exact, landmarks = seconds(X, rows, task)
+    exact, landmarks = seconds(X, rows, classes)
     if exact <= max(_PATIENCE, min(2 * landmarks, _LONGEST)):
         return "kernel", f"With {size}, a Gaussian kernel can be fitted exactly, in {_duration(exact)} on two cores."
     slow = f"With {size}, an exact kernel fit would take {_duration(exact)} on two cores"
