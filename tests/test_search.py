@@ -16,7 +16,7 @@ from sklearn import linear_model, svm
 from sklearn.base import clone
 from sklearn.datasets import load_digits, make_classification, make_friedman1, make_moons
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.metrics import accuracy_score
+from sklearn.metrics import accuracy_score, hinge_loss, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -91,6 +91,29 @@ def assert_as_independent(model, grid, X, y, weights=None, *, scoring=fingerprin
 )
 def test_scores_are_those_of_independent_weighted_fits(model, grid, y):
     assert_as_independent(model, grid, X, y, WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "scoring"),
+    [
+        (rm.SVC(tol=1e-8), TWO, make_scorer(hinge_loss, response_method="decision_function")),
+        (rm.SVR(tol=1e-8), VALUES, None),
+    ],
+)
+def test_a_standard_scorer_which_needs_less_of_a_model_gets_the_same(model, y, scoring):
+    rows, grid = np.arange(900) % 700, {"C": CS}
+    found = [
+        kind(model, grid, cv=KFold(3), scoring=scoring, return_train_score=True).fit(X[rows], y[rows])
+        for kind in (SearchCV, GridSearchCV)
+    ]
+    for key in ("mean_test_score", "mean_train_score"):
+        np.testing.assert_allclose(*(search.cv_results_[key] for search in found), atol=1e-6)
+
+
+def test_a_fit_that_runs_out_of_time_on_a_path_is_reported():
+    X, y = make_moons(3000, noise=1, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        SearchCV(rm.SVC(time_limit=0), {"C": [1e4, 1e5], "gamma": [3]}, cv=2, refit=False).fit(X, y)
 
 
 @settings(max_examples=12)

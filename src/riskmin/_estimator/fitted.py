@@ -41,6 +41,14 @@ class FittedMachine(KernelModel):
             self.margin_ = 2 / np.sqrt([part.squared_norm + 0.0 for part in parts])
         self._publish(kernel, layout, vectors, scorer)
 
+    def _store_briefly(self, X: Rows, distinct: Distinct, kernel: Any, part: Part) -> None:
+        """Only what predictions need. For a fit on a path, the other attributes would take as long as the solve."""
+        rows = distinct.first_rows[part.points]
+        layout = Layout(rows, np.array([len(rows)]), part.coefficients[None, :])
+        vectors = None if kernel == "precomputed" else kept(X, rows)
+        self._scorer = KernelScorer(kernel, vectors, layout, np.array([part.intercept]))
+        self.kernel_, self.certificate_ = kernel, part.certificate
+
     def _publish(self, kernel: Any, layout: Layout, vectors: Rows, scorer: KernelScorer | LinearScorer) -> None:
         """Keep these, and set the attributes that follow from them."""
         self.kernel_, self._layout, self._scorer, sign = kernel, layout, scorer, self._sign

@@ -97,7 +97,15 @@ class KernelMachine(FittedMachine):
             data = self._checked(X, y, sample_weight)
             source, self._series = self._bind(data, workers, series), series
             paths = Paths(series.memory * (series.length > 1), len(data.distinct.weights), self._class_count())
-            yield lambda: self._store(*data, self._solve(data, source, workers, paths, deadline_after(self.time_limit)))
+
+            def fit() -> None:
+                parts = self._solve(data, source, workers, paths, deadline_after(self.time_limit))
+                if series.is_brief and len(parts) == 1 and not data.linear:
+                    self._store_briefly(data.X, data.distinct, data.kernel, parts[0])
+                else:
+                    self._store(*data, parts)
+
+            yield fit
 
     def _checked(self, X: Rows, y: Any, sample_weight: Any) -> _Data:
         X, y, weights = self._check_training_data(X, y, sample_weight)
@@ -123,6 +131,7 @@ class KernelMachine(FittedMachine):
                 row_count=len(data.y),
                 earlier=self._earlier_layout(len(data.y)),
                 paths=paths,
+                is_brief=paths is not None and self._series is not None and self._series.is_brief,
                 max_steps=None if self.max_iter == -1 else int(self.max_iter),
                 shrinking=self.shrinking,
                 deadline=deadline,

@@ -31,7 +31,7 @@ class KernelRegressor(RegressorMixin, KernelMachine):
         (loss, solver), weights = self._formulation(), training.distinct.weights
         limits = training.limits(regression_tolerance(self.tol, y, weights), 1.0)
         part, solution = training.fit(solver, loss, y, np.full(len(y), float(self.C)), limits)
-        if part.certificate.converged:
+        if part.certificate.converged and training.paths is None:
             advice.on_target_scale(solution, weights, self.C)
         return [part]
 

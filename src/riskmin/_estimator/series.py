@@ -59,6 +59,8 @@ class Series:
     """
 
     length: int
+    #: Whether only their predictions will be read.
+    is_brief: bool
     memory: float
     values: SharedValues | None
     train: Indices

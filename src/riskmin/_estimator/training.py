@@ -14,8 +14,10 @@ from riskmin._runtime.watch import Watch
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.path import Paths, Solver
 from riskmin._typing import Indices, Vector
-from riskmin.certificate import Certificate, Tolerance, of_no_loss
+from riskmin.certificate import Certificate, Tolerance, of_no_loss, of_no_search
 from riskmin.losses import PiecewiseLoss
+
+_UNSTATED = of_no_search(np.nan)
 
 
 class Part(NamedTuple):
@@ -35,7 +37,7 @@ class Part(NamedTuple):
 class Training:
     """The source's points are those of `distinct`. `earlier` is a model of the same rows to start from.
 
-    In a series of fits, `paths` has the starts instead.
+    In a series of fits, `paths` has the starts instead. A fit `is_brief` if only its predictions will be read.
     """
 
     source: Source
@@ -44,6 +46,7 @@ class Training:
     row_count: int
     earlier: Layout | None
     paths: Paths | None
+    is_brief: bool
     max_steps: int | None
     shrinking: bool
     deadline: float
@@ -69,13 +72,15 @@ class Training:
         points = np.arange(len(y)) if points is None else points
         with np.errstate(over="ignore"):
             cost = unit_cost * self.distinct.weights[points]
+        is_verified = False
         if self.paths is None:
             problem = Problem(Gram(self.source, points, self.workers), loss, y, cost, total)
             solution = solver(problem, limits, self._guess(pair, points))
         else:
             path = self.paths.of(self.source, points, self.workers)
             solution = path.solve(solver, Problem(path.gram, loss, y, cost, total), limits)
-        certificate, beta = solution.certify(limits.tolerance), solution.coefficients
+            is_verified = self.is_brief and path.is_verified
+        certificate, beta = _UNSTATED if is_verified else solution.certify(limits.tolerance), solution.coefficients
         limits.watch.report(1.0)
 
         if solution.problem.cost is not cost:  # the nu form of classification rescales it
@@ -86,7 +91,7 @@ class Training:
             coefficients=beta[used],
             unit_cost=unit_cost[used],
             intercept=solution.intercept,
-            squared_norm=float(beta @ solution.problem.space.scores(beta)),
+            squared_norm=np.nan if is_verified else float(beta @ solution.problem.space.scores(beta)),
             steps=solution.steps,
             stop=solution.stop,
             certificate=certificate,

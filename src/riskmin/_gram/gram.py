@@ -66,9 +66,9 @@ class Gram:
         self._known = (coefficients.copy(), scores)
         return scores
 
-    def rescale(self, factor: float, coefficients: Vector) -> None:
-        """Say that these coefficients are, to within rounding, a multiple of the last ones that were scored."""
-        self._known = (coefficients.copy(), factor * self._known[1])
+    def rescale(self, factor: float, old: Vector, new: Vector) -> None:
+        """Say that the `new` coefficients are a multiple of the `old`, to within rounding, and so are their scores."""
+        self._known = (new.copy(), factor * self.scores(old))
 
     def times(self, coefficients: Matrix, rows: Indices | None = None) -> Matrix:
         """K[rows] @ each row of the coefficients, in float64, and afresh."""

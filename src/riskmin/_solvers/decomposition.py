@@ -18,7 +18,8 @@ from riskmin._problem import Limits, Stop
 from riskmin._solvers.active_set import ActiveSet
 from riskmin._solvers.program import Program
 from riskmin._solvers.rounds import Rounds
-from riskmin._typing import Vector
+from riskmin._solvers.smo import smo
+from riskmin._typing import Array, Vector
 
 
 class Search:
@@ -60,6 +61,17 @@ class Search:
                 if failures > 3:
                     return Stop.ROUNDING
 
+    def sprint(self, matrix: Array, aim: float, budget: int) -> None:
+        """Up to so many steps of SMO on the whole float32 matrix. With no block to gather, they are all it costs."""
+        rounds, budget = self.rounds, min(budget, 2 * 10**8 // len(self.beta))
+        for _ in range(2):  # the second pass mends the rounding of the first
+            active = self.active
+            if active.violation <= aim or rounds.steps >= budget:
+                return
+            goal, left = max(0.9 * aim, 1e-5 * active.violation), budget - rounds.steps
+            rounds.steps += smo(matrix, self.program.box, self.beta, active.residual, active.extremes, goal, left)
+            self._refresh(np.float64)
+
     def refine(self, aim: float) -> None:
         """Spend about as much work again on a smaller aim. The violation will be no larger than it is."""
         beta, violation = self.beta.copy(), self.active.violation
@@ -79,7 +91,9 @@ class Search:
         else:
             columns = np.flatnonzero(coefficients)
             scores = gram.product(np.arange(len(gram)), columns, coefficients[columns], dtype)
-        self.active = ActiveSet(program.box, self.beta, program.y - scores[program.rows])
+        self.active = ActiveSet(
+            program.box, self.beta, program.y - (scores[program.rows] if program.shares_rows else scores)
+        )
         sizes = program.coefficients(np.abs(self.beta))  # a row's variables may cancel
         self.rounding = gram.rounding(sizes, scores, self.active.least_level() + program.box.epsilon)
 

@@ -11,12 +11,10 @@ import numpy as np
 from riskmin._gram import Gram, Source
 from riskmin._problem import Limits, Problem, Solution
 from riskmin._runtime.workers import Workers
-from riskmin._solvers.active_set import ActiveSet
 from riskmin._solvers.decomposition import Search
 from riskmin._solvers.formulations import concluded, program_of, snapped, solve
 from riskmin._solvers.program import Program
 from riskmin._solvers.rounds import SMALL
-from riskmin._solvers.smo import smo
 from riskmin._typing import Array, Indices, Vector
 
 Solver = Callable[[Problem, Limits, Vector | None], Solution]
@@ -38,65 +36,54 @@ class Path:
         self.gram, self._may_hold = gram, may_hold and gram.source.has_float32
         self._matrix: Array | None = None
         self._last: Solution | None = None
+        self._search: Search | None = None
         self._is_easy = True
 
     def solve(self, solver: Solver, problem: Problem, limits: Limits) -> Solution:
-        last = self._last
-        is_plain = solver is solve and not problem.total and np.isfinite(problem.cost).all()
+        last, is_plain = self._last, solver is solve and not problem.total and problem.cost.max() < np.inf
         if is_plain and len(self.gram) > SMALL and limits.max_steps is None:
             self._last = self._follow(problem, limits)
         else:  # a limit on the steps means what it would in a fit of its own
-            is_warm = last is not None and limits.max_steps is None
-            self._last = solver(problem, limits, last.coefficients if last and is_warm else None)
+            guess, self._search = last.coefficients if last and limits.max_steps is None else None, None
+            self._last = solver(problem, limits, guess)
         return self._last
+
+    @property
+    def is_verified(self) -> bool:
+        """Whether float64 scores of every row have shown the last answer to be within its tolerance."""
+        search = self._search
+        return search is not None and search.limits.tolerance.is_met(search.active.violation, search.rounding)
 
     def _follow(self, problem: Problem, limits: Limits) -> Solution:
         (program, offset), aim = program_of(problem), limits.tolerance.aim
-        if self._last and not self._last.problem.cost[0] <= problem.cost[0]:  # a freer model is a poor start
-            self._last, self._is_easy = None, True
-        beta, nearness = self._start(problem, program)
-        free = int(np.count_nonzero(nearness <= aim))
-        steps, near = 0, None
-        if self._may_hold and (self._is_easy or 3 * free > len(beta)):
-            steps = self._whole_smo(program, beta, aim, free if self._last else len(beta))
-        elif self._last and 3 * free <= len(beta):
-            size = min(free + max(SMALL, free // 3), len(beta) - 1)
-            near = np.sort(np.argpartition(nearness, size)[:size])
-        search = Search(program, beta, limits, is_scored=True)
-        if near is not None and search.rounds.can_hold(len(near)):
-            search.rounds.focus(near, all_free=free <= _FEW_FREE)
-        stop = search.run(aim)
-        search.rounds.steps += steps
-        return concluded(problem, search, stop, offset)
+        last, before, count = self._last, self._search, len(program.y)
+        if last is None or before is None or last.problem.cost[0] > problem.cost[0]:  # a freer model is a poor start
+            last, before, self._is_easy, free = None, None, True, count
+            start = np.zeros(count)
+        else:
+            free = int(np.count_nonzero(before.program.box.is_free(before.beta)))
+            start = self._start(program, before.beta, free, float(problem.cost[0] / last.problem.cost[0]))
+        search = self._search = Search(program, start, limits, is_scored=True)
 
-    def _start(self, problem: Problem, program: Program) -> tuple[Vector, Vector]:
-        """Feasible coefficients, and each row's distance from a kink of its loss under the last model."""
-        last, box = self._last, program.box
-        if last is None:
-            return np.zeros(len(self.gram)), np.full(len(self.gram), np.inf)
-        beta, before = last.coefficients, last.problem.loss.dual_terms(problem.y, last.problem.cost)
-        nearness = np.abs(np.abs(problem.y - last.intercept - self.gram.scores(beta)) - box.epsilon)
-        bounded = np.count_nonzero(((beta == before.lower) | (beta == before.upper)) & (beta != 0))
-        ratio = float(problem.cost[0] / last.problem.cost[0])
-        if bounded <= _BOUNDED * np.count_nonzero(beta):
-            return beta.copy(), nearness
-        start = snapped(beta * ratio, box.lower, box.upper)
-        self.gram.rescale(ratio, start)
-        return start, nearness
+        if search.active.violation > aim and self._may_hold and (self._is_easy or 3 * free > count):
+            if self._matrix is None:
+                self._matrix = self.gram.block(program.rows, np.float32)
+            search.sprint(self._matrix, aim, _STEPS + _STEPS_EACH * free)
+            self._is_easy = last is None or search.rounds.steps < _EASY
+        elif search.active.violation > aim and last and before and 3 * free <= count:
+            residuals = before.active.residual - (last.intercept - offset)
+            size = min(free + max(SMALL, free // 3), count - 1)
+            if search.rounds.can_hold(size):
+                nearest = np.argpartition(np.abs(np.abs(residuals) - program.box.epsilon), size)[:size]
+                search.rounds.focus(np.sort(nearest), all_free=free <= _FEW_FREE)
+        return concluded(problem, search, search.run(aim), offset)
 
-    def _whole_smo(self, program: Program, beta: Vector, aim: float, free: int) -> int:
-        """With no block to gather, an easy problem costs only its steps. A larger C makes none easier."""
-        if self._matrix is None:
-            self._matrix = self.gram.block(program.rows, np.float32)
-        steps, budget = 0, min(_STEPS + _STEPS_EACH * free, 2 * 10**8 // len(beta))
-        for _ in range(2):  # the second pass mends the rounding of the first
-            active = ActiveSet(program.box, beta, program.y - self.gram.scores(beta))
-            if active.violation <= aim or steps == budget:
-                break
-            goal = max(0.9 * aim, 1e-5 * active.violation)
-            steps += smo(self._matrix, program.box, beta, active.residual, active.extremes, goal, budget - steps)
-        self._is_easy = self._last is None or steps < _EASY
-        return steps
+    def _start(self, program: Program, beta: Vector, free: int, ratio: float) -> Vector:
+        if free >= (1 - _BOUNDED) * np.count_nonzero(beta):
+            return beta.copy()
+        start = snapped(beta * ratio, program.box.lower, program.box.upper)
+        self.gram.rescale(ratio, beta, start)
+        return start
 
 
 class Paths:

@@ -50,8 +50,15 @@ class Program:
     y: Vector
     box: Box
 
+    @property
+    def shares_rows(self) -> bool:
+        """If not, variable t is row t."""
+        return len(self.rows) > len(self.gram)
+
     def coefficients(self, beta: Vector) -> Vector:
-        """The sum of each row's variables."""
+        """The sum of each row's variables. It may be `beta` itself."""
+        if not self.shares_rows:
+            return beta
         return np.bincount(self.rows, beta, len(self.gram)).astype(np.float64, copy=False)
 
 

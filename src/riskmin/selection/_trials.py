@@ -148,7 +148,13 @@ class Trials:
                 values = self._values(model, concatenate(X, queries))
                 fold = Fold(np.arange(X.shape[0]), np.arange(X.shape[0], count))
         series = Series(
-            length=length, memory=self._share, values=values, train=fold.train, test=fold.test, queries=queries
+            length=length,
+            is_brief=self.reads_predictions,
+            memory=self._share,
+            values=values,
+            train=fold.train,
+            test=fold.test,
+            queries=queries,
         )
         return model._fits(X, y, weights, series)
 
