@@ -1,29 +1,18 @@
 """TableClassifier and TableRegressor."""
 
-import copy
-from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
-from sklearn.utils import get_tags
-from sklearn.utils._param_validation import HasMethods
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from riskmin._estimator.base import with_sections
 from riskmin._estimator.classes import encode_labels
 from riskmin._estimator.spread import deviation
-from riskmin._estimator.validation import all_or_nothing, check_numbers, check_target, check_weights, forget_features
+from riskmin._estimator.validation import check_numbers
 from riskmin._typing import Array, Matrix, Rows, Vector
-from riskmin.certificate import Certificate
-from riskmin.selection._folds import Sample, fitted
-from riskmin.selection._recommend import Task, recommend
-from riskmin.selection._stages import Prepared, fitted_final
-from riskmin.tables._frames import Table, is_usable
-from riskmin.tables._preparation import Column, Preparation
-from riskmin.tree._base import TreeModel
+from riskmin.tables._base import TableModel
 
 _documented = with_sections(
     {
@@ -48,157 +37,8 @@ certificate_ : Certificate
 )
 
 
-class _Features(NamedTuple):
-    """Rows that have been prepared already."""
-
-    matrix: Rows
-
-
-class _TableModel(BaseEstimator, ABC):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "estimator": [HasMethods(["fit", "predict"]), None],
-        "column_types": [dict, None],
-        "weights_are_counts": ["boolean"],
-    }
-    _task: ClassVar[Task]
-    estimator: Any
-    column_types: dict[Any, str] | None
-    weights_are_counts: bool
-    reason_: str | None
-
-    @abstractmethod
-    def _learn_target(self, y: Array, weights: Vector) -> Array:
-        """The estimator's target."""
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
-    def fit(self, X: Rows, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn the preparation and the model. If this fails or is interrupted, the estimator stays as it was.
-
-        Parameters
-        ----------
-        X : pandas or Polars data frame, or array
-        y : array of shape (n_samples,)
-        sample_weight : array of shape (n_samples,), optional
-            They count in the scaling, the medians, the words' rarities, and the model.
-        groups : array of shape (n_samples,), optional
-            For an estimator that is a search.
-        """
-        with all_or_nothing(self):
-            model, sample = self._learn_preparation(X, y, sample_weight, groups)
-            self.estimator_ = fitted(model, sample)
-        return self
-
-    def _learn_preparation(self, X: Rows, y: Any, sample_weight: Any, groups: Any) -> tuple[Any, Sample]:
-        self._validate_params()
-        if (
-            self.estimator is not None
-            and (kind := get_tags(self.estimator).estimator_type) != get_tags(self).estimator_type
-        ):
-            raise ValueError(
-                f"{type(self).__name__} is for {self._task}, but {self.estimator!r} is of the kind {kind!r}."
-            )
-        table, name = Table(X), getattr(y, "name", None)
-        y, weights = check_target(self, y, table.height), check_weights(sample_weight, table.height)
-        self._refuse_target_among(table, name, y)
-        self._weight_unit = 1.0
-        if not self.weights_are_counts:
-            self._weight_unit = float(weights.max() * (weights[weights > 0] / weights.max()).mean())
-        weights = weights / self._weight_unit
-        y = self._learn_target(y, weights)
-        self._preparation = Preparation.of(table, weights, self.column_types or {}, standardise=not self._is_tree)
-        forget_features(self)
-        self.n_features_in_ = len(table.names)
-        if table.has_names:
-            self.feature_names_in_ = np.array(table.names, dtype=object)
-        features = self._preparation.features(table, is_training=True)
-        model, self.reason_ = (
-            recommend(features, y, weights, task=self._task)
-            if self.estimator is None
-            else (clone(self.estimator), None)
-        )
-        return model, Sample(_as_taken(features, model), y, None if sample_weight is None else weights, groups)
-
-    @property
-    def _is_tree(self) -> bool:
-        """A tree is the same in any units, and its rules read best in the user's own."""
-        return isinstance(self.estimator, TreeModel)
-
-    def _refuse_target_among(self, table: Table, name: Any, y: Array) -> None:
-        if name is None or str(name) not in table or (self.column_types or {}).get(name) == "ignore":
-            return
-        if is_usable(column := table.column(str(name))) and column.to_list() == y.tolist():
-            raise ValueError(f"X still has the target, {name!r}, which the model would only copy. Drop that column.")
-
-    def _prepared(self, sample: Sample) -> Prepared:
-        """For a search, which fits the estimator itself."""
-        model, prepared = self._learn_preparation(*sample[:4])
-
-        def whole(final: Any) -> Any:
-            table = copy.copy(self)
-            table.estimator_ = final
-            return table
-
-        return Prepared(
-            model, prepared, lambda X: self._features(X, model), whole, lambda final, X: (whole(final), _Features(X))
-        )
-
-    def prepare(self, X: Rows) -> Rows:
-        """The features that the estimator gets for these rows: an array, or a sparse one if most are zero."""
-        check_is_fitted(self, "estimator_")
-        return X.matrix if isinstance(X, _Features) else self._features(X, self.estimator_)
-
-    def _features(self, X: Rows, model: Any) -> Rows:
-        table = Table(X)
-        if not self._preparation.has_names and len(table.names) != self.n_features_in_:
-            raise ValueError(
-                f"X has {len(table.names)} features, but {type(self).__name__} is expecting {self.n_features_in_} "
-                "features as input."
-            )
-        return _as_taken(self._preparation.features(table), model)
-
-    def _ask(self, method: str, X: Rows) -> Array:
-        features = self.prepare(X)
-        return getattr(self.estimator_, method)(features)
-
-    @property
-    def columns_(self) -> list[Column]:
-        check_is_fitted(self, "estimator_")
-        return self._preparation.report()
-
-    @property
-    def feature_names_out_(self) -> Array:
-        check_is_fitted(self, "estimator_")
-        return np.array(self._preparation.feature_names, dtype=object)
-
-    @property
-    def certificate_(self) -> Certificate:
-        check_is_fitted(self, "estimator_")
-        return fitted_final(self).certificate_
-
-    def describe(self) -> str:
-        """What was done to each column, to the weights and to the target, and which model was fitted."""
-        rows = [(each.name if each.name.isprintable() else repr(each.name), *each[1:3]) for each in self.columns_]
-        width = min(max(len(name) for name, *_ in rows), 30)
-        lines = [f"{name:{width}}  {kind:10}  {treatment}" for name, kind, treatment in rows]
-        if self._weight_unit != 1:
-            lines.append(f"Weights: divided by their mean, {self._weight_unit:.4g}.")
-        model = " ".join(repr(self.estimator_).split())
-        return "\n".join([*lines, *self._target_lines(), f"Model: {model}. {self.reason_ or ''}".rstrip()])
-
-    def _target_lines(self) -> list[str]:
-        return []
-
-
-def _as_taken(features: Rows, model: Any) -> Rows:
-    return features.toarray() if sparse.issparse(features) and not get_tags(model).input_tags.sparse else features
-
-
 def _offers(method: str) -> Any:
-    def check(table: _TableModel) -> bool:
+    def check(table: TableModel) -> bool:
         model = getattr(table, "estimator_", table.estimator)
         if hasattr(model, method) or (model is None and method == "decision_function"):
             return True
@@ -209,7 +49,7 @@ def _offers(method: str) -> Any:
 
 
 @_documented
-class TableClassifier(ClassifierMixin, _TableModel):
+class TableClassifier(ClassifierMixin, TableModel):
     """A classifier for a raw table: it scales numbers, encodes categories, dates and text, and fills missing cells.
 
     Identifiers are set aside. Columns are matched by name, and any others are ignored.
@@ -269,7 +109,7 @@ class TableClassifier(ClassifierMixin, _TableModel):
 
 
 @_documented
-class TableRegressor(RegressorMixin, _TableModel):
+class TableRegressor(RegressorMixin, TableModel):
     """A regressor for a raw table, which it prepares as `TableClassifier` does.
 
     The estimator is fitted to the standardised target, so its C and epsilon are in standard deviations.
@@ -297,7 +137,7 @@ class TableRegressor(RegressorMixin, _TableModel):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **_TableModel._parameter_constraints,
+        **TableModel._parameter_constraints,
         "log_target": ["boolean"],
     }
     _task = "regression"
