@@ -258,7 +258,7 @@ class OfLogarithms(rm.SVR):
 
 class ScoredByRecall(rm.SVC):
     def score(self, X, y):
-        return self.predict(X)[y == 1].mean()
+        return self.predict(X)[y == 1].mean() - 0.1 * self.fit_status_
 
 
 def test_subclasses_and_swapped_steps_keep_their_own_fit_and_score():

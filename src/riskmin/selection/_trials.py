@@ -149,7 +149,7 @@ class Trials:
                 fold = Fold(np.arange(X.shape[0]), np.arange(X.shape[0], count))
         series = Series(
             length=length,
-            is_brief=self.reads_predictions,
+            is_brief=self.reads_predictions and type(model).__module__.startswith("riskmin."),  # no user's subclass
             memory=self._share,
             values=values,
             train=fold.train,
