@@ -28,7 +28,7 @@ TIME_LIMIT = [None, Interval(Real, 0, None, closed="both")]
 class Estimator(BaseEstimator):
     """It is fitted once it has a certificate."""
 
-    #: The parameters that may change between the fits of a series. The last changes fastest, towards more freedom.
+    #: The parameters that may change between the fits of a series.
     _path: ClassVar[tuple[str, ...]] = ()
     n_jobs: int | None
 

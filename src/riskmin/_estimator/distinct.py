@@ -58,6 +58,12 @@ class Distinct:
         """The point of each of `rows`."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
+    def point_of_row(self, count: int) -> Indices:
+        """The point of each of all `count` rows. It is undefined for a row of no weight."""
+        points = np.empty(count, np.intp)
+        points[self.rows] = self.points
+        return points
+
     def merge(self, values: Array) -> Vector:
         """For each point, the sum of `values` over its rows."""
         return np.add.reduceat(values[self.rows], self.starts[:-1])

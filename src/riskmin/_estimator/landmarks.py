@@ -47,9 +47,7 @@ class Landmarks:
     ) -> Self:
         """So many of the `candidates`, which are the same rows merged without regard to their targets."""
         source = bind_for_training(kernel, X, distinct.first_rows, workers, whole=False)
-        point_of_row = np.empty(count_rows(X), np.intp)
-        point_of_row[distinct.rows] = distinct.points
-        gram = Gram(source, point_of_row[candidates.first_rows], workers)
+        gram = Gram(source, distinct.point_of_row(count_rows(X))[candidates.first_rows], workers)
         places = _choose(gram, candidates.weights, count, generator(seed))
         rows = candidates.first_rows[places]
         return cls(source, gram.points[places], rows, None if kernel == "precomputed" else kept(X, rows))

@@ -96,7 +96,7 @@ class KernelMachine(FittedMachine):
         with self._workers(self.cache_size * 1e6) as workers:
             data = self._checked(X, y, sample_weight)
             source, self._series = self._bind(data, workers, series), series
-            paths = Paths(series.memory * (series.length > 1), len(data.distinct.weights), self._class_count())
+            paths = Paths(series.path_memory, len(data.distinct.weights), self._class_count())
 
             def fit() -> None:
                 parts = self._solve(data, source, workers, paths, deadline_after(self.time_limit))

@@ -71,11 +71,15 @@ class Series:
     _point_of_row: Indices | None = None
     _bound: Source | None = None
 
+    @property
+    def path_memory(self) -> float:
+        """The room for what one fit leaves to the next, of which a single fit needs none."""
+        return self.memory if self.length > 1 else 0.0
+
     def bind(self, kernel: Any, X: Rows, distinct: Distinct, workers: Workers) -> Source:
         """A source for the distinct points, from the shared values if there are any."""
         shared = None if self.values is None else self.values.of(kernel, workers)
-        self._point_of_row = np.empty(count_rows(X), np.intp)
-        self._point_of_row[distinct.rows] = distinct.points
+        self._point_of_row = distinct.point_of_row(count_rows(X))
         if shared is not None:
             points = self.train[distinct.first_rows]
             self._against = lambda _: shared.among(self.test, points)

@@ -43,6 +43,11 @@ def forget_features(estimator: Any) -> None:
         vars(estimator).pop(name, None)
 
 
+def refuse_lazy(X: Rows) -> None:
+    if hasattr(X, "collect") and not hasattr(X, "shape"):
+        raise ValueError("X is a lazy frame. Call its collect() first.")
+
+
 def refuse_times(X: Rows, skip: Container[int] = ()) -> None:
     """As numbers, dates would depend on the unit that they happen to be stored in, and a missing one would be huge."""
     names = list(getattr(X, "columns", ()))

@@ -53,6 +53,10 @@ class Splits:
         """A view that cannot be edited: compiled code trusts the tree."""
         return read_only((self.questions if name in (QUESTION.names or ()) else self.details)[name])
 
+    def depth_within(self, most_nodes: int) -> int:
+        """The greatest depth down to which there are no more than so many nodes."""
+        return int(np.cumsum(np.bincount(self.depths())).searchsorted(most_nodes, side="right")) - 1
+
     def depths(self) -> Indices:
         depths = np.zeros(len(self), np.intp)
         _measure_depths(read_only(self.questions), depths)

@@ -47,7 +47,7 @@ class ExactSpace(Space):
         return "decomposition" if task.has_kinks else "newton"
 
     def expect(self, series: Series, classes: int) -> None:
-        self._paths = Paths(series.memory * (series.length > 1), len(self._rows), classes)
+        self._paths = Paths(series.path_memory, len(self._rows), classes)
         self._is_spectral = Spectral.is_worthwhile(len(self._rows), series.length, series.memory)
 
     def _fit(self, task: Task) -> Piece:

@@ -101,7 +101,7 @@ def _refuse_categories(model: Any) -> None:
 
 def _points(X: Rows) -> Matrix:
     try:
-        points = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+        points = _dense(X)
     except (TypeError, ValueError) as error:
         raise ValueError(f"A decision boundary needs two features of numbers: {error}.") from error
     if points.ndim != 2 or points.shape[1] != 2 or not len(points):

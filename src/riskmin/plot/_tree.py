@@ -34,8 +34,7 @@ def tree(
         model, feature_names = model.estimator_, model.feature_names_out_ if feature_names is None else feature_names
     words = Wording(model, feature_names, class_names, brief=True)
     if max_depth is None:
-        nodes_down_to = np.cumsum(np.bincount(words.tree._splits.depths()))
-        max_depth = min(int(nodes_down_to.searchsorted(2 * _MOST_LEAVES - 1, side="right")) - 1, 8)
+        max_depth = min(words.tree._splits.depth_within(2 * _MOST_LEAVES - 1), 8)
     nodes = list(walk(words.tree, max_depth))
     across = {node: float(place) for place, node in enumerate(node for node, *_, is_last in nodes if is_last)}
     leaves, levels = len(across), 1 + max(depth for _, _, depth, _ in nodes)

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params, has_fit_parameter
 
 from riskmin._estimator.advice import warn
-from riskmin._estimator.validation import check_weights
+from riskmin._estimator.validation import check_weights, refuse_lazy
 from riskmin._rows import as_rows, count_rows
 from riskmin._typing import Indices, Rows, Vector
 
@@ -30,8 +30,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, X: Rows, y: Any, sample_weight: Any, groups: Any = None) -> "Sample":
-        if hasattr(X, "collect") and not hasattr(X, "shape"):
-            raise ValueError("X is a lazy frame. Call its collect() first.")
+        refuse_lazy(X)
         X, y = indexable(X, y)
         count = count_rows(as_rows(X))
         if groups is not None and count_rows(as_rows(groups, "groups")) != count:

@@ -11,6 +11,7 @@ import polars as pl
 from scipy import sparse
 from sklearn.utils import check_array
 
+from riskmin._estimator.validation import refuse_lazy
 from riskmin._rows import column_of
 from riskmin._typing import Array, Rows
 
@@ -21,8 +22,7 @@ class Table:
     def __init__(self, X: Rows) -> None:
         if sparse.issparse(X):
             raise TypeError("A table model takes a data frame, not sparse data. Give that to the estimator itself.")
-        if isinstance(X, pl.LazyFrame):
-            raise ValueError("X is a lazy frame. Call its collect() first.")
+        refuse_lazy(X)
         self.has_names = hasattr(X, "columns")
         if not self.has_names:
             X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X

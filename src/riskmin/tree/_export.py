@@ -38,9 +38,7 @@ def export_text(
 
 def overview(model: Any) -> str:
     """As many levels of the rules as fit on a screen or two."""
-    nodes = np.cumsum(np.bincount(model.tree_._splits.depths()))
-    depth = int(np.searchsorted(nodes, _MOST_PRINTED_NODES, side="right")) - 1
-    return _rules(Wording(model, None, None, brief=True), depth)
+    return _rules(Wording(model, None, None, brief=True), model.tree_._splits.depth_within(_MOST_PRINTED_NODES))
 
 
 def _rules(words: Wording, max_depth: int | None) -> str:

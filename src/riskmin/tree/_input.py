@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from riskmin._estimator.validation import forget_features, refuse_times
+from riskmin._estimator.validation import forget_features, refuse_lazy, refuse_times
 from riskmin._rows import canonical, column_of
 from riskmin._typing import Array, Rows, Vector
 
@@ -18,8 +18,7 @@ Categories = list[Array | None]
 
 def find_categories(X: Rows, setting: Any) -> Categories | None:
     """For each feature its sorted categories, or None if it is numeric. None if all are."""
-    if hasattr(X, "collect") and not hasattr(X, "shape"):
-        raise ValueError("X is a lazy frame. Call its collect() first.")
+    refuse_lazy(X)
     if setting is None or (isinstance(setting, str) and not hasattr(X, "columns")):
         return None
     if sparse.issparse(X):
