@@ -405,6 +405,16 @@ def test_subsamples_keep_time_in_order_and_rare_classes_in(monkeypatch):
         assert (y[train] == 2).sum() == (y[whole] == 2).sum()
 
 
+@pytest.mark.parametrize("random_state", [None, 3, np.random.RandomState(3)])
+def test_a_smaller_subsample_is_part_of_the_next(monkeypatch, random_state):
+    monkeypatch.setattr(_narrowing, "sizes", lambda *_, **__: [50, 100])
+    seen, outcomes = [], _trials.Trials.outcomes
+    monkeypatch.setattr(_trials.Trials, "outcomes", lambda *a: seen.append(a[4]) or outcomes(*a))
+    SearchCV(rm.SVC(), {"C": CS}, cv=2, narrow=True, random_state=random_state).fit(X, TWO)
+    for smaller, larger, whole in zip(*seen, strict=True):
+        assert set(smaller.train) < set(larger.train) < set(whole.train)
+
+
 def test_narrowing_drops_nothing_that_it_cannot_rank_and_knows_that_no_limit_is_the_freest():
     grid = [{"max_depth": depth} for depth in (1, 2, 4, None)]
     assert _narrowing.survivors(grid, [0, 1, 2], np.full((3, 5), np.nan), is_last=True) == [0, 1, 2]

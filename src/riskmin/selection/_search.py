@@ -159,11 +159,12 @@ class SearchCV(GridSearchCV):
                     self._check_refit_for_multimetric(outcomes[0]["test_scores"])
                 return self._format_results(candidates, len(folds), outcomes), [each["converged"] for each in outcomes]
 
-            for size in sizes:
+            if sizes:
                 lottery = _narrowing.Lottery(sample, generator(self.random_state), stratified=is_classifier(self))
-                found, _ = results(lottery.thinned(folds, size))
-                self.narrowing_.append({"n_samples": size, "cv_results": found})
-                tried = _narrowing.survivors(grid, tried, self._scores(found), is_last=size == sizes[-1])
+                for size in sizes:
+                    found, _ = results(lottery.thinned(folds, size))
+                    self.narrowing_.append({"n_samples": size, "cv_results": found})
+                    tried = _narrowing.survivors(grid, tried, self._scores(found), is_last=size == sizes[-1])
             self.cv_results_, converged = results(folds)
         self.n_splits_ = len(folds)
         if sizes and self.narrow == "auto":
