@@ -96,6 +96,7 @@ ZOO = {
         "table",
         VALUES + 3,
     ),
+    "table-sparse": (rm.TableRegressor(), "sparse", VALUES),
     "search": (
         rm.SearchCV(rm.SVC(), {"C": [1, 10], "kernel": ["rbf", kernels.Linear()]}, KFold(3), "f1"),
         "dense",

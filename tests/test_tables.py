@@ -351,3 +351,27 @@ def test_raw_prices_and_raw_text(data_file):
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+def test_narrow_sparse_rows_give_the_model_of_the_dense_ones():
+    X = np.column_stack([SIZES * (SIZES > 50), 1.7e9 + SIZES[::-1], np.zeros(COUNT), 7.0 * (COLOURS == "red")])
+    weights = np.arange(COUNT) % 3
+    dense, thin = (TableRegressor(rm.Ridge()).fit(rows, Y, weights) for rows in (X, sparse.csr_matrix(X)))
+    for model in (dense, thin):
+        for rows in (X, sparse.csc_array(X)):
+            assert model.predict(rows) == pytest.approx(dense.predict(X), rel=1e-7)
+    assert thin.feature_names_out_.tolist() == ["x0", "x1", "x3"]
+
+
+@pytest.mark.parametrize("size", [0.5, 40.0])
+def test_wide_sparse_rows_stay_sparse(size):
+    rows = np.arange(400)
+    X = sparse.csr_array((np.full(400, size), rows * 5_000_000, np.arange(401)), shape=(400, 2**31))
+    model = TableClassifier().fit(X, rows % 2)
+    assert np.array_equal(model.prepare(X).toarray(), np.eye(400) * min(size, 1))
+    assert model.score(X, rows % 2) == 1
+
+
+def test_an_unseen_mark_for_missing_is_a_missing_category():
+    model = TableRegressor(rm.Ridge()).fit(FRAME[["colour"]], Y)
+    assert len(set(model.predict(pd.DataFrame({"colour": [None, "?", "N/A"]})))) == 1

@@ -50,6 +50,14 @@ def feature_places(X: sparse.csr_array) -> tuple[Indices, Indices]:
     return (np.arange(X.shape[1]), X.indices.astype(np.intp)) if used is None else (used, used.searchsorted(X.indices))
 
 
+def only_features(X: sparse.csr_array, used: Indices) -> sparse.csr_array:
+    """A copy of some columns, given in rising order. Indexing would take memory in proportion to the width."""
+    places = np.searchsorted(used, X.indices)
+    kept = (np.append(used, -1)[places] == X.indices) & (X.data != 0)
+    starts = np.concatenate([[0], np.cumsum(kept)])[X.indptr]
+    return sparse.csr_array((X.data[kept], places[kept], starts), shape=(X.shape[0], len(used)))
+
+
 def exact_centre(low: Array, high: Array) -> Vector:
     """The middle of each range that an offset dominates, and 0 for the others.
 

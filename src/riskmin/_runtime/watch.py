@@ -4,6 +4,9 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+
+_listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
 
 
 class Watch:
@@ -48,8 +51,22 @@ def deadline_after(seconds: float | None) -> float:
 
 
 @contextlib.contextmanager
+def reporting_to(advance: Callable[[float], None] | None) -> Iterator[None]:
+    """Have this thread's fits advance the caller's own bar."""
+    token = _listener.set(advance)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+@contextlib.contextmanager
 def progress_bar(title: str, *, show: bool) -> Iterator[Callable[[float], None] | None]:
     """Draw a bar on standard error, if `show`, and yield the function that advances it by a share."""
+    if (advance := _listener.get()) is not None:
+        with reporting_to(None):  # the fits inside this one have no bar
+            yield advance
+        return
     if not show:
         yield None
         return

@@ -13,18 +13,23 @@ from riskmin.modelfile._checks import (
     each,
     floats,
     get,
+    if_present,
+    indices,
     number,
     one_of,
     optional,
     record,
+    whole,
 )
-from riskmin.modelfile._common import FEATURES, FITTED_MODEL
+from riskmin.modelfile._common import ANY_NUMBER, FEATURES, FITTED_MODEL
 from riskmin.modelfile._errors import require
 from riskmin.tables import TableClassifier, TableRegressor
 from riskmin.tables._dates import FORMS
 from riskmin.tables._encoders import CYCLES, Categories, Dates, Numbers, Scaling, Words
 from riskmin.tables._numerals import Style
+from riskmin.tables._origin import Origin
 from riskmin.tables._preparation import Preparation, SetAside
+from riskmin.tables._sparse import SparsePreparation
 
 _POSITIVE = number(5e-324)
 
@@ -69,10 +74,45 @@ def _column(state: Any, sizes: Sizes) -> tuple[str, Any]:
 _COLUMNS = each(Part(_column, _pack_column), "features", into=dict, apart=("words",))
 
 
+_MATRIX = record(
+    SparsePreparation,
+    used=indices("used", below="features", rising=True),
+    centres=floats("used"),
+    scales=floats("used", least=5e-324),
+    is_dense=FLAG,
+)
+
+
+def _scores(state: Any, sizes: Sizes) -> dict[str, float]:
+    require(isinstance(state, dict) and all(isinstance(key, str) for key in state), "should name its scores")
+    return {key: get(state, key, ANY_NUMBER, sizes) for key in state}
+
+
+_ORIGIN = record(
+    Origin,
+    first_index=whole(),
+    decimal_mark=optional(one_of(".", ",")),
+    missing=each(TEXT),
+    rows=whole(),
+    validation=TEXT,
+    scores=Part(_scores),
+)
+
+
+def _pack_preparation(model: Any) -> dict[str, Any]:
+    if isinstance(model._preparation, SparsePreparation):
+        return {"matrix": _MATRIX.pack(model._preparation)}
+    return {"columns": _COLUMNS.pack(model._preparation.columns.items())}
+
+
 def _finish(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
-    columns = get(state, "columns", _COLUMNS, sizes)
-    require(len(columns) == sizes["features"], "has two columns of one name")
-    model._preparation = Preparation(columns, hasattr(model, "feature_names_in_"))
+    if "matrix" in state:
+        model._preparation = get(state, "matrix", _MATRIX, sizes)
+    else:
+        columns = get(state, "columns", _COLUMNS, sizes)
+        require(len(columns) == sizes["features"], "has two columns of one name")
+        model._preparation = Preparation(columns, hasattr(model, "feature_names_in_"))
+    require(model._origin is None or model._origin.first_index <= 1, "has a first_index above 1")
     width = sum(column.n_features for column in model._preparation.report())
     require(
         0 < width == getattr(model.estimator_, "n_features_in_", width), "has columns that do not fit its estimator"
@@ -81,8 +121,14 @@ def _finish(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
 
 
 _TABLE = Section(
-    {"estimator_": FITTED_MODEL, "reason_": optional(TEXT), "_weight_unit": _POSITIVE},
-    lambda model: {"columns": _COLUMNS.pack(model._preparation.columns.items())},
+    {
+        "estimator_": FITTED_MODEL,
+        "reason_": optional(TEXT),
+        "_weight_unit": _POSITIVE,
+        "_target_name": if_present(optional(TEXT)),
+        "_origin": if_present(optional(_ORIGIN)),
+    },
+    _pack_preparation,
     _finish,
 )
 _TARGET = Section({"target_mean_": number(), "target_scale_": _POSITIVE, "_is_logarithm": FLAG})

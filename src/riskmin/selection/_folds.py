@@ -16,7 +16,7 @@ from sklearn.utils.validation import _check_method_params, has_fit_parameter
 from riskmin._estimator.advice import warn
 from riskmin._estimator.validation import check_weights, refuse_lazy
 from riskmin._rows import as_rows, count_rows
-from riskmin._typing import Indices, Rows, Vector
+from riskmin._typing import Array, Indices, Rows, Vector
 
 
 class Sample(NamedTuple):
@@ -73,6 +73,13 @@ def folds_of(cv: Any, estimator: Any, sample: Sample) -> list[Fold]:
     if len(kept) < len(folds):
         warn(f"{len(folds) - len(kept)} of the {len(folds)} folds have no weight on one side, and are left out.")
     return kept
+
+
+def dealt_folds(strata: Array, count: int) -> list[Fold]:
+    """Shuffled folds, the same every time, that each span the classes or values, however rare some are."""
+    order = np.lexsort((np.random.default_rng(0).random(len(strata)), strata))
+    places = np.argsort(order) % count
+    return [Fold(np.flatnonzero(places != k), np.flatnonzero(places == k)) for k in range(min(count, len(strata)))]
 
 
 def fit_arguments(estimator: Any, sample: Sample, *, is_final: bool = True) -> dict[str, Any]:

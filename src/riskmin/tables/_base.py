@@ -18,7 +18,9 @@ from riskmin.selection._folds import Sample, fitted
 from riskmin.selection._recommend import Task, recommend
 from riskmin.selection._stages import Prepared, fitted_final
 from riskmin.tables._frames import Table, is_usable
+from riskmin.tables._origin import Origin
 from riskmin.tables._preparation import Column, Preparation
+from riskmin.tables._sparse import SparsePreparation
 from riskmin.tree._base import TreeModel
 
 
@@ -39,6 +41,9 @@ class TableModel(BaseEstimator, ABC):
     column_types: dict[Any, str] | None
     weights_are_counts: bool
     reason_: str | None
+    _preparation: Preparation | SparsePreparation
+    _target_name: str | None = None
+    _origin: Origin | None = None
 
     @abstractmethod
     def _learn_target(self, y: Array, weights: Vector) -> Array:
@@ -46,7 +51,7 @@ class TableModel(BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
     def fit(self, X: Rows, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -54,7 +59,7 @@ class TableModel(BaseEstimator, ABC):
 
         Parameters
         ----------
-        X : pandas or Polars data frame, or array
+        X : pandas or Polars data frame, array or sparse matrix
         y : array of shape (n_samples,)
         sample_weight : array of shape (n_samples,), optional
             They count in the scaling, the medians, the words' rarities, and the model.
@@ -83,9 +88,15 @@ class TableModel(BaseEstimator, ABC):
             self._weight_unit = float(weights.max() * (weights[weights > 0] / weights.max()).mean())
         weights = weights / self._weight_unit
         y = self._learn_target(y, weights)
-        self._preparation = Preparation.of(table, weights, self.column_types or {}, standardise=not self._is_tree)
+        if not table.is_sparse:
+            self._preparation = Preparation.of(table, weights, self.column_types or {}, standardise=not self._is_tree)
+        elif self.column_types:
+            raise ValueError("column_types is for a data frame or an array. A sparse matrix holds only numbers.")
+        else:
+            self._preparation = SparsePreparation.of(table, weights, standardise=not self._is_tree)
         forget_features(self)
-        self.n_features_in_ = len(table.names)
+        self.n_features_in_, self._origin = table.width, None
+        self._target_name = name if isinstance(name, str) and name else None
         if table.has_names:
             self.feature_names_in_ = np.array(table.names, dtype=object)
         features = self._preparation.features(table, is_training=True)
@@ -102,7 +113,7 @@ class TableModel(BaseEstimator, ABC):
         return isinstance(self.estimator, TreeModel)
 
     def _refuse_target_among(self, table: Table, name: Any, y: Array) -> None:
-        if name is None or str(name) not in table or (self.column_types or {}).get(name) == "ignore":
+        if name is None or table.is_sparse or str(name) not in table or (self.column_types or {}).get(name) == "ignore":
             return
         if is_usable(column := table.column(str(name))) and column.to_list() == y.tolist():
             raise ValueError(f"X still has the target, {name!r}, which the model would only copy. Drop that column.")
@@ -127,9 +138,9 @@ class TableModel(BaseEstimator, ABC):
 
     def _features(self, X: Rows, model: Any) -> Rows:
         table = Table(X)
-        if not self._preparation.has_names and len(table.names) != self.n_features_in_:
+        if not self._preparation.has_names and table.width != self.n_features_in_:
             raise ValueError(
-                f"X has {len(table.names)} features, but {type(self).__name__} is expecting {self.n_features_in_} "
+                f"X has {table.width} features, but {type(self).__name__} is expecting {self.n_features_in_} "
                 "features as input."
             )
         return _as_taken(self._preparation.features(table), model)

@@ -8,7 +8,9 @@ import polars as pl
 from riskmin._typing import Array, Vector
 from riskmin.tables._frames import as_text
 
-_MISSING = ["?", "-", "na", "n/a", "nan", "nat", "null", "none", "#n/a"]
+#: The usual marks for a missing cell, in lower case; and more that could be a category, but no number or date.
+MISSING = ["?", "na", "n/a", "nan", "null", "#n/a"]
+_NO_QUANTITY = [*MISSING, "-", "nat", "none"]
 
 
 class Parsed(NamedTuple):
@@ -35,4 +37,4 @@ class Parsed(NamedTuple):
 def filled_text(column: pl.Series) -> pl.Series:
     """As text, without the usual marks for a missing number or date."""
     text = as_text(column)
-    return text.set(text.str.to_lowercase().is_in(_MISSING), None)
+    return text.set(text.str.to_lowercase().is_in(_NO_QUANTITY), None)

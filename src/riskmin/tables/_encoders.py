@@ -15,7 +15,7 @@ from riskmin._design.columns import exact_scale
 from riskmin._estimator.spread import quantiles
 from riskmin._typing import Array, Matrix, Rows, Vector
 from riskmin.tables import _dates, _numerals, _words
-from riskmin.tables._cells import Parsed
+from riskmin.tables._cells import MISSING, Parsed
 from riskmin.tables._frames import as_text
 from riskmin.tables._numerals import Style
 
@@ -206,6 +206,7 @@ class Categories(Encoder):
     def encode(self, column: pl.Series) -> tuple[Rows, Oddities]:
         cells, width, gap, unseen = as_text(column).to_list(), len(self.suffixes), -1, -2
         places = {value: place for place, value in enumerate(self.common)} | dict.fromkeys(self.rare, len(self.common))
+        missing = width - 1 if self.marks_gaps else gap
         if new := set(cells) - places.keys() - {None}:
             # A file's reader may have made numbers of codes such as 01, if those were all that it met.
             meanings: dict[float | None, int] = {None: unseen}
@@ -213,7 +214,7 @@ class Categories(Encoder):
                 key = _as_number(value)
                 meanings[key] = place if meanings.get(key, place) == place else unseen
             places |= {value: meanings.get(_as_number(value), unseen) for value in new}
-        missing = width - 1 if self.marks_gaps else gap
+            places |= {value: missing for value in new if value.lower() in MISSING}
         codes = np.fromiter((missing if value is None else places[value] for value in cells), np.intp, len(cells))
         rows = np.flatnonzero(codes >= 0)
         features = sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=(len(cells), width))

@@ -2,7 +2,7 @@
 
 import datetime
 import decimal
-from collections import Counter
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from riskmin._estimator.validation import refuse_lazy
-from riskmin._rows import column_of
+from riskmin._rows import as_vectors, column_of
 from riskmin._typing import Array, Rows
 
 
@@ -20,27 +20,44 @@ class Table:
     """Columns are converted only when asked for. Those of an array are named x0, x1 and so on."""
 
     def __init__(self, X: Rows) -> None:
-        if sparse.issparse(X):
-            raise TypeError("A table model takes a data frame, not sparse data. Give that to the estimator itself.")
         refuse_lazy(X)
-        self.has_names = hasattr(X, "columns")
-        if not self.has_names:
+        self.has_names, self.is_sparse = hasattr(X, "columns"), sparse.issparse(X)
+        if self.is_sparse:
+            X = as_vectors(check_array(X, accept_sparse="csr", input_name="X"))
+        elif not self.has_names:
             X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
             X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
         if 0 in X.shape:
             raise ValueError(f"X has no {'rows' if X.shape[1] else 'columns'}: its shape is {X.shape}.")
-        self._X, self.height = X, int(X.shape[0])
-        self.names = [str(name) for name in X.columns] if self.has_names else [f"x{k}" for k in range(X.shape[1])]
-        self._places, self._counts = {name: place for place, name in enumerate(self.names)}, Counter(self.names)
+        self._X, self.height, self.width = X, int(X.shape[0]), int(X.shape[1])
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [str(name) for name in self._X.columns] if self.has_names else [f"x{k}" for k in range(self.width)]
+
+    @functools.cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            places.setdefault(name, []).append(place)
+        return places
+
+    def matrix(self) -> sparse.csr_array:
+        """All columns, which must be finite numbers."""
+        if self.is_sparse:
+            return self._X
+        return sparse.csr_array(check_array(self._X, dtype=np.float64, input_name="X"))
 
     def __contains__(self, name: str) -> bool:
         return name in self._places
 
     def column(self, name: str) -> pl.Series:
         """Numbers, booleans, text, categories of text, datetimes in UTC or with no zone, or other objects."""
-        if self._counts[name] > 1:
-            raise ValueError(f"X has {self._counts[name]} columns named {name!r}. Columns are matched by name.")
-        place = self._places[name]
+        place, *twins = self._places[name]
+        if twins:
+            raise ValueError(f"X has {1 + len(twins)} columns named {name!r}. Columns are matched by name.")
+        if self.is_sparse:  # for a model that was fitted to an array
+            self._X, self.is_sparse = self._X.toarray(), False
         column = self._X.to_series(place) if isinstance(self._X, pl.DataFrame) else column_of(self._X, place)
         if not isinstance(column, pl.Series):
             column = _of_pandas(column) if hasattr(column, "iloc") else _of_array(np.asarray(column))

@@ -95,7 +95,7 @@ class Preparation:
             warn(f"{lead}: {'; '.join(remarks[:20])}{f'; and {len(remarks) - 20} more' * (len(remarks) > 20)}.")
         width = sum(block.shape[1] for block in blocks)
         filled = sum(1 if sparse.issparse(block) else block.shape[1] for block in blocks)
-        if width > _MOST_DENSE and filled < _SPARSE_SHARE * width:
+        if suits_sparse(width, filled):
             return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
         return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
 
@@ -108,6 +108,10 @@ class Preparation:
         if missing := [name for name in self._encoders if name not in table]:
             raise ValueError(f"X lacks the columns {missing}, which the model needs.{_hint(missing[0], table)}")
         return {name: name for name in self._encoders}
+
+
+def suits_sparse(width: int, filled: float) -> bool:
+    return width > _MOST_DENSE and filled < _SPARSE_SHARE * width
 
 
 def _checked_kinds(declared: Mapping[Any, str], table: Table) -> dict[str, str]:

@@ -1,0 +1,16 @@
+"""What the command knew when it fitted a table model. It is saved with the model, for the commands that use that."""
+
+from typing import NamedTuple
+
+
+class Origin(NamedTuple):
+    """How the training file was written, and how well the model did on held-out rows."""
+
+    #: For LIBSVM text, the index of the first column.
+    first_index: int
+    #: The file's decimal mark, if it showed one, and the user's own marks for a missing cell.
+    decimal_mark: str | None
+    missing: tuple[str, ...]
+    rows: int
+    validation: str
+    scores: dict[str, float]
