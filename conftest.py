@@ -38,3 +38,15 @@ def _folder_of_the_online_page(request):
     if request.node.name == "online.md":
         path = request.getfixturevalue("data_file")("melbourne_temperature.csv")
         request.getfixturevalue("monkeypatch").chdir(path.parent)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working folder, and a function that writes text or bytes there."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(name, content):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return name
+
+    return write

@@ -28,4 +28,9 @@ def winners(scores: Matrix, classes: int, *, break_ties: bool) -> Indices:
         return (scores[:, 0] < 0).astype(np.intp)
     if break_ties:
         return one_versus_rest(scores, classes).argmax(axis=1)
+    return by_votes(scores, classes)
+
+
+def by_votes(scores: Matrix, classes: int) -> Indices:
+    """The first class with most votes. A score of 0 is a vote for the second of its pair."""
     return _by_class(scores > 0, scores <= 0, classes).argmax(axis=1)

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 
-@contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yield a new file, which takes the place of `path` if the body succeeds. A link keeps pointing to it."""
+def check_writable(path: str | os.PathLike[str]) -> Path:
+    """The file that `path` leads to, if `replacing` could write it."""
     target = Path(os.path.realpath(path))
     if target.is_dir():
         raise IsADirectoryError(f"{os.fspath(path)!r} is a folder. Give the name of a file.")
@@ -19,6 +18,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise FileNotFoundError(f"{os.fspath(path)!r} cannot be written: there is no folder {str(target.parent)!r}.")
     if target.exists() and not target.is_file():
         raise OSError(f"{os.fspath(path)!r} is not an ordinary file, so it cannot be replaced.")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"{os.fspath(path)!r} cannot be written: its folder is read-only.")
+    return target
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yield a new file, which takes the place of `path` if the body succeeds. A link keeps pointing to it."""
+    target = check_writable(path)
     draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
     try:
         with draft.open("xb") as file:

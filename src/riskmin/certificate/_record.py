@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +55,11 @@ class Certificate:
         if self.restricted_to:
             fields.append(f"restricted_to={self.restricted_to!r}")
         return f"Certificate({', '.join(fields)})"
+
+
+def as_values(certificate: Certificate) -> dict[str, Any]:
+    """Its fields, with the number of its parts in place of them."""
+    return vars(certificate) | {"parts": len(certificate.parts)}
 
 
 def of_no_loss() -> Certificate:

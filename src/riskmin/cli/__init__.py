@@ -5,12 +5,25 @@ from typing import Annotated
 import typer
 
 from riskmin import __version__
+from riskmin.cli._compare import compare
+from riskmin.cli._evaluate import evaluate
 from riskmin.cli._fit import fit
+from riskmin.cli._inspect import inspect
+from riskmin.cli._options import with_groups
+from riskmin.cli._predict import predict
+from riskmin.cli._running import guarded
+from riskmin.cli._svm_predict import svm_predict
+from riskmin.cli._svm_scale import svm_scale
+from riskmin.cli._svm_train import svm_train
 
 __all__: list[str] = []
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(fit)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for _table_command in (fit, predict, evaluate, inspect, compare):
+    app.command()(guarded(with_groups(_table_command)))
+for _command, _files in ((svm_train, "DATA [MODEL]"), (svm_predict, "DATA MODEL OUTPUT"), (svm_scale, "DATA")):
+    _as_given = {"allow_extra_args": True, "ignore_unknown_options": True}
+    app.command(context_settings=_as_given, options_metavar=f"[options] {_files}")(guarded(_command))
 
 
 def _print_version(asked: bool) -> None:

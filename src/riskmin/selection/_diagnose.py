@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -109,15 +110,26 @@ def diagnose(
     if y is None or not (is_classifier(model) or is_regressor(model)):
         raise ValueError(f"diagnose needs a classifier or a regressor and its y, but got {type(model).__name__}.")
     sample, loss = Sample.of(X, y, sample_weight, groups), _default_loss(model) if loss is None else as_loss(loss)
-    folds, weights, targets = folds_of(cv, model, sample), sample.all_weights, np.asarray(sample.y)
-    bayes_risk, given = _checked_baseline(baseline, weights, folds)
-    units = np.arange(len(weights)) if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1].ravel()
+    folds = folds_of(cv, model, sample)
+    return diagnosis_of(_fits(model, sample, folds), sample, folds, loss, baseline, probe=probe)
 
-    def cross_validated(estimator: Any, training: Losses | None = None) -> tuple[Any, Losses]:
+
+def _fits(model: Any, sample: Sample, folds: list[Fold]) -> Iterator[Any]:
+    return (fitted(fresh(model), sample.part(model, fold.train)) for fold in folds)
+
+
+def diagnosis_of(
+    models: Iterable[Any], sample: Sample, folds: list[Fold], loss: Loss, baseline: Any, *, probe: bool
+) -> Diagnosis:
+    """From a model that was fitted to each fold."""
+    weights, targets, groups = sample.all_weights, np.asarray(sample.y), sample.groups
+    bayes_risk, given = _checked_baseline(baseline, weights, folds)
+    units = np.arange(len(weights)) if groups is None else np.unique(groups, return_inverse=True)[1].ravel()
+
+    def cross_validated(trials: Iterable[Any], training: Losses | None = None) -> tuple[Any, Losses]:
         validation = Losses(weights, units)
-        for train, test in folds:
-            own, held = sample.part(model, train), sample.part(model, test, train)
-            trial = fitted(fresh(estimator), own)
+        for trial, (train, test) in zip(trials, folds, strict=True):
+            own, held = sample.part(trial, train), sample.part(trial, test, train)
             if training is not None:
                 training.add(trial, own, train, loss)
             try:
@@ -128,7 +140,7 @@ def diagnose(
         return trial, validation
 
     training, constant, rival = (Losses(weights, units) for _ in range(3))
-    trial, validation = cross_validated(model, training)
+    trial, validation = cross_validated(models, training)
     for train, test in folds:
         in_training: Array = np.bincount(train, weights[train], len(weights))
         held = Sample(test, targets[test], None)
@@ -137,7 +149,9 @@ def diagnose(
             rival.add(given.__getitem__, held, test, loss)
 
     evidence = Evidence(trial, training, validation, constant, bayes_risk)
-    verdict, advice = evidence.judged(lambda estimator: cross_validated(estimator)[1]) if probe else evidence.by_rule()
+    verdict, advice = (
+        evidence.judged(lambda other: cross_validated(_fits(other, sample, folds))[1]) if probe else evidence.by_rule()
+    )
     reference, name = (constant, "best constant") if given is None else (rival, "given predictions")
     if not validation.is_clearly_below(reference):
         standing = f"{'worse' if reference.is_clearly_below(validation) else 'not clearly better'} than the {name}"

@@ -25,7 +25,7 @@ _EXACT_PER_PAIR = {"classification": 3e-10, "regression": 4.5e-10}
 _LANDMARKS_PER_ROW = 4e-5
 # Each pair of classes also pays for its own factorisations.
 _LANDMARKS_PER_PROBLEM = 2.0
-_LANDMARKS = 1000
+LANDMARKS = 1000
 # An exact fit that takes no longer than this is not worth approximating, and no default should outlast the other.
 _PATIENCE, _LONGEST = 10.0, 600.0
 # With so many features in use, rows are nearly equally far apart, and a kernel has little to add.
@@ -80,10 +80,10 @@ def recommend(X: Rows, y: Any, sample_weight: Any = None, *, task: Task | None =
     rows = Distinct.of(X, targets, weights, by_class=False).first_rows
     kind, reason = _choose(X, rows, len(np.unique(targets[rows])) if task == "classification" else 0)
     if task == "classification":
-        models = {"linear": LinearSVC(), "kernel": SVC(), "landmarks": ERMClassifier(landmarks=_LANDMARKS)}
+        models = {"linear": LinearSVC(), "kernel": SVC(), "landmarks": ERMClassifier(landmarks=LANDMARKS)}
         return Recommendation(models[kind], reason)
     if kind != "kernel":
-        return Recommendation(Ridge() if kind == "linear" else ERMRegressor(landmarks=_LANDMARKS), reason)
+        return Recommendation(Ridge() if kind == "linear" else ERMRegressor(landmarks=LANDMARKS), reason)
     scale = float(f"{bulk_deviation(targets[weights > 0], weights[weights > 0]) or 1.0:.1g}")
     if 0.3 <= scale <= 2:
         return Recommendation(SVR(), reason)
@@ -130,7 +130,7 @@ def _choose(X: Rows, rows: Array, classes: int) -> tuple[str, str]:
     if landmarks <= _LONGEST:
         return (
             "landmarks",
-            f"{slow}. One on {_LANDMARKS:,} landmarks takes {_duration(landmarks)}, and is usually close.",
+            f"{slow}. One on {LANDMARKS:,} landmarks takes {_duration(landmarks)}, and is usually close.",
         )
     return "linear", f"{slow}, and even landmarks {_duration(landmarks)}. A linear model takes a few passes."
 

@@ -24,7 +24,7 @@ from riskmin.tables._sparse import SparsePreparation
 from riskmin.tree._base import TreeModel
 
 
-class _Features(NamedTuple):
+class Features(NamedTuple):
     """Rows that have been prepared already."""
 
     matrix: Rows
@@ -128,13 +128,17 @@ class TableModel(BaseEstimator, ABC):
             return table
 
         return Prepared(
-            model, prepared, lambda X: self._features(X, model), whole, lambda final, X: (whole(final), _Features(X))
+            model, prepared, lambda X: self._features(X, model), whole, lambda final, X: (whole(final), Features(X))
         )
 
     def prepare(self, X: Rows) -> Rows:
         """The features that the estimator gets for these rows: an array, or a sparse one if most are zero."""
         check_is_fitted(self, "estimator_")
-        return X.matrix if isinstance(X, _Features) else self._features(X, self.estimator_)
+        return X.matrix if isinstance(X, Features) else self._features(X, self.estimator_)
+
+    def _as_prepared(self, X: Rows) -> Features:
+        """Rows to ask several things of."""
+        return Features(self.prepare(X))
 
     def _features(self, X: Rows, model: Any) -> Rows:
         table = Table(X)
@@ -169,10 +173,12 @@ class TableModel(BaseEstimator, ABC):
         rows = [(each.name if each.name.isprintable() else repr(each.name), *each[1:3]) for each in self.columns_]
         width = min(max(len(name) for name, *_ in rows), 30)
         lines = [f"{name:{width}}  {kind:10}  {treatment}" for name, kind, treatment in rows]
-        if self._weight_unit != 1:
-            lines.append(f"Weights: divided by their mean, {self._weight_unit:.4g}.")
         model = " ".join(repr(self.estimator_).split())
-        return "\n".join([*lines, *self._target_lines(), f"Model: {model}. {self.reason_ or ''}".rstrip()])
+        return "\n".join([*lines, *self._notes(), f"Model: {model}. {self.reason_ or ''}".rstrip()])
+
+    def _notes(self) -> list[str]:
+        weights = [f"Weights: divided by their mean, {self._weight_unit:.4g}."] * (self._weight_unit != 1)
+        return weights + self._target_lines()
 
     def _target_lines(self) -> list[str]:
         return []

@@ -59,22 +59,28 @@ def _seconds() -> pl.Expr:
     return hour * 3600 + minute * 60 + second - ahead
 
 
-def form_of(column: pl.Series, least: float) -> str | None:
-    """The form in which most cells are dates, if more than the `least` share are."""
+def forms_of(column: pl.Series, least: float) -> list[str]:
+    """The form in which most cells are dates, if more than the `least` share are; then any as good that differ."""
     if column.dtype == pl.Datetime:
-        return ISO
+        return [ISO]
     cells = filled_text(column).drop_nulls().unique().sort()
     if cells.str.contains(r"\d\d").sum() <= least * len(cells):
-        return None
+        return []
     some = cells.gather_every(len(cells) // 100 + 1)
     found = {form: days(cells, form) for form in FORMS if days(some, form).share_read > least / 2}
     best = max(found, key=lambda form: found[form].share_read, default=None)
     if best is None or found[best].share_read <= least:
-        return None
-    for form, other in found.items():
-        if other.share_read == found[best].share_read and not np.array_equal(other.values, found[best].values, True):
-            raise ValueError(
-                f"The dates in column {column.name!r}, such as {cells[0]!r}, could be {best} or {form}. Say which, "
-                f"as in column_types={{{column.name!r}: {best!r}}}, or give the column another type there."
-            )
-    return best
+        return []
+    rivals = (form for form in found if found[form].share_read == found[best].share_read)
+    return [best, *(form for form in rivals if not np.array_equal(found[form].values, found[best].values, True))]
+
+
+def form_of(column: pl.Series, least: float) -> str | None:
+    """The only one of `forms_of`."""
+    if len(forms := forms_of(column, least)) > 1:
+        raise ValueError(
+            f"The dates in column {column.name!r}, such as {filled_text(column).drop_nulls().sort()[0]!r}, could be "
+            f"{forms[0]} or {forms[1]}. Say which, as in column_types={{{column.name!r}: {forms[0]!r}}}, or give the "
+            "column another type there."
+        )
+    return forms[0] if forms else None

@@ -61,13 +61,13 @@ class Table:
         column = self._X.to_series(place) if isinstance(self._X, pl.DataFrame) else column_of(self._X, place)
         if not isinstance(column, pl.Series):
             column = _of_pandas(column) if hasattr(column, "iloc") else _of_array(np.asarray(column))
-        return _plain(column).alias(name)
+        return plain(column).alias(name)
 
 
 def _of_pandas(column: Any) -> pl.Series:
     kind = str(column.dtype)
     if kind == "category":
-        return as_text(_plain(_of_objects(_objects(column)))).cast(pl.Categorical)
+        return as_text(plain(_of_objects(_objects(column)))).cast(pl.Categorical)
     if kind.startswith("period"):
         column = column.dt.to_timestamp()
     elif kind.startswith("interval"):
@@ -133,7 +133,7 @@ def _spelt(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value).encode(errors="replace").decode()
 
 
-def _plain(column: pl.Series) -> pl.Series:
+def plain(column: pl.Series) -> pl.Series:
     kind = column.dtype
     if kind.is_float() or kind.is_decimal():
         return column.cast(pl.Float64)

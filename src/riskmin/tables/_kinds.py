@@ -78,25 +78,25 @@ def inferred_reading(column: pl.Series, context: Context) -> Reading:
 
 
 def _of_text(cells: pl.Series, context: Context, *, is_varied: bool, may_be_numbers: bool) -> Reading:
-    if may_be_numbers and not _are_codes(cells):
+    if may_be_numbers and not are_codes(cells):
         parsed = _numerals.numbers(cells, style := _numerals.style_of(cells))
         values = parsed.values[~np.isnan(parsed.values)]
         # A few words that recur, such as "unknown", stand for missing numbers however often they do.
         is_mostly = parsed.share_read >= _MOSTLY or cells.filter(parsed.unreadable).n_unique() <= 3
         if parsed.share_read == 1 or (is_mostly and len(np.unique(values)) > 10):
             return _of_numbers(cells, values, context)._replace(style=style)
-    if not _is_key(cells.name) and (form := _dates.form_of(cells, _MOSTLY)):
+    if not is_key(cells.name) and (form := _dates.form_of(cells, _MOSTLY)):
         return Reading("date", form)
     words = cells.str.count_matches(r"\w+(\s+|[,;|]|$)|\W\s+") + cells.str.count_matches(f"[{UNSPACED}]") / 2
     if words.to_numpy().mean() >= 3 and cells.n_unique() > min(50, len(cells) / 2):
         found = Reading("text")
-    elif is_varied and _is_key(cells.name):
+    elif is_varied and is_key(cells.name):
         return Reading("identifier", _NAMED_KEY)
     elif is_varied and not context.rows_recur:
         found = Reading("identifier", "nearly every row has a value of its own")
     else:
         found = Reading("category")
-    if not _is_key(cells.name) and _look_numeric(cells):
+    if not is_key(cells.name) and _look_numeric(cells):
         warn(
             f"Column {cells.name!r} looks like numbers or dates, such as {cells[0]!r:.40}, in a form that cannot be "
             f"read, and is taken as {found.kind!r}. Convert it first, or give its type in column_types."
@@ -110,7 +110,7 @@ def _look_numeric(cells: pl.Series) -> bool:
     return are_spelt and digits > 0.4 * letters and cells.n_unique() > 30
 
 
-def _are_codes(cells: pl.Series) -> bool:
+def are_codes(cells: pl.Series) -> bool:
     """A postcode's leading zero is no number's, but one stray 07 does not make a code of every cell."""
     padded = int(cells.str.contains(r"^0\d+$").sum())
     return padded > 0.1 * len(cells) or (padded > 0 and filled_text(cells).drop_nulls().str.len_chars().n_unique() == 1)
@@ -120,7 +120,7 @@ def _words_of(name: str) -> str:
     return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower().strip()
 
 
-def _is_key(name: str) -> bool:
+def is_key(name: str) -> bool:
     return bool(_KEY.search(_words_of(name)) or _SERIAL.search(_words_of(name)))
 
 

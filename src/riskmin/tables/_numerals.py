@@ -23,9 +23,15 @@ def style_of(column: pl.Series) -> Style:
     if column.dtype not in (pl.String, pl.Categorical):
         return Style()
     cells = filled_text(column).drop_nulls().unique().sort()
-    units = cells.filter(cells.str.contains(r"\d")).str.extract(_UNIT, 0).drop_nulls().str.strip_chars()
-    unit = str(units.mode().sort()[0]) if 2 * len(units) > len(cells) else ""
+    unit = unit_of(cells)
     return max((Style(mark, unit) for mark in ".,"), key=lambda style: numbers(cells, style).share_read)
+
+
+def unit_of(column: pl.Series) -> str:
+    """The commonest, if most of the different cells have one."""
+    cells = filled_text(column).drop_nulls().unique()
+    units = cells.filter(cells.str.contains(r"\d")).str.extract(_UNIT, 0).drop_nulls().str.strip_chars()
+    return str(units.mode().sort()[0]) if 2 * len(units) > len(cells) else ""
 
 
 def numbers(column: pl.Series, style: Style) -> Parsed:

@@ -66,12 +66,12 @@ class Preparation:
         return preparation
 
     @property
-    def _encoders(self) -> dict[str, Encoder]:
+    def encoders(self) -> dict[str, Encoder]:
         return {name: each for name, each in self.columns.items() if isinstance(each, Encoder)}
 
     @property
     def feature_names(self) -> list[str]:
-        return [name + suffix for name, encoder in self._encoders.items() for suffix in encoder.suffixes]
+        return [name + suffix for name, encoder in self.encoders.items() for suffix in encoder.suffixes]
 
     def report(self) -> list[Column]:
         return [
@@ -84,7 +84,7 @@ class Preparation:
     def features(self, table: Table, *, is_training: bool = False) -> Rows:
         """Warns once of all the odd cells. In training, a row of no weight may be odd without harm."""
         names, blocks, remarks = self._matched(table), [], []
-        for name, encoder in self._encoders.items():
+        for name, encoder in self.encoders.items():
             block, oddities = encoder.encode(column := table.column(names[name]))
             blocks.append(block)
             for what, mask in oddities.items():
@@ -105,9 +105,9 @@ class Preparation:
             return dict(zip(self.columns, table.names, strict=True))
         if not table.has_names:
             raise ValueError("The model was fitted to named columns, which it matches by name. Pass a data frame.")
-        if missing := [name for name in self._encoders if name not in table]:
+        if missing := [name for name in self.encoders if name not in table]:
             raise ValueError(f"X lacks the columns {missing}, which the model needs.{_hint(missing[0], table)}")
-        return {name: name for name in self._encoders}
+        return {name: name for name in self.encoders}
 
 
 def suits_sparse(width: int, filled: float) -> bool:

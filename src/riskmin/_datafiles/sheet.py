@@ -1,0 +1,86 @@
+"""Named columns that come a batch of rows at a time, and finding a column by its name."""
+
+import difflib
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from riskmin._datafiles.errors import MOST_COLUMNS, Place, listed, quoted
+from riskmin._typing import Indices
+
+CELLS_AT_ONCE = 2**19
+
+
+class Cells(NamedTuple):
+    """Some rows, and the line that each starts on. Text has no outer spaces, and an empty cell is null."""
+
+    columns: dict[str, pl.Series]
+    lines: Indices
+
+
+def key_of(name: str) -> str:
+    """Names match whatever their case and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def tidied(text: pl.Series) -> pl.Series:
+    text = text.str.strip_chars().str.normalize("NFC")
+    return text.set(text == "", None)
+
+
+def check_width(count: int, place: Place, line: int | None) -> None:
+    if count > MOST_COLUMNS:
+        cause = f"it has more columns than the limit, {MOST_COLUMNS:,}. LIBSVM's text can hold many more."
+        raise place.error(cause, line)
+
+
+class Sheet:
+    """`header` is the line of the names, if they have one. The `separator` hints at the decimal mark."""
+
+    def __init__(
+        self, place: Place, names: list[str], batches: Iterator[Cells], *, header: int | None, separator: str = ","
+    ) -> None:
+        self.place, self.names, self.batches, self.header, self.separator = place, names, batches, header, separator
+        #: Whatever was found out that a user would want to check.
+        self.remarks: list[str] = []
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise place.error(f"the header has {quoted(repeated[0])} more than once.{self._advice}", header)
+
+    @property
+    def _advice(self) -> str:
+        return " If that is not the header, give its number with --header, or 0 for none." * bool(self.header)
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.names:
+            found.setdefault(key_of(name), []).append(name)
+        return found
+
+    def has(self, name: str) -> bool:
+        return key_of(name) in self._by_key
+
+    def find(self, name: str, purpose: str) -> str:
+        """The column's name as the file has it."""
+        alike = self._by_key.get(key_of(name), [])
+        if len(alike) == 1 or name.strip() in alike:
+            return alike[0] if len(alike) == 1 else name.strip()
+        if alike:
+            raise self.place.error(f"{quoted(name)}, {purpose}, could be any of {listed(alike)}.", self.header)
+        close = difflib.get_close_matches(key_of(name), self._by_key, n=1, cutoff=0.75)
+        hint = f" Did you mean {quoted(self._by_key[close[0]][0])}?" if close else self._advice
+        if len(self.names) == 1 and self.header:
+            hint += " If it holds several columns, give their --separator."
+        cause = f"there is no column {quoted(name)}, {purpose}. The columns are {listed(self.names)}.{hint}"
+        raise self.place.error(cause, self.header)
+
+    def whole(self) -> Cells:
+        if not (parts := list(self.batches)):
+            raise self.place.error("it has no rows.")
+        columns = {name: pl.concat([part.columns[name] for part in parts], rechunk=True) for name in self.names}
+        return Cells(columns, np.concatenate([part.lines for part in parts]))

@@ -1,0 +1,1 @@
+"""The models and files of LIBSVM's three programs."""

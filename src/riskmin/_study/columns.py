@@ -1,0 +1,84 @@
+"""The columns that are no features: the target, weights, groups and times."""
+
+import numpy as np
+import polars as pl
+
+from riskmin._datafiles.errors import Place, listed, quoted
+from riskmin._datafiles.sheet import key_of
+from riskmin._typing import Array, Indices, Vector
+from riskmin.tables._frames import as_text
+
+
+def filled(column: pl.Series, role: str, place: Place, lines: Indices) -> pl.Series:
+    if column.has_nulls():
+        cause = f"the {role}, {quoted(column.name)}, is missing here, and in {column.null_count() - 1:,} more rows."
+        raise place.error(cause, lines[np.argmax(column.is_null().to_numpy())])
+    return column
+
+
+def weights_of(column: pl.Series, place: Place, lines: Indices) -> Vector:
+    weights = filled(column, "weight", place, lines).cast(pl.Float64).to_numpy()
+    if len(bad := np.flatnonzero(weights < 0)):
+        raise place.error(f"the weight, {quoted(column.name)}, is negative: {weights[bad[0]]:g}.", lines[bad[0]])
+    return weights
+
+
+def warn_of_missing_targets(name: str, lines: Indices, place: Place) -> None:
+    if len(lines):
+        others = f", as are {len(lines) - 1:,} more" * (len(lines) > 1)
+        place.warn(f"the target, {quoted(name)}, is missing, so this row is left out{others}.", lines[0])
+
+
+def labels_of(column: pl.Series) -> Array:
+    """Whole numbers stay numbers. Others become text, as a classifier takes no fractions."""
+    if column.dtype.is_integer():
+        return column.to_numpy()
+    if column.dtype.is_float() and ((column == column.round()) & (column.abs() < 2**53)).all():
+        return column.cast(pl.Int64).to_numpy()
+    return as_text(column).to_numpy()
+
+
+def class_numbers(labels: Array, classes: Array, place: Place, lines: Indices) -> Indices:
+    """Each label's place among a model's classes, however it is spelt. Any others are numbered after those."""
+    exact = {str(each): number for number, each in enumerate(classes.tolist())}
+    alike: dict[object, list[int]] = {}
+    for text, number in exact.items():
+        alike.setdefault(_meaning(text), []).append(number)
+    values, inverse = np.unique(labels, return_inverse=True)
+    numbers: list[int] = []
+    unknown: list[str] = []
+    for text in map(str, values.tolist()):
+        found = [exact[text]] if text in exact else alike.get(_meaning(text), [])
+        numbers.append(found[0] if len(found) == 1 else len(classes) + len(unknown))
+        unknown += [text] * (len(found) != 1)
+    places = np.array(numbers, np.intp)[inverse]
+    if unknown:
+        is_new = places >= len(classes)
+        remark = (
+            f"the model's classes are {listed(list(exact), 8)}, but {is_new.sum():,} rows have {listed(unknown, 8)}."
+        )
+        if is_new.all():
+            raise place.error(remark, lines[0])
+        place.warn(f"{remark} Those count as errors.", lines[np.argmax(is_new)])
+    return places
+
+
+def _meaning(text: str) -> object:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return key_of(text).rstrip(".")
+
+
+def warn_of_spellings(column: pl.Series, place: Place, lines: Indices) -> None:
+    """Of categories that are probably one."""
+    values = column.drop_nulls().unique().sort()
+    if 2 * len(values) <= len(column):
+        plain = values.str.to_lowercase().str.strip_chars_end(".")
+        if len(twins := plain.filter(plain.is_duplicated() & (plain.str.len_chars() > 1))):
+            alike = values.filter(plain == twins[0]).to_list()
+            rarest = min(alike, key=lambda value: (column == value).sum())
+            place.warn(
+                f"column {quoted(column.name)} has {listed(alike, 4)}, which count as different values.",
+                lines[np.argmax((column == rarest).fill_null(False).to_numpy())],
+            )

@@ -1,0 +1,68 @@
+"""Each family of models on the same held-out rows."""
+
+from dataclasses import replace
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from riskmin._rows import as_vectors
+from riskmin._study import splits
+from riskmin._study.data import Data
+from riskmin._study.metrics import METRICS
+from riskmin._study.models import LOSSES
+from riskmin._study.recipe import Recipe, Survey, Wishes, survey_of
+from riskmin._study.summary import estimator_name, of_data
+from riskmin._study.validation import Stage, Validation
+from riskmin.selection._recommend import LANDMARKS, seconds
+
+# Seconds for one fit, beyond which a family is passed over; and for the exact search of a tree.
+_LONGEST, _TREE_LIMIT = 120.0, 10.0
+
+
+def compare(data: Data, wishes: Wishes, stage: Stage) -> dict[str, Any]:
+    """The families are sorted by risk. One that cannot be fitted has a reason in place of its scores."""
+    survey, (folds, method) = survey_of(data, wishes), splits.held_out(data)
+    if not folds:
+        raise ValueError(f"{data.name} has too few rows to hold any out.")
+    plain = Recipe(data, replace(wishes, space="linear"), survey)
+    metric, baselines = plain.metric, {}
+    rows: list[dict[str, Any]] = []
+    for space in LOSSES[data.task]:
+        loss = "logistic" if space == "landmarks" and plain.needs_probabilities else None
+        limit = {"time_limit": _TREE_LIMIT} if space == "optimal-tree" else {}
+        try:
+            _check_worthwhile(space, data, survey)
+            recipe = Recipe(data, replace(wishes, space=space, loss=loss, parameters=limit, calibrate=False), survey)
+            validation = Validation(recipe, folds, method, lambda title, space=space: stage(f"{space}: {title}"))  # type: ignore[misc]
+        except (ValueError, MemoryError) as error:
+            rows.append({"model": space, "risk": None, "reason": str(error) or "there is not enough memory."})
+            continue
+        baselines, trials = validation.baselines, validation.trials
+        row = {"model": space, "estimator": estimator_name(trials[-1].model.estimator_)}
+        rows.append(row | _scored(validation.scores, metric) | {"seconds": median(each.seconds for each in trials)})
+    if not baselines:
+        raise ValueError(rows[0]["reason"])
+    return of_data(data) | {
+        "validation": method,
+        "metric": metric,
+        "models": sorted(rows, key=lambda row: np.inf if row["risk"] is None else row["risk"]),
+        "baselines": {name: _scored(scores, metric) for name, scores in baselines.items()},
+    }
+
+
+def _scored(scores: dict[str, float], metric: str) -> dict[str, Any]:
+    score = scores.get(metric)
+    return {"risk": 1 - score if score is not None and METRICS[metric].is_gain else score, "scores": scores}
+
+
+def _check_worthwhile(space: str, data: Data, survey: Survey) -> None:
+    if space == "landmarks" and data.count <= 2 * LANDMARKS:
+        raise ValueError("with so few rows, it would be much the same as the exact kernel model.")
+    if space in ("kernel", "landmarks"):
+        classes = len(np.unique(data.sample.y)) if data.task == "classification" else 0
+        time = seconds(as_vectors(survey.features), np.arange(data.count), classes)[space == "landmarks"]
+        if time > _LONGEST:
+            raise ValueError(
+                f"one fit would take about {time / 60:.0f} minutes. `riskmin fit --model {space}` tries it."
+            )

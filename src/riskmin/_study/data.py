@@ -1,0 +1,138 @@
+"""The rows to learn from, and any to test on, as arrays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from riskmin._datafiles.errors import quoted
+from riskmin._datafiles.options import Reading
+from riskmin._datafiles.sources import Vectors, data_file
+from riskmin._study import columns
+from riskmin._study.readers import File, Findings, Roles, TableReader, VectorReader
+from riskmin._typing import Array, Rows, Vector
+from riskmin.selection._folds import Sample
+from riskmin.selection._recommend import Task, task_of
+from riskmin.tables._frames import as_text
+
+_MOST_CLASSES = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """The first `count` rows are to learn from, and any others are the test file's. All have a target and weight."""
+
+    name: str
+    task: Task
+    target: str
+    sample: Sample
+    times: Vector | None
+    count: int
+    findings: Findings
+
+
+def read_data(
+    path: str, test: str | None, roles: Roles, task: Task | None, reading: Reading, *, is_positive: bool
+) -> Data:
+    """`is_positive` demands a target that has a logarithm."""
+    with data_file(path, reading, list(roles.named.values())[:1]) as source:
+        reader: VectorReader | TableReader = (
+            VectorReader(source, roles, reading)
+            if isinstance(source, Vectors)
+            else TableReader(source, roles, reading, is_regression=task == "regression")
+        )
+    files = [_usable(reader.file)]
+    target = files[0].others["target"]
+    task = _task(target, task, files[0])
+    y = columns.labels_of(target) if task == "classification" else target.cast(pl.Float64).to_numpy()
+    if is_positive and task == "regression" and len(bad := np.flatnonzero(y <= 0)):
+        cause = f"--log-target needs a target above 0, but {quoted(target.name)} is {y[bad[0]]:g}."
+        raise files[0].place.error(cause, files[0].lines[bad[0]])
+    if test is not None:
+        with data_file(test, reading, [target.name]) as source:
+            files.append(held := _usable(reader.like(source)))
+        y = _with_test_targets(y, task, held)
+
+    def joined(role: str, convert: Callable[[pl.Series, File], Array]) -> Array | None:
+        if role not in files[0].others:
+            return None
+        return np.concatenate([convert(file.others[role], file) for file in files])
+
+    weights = joined("weight", lambda column, file: column.cast(pl.Float64).to_numpy())
+    groups = joined("group", lambda column, file: as_text(columns.filled(column, "group", *file[:2])).to_numpy())
+    groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
+    return Data(
+        name=files[0].place.name,
+        task=task,
+        target=target.name,
+        sample=Sample(_stacked(files), y, weights, groups),
+        times=joined("time", _times),
+        count=len(target),
+        findings=reader.findings,
+    )
+
+
+def _usable(file: File) -> File:
+    """Without the rows that have no target or no weight."""
+    target = file.others["target"]
+    kept = target.is_not_null().to_numpy()
+    if not kept.any():
+        raise file.place.error(f"the target, {quoted(target.name)}, is missing in every row.")
+    columns.warn_of_missing_targets(target.name, file.lines[~kept], file.place)
+    file = file if kept.all() else file.only(kept)
+    if "weight" not in file.others:
+        return file
+    if not (kept := columns.weights_of(file.others["weight"], file.place, file.lines) > 0).any():
+        raise file.place.error(f"the weight, {quoted(file.others['weight'].name)}, is 0 in every row.")
+    return file.only(kept)
+
+
+def _task(target: pl.Series, task: Task | None, file: File) -> Task:
+    name, distinct = quoted(target.name), target.n_unique()
+    if distinct == 1:
+        raise file.place.error(
+            f"the target, {name}, is {quoted(target[0])} in every row, so there is nothing to learn."
+        )
+    if task is None:
+        task = task_of(target.to_numpy()) if target.dtype.is_numeric() and distinct > 2 else "classification"
+    if task == "regression" and not target.dtype.is_numeric():
+        raise file.place.error(f"regression needs numbers, but the target, {name}, is of type {target.dtype}.")
+    if task == "classification" and distinct > min(max(len(target) / 2, 10), _MOST_CLASSES):
+        raise file.place.error(
+            f"the target, {name}, has {distinct:,} values in {len(target):,} rows, such as {quoted(target[0])}, which "
+            "is too many for classes. If they are numbers, give --task regression."
+        )
+    if target.dtype == pl.String:
+        columns.warn_of_spellings(target, file.place, file.lines)
+    return task
+
+
+def _with_test_targets(y: Array, task: Task, file: File) -> Array:
+    target = file.others["target"]
+    if task == "regression":
+        return np.concatenate([y, target.cast(pl.Float64).to_numpy()])
+    classes, labels = np.unique(y), columns.labels_of(target)
+    numbers = columns.class_numbers(labels, classes, file.place, file.lines)
+    # Only its being another class matters of a label that the model cannot give.
+    others = range(1, numbers.max() + 2 - len(classes))
+    unknown = [f"(new class {k})" if y.dtype == object else classes[-1] + k for k in others]
+    return np.concatenate([y, np.append(classes, np.array(unknown, y.dtype))[numbers]])
+
+
+def _times(column: pl.Series, file: File) -> Array:
+    if not (column.dtype.is_numeric() or column.dtype == pl.Datetime):
+        example = quoted(column.drop_nulls().first())
+        raise file.place.error(f"--time needs numbers or dates, but column {quoted(column.name)} has {example}.")
+    return columns.filled(column, "time", file.place, file.lines).to_physical().cast(pl.Float64).to_numpy()
+
+
+def _stacked(files: list[File]) -> Rows:
+    if sparse.issparse(files[0].X):
+        return sparse.vstack([file.X for file in files], format="csr")
+    try:
+        return pl.concat([file.X for file in files], how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0]
+        raise files[1].place.error(f"its columns are not of the training file's types ({cause}).") from error

@@ -1,0 +1,113 @@
+"""What the held-out rows say of a model besides its scores: which columns it needs, and whether it overfits."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from riskmin._estimator import advice
+from riskmin._study.metrics import METRICS
+from riskmin._study.recipe import PREFIX, balanced
+from riskmin._study.scores import Outputs
+from riskmin._study.validation import Validation
+from riskmin._typing import Array, Indices, Rows
+from riskmin.losses import Absolute, Loss, Pinball, Squared, ZeroOne
+from riskmin.selection._diagnose import Diagnosis, diagnosis_of
+from riskmin.tables._base import Features, TableModel
+from riskmin.tables._sparse import SparsePreparation
+
+_MOST_ROWS, _MOST_COLUMNS, _SHUFFLES = 3000, 100, 3
+
+
+class Importance(NamedTuple):
+    """How much worse the metric is when the column is shuffled, and the standard error of that over the shuffles."""
+
+    name: str
+    loss: float
+    error: float
+
+
+def importances(validation: Validation) -> tuple[list[Importance], int]:
+    """The greatest first, and the number of columns. Of very many, only those that go most with the predictions."""
+    recipe, classes, random = validation.recipe, validation.classes, np.random.default_rng(0)
+    metric, share = recipe.metric, min(_MOST_ROWS / len(validation.rows), 1.0)
+    wants = {"auc": "all", "log_loss": "probabilities"}.get(metric, "values")
+    models = [trial.model for trial in validation.trials]
+    rows = [random.permutation(fold.test)[: max(round(share * len(fold.test)), 1)] for fold in validation.folds]
+    with advice.muted():
+        features = [
+            model.prepare(recipe.data.sample.part(model, own).X) for model, own in zip(models, rows, strict=True)
+        ]
+    blocks = [_blocks(model, recipe.data.findings.first_index) for model in models]
+    parts = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+
+    def outputs(name: str | None) -> list[Outputs]:
+        shuffled = (_shuffled(X, own.get(name or ""), random) for X, own in zip(features, blocks, strict=True))
+        return [Outputs.of(model, Features(X), classes, wants=wants) for model, X in zip(models, shuffled, strict=True)]
+
+    def risk(found: list[Outputs]) -> float:
+        score = validation.scored(Outputs.joined(found), np.concatenate(rows), parts).get(metric, np.nan)
+        return -score if METRICS[metric].is_gain else score
+
+    plain, names = outputs(None), list(dict.fromkeys(name for own in blocks for name in own))
+    count, usual = len(names), risk(plain)
+    if count > _MOST_COLUMNS:
+        strengths = _associations(features[-1], plain[-1].values, has_classes=classes is not None)
+        names = sorted(blocks[-1], key=lambda name: -strengths[blocks[-1][name]].max())[:_MOST_COLUMNS]
+    found = []
+    for name in names:
+        losses = np.array([risk(outputs(name)) - usual for _ in range(_SHUFFLES)])
+        found.append(Importance(name, float(losses.mean()), float(losses.std(ddof=1) / np.sqrt(_SHUFFLES))))
+    return sorted(found, key=lambda each: -each.loss), count
+
+
+def _blocks(model: TableModel, first_index: int) -> dict[str, slice]:
+    """The features that each of the file's columns became."""
+    if isinstance(model._preparation, SparsePreparation):
+        return {f"index {column + first_index}": slice(k, k + 1) for k, column in enumerate(model._preparation.used)}
+    columns = [column for column in model.columns_ if column.n_features]
+    ends = np.cumsum([column.n_features for column in columns]).tolist()
+    return {column.name: slice(end - column.n_features, end) for column, end in zip(columns, ends, strict=True)}
+
+
+def _shuffled(X: Rows, block: slice | None, random: np.random.Generator) -> Rows:
+    if block is None:
+        return X
+    parts = [X[:, : block.start], X[:, block][random.permutation(X.shape[0])], X[:, block.stop :]]
+    return sparse.hstack(parts, format="csr") if sparse.issparse(X) else np.hstack(parts)
+
+
+def _associations(X: Rows, values: Indices, *, has_classes: bool) -> Array:
+    """Each feature's greatest covariance with the predicted value, or with any predicted class."""
+    targets = (values[:, None] == np.unique(values) if has_classes else values[:, None]).astype(np.float64)
+    return np.abs(X.T @ (targets - targets.mean(axis=0))).max(axis=1)
+
+
+def diagnosis(validation: Validation) -> Diagnosis:
+    """From the folds' own models. Knobs are tried only where that is quick, and where no search has tried them."""
+    recipe, last = validation.recipe, validation.last_time()
+    wishes, sample, classes = recipe.wishes, recipe.data.sample, validation.classes
+    loss: Loss = Absolute() if recipe.metric == "mae" else Squared()
+    loss = ZeroOne() if classes is not None else Pinball(recipe.quantile) if recipe.quantile else loss
+    probe = len(validation.folds) > 1 and not (wishes.tune or wishes.balanced)
+    with advice.muted():
+        return diagnosis_of(
+            [trial.model for trial in validation.trials],
+            balanced(sample) if wishes.balanced else sample,
+            validation.folds,
+            loss,
+            last if last is None or classes is None else classes[last],
+            probe=probe,
+        )
+
+
+def in_flags(text: str) -> str:
+    """A diagnosis's advice, in the command line's words."""
+    for library, flags in {
+        PREFIX: "--param ",
+        "use a Gaussian kernel, as SVC has": "use --model kernel",
+        "use a Gaussian kernel, as SVR has": "use --model kernel",
+        "given predictions": "values of the time before",
+    }.items():
+        text = text.replace(library, flags)
+    return text

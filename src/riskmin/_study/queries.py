@@ -1,0 +1,166 @@
+"""A file's rows as a saved model takes them, a batch at a time."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from sklearn.base import is_classifier, is_outlier_detector
+from sklearn.utils import get_tags
+
+from riskmin._datafiles.errors import Place, listed
+from riskmin._datafiles.options import Reading
+from riskmin._datafiles.sheet import Sheet
+from riskmin._datafiles.sources import Vectors, data_file
+from riskmin._datafiles.typist import Spelling, Typist
+from riskmin._study.columns import filled
+from riskmin._study.readers import LABEL, features_of, refuse_names
+from riskmin._study.scores import Outputs
+from riskmin._typing import Array, Indices, Rows
+from riskmin.modelfile import load
+from riskmin.tables._base import TableModel
+from riskmin.tables._cells import MISSING
+from riskmin.tables._encoders import Categories, Dates, Encoder, Numbers
+from riskmin.tables._origin import Origin
+from riskmin.tables._preparation import Preparation
+
+_MOST_WARNINGS = 5
+_NO_ORIGIN = Origin(1, None, (), 0, "", {})
+# So many of a model's outputs are held at once, however many classes it has.
+_OUTPUTS_AT_ONCE = 2**21
+
+
+class Batch(NamedTuple):
+    """`others` are the columns that were asked for besides the model's, by the names that they were asked by."""
+
+    place: Place
+    lines: Indices
+    others: dict[str, pl.Series]
+    outputs: Outputs
+
+
+class Predictor:
+    """`classes` is None for a regressor."""
+
+    def __init__(self, path: str) -> None:
+        model = load(path)
+        self.model = getattr(model, "best_estimator_", model)
+        if not hasattr(self.model, "predict"):
+            raise ValueError(f"{path} holds a {type(model).__name__} that makes no predictions.")
+        self.classes: Array | None = np.array([-1, 1]) if is_outlier_detector(self.model) else None
+        self.classes = np.unique(self.model.classes_) if is_classifier(self.model) else self.classes
+        table = self.model if isinstance(self.model, TableModel) else TableModel
+        self.target, self._origin = table._target_name, table._origin or _NO_ORIGIN
+        self._names = list(getattr(self.model, "feature_names_in_", ()))
+        self._warnings = 0
+
+    def batches(
+        self, path: str, reading: Reading, others: Mapping[str, Spelling | None], wants: str
+    ) -> Iterator[Batch]:
+        """Each of the `others` is read by its spelling, or with None is left as it is in the file."""
+        reading = replace(reading, missing=(*reading.missing, *self._origin.missing))
+        step = _OUTPUTS_AT_ONCE // (1 if self.classes is None else len(self.classes))
+        with data_file(path, reading, [*self._names, *others], needs_labels=bool(others)) as source:
+            parts = (
+                self._of_vectors(source, others)
+                if isinstance(source, Vectors)
+                else self._of_sheet(source, reading, others)
+            )
+            for lines, X, columns in parts:
+                for start in range(0, len(lines), step):
+                    rows = slice(start, start + step)
+                    with self._located(source.place, lines[rows]):
+                        outputs = Outputs.of(self.model, X[rows], self.classes, wants=wants)
+                    yield Batch(
+                        source.place, lines[rows], {name: each[rows] for name, each in columns.items()}, outputs
+                    )
+
+    def _of_vectors(
+        self, source: Vectors, others: Mapping[str, Any]
+    ) -> Iterator[tuple[Indices, Rows, dict[str, pl.Series]]]:
+        if self._names or not hasattr(self.model, "n_features_in_"):
+            raise source.place.error("it is LIBSVM's text, but the model takes a table.")
+        refuse_names(list(others), source.place)
+        has_warned = False
+        for points in source.batches:
+            X, stray = features_of(points, self._origin.first_index, self.model.n_features_in_)
+            if stray and not has_warned:
+                source.place.warn(*stray)
+                has_warned = True
+            labels = pl.Series(LABEL, points.labels)
+            yield (
+                points.lines,
+                X if get_tags(self.model).input_tags.sparse else X.toarray(),
+                dict.fromkeys(others, labels),
+            )
+
+    def _of_sheet(
+        self, sheet: Sheet, reading: Reading, others: Mapping[str, Spelling | None]
+    ) -> Iterator[tuple[Indices, Rows, dict[str, pl.Series]]]:
+        found = {name: sheet.find(name, "which was asked for") for name in others}
+        needed, typist = self._needed(sheet, set(found.values())), Typist(sheet, reading, self._origin.decimal_mark)
+        wanted = {found[name]: spelling for name, spelling in others.items() if spelling} | dict(needed.values())
+        for cells in sheet.batches:
+            typed = typist.typed(cells, wanted)
+            X: Rows = pl.DataFrame([typed[own].alias(name) for name, (own, _) in needed.items()])
+            if not isinstance(getattr(self.model, "_preparation", None), Preparation):
+                for own, _ in needed.values():
+                    filled(typed[own], "model's feature", sheet.place, cells.lines)
+                X = (
+                    X
+                    if self._names
+                    else X.to_numpy()
+                    if hasattr(self.model, "n_features_in_")
+                    else X.to_series().to_list()
+                )
+            asked = {name: (typed if spelling else cells.columns)[found[name]] for name, spelling in others.items()}
+            yield cells.lines, X, asked
+
+    def _needed(self, sheet: Sheet, others: set[str]) -> dict[str, tuple[str, Spelling]]:
+        """By the model's name for each column, the file's, and how to read it."""
+        preparation = getattr(self.model, "_preparation", None)
+        if isinstance(preparation, Preparation):
+            spellings = {name: _spelling(each) for name, each in preparation.columns.items()}
+            if preparation.has_names:
+                spellings = {name: spellings[name] for name in preparation.encoders}
+        else:
+            width = getattr(self.model, "n_features_in_", None)
+            names = self._names or [f"x{place}" for place in range(min(width or 1, len(sheet.names) + 1))]
+            spellings = dict.fromkeys(names, Spelling("label" if self._names else "number" if width else "text"))
+        if self._names:
+            return {name: (sheet.find(name, "which the model needs"), each) for name, each in spellings.items()}
+        rest = [name for name in sheet.names if name not in others]
+        if len(rest) != (width := getattr(self.model, "n_features_in_", 1)):
+            raise sheet.place.error(
+                f"the model was fitted to {width:,} columns with no names, which it takes in order, but the file has "
+                f"{len(rest):,}: {listed(rest)}.",
+                sheet.header,
+            )
+        return {name: (own, each) for (name, each), own in zip(spellings.items(), rest, strict=True)}
+
+    @contextlib.contextmanager
+    def _located(self, place: Place, lines: Indices) -> Iterator[None]:
+        """Say which rows the model's own warnings and errors are of. A long file would repeat them without end."""
+        span = Place(f"{place.name}, {place.unit}s {lines[0]} to {lines[-1]}" if len(lines) > 1 else place.name)
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", UserWarning)
+                yield
+        except ValueError as error:
+            raise span.error(str(error)) from error
+        for warning in caught:
+            self._warnings += 1
+            if self._warnings <= _MOST_WARNINGS:
+                span.warn(str(warning.message) + " No more are shown." * (self._warnings == _MOST_WARNINGS))
+
+
+def _spelling(encoder: Encoder | Any) -> Spelling:
+    if isinstance(encoder, Numbers):
+        return Spelling("number", encoder.style.unit)
+    if isinstance(encoder, Dates):
+        return Spelling("date", encoder.form)
+    known = (*encoder.common, *encoder.rare) if isinstance(encoder, Categories) else ()
+    return Spelling("text", literal=frozenset(value for value in known if value.lower() in MISSING))

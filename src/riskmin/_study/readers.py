@@ -1,0 +1,168 @@
+"""Sorting a training file's columns by their roles, and reading a test file in the same way."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from riskmin._datafiles import libsvm
+from riskmin._datafiles.errors import Place, listed, quoted
+from riskmin._datafiles.libsvm import Points
+from riskmin._datafiles.options import Reading
+from riskmin._datafiles.sheet import Cells, Sheet, key_of
+from riskmin._datafiles.sources import Vectors
+from riskmin._datafiles.typist import Spelling, Typist
+from riskmin._study.columns import warn_of_spellings
+from riskmin._typing import Array, Indices, Rows
+from riskmin.tables._frames import as_text
+
+#: What the target of LIBSVM's text is called.
+LABEL = "label"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """The user's names for the columns that are not plain features."""
+
+    target: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+    ignore: tuple[str, ...] = ()
+
+    @property
+    def named(self) -> dict[str, str]:
+        return {role: name for role in ("target", "weight", "group", "time") if (name := vars(self)[role]) is not None}
+
+
+class File(NamedTuple):
+    """`others` are the columns that have a role, by that role."""
+
+    place: Place
+    lines: Indices
+    X: Rows
+    others: dict[str, pl.Series]
+
+    def only(self, kept: Array) -> "File":
+        X = self.X[np.flatnonzero(kept)] if sparse.issparse(self.X) else self.X.filter(kept)
+        return File(self.place, self.lines[kept], X, {role: each.filter(kept) for role, each in self.others.items()})
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What reading showed: for a table model, for the user, and for the reading of later files."""
+
+    column_types: dict[str, str] = field(default_factory=dict)
+    #: Why each other column is no feature.
+    unused: dict[str, str] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+    first_index: int = 1
+    decimal_mark: str | None = None
+    missing: tuple[str, ...] = ()
+
+
+class VectorReader:
+    def __init__(self, source: Vectors, roles: Roles, reading: Reading) -> None:
+        refuse_names([*roles.named.values(), *roles.ignore, *reading.types], source.place)
+        if roles.named.keys() - {"target"} or roles.ignore:
+            raise source.place.error("the label is the target, and can have no other role.")
+        points = libsvm.joined(list(source.batches))
+        if not points.X.nnz:
+            raise source.place.error("it has labels, but no features.")
+        first = min(int(points.X.indices.min()), 1)
+        self._width = points.last_index + 1 - first
+        self.findings = Findings(first_index=first, remarks=[f"LIBSVM's text, indices {first} to {points.last_index}"])
+        self.file = self._file(points, source.place)
+
+    def like(self, source: Vectors | Sheet) -> File:
+        if isinstance(source, Sheet):
+            raise source.place.error("it is a table, but the training file is LIBSVM's text.")
+        return self._file(libsvm.joined(list(source.batches)), source.place)
+
+    def _file(self, points: Points, place: Place) -> File:
+        X, stray = features_of(points, self.findings.first_index, self._width)
+        if stray:
+            place.warn(*stray)
+        return File(place, points.lines, X, {"target": pl.Series(LABEL, points.labels)})
+
+
+def refuse_names(names: list[str], place: Place) -> None:
+    if named := [name for name in names if key_of(name) != LABEL]:
+        cause = f"it is LIBSVM's text, which has no column {quoted(named[0])}. Its target is the {LABEL} on each line."
+        raise place.error(cause)
+
+
+def features_of(points: Points, first: int, width: int) -> tuple[sparse.csr_array, tuple[str, int] | None]:
+    """The columns of a model whose first has this index; and a remark and its line, if the rows have others."""
+    X = points.X
+    kept = (X.indices >= first) & (X.indices - first < width)
+    starts = np.concatenate([[0], np.cumsum(kept)])[X.indptr]
+    features = sparse.csr_array((X.data[kept], X.indices[kept] - first, starts), shape=(X.shape[0], width))
+    if not len(strays := np.flatnonzero(~kept & (X.data != 0))):
+        return features, None
+    remark = f"the model knows the indices {first} to {first + width - 1}, so {X.indices[strays[0]]} is passed over"
+    return features, (f"{remark}, as are any others.", points.line_of(strays[0]))
+
+
+class TableReader:
+    def __init__(self, sheet: Sheet, roles: Roles, reading: Reading, *, is_regression: bool) -> None:
+        if roles.target is None:
+            raise sheet.place.error(f"name the column to predict, with --target. It has {listed(sheet.names)}.")
+        self._reading = reading
+        self._roles = {role: sheet.find(name, f"the {role}") for role, name in roles.named.items()}
+        ignored = [sheet.find(name, "to ignore") for name in roles.ignore]
+        if self._roles["target"] in ignored or len(set(self._roles.values())) < len(self._roles):
+            raise ValueError("the target, the weight, the group and the time must each have a column of its own.")
+        # A group's name says nothing of a new group, but going forward in time the same groups come again.
+        roles_apart = self._roles.keys() - ({"time", "group"} if "time" in self._roles else set())
+        unused = dict.fromkeys(ignored, "ignored")
+        unused |= {name: f"the {role}" for role, name in self._roles.items() if role in roles_apart}
+        cells, self._typist = sheet.whole(), Typist(sheet, reading)
+        blank = {name for name in sheet.names if name.startswith("unnamed ") and not cells.columns[name].count()}
+        self._features = [name for name in sheet.names if name not in unused and name not in blank]
+        if not self._features:
+            raise sheet.place.error("it has no column left to learn from.", sheet.header)
+
+        wanted: dict[str, Spelling | None] = dict.fromkeys([*self._features, *self._roles.values()])
+        wanted[self._roles["target"]] = Spelling("amount" if is_regression else "label")
+        if "weight" in self._roles:
+            wanted[self._roles["weight"]] = Spelling("amount")
+        if "group" in roles_apart:
+            wanted[self._roles["group"]] = Spelling("text")
+        typed = self._typist.typed(cells, wanted)
+        self.file = self._file(sheet.place, cells, typed)
+
+        spellings, types = self._typist.spellings, dict(self._typist.declared)
+        types |= {name: each.detail for name, each in spellings.items() if each.kind == "date" and each.detail}
+        for name in self._features:
+            if typed[name].dtype == pl.String and name not in types:
+                warn_of_spellings(typed[name], sheet.place, cells.lines)
+        if self._typist.decimal_mark == ",":
+            sheet.remarks.append("decimal commas")
+        del unused[self._roles["target"]]
+        types = {name: types[name] for name in self._features if name in types}
+        self.findings = Findings(types, unused, sheet.remarks, 1, self._typist.decimal_mark, reading.missing)
+
+    def like(self, source: Vectors | Sheet) -> File:
+        if isinstance(source, Vectors):
+            raise source.place.error("it is LIBSVM's text, but the training file is a table.")
+        spellings, reading = self._typist.spellings, self._reading
+        names = {name: source.find(name, "which the training file has") for name in spellings}
+        reading = replace(reading, types={name: kind for name, kind in reading.types.items() if source.has(name)})
+        cells, typist = source.whole(), Typist(source, reading, self._typist.decimal_mark)
+        typed = typist.typed(cells, {names[name]: spelling for name, spelling in spellings.items()})
+        return self._file(source.place, cells, {name: typed[own].alias(name) for name, own in names.items()})
+
+    def _file(self, place: Place, cells: Cells, typed: dict[str, pl.Series]) -> File:
+        features = []
+        for name in self._features:
+            kind, detail, _ = self._typist.spellings[name]
+            # The model is to learn the unit, so that it never takes another for it.
+            has_unit = kind == "number" and detail
+            column = as_text(typed[name]) + f" {detail}" if has_unit else typed[name]
+            features.append(column.alias(name))
+        return File(
+            place, cells.lines, pl.DataFrame(features), {role: typed[name] for role, name in self._roles.items()}
+        )

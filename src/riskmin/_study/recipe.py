@@ -1,0 +1,166 @@
+"""How a model is made from any of the data's rows: its estimator, its weights and its tuning."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.metrics import make_scorer, mean_pinball_loss
+
+from riskmin._datafiles.errors import quoted
+from riskmin._estimator import advice
+from riskmin._estimator.classes import class_weights
+from riskmin._study import models, splits
+from riskmin._study.data import Data
+from riskmin._study.metrics import METRICS
+from riskmin._typing import Indices, Rows
+from riskmin.losses import as_loss
+from riskmin.selection import SearchCV, recommend
+from riskmin.selection._folds import Sample, fitted
+from riskmin.selection._grid import automatic_grid
+from riskmin.tables import Column, TableClassifier, TableRegressor
+
+#: What a table model puts before its estimator's parameters.
+PREFIX = "estimator__"
+# A full covariance of more features is slow, and seldom well estimated.
+_MOST_CORRELATED = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wishes:
+    """`grid` has the parameters that were given several values to choose from."""
+
+    space: str = "auto"
+    loss: str | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+    grid: dict[str, list[Any]] = field(default_factory=dict)
+    tune: bool = False
+    metric: str | None = None
+    balanced: bool = False
+    log_target: bool = False
+    weights_are_counts: bool = False
+    #: Whether an SVM is to give probabilities, which takes five more fits.
+    calibrate: bool = True
+
+
+class Survey(NamedTuple):
+    """The columns and features of all the training rows."""
+
+    columns: list[Column]
+    features: Rows
+
+
+def survey_of(data: Data, wishes: Wishes) -> Survey:
+    if data.task == "regression" and wishes.balanced:
+        raise ValueError("--balanced is for classification, and the task is regression.")
+    if data.task == "classification" and wishes.log_target:
+        raise ValueError("--log-target is for regression, and the task is classification. See --task.")
+    table = _table(data, wishes, models.estimator_of(data.task, "linear", None, set()))
+    _, prepared = table._learn_preparation(*data.sample.part(table, np.arange(data.count))[:4])
+    return Survey(table._preparation.report(), prepared.X)
+
+
+def _table(data: Data, wishes: Wishes, estimator: Any) -> Any:
+    options: dict[str, Any] = {"column_types": data.findings.column_types or None}
+    options["weights_are_counts"] = wishes.weights_are_counts
+    if data.task == "classification":
+        return TableClassifier(estimator, **options)
+    return TableRegressor(estimator, log_target=wishes.log_target, **options)
+
+
+class Recipe:
+    """The kinds of the columns and of the model are settled once. Neither depends on how the target goes with them."""
+
+    def __init__(self, data: Data, wishes: Wishes, survey: Survey) -> None:
+        self.data, self.wishes, self.survey = data, wishes, survey
+        names, self.space, self.reason, estimator = {*wishes.parameters, *wishes.grid}, wishes.space, None, None
+        if self.space == "auto":
+            choice = recommend(survey.features, data.sample.y[: data.count], task=data.task)
+            self.space, self.reason = choice.kind, choice.reason.removesuffix(" C and epsilon follow the scale of y.")
+            estimator = choice.estimator if self.space == "linear" and wishes.loss is None else None
+        estimator = estimator or models.estimator_of(data.task, self.space, wishes.loss, names)
+        if self.space == "bayes" and survey.features.shape[1] > _MOST_CORRELATED:
+            estimator.covariance = "diagonal"
+        if wishes.balanced and hasattr(estimator, "class_weight"):
+            estimator.class_weight = "balanced"
+        self._keys = {name: models.key_of(estimator, name) for name in names}
+        for name, value in wishes.parameters.items():
+            if self._keys[name] == name:
+                setattr(estimator, name, value)
+            else:
+                estimator.loss = dataclasses.replace(as_loss(estimator.loss), **{name: value})  # type: ignore[type-var]
+        estimator._validate_params()
+        self.quantile = None if wishes.loss == "absolute" else models.quantile_of(estimator)
+        self.metric = self._metric()
+        if hasattr(estimator, "probability") and "probability" not in names:
+            estimator.probability = wishes.calibrate or self.needs_probabilities
+        if self.needs_probabilities and not hasattr(estimator, "predict_proba"):
+            raise ValueError(
+                f"--metric {self.metric} needs probabilities, which this model lacks. Try --loss logistic."
+            )
+        self.estimator = estimator
+
+    def _metric(self) -> str:
+        metric, task = self.wishes.metric, self.data.task
+        if metric is None and task == "classification":
+            return "balanced_accuracy" if self.wishes.balanced else "accuracy"
+        metric = metric or ("pinball" if self.quantile else "mae" if self.wishes.loss == "absolute" else "rmse")
+        fitting = [name for name, each in METRICS.items() if each.task == task and (name != "pinball" or self.quantile)]
+        if metric not in fitting:
+            raise ValueError(f"for this {task}, --metric must be one of {', '.join(fitting)}, not {quoted(metric)}.")
+        return metric
+
+    @property
+    def _is_binary(self) -> bool:
+        return len(np.unique(self.data.sample.y[: self.data.count])) == 2
+
+    @property
+    def needs_probabilities(self) -> bool:
+        return self.metric == "log_loss" or (self.metric == "auc" and self.wishes.tune and not self._is_binary)
+
+    def table(self, *, is_final: bool) -> Any:
+        """On fewer rows than all, a column could seem to be of another kind, so a trial is told them."""
+        table = _table(self.data, self.wishes, clone(self.estimator))
+        if not is_final and not sparse.issparse(self.data.sample.X):
+            kinds = {each.name: each.kind if each.n_features else "ignore" for each in self.survey.columns}
+            table.column_types = kinds | self.data.findings.column_types
+        return table
+
+    def sample(self, rows: Indices) -> Sample:
+        """An estimator with no class weights of its own is balanced by the rows' weights."""
+        sample = self.data.sample.part(self.estimator, rows)._replace(groups=None)
+        return balanced(sample) if self.wishes.balanced and not hasattr(self.estimator, "class_weight") else sample
+
+    def search(self, rows: Indices) -> SearchCV:
+        """What the user has set is not tuned."""
+        table, sample = self.table(is_final=False), self.sample(rows)
+        if hasattr(table.estimator, "probability"):
+            table.estimator.probability = self.needs_probabilities
+        with advice.muted():
+            fixed = {PREFIX + key for key in self._keys.values()}
+            grid = {key: values for key, values in automatic_grid(table, sample).items() if key not in fixed}
+            if self.survey.features.shape[1] > _MOST_CORRELATED:
+                grid.pop(f"{PREFIX}covariance", None)
+            grid |= {PREFIX + self._keys[name]: values for name, values in self.wishes.grid.items()}
+            folds = splits.for_tuning(self.data, rows)
+            return SearchCV(table, grid, folds, self._scoring(), refit=False, narrow=True).fit(*sample[:3])
+
+    def _scoring(self) -> Any:
+        if self.metric == "pinball":
+            return make_scorer(mean_pinball_loss, alpha=self.quantile, greater_is_better=False)
+        return "roc_auc_ovr" if self.metric == "auc" and not self._is_binary else METRICS[self.metric].scorer
+
+    def fit(self, rows: Indices, search: SearchCV | None, *, is_final: bool) -> Any:
+        table = self.table(is_final=is_final).set_params(**search.best_params_ if search else {})
+        fitted(table, self.sample(rows))
+        table.reason_, table._target_name = self.reason, self.data.target
+        return table
+
+
+def balanced(sample: Sample) -> Sample:
+    """With weights that give each class the same total."""
+    classes, labels = np.unique(sample.y, return_inverse=True)
+    factors = class_weights("balanced", classes, np.bincount(labels, sample.all_weights))
+    return sample._replace(weights=sample.all_weights * factors[labels])

@@ -1,0 +1,85 @@
+"""Which rows are held out: for the scores, and inside those for tuning."""
+
+import numpy as np
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+from riskmin._estimator.advice import warn
+from riskmin._study.data import Data
+from riskmin._typing import Indices
+from riskmin.selection._folds import Fold, dealt_folds
+
+FOLDS = 5
+#: From so many rows, one fifth of them gives a score that is steady enough.
+MANY_ROWS = 5000
+# Balancing classes over more groups than this is slow, and chance does it as well.
+_FEW_GROUPS = 500
+
+
+def held_out(data: Data) -> tuple[list[Fold], str]:
+    """The folds, of which tiny data may have none, and how they were made."""
+    rows, total = np.arange(data.count), len(data.sample.y)
+    if total > data.count:
+        _warn_of_leaks(data)
+        return [Fold(rows, np.arange(data.count, total))], f"the test file's {total - data.count:,} rows"
+    is_large = data.count >= MANY_ROWS
+    if data.times is not None:
+        made = _forward(data, rows, 1, 0.2) if is_large else _forward(data, rows, FOLDS, 0.5)
+    else:
+        made = _shuffled(data, rows, FOLDS)
+    folds = _learnable(data, made)
+    if len(folds) < len(made) and not (is_large and folds):
+        warn(f"{len(made) - len(folds)} of the {len(made)} folds leave too little to learn from, and are not scored.")
+    folds = folds[:1] if is_large else folds
+    how = "shuffled and stratified" if data.sample.groups is None else "with each group whole"
+    how = how if data.times is None else "forward in time"
+    held = sum(len(fold.test) for fold in folds)
+    return folds, f"{'all ' * (held == total)}{held:,}{' of the' * (held < total)} rows" + f" in {len(folds)} folds" * (
+        len(folds) > 1
+    ) + f", {how}"
+
+
+def for_tuning(data: Data, rows: Indices) -> list[Fold]:
+    """Among these rows, and counted within them."""
+    count = FOLDS if len(rows) < 2 * MANY_ROWS else 3
+    made = _shuffled(data, rows, count) if data.times is None else _forward(data, rows, count, 0.5)
+    if not (folds := _learnable(data, made)):
+        raise ValueError(f"{data.name} has too few rows, groups or times to tune on. Leave out --tune.")
+    return [Fold(rows.searchsorted(train), rows.searchsorted(test)) for train, test in folds]
+
+
+def _shuffled(data: Data, rows: Indices, count: int) -> list[Fold]:
+    y, groups = data.sample.y[rows], data.sample.groups
+    if groups is None:
+        return [Fold(rows[train], rows[test]) for train, test in dealt_folds(y, count)]
+    if (distinct := len(np.unique(groups[rows]))) < 2:
+        raise ValueError(f"{data.name} has too few groups to hold any out.")
+    count, labels = min(count, distinct), np.unique(y, return_inverse=True)[1]
+    by_class = data.task == "classification" and distinct <= _FEW_GROUPS and np.bincount(labels).min() >= count
+    splitter = (StratifiedGroupKFold if by_class else GroupKFold)(count, shuffle=True, random_state=0)
+    return [Fold(rows[train], rows[test]) for train, test in splitter.split(rows, labels, groups[rows])]
+
+
+def _forward(data: Data, rows: Indices, count: int, share: float) -> list[Fold]:
+    """The last `share` of the rows in `count` spans, each predicted from all before it. No time is on both sides."""
+    assert data.times is not None
+    times = data.times[rows]
+    if len(moments := np.unique(times)) < 2:
+        raise ValueError(f"{data.name} has too few different times to go forward in.")
+    starts = np.quantile(times, 1 - share * np.arange(count, 0, -1) / count, method="higher")
+    starts = np.unique(np.maximum(starts, moments[1]))
+    spans = zip(starts, [*starts[1:], np.inf], strict=True)
+    return [Fold(rows[times < start], rows[(times >= start) & (times < end)]) for start, end in spans]
+
+
+def _learnable(data: Data, folds: list[Fold]) -> list[Fold]:
+    y = data.sample.y
+    return [fold for fold in folds if len(fold.test) and len(fold.train) and (y[fold.train] != y[fold.train[0]]).any()]
+
+
+def _warn_of_leaks(data: Data) -> None:
+    times, groups, count = data.times, data.sample.groups, data.count
+    if times is not None:
+        if early := int((times[count:] <= times[:count].max()).sum()):
+            warn(f"{early:,} test rows are no later than the last training row, so their scores are no forecast's.")
+    elif groups is not None and (shared := len(np.intersect1d(groups[:count], groups[count:]))):
+        warn(f"{shared:,} groups are in both the training and the test file, so the scores may be too good.")

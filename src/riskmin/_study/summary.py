@@ -1,0 +1,125 @@
+"""A model and its validation as plain values, for JSON, the terminal and the report alike."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier, is_regressor
+
+from riskmin._study.data import Data
+from riskmin._study.recipe import PREFIX
+from riskmin._study.validation import Trial, Validation
+from riskmin.certificate._record import as_values
+from riskmin.selection import SearchCV
+from riskmin.selection._grid import edges
+from riskmin.selection._stages import fitted_final
+from riskmin.tables import Column
+from riskmin.tables._base import TableModel
+from riskmin.tables._sparse import SparsePreparation
+from riskmin.tree import export_text
+
+_DEEPEST_RULE = 5
+
+
+def of_data(data: Data) -> dict[str, Any]:
+    own = data.sample.y[: data.count]
+    classes = {"classes": np.unique(own).tolist()} if data.task == "classification" else {}
+    found = {"file": data.name, "rows": data.count, "remarks": data.findings.remarks}
+    return found | {"task": data.task, "target": data.target, **classes}
+
+
+def of_fit(validation: Validation, final: Trial) -> dict[str, Any]:
+    recipe = validation.recipe
+    found = of_model(final.model) | of_data(recipe.data)
+    unused = recipe.data.findings.unused
+    found["columns"] += [
+        Column(name, "ignore", f"no feature, as it is {why}", 0)._asdict() for name, why in unused.items()
+    ]
+    if recipe.wishes.weights_are_counts:
+        found["notes"].append("Weights: counts of rows, as they are.")
+    elif recipe.data.sample.weights is not None:
+        mean = recipe.data.sample.weights[: recipe.data.count].mean()
+        found["notes"] = [each for each in found["notes"] if not each.startswith("Weights")]
+        found["notes"].append(f"Weights: rescaled to a mean of 1, from {mean:.6g}.")
+    if recipe.wishes.balanced:
+        found["notes"].append("Classes: weighted to have equal totals.")
+    return found | {
+        "search": final.search and _of_search(final.search),
+        "validation": validation.method,
+        "metric": recipe.metric,
+        "scores": validation.scores,
+        "baselines": validation.baselines,
+    }
+
+
+def of_model(model: Any) -> dict[str, Any]:
+    """For any model that `load` gives."""
+    final, outer = fitted_final(model), getattr(model, "best_estimator_", model)
+    task = "classification" if is_classifier(model) else "regression" if is_regressor(model) else None
+    found: dict[str, Any] = {"task": task}
+    if task == "classification":
+        found["classes"] = model.classes_.tolist()
+    if isinstance(outer, TableModel):
+        found |= {"target": outer._target_name, "columns": [each._asdict() for each in outer.columns_]}
+        found |= {"notes": outer._notes(), "reason": outer.reason_}
+        if origin := outer._origin:
+            found |= {"rows": origin.rows, "validation": origin.validation, "scores": origin.scores}
+    elif hasattr(model, "feature_names_in_"):
+        found["columns"] = [Column(name, "number", "as it is", 1)._asdict() for name in model.feature_names_in_]
+    certificate = getattr(final, "certificate_", None)
+    return found | {
+        "n_features": getattr(model, "n_features_in_", None),
+        "model": estimator_name(outer.estimator_ if isinstance(outer, TableModel) else outer),
+        "parameters": final.get_params(deep=False),
+        "size": _size(final),
+        "certificate": certificate and as_values(certificate),
+    }
+
+
+def of_contents(model: Any) -> dict[str, Any]:
+    """A tree's rules, or a linear model's coefficients for each feature."""
+    final, outer = fitted_final(model), getattr(model, "best_estimator_", model)
+    if not hasattr(final, "tree_") and not hasattr(final, "coef_"):
+        return {}
+    names = list(getattr(outer, "feature_names_out_", getattr(final, "feature_names_in_", ())))
+    if isinstance(preparation := getattr(outer, "_preparation", None), SparsePreparation) and outer._origin:
+        names = [f"index {column + outer._origin.first_index}" for column in preparation.used]
+    if hasattr(final, "tree_"):
+        return {"rules": export_text(final, feature_names=names or None, max_depth=_DEEPEST_RULE)}
+    weights = sparse.csc_array(final.coef_ if sparse.issparse(final.coef_) else np.atleast_2d(final.coef_))
+    used, classes = np.unique(weights.tocoo().col), [str(label) for label in getattr(final, "classes_", ())]
+    if hasattr(final, "support_") and len(classes) > 2:
+        classes = [f"{first} over {second}" for first, second in itertools.combinations(classes, 2)]
+    rows = weights[:, used].T.toarray().tolist()
+    return {
+        "outputs": classes[len(classes) - weights.shape[0] :] if classes else [],
+        "coefficients": {names[place] if names else f"x{place}": row for place, row in zip(used, rows, strict=True)},
+        "intercepts": np.broadcast_to(final.intercept_, weights.shape[0]).tolist(),
+    }
+
+
+def estimator_name(estimator: Any) -> str:
+    return " ".join(repr(estimator).split())
+
+
+def _size(model: Any) -> str | None:
+    if hasattr(model, "tree_"):
+        return f"{model.get_n_leaves():,} leaves, to a depth of {model.get_depth()}"
+    if not hasattr(model, "support_"):
+        return None
+    what = "support vectors" if getattr(model, "landmarks", None) is None else "landmarks"
+    return f"{len(model.support_):,} {what}, with the kernel {model.kernel_}"
+
+
+def _of_search(search: SearchCV) -> dict[str, Any]:
+    results = search.cv_results_
+    first = search.narrowing_[0]["cv_results"] if search.narrowing_ else results
+    at_edges = edges(first["params"], results["params"], results["mean_test_score"], search.best_index_)
+    return {
+        "best": {key.removeprefix(PREFIX): value for key, value in search.best_params_.items()},
+        "candidates": len(first["params"]),
+        "folds": search.n_splits_,
+        "subsamples": [stage["n_samples"] for stage in search.narrowing_],
+        "edges": [each.removeprefix(PREFIX) for each in at_edges],
+    }

@@ -1,0 +1,27 @@
+"""`riskmin evaluate`"""
+
+from typing import Annotated
+
+import typer
+
+from riskmin.cli._options import AsJson, DataFile, FileOptions, ModelFile
+from riskmin.cli._running import say, stage
+
+
+def evaluate(
+    model: ModelFile,
+    path: DataFile,
+    *,
+    target: Annotated[str | None, typer.Option(metavar="COL", help="If not the model's own target.")] = None,
+    weight: Annotated[str | None, typer.Option(metavar="COL", help="Each row's weight in the scores.")] = None,
+    as_json: AsJson = False,
+    files: FileOptions,
+) -> None:
+    """Score a saved model on rows whose target is known."""
+    from riskmin._study import evaluation
+    from riskmin._study.queries import Predictor
+    from riskmin.cli import _text
+
+    with stage("Scoring"):
+        found = evaluation.evaluate(Predictor(model), path, files.reading, target, weight)
+    say(_text.as_json(found) if as_json else _text.of_evaluation(found))

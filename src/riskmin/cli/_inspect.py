@@ -1,0 +1,15 @@
+"""`riskmin inspect`"""
+
+from riskmin.cli._options import AsJson, ModelFile
+from riskmin.cli._running import say
+
+
+def inspect(model: ModelFile, *, as_json: AsJson = False) -> None:
+    """Show a saved model's columns, parameters, scores and certificate, and its rules or coefficients."""
+    from riskmin._study import summary
+    from riskmin.cli import _text
+    from riskmin.modelfile import load
+
+    loaded = load(model)
+    found = summary.of_model(loaded) | summary.of_contents(loaded)
+    say(_text.as_json(found) if as_json else _text.of_model(found))

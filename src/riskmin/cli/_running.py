@@ -1,0 +1,164 @@
+"""How every command runs: its errors, its warnings, its progress and its output files."""
+
+import contextlib
+import functools
+import os
+import re
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, NoReturn
+
+import typer
+
+from riskmin._runtime.atomic import check_writable, replacing
+from riskmin._runtime.watch import reporting_to
+
+# The library's advice, in the command line's words.
+_WORDING = {
+    r"column_types": "--type",
+    r"with StandardScaler": "with svm-scale",
+    r"with TransformedTargetRegressor": "with svm-scale -y",
+    r"sample_weight": "weight",
+}
+_warnings: list[str] = []
+
+
+def warnings_so_far() -> list[str]:
+    return list(_warnings)
+
+
+def printable(text: str) -> str:
+    """A file's text must not be able to steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(text: str, *, err: bool = False) -> None:
+    stream = sys.stderr if err else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    stream.write(printable(text).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    stream.flush()
+
+
+def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn any failure into one message and an exit status. RISKMIN_TRACEBACK=1 lets it through."""
+
+    @functools.wraps(command)
+    def run(*arguments: Any, **options: Any) -> None:
+        try:
+            with _showing_warnings(), _stopping_cleanly():
+                command(*arguments, **options)
+        except KeyboardInterrupt:
+            _fail("interrupted.", 130)
+        except BrokenPipeError:  # the reader has all that it wants
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(141) from None
+        except Exception as error:
+            if os.environ.get("RISKMIN_TRACEBACK"):
+                raise
+            _fail(_message(error), 1)
+
+    return run
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    say(f"riskmin: {message}", err=True)
+    raise typer.Exit(status)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError):
+        return f"there is not enough memory. {error}".strip()
+    if isinstance(error, ValueError | OSError):
+        return _reworded(str(error))
+    return f"this is a bug: {error!r:.300}. Set RISKMIN_TRACEBACK=1 to see where."
+
+
+def _reworded(text: str) -> str:
+    for pattern, words in _WORDING.items():
+        text = re.sub(rf"(?<!')\b{pattern}\b(?!')", words, text)
+    return " ".join(line.strip() for line in text.strip().split("\n")[:3])
+
+
+@contextlib.contextmanager
+def _showing_warnings() -> Iterator[None]:
+    _warnings.clear()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if (text := _reworded(str(message))) not in _warnings:
+            _warnings.append(text)
+            say(f"warning: {text}", err=True)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = show
+        yield
+
+
+@contextlib.contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """A request to terminate unwinds as Ctrl-C does, so that no half-written file is left beside an output."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextlib.contextmanager
+def stage(title: str, *, hidden: bool = False) -> Iterator[None]:
+    """On a terminal, show what is going on, and how far any fit inside has come. Nothing of it stays.
+
+    It is `hidden` while results stream to that same terminal.
+    """
+    if not sys.stderr.isatty() or (hidden and sys.stdout.isatty()):
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(title), total=None)
+        with reporting_to(lambda share: bar.update(task, total=1.001, advance=share)):
+            yield
+
+
+def _is_stream(path: str) -> bool:
+    """Such as /dev/null, /dev/stdout or a pipe, which can be written but not replaced."""
+    file = Path(path)
+    is_descriptor = re.fullmatch(r"/dev/(stdout|stderr|fd/\d+)", path)
+    return bool(is_descriptor) or (file.exists() and not (file.is_file() or file.is_dir()))
+
+
+def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
+    """Before any long work. No output may take the place of an input, or of another."""
+    if inputs.count("-") > 1:
+        raise ValueError('only one file can be "-", which is standard input.')
+    taken = {os.path.realpath(path): "an input" for path in inputs if path not in (None, "-") and path}
+    for path in outputs:
+        if path is not None and path != "-" and not _is_stream(path):
+            if (real := os.path.realpath(path)) in taken:
+                raise ValueError(f"{path} is {taken[real]}, and would be overwritten. Give the output another name.")
+            check_writable(path)
+            taken[real] = "another output"
+
+
+@contextlib.contextmanager
+def output(path: str) -> Iterator[BinaryIO]:
+    """A file that takes the place of any old one only when it is whole. The path "-" is standard output."""
+    if path == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with open(path, "ab") if _is_stream(path) else replacing(path) as file:
+            yield file

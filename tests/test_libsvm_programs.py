@@ -1,0 +1,179 @@
+"""svm-train, svm-predict and svm-scale, against LIBSVM's own."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import output, refusal
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(260, 6)).round(4) * (RANDOM.random((260, 6)) < 0.7)
+VALUES = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] + RANDOM.normal(size=260) / 5
+TARGETS = {
+    "two": np.where(np.median(VALUES) < VALUES, 1, -1) * (1 if VALUES[0] < np.median(VALUES) else -1),
+    "four": np.array([7, -2, 30, 0])[np.digitize(VALUES, np.quantile(VALUES, [0.25, 0.5, 0.75]))],
+    "values": VALUES.round(5),
+}
+
+
+@pytest.fixture
+def libsvm(folder):
+    if not shutil.which("svm-train"):
+        pytest.skip("LIBSVM's programs are not installed; Debian has them in libsvm-tools")
+    return lambda line: subprocess.run(line.split(), capture_output=True, text=True, check=True).stdout
+
+
+def write(target, *, precomputed=False):
+    features = X
+    if precomputed:
+        features = np.column_stack([np.arange(1, 261), np.exp(-np.square(X[:, None] - X[:200]).sum(axis=2) / 9)])
+    for name, rows in (("train", slice(200)), ("test", slice(None))):
+        dump_svmlight_file(features[rows], TARGETS[target][rows], name, zero_based=precomputed)
+
+
+def table(name):
+    lines = Path(name).read_text().splitlines()
+    head = lines.pop(0) if lines[0].startswith("labels") else None
+    return head, np.loadtxt(lines, ndmin=2)
+
+
+def header(name):
+    return {key: values for key, *values in map(str.split, Path(name).read_text().split("SV\n")[0].splitlines())}
+
+
+def numbers(text):
+    return [float(each) for each in re.findall(r"= ?(-?[\d.]+(?:e[-+]\d+)?)", text)]
+
+
+MACHINES = [("-s 0", "two"), ("-s 0 -c 5 -w7 3 -w-2 0.5", "four"), ("-s 1 -n 0.4", "four"), ("-s 2 -n 0.2", "two")]
+MACHINES += [("-s 3 -p 0.2", "values"), ("-s 4 -c 2", "values")]
+KERNELS = ["-t 0", "-t 1 -d 2 -r 1", "-t 2", "-t 3 -g 0.02", "-t 4"]
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(("machine", "target"), MACHINES)
+def test_each_reads_the_model_of_the_other(libsvm, machine, target, kernel):
+    # With a small nu and a nearly linear kernel, these rows have no margin.
+    if kernel in ("-t 0", "-t 3 -g 0.02") and machine.startswith(("-s 1", "-s 2")):
+        machine += " -n 0.8"
+    write(target, precomputed=kernel == "-t 4")
+    libsvm(f"svm-train {machine} {kernel} -e 1e-6 train theirs")
+    output(f"svm-train {machine} {kernel} -e 1e-6 train ours")
+    assert list(header("ours")) == list(header("theirs"))
+    for key in ("svm_type", "kernel_type", "nr_class", "label"):
+        assert header("ours").get(key) == header("theirs").get(key)
+    found = {}
+    for model in ("ours", "theirs"):
+        said = libsvm(f"svm-predict test {model} a"), output(f"svm-predict test {model} b")
+        found[model] = table("a")[1]
+        assert table("b")[1] == pytest.approx(found[model], abs=1e-10)
+        assert said[1] == said[0]
+    if "-t 3" not in kernel:  # which has several stationary points
+        unseen = slice(200, None)  # LIBSVM's one-class model puts the rows on its boundary on either side
+        assert found["ours"][unseen] == pytest.approx(found["theirs"][unseen], abs=1e-3)
+
+
+@pytest.mark.parametrize(("machine", "target"), [*MACHINES[:3], MACHINES[4]])
+def test_probabilities_follow_libsvm(libsvm, machine, target):
+    write(target)
+    libsvm(f"svm-train {machine} -b 1 train theirs")
+    output(f"svm-train {machine} -b 1 train ours")
+    found = {}
+    for model in ("ours", "theirs"):
+        said = libsvm(f"svm-predict -b 1 test {model} a"), output(f"svm-predict -b 1 test {model} b")
+        (head, found[model]), (own_head, own) = table("a"), table("b")
+        assert (own_head, own) == (head, pytest.approx(found[model], abs=1e-6))  # it prints six digits
+        assert numbers(said[1]) == numbers(said[0].partition("\n")[2] if target == "values" else said[0])
+    if target == "values":
+        assert float(header("ours")["probA"][0]) == pytest.approx(float(header("theirs")["probA"][0]), rel=0.1)
+    else:  # the folds differ
+        assert np.abs(found["ours"] - found["theirs"])[:, 1:].mean() < 0.03
+
+
+def test_the_two_programs_cross_validate_alike(libsvm):
+    for flags, target in (("-s 0", "two"), ("-s 3", "values"), ("-t 4", "two")):
+        write(target, precomputed=flags == "-t 4")
+        line = f"svm-train -q -e 1e-6 {flags} -v 200 train"  # with a fold for each row, chance plays no part
+        theirs, ours = libsvm(line), output(line)
+        assert re.sub(r"[\d.]+", "", ours) == re.sub(r"[\d.]+", "", theirs)
+        assert numbers(ours) == pytest.approx(numbers(theirs), rel=1e-4)
+    assert not Path("train.model").exists()
+
+
+@pytest.mark.parametrize("flags", ["", "-l 0", "-l -2 -u 5 -y 0 1"])
+def test_each_reads_the_ranges_of_the_other(libsvm, folder, flags):
+    write("values")
+
+    def read(text):
+        features, labels = load_svmlight_file(folder("scaled", text), n_features=6, zero_based=False)
+        return np.column_stack([labels, features.toarray()])
+
+    theirs, ours = libsvm(f"svm-scale {flags} -s theirs train"), output(f"svm-scale {flags} -s ours train")
+    assert read(ours) == pytest.approx(read(theirs), rel=1e-5)
+    expected = read(libsvm("svm-scale -r theirs test"))
+    assert np.array_equal(read(libsvm("svm-scale -r ours test")), expected)
+    assert read(output("svm-scale -r theirs test")) == pytest.approx(expected, rel=1e-5)
+
+
+def test_one_class_of_rows(libsvm, folder):
+    folder("train", "3 1:1\n3 1:2\n")
+    libsvm("svm-train train theirs")
+    output("svm-train train ours", warns="every row has the label 3")
+    assert "100%" in libsvm("svm-predict train ours out")
+    assert "100%" in output("svm-predict train theirs out")
+
+
+def test_close_rows_stay_apart_in_the_model(libsvm, folder):
+    output(f"svm-train -g 1e8 {folder('train', '1 1:1000.00001' + chr(10) + '-1 1:1000.00003')}")
+    assert "1:1000.00003" in Path("train.model").read_text()
+    assert "100%" in libsvm("svm-predict train train.model out")
+    assert "100%" in output("svm-predict train train.model out")
+
+
+def test_features_that_the_model_never_saw_still_count_in_distances(libsvm, folder):
+    write("values")
+    output("svm-train -s 3 train model")
+    folder("test", "0 0:1 1:0.5 9:2 2147483647:1\n0 2:1\n0\n")
+    libsvm("svm-predict test model a"), output("svm-predict test model b")
+    assert table("b")[1] == pytest.approx(table("a")[1], abs=1e-12)
+
+
+def test_the_guides_recipe(folder, data_file):
+    train, test = data_file("libsvm/svmguide1"), data_file("libsvm/svmguide1.t")
+    output(f"svm-train {train} raw")
+    assert "66.925%" in output(f"svm-predict {test} raw out")
+    folder("train", output(f"svm-scale -s range {train}"))
+    output("svm-train -c 2 -g 2 train")
+    assert "96.875%" in output("svm-predict - train.model out", output(f"svm-scale -r range {test}"))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("svm-train", "given 0 files"),
+        ("svm-train -z 1 train", "no option -z"),
+        ("svm-train -c", "-c needs a number above 0"),
+        ("svm-train -c nan train", "not 'nan'"),
+        ("svm-train -s 5 train", "from 0 to 4"),
+        ("svm-train -w 2 train", "a label joined to it"),
+        ("svm-train train -c 2", "options go before"),
+        ("svm-train -s 2 -b 1 train", "no probabilities"),
+        ("svm-train -s 1 -n 1 train", "largest feasible nu is 0.66"),
+        ("svm-train -t 4 train", "line 1: .*serial number"),
+        ("svm-train train train", "would be overwritten"),
+        ("svm-train train nowhere/model", "no folder"),
+        ("svm-train absent", "absent: it cannot be read"),
+        ("svm-predict train train out", "train, line 1: '1' has no place"),
+        ("svm-scale -l 1 -u 0 train", "lower limit"),
+        ("svm-scale -s a -r b train", "only one"),
+        ("svm-scale -r train train", "line 1: it is no range file"),
+    ],
+)
+def test_refusals(folder, line, cause):
+    folder("train", "1 1:1\n1 1:2\n2 1:3\n")
+    assert re.search(cause, refusal(line))
+    assert [path.name for path in Path().iterdir()] == ["train"]

@@ -1,0 +1,79 @@
+"""The page that `fit --report` writes."""
+
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from commands import summary
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
+
+RANDOM = np.random.default_rng(0)
+ATTACK = '<script>alert(1)</script>"><img src=//x>${{1+1}}$'
+
+
+class Page(HTMLParser):
+    """Its tags, and under each heading the cells of its tables' rows."""
+
+    def __init__(self):
+        super().__init__()
+        self.tags, self.sections, self._tag, self._rows = [], {}, None, []
+        self.feed(Path("page.html").read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+        self._tag = tag
+        self._rows += [[]] * (tag == "tr")
+
+    def handle_data(self, text):
+        if self._tag == "h2":
+            self._rows = self.sections[text.partition(":")[0]] = []
+        elif self._tag in ("td", "th") and text.strip():
+            self._rows[-1].append(text)
+        self._tag = None
+
+
+def test_a_users_text_stays_text_and_nothing_is_fetched(folder):
+    x = RANDOM.normal(size=100)
+    labels = np.where(x > 0.5, ATTACK, "plain")
+    pd.DataFrame({ATTACK: labels, "x": x, f"y{ATTACK}": labels}).to_csv("<b>.csv", index=False)
+    found = summary(f"fit '<b>.csv' --target 'y{ATTACK}' --model tree --tune --report page.html")
+    page = Page()
+    assert not {"script", "b", "a"} & {tag for tag, _ in page.tags}
+    addresses = [value for _, each in page.tags for key, value in each.items() if key in ("src", "href")]
+    assert len(addresses) == 2
+    assert all(address.startswith("data:") for address in addresses)
+    assert page.sections["Columns"][1][0] == ATTACK
+    assert list(page.sections) == [
+        *("Scores against the baseline", "Confusion matrix", "Importance of the columns", "Diagnosis"),
+        *("Columns", "Model", "Search", "Certificate"),
+    ]
+    assert page.sections["Scores against the baseline"][1][:2] == ["accuracy", f"{found['scores']['accuracy']:.4f}"]
+    counts = [row[1:3] for row in page.sections["Confusion matrix"][2:]]
+    assert counts == [[str((x > 0.5).sum()), "·"], ["·", str((x <= 0.5).sum())]]
+
+
+def test_importance_is_by_column_and_has_its_closed_form(folder):
+    x, noise, colours = *RANDOM.normal(size=(2, 1500)), RANDOM.integers(3, size=1500)
+    frame = pd.DataFrame({"noise": noise, "colour": np.array(list("rgb"))[colours], "x": x, "y": 3 * x + colours})
+    frame.to_csv("data.csv", index=False)
+    summary("fit data.csv --target y --model linear --report page.html")
+    page = Page()
+    found = {name: float(loss) for name, loss, _ in page.sections["Importance of the columns"][1:]}
+    # Shuffling a term of an exact model adds twice its variance to the squared error.
+    assert list(found) == ["x", "colour", "noise"]
+    assert list(found.values()) == pytest.approx([np.sqrt(18), np.sqrt(4 / 3), 0], rel=0.07, abs=0.01)
+    assert "Residuals" in page.sections
+
+
+def test_of_very_many_features_the_telling_ones_are_found(folder):
+    X = sparse.random_array((600, 2000), density=0.005, rng=0).tolil()
+    y = np.arange(600) % 2
+    X[:, [1234]] = y[:, None]
+    dump_svmlight_file(X.toarray(), y, "data", zero_based=False)
+    summary("fit data --test data --report page.html")
+    assert Page().sections["Importance of the columns"][1][0] == "index 1235"
+    assert re.search(r"Of 1,\d+ columns, the 100 that", Path("page.html").read_text())
