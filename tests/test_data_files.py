@@ -247,6 +247,11 @@ def test_categories_that_are_probably_one_are_noticed():
     assert "3 categories" in output(f"fit - {FIT}", content, warns="line 20: .*'Red', 'red'")
 
 
+def test_a_formulas_error_is_noticed():
+    content = workbook(stray=(9, 0, "=1/0", None, "#DIV/0!"))
+    assert summary(f"fit - {FIT}", content, warns="errors, such as #DIV/0!")["rows"] == COUNT
+
+
 CELLS = st.text(st.sampled_from('ab ,;"\n\té'), max_size=6).map(lambda cell: f"x{cell}x")
 
 

@@ -72,7 +72,8 @@ def test_each_reads_the_model_of_the_other(libsvm, machine, target, kernel):
         found[model] = table("a")[1]
         assert table("b")[1] == pytest.approx(found[model], abs=1e-10)
         assert said[1] == said[0]
-    if "-t 3" not in kernel:  # which has several stationary points
+    # The sigmoid has several stationary points; and around the origin, the linear one-class model is 0.
+    if "-t 3" not in kernel and (machine[:4], kernel) != ("-s 2", "-t 0"):
         unseen = slice(200, None)  # LIBSVM's one-class model puts the rows on its boundary on either side
         assert found["ours"][unseen] == pytest.approx(found["theirs"][unseen], abs=1e-3)
 

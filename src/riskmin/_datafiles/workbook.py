@@ -15,6 +15,7 @@ from riskmin._datafiles.records import Record, sheet_of
 from riskmin._datafiles.sheet import Sheet, key_of
 
 _ADDRESS = re.compile(rb"""<(?:\w+:)?c [^<>]*?\br=["']([A-Z]{1,3})(\d{1,9})["'][^<>]*(?<!/)>""")
+_ERROR = re.compile(rb"""\bt=["']e["'][^<>]*>(?:<f[^<]*(?:</f>)?)?<v>(#(?!N/A)[^<]{1,20})</v>""")
 _MOST_UNPACKED = 2**32
 
 
@@ -22,7 +23,7 @@ def read(content: bytes, name: str, reading: Reading, wanted: Collection[str]) -
     """The sheet that `reading` names, or else the only one that has cells, or the only one with all `wanted` names."""
     place, found = Place(name, "row"), {}
     try:
-        _check_size(content, place)
+        _survey(content, place)
         book = fastexcel.read_excel(content)
         titles = [each for each in book.sheet_names if reading.sheet is None or key_of(each) == key_of(reading.sheet)]
         if not titles:
@@ -45,8 +46,13 @@ def read(content: bytes, name: str, reading: Reading, wanted: Collection[str]) -
     return sheet_of(_records(found[fitting[0]]), place, reading.header, wanted)
 
 
-def _check_size(content: bytes, place: Place) -> None:
-    """The reader would take memory for every cell between two far corners, and end the process if there were none."""
+def _survey(content: bytes, place: Place) -> None:
+    """For what the reader would not say.
+
+    It takes memory for every cell between two far corners, and ends the process if there is none. And it gives a
+    formula's error as an empty cell.
+    """
+    has_warned = False
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if "model.json" in archive.namelist():
             raise place.error("it is a model, where data should be.")
@@ -59,6 +65,9 @@ def _check_size(content: bytes, place: Place) -> None:
                 while block := file.read(2**22):
                     letters, digits = zip(*_ADDRESS.findall(end + block) or [(b"A", b"1")], strict=True)
                     width, height = max(width, *map(_column, set(letters))), max(height, *map(int, set(digits)))
+                    if not has_warned and (found := _ERROR.search(end + block)):
+                        has_warned, error = True, found[1].decode(errors="replace")
+                        place.warn(f"some formulas give errors, such as {error}. Those cells are taken as missing.")
                     end = block[-200:]
             if width * height > MOST_SHEET_CELLS:
                 raise place.error(
@@ -72,7 +81,7 @@ def _column(letters: bytes) -> int:
 
 
 def _cells(book: fastexcel.ExcelReader, title: str, *, may_be_hidden: bool) -> pl.DataFrame:
-    """As text, from the first row on. An error such as #DIV/0! is an empty cell."""
+    """As text, from the first row on."""
     sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
     if not sheet.width or (sheet.visible != "visible" and not may_be_hidden):
         return pl.DataFrame()

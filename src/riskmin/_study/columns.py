@@ -74,7 +74,7 @@ def warn_of_spellings(column: pl.Series, place: Place, lines: Indices) -> None:
     """Of categories that are probably one."""
     values = column.drop_nulls().unique().sort()
     if 2 * len(values) <= len(column):
-        plain = values.str.to_lowercase().str.strip_chars_end(".")
+        plain = values.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars_end(".")
         if len(twins := plain.filter(plain.is_duplicated() & (plain.str.len_chars() > 1))):
             alike = values.filter(plain == twins[0]).to_list()
             rarest = min(alike, key=lambda value: (column == value).sum())

@@ -83,7 +83,7 @@ class Predictor:
     ) -> Iterator[tuple[Indices, Rows, dict[str, pl.Series]]]:
         if self._names or not hasattr(self.model, "n_features_in_"):
             raise source.place.error("it is LIBSVM's text, but the model takes a table.")
-        refuse_names(list(others), source.place)
+        refuse_names([name for name in others if name != self.target], source.place)
         has_warned = False
         for points in source.batches:
             X, stray = features_of(points, self._origin.first_index, self.model.n_features_in_)
