@@ -8,11 +8,23 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import calibration, linear, memory, nist, selection, spaces, speed, startup, trees
+from benchmarks import calibration, commands, linear, memory, nist, selection, spaces, speed, startup, trees
 from benchmarks.contestants import available
 from benchmarks.workloads import LARGE, SMALL, WORKLOADS
 
-SECTIONS = ["speed", "small", "memory", "startup", "calibration", "spaces", "linear", "nist", "trees", "selection"]
+SECTIONS = [
+    "speed",
+    "small",
+    "memory",
+    "startup",
+    "calibration",
+    "spaces",
+    "linear",
+    "nist",
+    "trees",
+    "selection",
+    "commands",
+]
 
 
 def describe_machine() -> str:
@@ -37,7 +49,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--workloads", nargs="+", choices=[*WORKLOADS, *LARGE, *SMALL], help="only these")
-    jobs = [*spaces.JOBS, *linear.JOBS, *trees.JOBS, *selection.JOBS]
+    jobs = [*spaces.JOBS, *linear.JOBS, *trees.JOBS, *selection.JOBS, *commands.JOBS]
     parser.add_argument(
         "--jobs", nargs="+", choices=jobs, default=jobs, help="only these, of the sections that have jobs"
     )
@@ -61,7 +73,8 @@ def main() -> None:
         startup.report(options.data, options.turns)
     if "calibration" in options.sections:
         calibration.report(among(calibration.WORKLOADS), options.data)
-    for name, section in (("spaces", spaces), ("linear", linear), ("trees", trees), ("selection", selection)):
+    with_jobs = {"spaces": spaces, "linear": linear, "trees": trees, "selection": selection, "commands": commands}
+    for name, section in with_jobs.items():
         if name in options.sections and (chosen := [job for job in options.jobs if job in section.JOBS]):
             section.report(chosen, options.data, options.turns)
     if "nist" in options.sections:

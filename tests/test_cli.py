@@ -179,6 +179,23 @@ def test_tuning_by_other_metrics(table, target, flags):
     assert score < rival if tuned["metric"] in ("log_loss", "pinball") else score > rival
 
 
+def test_tuning_takes_folds_that_lack_a_class(folder):
+    FEATURES.assign(y=["odd", *TARGETS["two"][1:]], who=np.arange(COUNT) // 25).to_csv("data.csv", index=False)
+    for metric in ("auc", "log_loss"):
+        found = summary(f"fit data.csv --target y --model linear --group who --tune --metric {metric}")
+        assert found["scores"]["auc"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("flag", "sizes", "held"),
+    [("--group", [190, 5, 5], "all 200 rows in 3 folds"), ("--time", [10, 160, 30], "30 of the rows,")],
+)
+def test_a_single_split_is_near_a_fifth(table, monkeypatch, flag, sizes, held):
+    monkeypatch.setattr(splits, "MANY_ROWS", 100)
+    line = f"fit {table('values', part_of=np.repeat([1, 2, 3], sizes))} --target y --model linear {flag} part_of"
+    assert summary(line)["validation"].startswith(held)
+
+
 def test_groups_stay_whole(folder):
     groups = np.repeat(np.arange(60), 5)
     frame = pd.DataFrame(RANDOM.normal(size=(60, 4))[groups] + RANDOM.normal(0, 0.01, (300, 4)))

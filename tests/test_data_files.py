@@ -97,6 +97,9 @@ FORMS = {
     "NA": text(gap="NA"),
     "month first": text(date="{:%m/%d/%Y}".format),
     "month names": text(date="{:%b %d, %Y}".format),
+    "short years": text(date="{:%d/%m/%y}".format),
+    "spaces around quotes": text(quoting=csv.QUOTE_ALL).replace('","', '" , "') + "\x1a",
+    "title like a row of LIBSVM's": "2024 sales at 10:30\n" + CLEAN,
     "gzip": gzip.compress(CLEAN.encode()),
     "parquet": parquet(),
     "xlsx": workbook(),
@@ -121,7 +124,8 @@ def test_other_forms_give_the_same_result(folder, clean, form):
     scores, expected = (pytest.approx(each, rel=1e-10) for each in clean)
     assert summary(f"fit {folder('other', FORMS[form])} {FIT} -o other.model")["scores"] == scores
     assert predictions("predict other.model clean") == expected
-    assert predictions("predict clean.model -", FORMS[form]) == expected
+    warns = r"line \d+: an empty row gets no prediction" if form == "empty rows" else None
+    assert predictions("predict clean.model -", FORMS[form], warns=warns) == expected
     own = summary("evaluate clean.model clean")
     assert summary(f"fit clean {FIT} --test other")["scores"]["rmse"] == pytest.approx(own["rmse"], rel=1e-10)
 
@@ -162,6 +166,10 @@ REFUSALS = {
     "no such day": (with_line(9, r"\d{4}-\d\d-\d\d", "2021-02-30"), "line 9: column 'sold' holds dates.*2021-02-30"),
     "thousand or one": ("a;price\n7;1\n1,234;2\n", "line 3: '1,234' .* could be 1234 or 1.234.*--decimal"),
     "one or thousand": ("a;price\n7;1\n1.234;2\n", "line 3: '1.234' .* could be 1.234 or 1234.*--decimal"),
+    "one slip among thousandths": ("a,price\n" + "1.101,1\n2.202,2\n" * 9 + '"2,5",3\n', "line 2: .*--decimal"),
+    "lists beside thousandths": ("a,b,price\n" + '1.101,"1,4",1\n2.202,"2,5",2\n' * 9, "line 2: .*--decimal"),
+    "a name among numbers": ("1,2,3\n4,5,6\n7,8,price\n", "line 1: .*--header"),
+    "joined with marks": (("\ufeff" + CLEAN) * 2, "line 62: the header is here again"),
     "day or month": ("a,price\n01/01/2020,1\n01/02/2020,2\n", "line 3: .*'01/02/2020'.*--type 'a=%d/%m/%Y'"),
     "damaged utf-8": (CLEAN.encode() + b"caf\xe9", "line 62: this is not text in utf-8.*--encoding"),
     "binary": (b"\x89PNG\r\n\x1a\n\0\0", "not text"),
@@ -172,7 +180,7 @@ REFUSALS = {
     "two sheets": (workbook(["a", "b"]), "'a', 'b'. Choose one with --sheet"),
     "bad cell in a sheet": (workbook(corner=(3, 1), stray=(9, 1, "n.a.")), "sheet 'sales', row 10: column 'size'"),
     "infinite in parquet": (parquet(TABLE.with_columns(size=1 / (pl.int_range(COUNT) - 20))), "row 21: .*'inf'"),
-    "far cell": (workbook(stray=(1_000_000, 16_000, 1)), "more than the limit of 100,000,000 cells"),
+    "far cell": (workbook(stray=(1_000_000, 16_000, 1)), "more than the limit of 5,000,000"),
     "many columns": (",".join(map(str, range(100_001))) + "\n", "line 1: .*more columns than the limit, 100,000"),
     "long line": (gzip.compress(b"a,price\n" + b"x" * 2**25, 1), "line 2: .*longer than the limit"),
 }
@@ -189,6 +197,8 @@ def test_refusals_name_the_file_the_line_and_the_cause(folder, fault):
     [
         (text(gap="unknown"), "--missing unknown"),
         (text(gap="-999"), "--missing -999"),
+        (text(";", german, gap="-999,00"), "--missing -999"),
+        (parquet(TABLE.with_columns(pl.col("size").fill_null(-999))), "--missing -999.0"),
         (text("~"), "--separator '~'"),
         (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
         (CLEAN.encode("mac-roman"), "--encoding mac-roman"),
@@ -213,19 +223,53 @@ def test_the_decimal_mark_is_settled_by_a_flag_or_by_training(folder, mark, mean
     content = "a;price\n" + "1,500;1\n2,500;2\n3,500;4\n" * 4
     found = summary(f"fit - {FIT} --task regression --decimal {mark} -o model", content)
     assert f"mean {mean}," in found["columns"][0]["treatment"]
-    assert predictions("predict model -", "a;b\n2,500;x\n") == pytest.approx([7 / 3])
+    for content in ("a;b\n2,500;x\n", "a\n2,500\n"):
+        assert predictions("predict model -", content) == pytest.approx([7 / 3])
+    if mark == ",":
+        assert "--decimal" in refusal("predict model -", "a,b\n2.500,x\n")
 
 
 def test_the_order_of_a_date_is_remembered(folder):
     content = "day,price\n" + "".join(f"{day:02}/03/2020,{day}.5\n" for day in range(1, 13))
     output(f"fit - {FIT} --type day=%d/%m/%Y -o model", content)
     assert predictions("predict model -", "day\n04/03/2020\n") == predictions("predict model -", "day\n2020-03-04\n")
+    output("predict model -", "day\n03/04/2020\n03/13/2020\n", warns="line 3: .*not %d-%m-%Y, as in training")
 
 
 def test_a_unit_is_learnt_and_another_refused(folder):
     output(f"fit - {FIT} -o model", "mass,price\n" + "".join(f"{k}.5 kg,${k}.25\n" for k in range(40)))
     assert predictions("predict model -", "mass\n20 kg\n20\n") == pytest.approx([19.75] * 2)
     assert "line 3: column 'mass' holds numbers in kg, but '500 g'" in refusal("predict model -", "mass\n2 kg\n500 g\n")
+
+
+def test_the_targets_unit_is_kept_and_a_lost_percent_sign_noticed(folder):
+    output(f"fit - {FIT} -o model", "share,price\n" + "".join(f"{k}%,{k}.5 kg\n" for k in range(20)))
+    assert "line 2: column 'price' holds numbers in kg" in refusal("evaluate model -", "share,price\n1%,1500 g\n")
+    output("predict model -", "share\n0.15\n", warns="had % signs in training")
+
+
+@pytest.mark.parametrize("form", ["{}kg", "{} °C", "({})", "1\u2019{:03}.5", "{} Sept 2020"])
+def test_more_ways_to_write_quantities(form):
+    cells = map(form.format, range(1, 13))
+    found = summary(f"fit - {FIT}", "a,price\n" + "".join(f"{cell},{k}.5\n" for k, cell in enumerate(cells)))
+    assert found["columns"][0]["kind"] == ("date" if "Sept" in form else "number")
+
+
+def test_a_worksheets_numbers_are_numbers_whatever_its_text_is():
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        rows = [[1.001, "0,5", 1.5], [2.001, "1.234", 2.5], [3.001, "1,5", 3.5]] * 4
+        for number, cells in enumerate([["a", "b", "price"], *rows]):
+            sheet.write_row(number, 0, cells)
+    first, second = (each["treatment"] for each in summary(f"fit - {FIT}", file.getvalue())["columns"])
+    assert ("mean 2.001," in first, "mean 412," in second) == (True, True)
+
+
+def test_quotes_that_swallow_rows_are_noticed():
+    content = "part\tprice\n" + 'bolt\t1.5\n"big\t2.5\nnut\t3.5\npipe 5"\t4.5\n' * 3
+    assert (
+        summary(f"fit - {FIT}", content, warns="line 3: a quote here makes one row of all lines up to 5")["rows"] == 6
+    )
 
 
 def test_a_column_of_numbers_and_words_is_noticed(folder):

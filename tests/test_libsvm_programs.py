@@ -96,7 +96,7 @@ def test_probabilities_follow_libsvm(libsvm, machine, target):
 
 
 def test_the_two_programs_cross_validate_alike(libsvm):
-    for flags, target in (("-s 0", "two"), ("-s 3", "values"), ("-t 4", "two")):
+    for flags, target in (("-w1 3 -w1 0.5 -n 0", "two"), ("-s 3", "values"), ("-t 4", "two")):
         write(target, precomputed=flags == "-t 4")
         line = f"svm-train -q -e 1e-6 {flags} -v 200 train"  # with a fold for each row, chance plays no part
         theirs, ours = libsvm(line), output(line)
@@ -128,6 +128,20 @@ def test_one_class_of_rows(libsvm, folder):
     assert "100%" in output("svm-predict train theirs out")
 
 
+def test_cross_validation_with_probabilities_takes_the_likeliest_class(libsvm):
+    write("four")
+    for program in (libsvm, output):  # at so small a C, the votes all go to one class
+        (plain,), (calibrated,) = (numbers(program(f"svm-train -q -b {b} -c 0.001 -v 5 train")) for b in (0, 1))
+        assert plain < 30 < 40 < calibrated
+
+
+def test_a_class_of_no_weight_in_libsvms_model(libsvm):
+    write("four")
+    libsvm("svm-train -w7 0 train model")
+    assert "inf" in " ".join(header("model")["rho"])
+    assert output("svm-predict test model b") == libsvm("svm-predict test model a")
+
+
 def test_close_rows_stay_apart_in_the_model(libsvm, folder):
     output(f"svm-train -g 1e8 {folder('train', '1 1:1000.00001' + chr(10) + '-1 1:1000.00003')}")
     assert "1:1000.00003" in Path("train.model").read_text()
@@ -157,7 +171,8 @@ def test_the_guides_recipe(folder, data_file):
     [
         ("svm-train", "given 0 files"),
         ("svm-train -z 1 train", "no option -z"),
-        ("svm-train -c", "-c needs a number above 0"),
+        ("svm-train -c 0 train", "-c needs a number above 0"),
+        ("svm-train -c", "-c needs a number"),
         ("svm-train -c nan train", "not 'nan'"),
         ("svm-train -s 5 train", "from 0 to 4"),
         ("svm-train -w 2 train", "a label joined to it"),

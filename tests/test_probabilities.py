@@ -111,3 +111,14 @@ def test_repeated_rows_of_a_precomputed_kernel_stay_in_one_fold(random_state):
     weighted = svm.SVC(**settings).fit(K, y, np.full(200, 3))
     repeated = svm.SVC(**settings).fit(K[np.ix_(rows, rows)], y[rows])
     assert_allclose(repeated.predict_proba(K[:, rows]), weighted.predict_proba(K), atol=1e-6)
+
+
+def test_calibration_keeps_groups_whole():
+    """Each group's label is a coin's toss, so nothing can be known of a new one."""
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(80), 6)
+    X, y = random.normal(size=(80, 3))[groups] + random.normal(0, 0.01, (480, 3)), groups % 2
+    leaky, honest = (svm.SVC(gamma=5, probability=True).fit(X, y, groups=each) for each in (None, groups))
+    new = random.normal(size=(500, 3))
+    assert np.abs(honest.predict_proba(new) - 0.5).mean() < 0.05 < np.abs(leaky.predict_proba(new) - 0.5).mean() / 3
+    with pytest.raises(ValueError, match="groups has shape"):
+        svm.SVC().fit(X, y, groups=groups[1:])

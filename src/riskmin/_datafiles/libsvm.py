@@ -43,7 +43,8 @@ def looks_like_libsvm(lines: list[str]) -> bool:
     """A table's first line has names, even if a later one is like "1<tab>10:30"."""
     lines = [text for line in lines if (text := line[:1000].partition("#")[0].strip())]
     alike = [bool(_FEATURE.search(line)) for line in lines]
-    return any(alike) and (bool(_LABEL.match(lines[0])) or (alike[0] and 2 * sum(alike) > len(alike)))
+    longer = sum(len(line.split()) > 1 or "," in line or ";" in line for line in lines)
+    return any(alike) and 2 * sum(alike) >= longer and (alike[0] or bool(_LABEL.match(lines[0])))
 
 
 def read(path: str) -> tuple[Place, Points]:

@@ -28,7 +28,7 @@ def _batches(frame: pl.LazyFrame, names: list[str], place: Place) -> Iterator[Ce
     done = 0
     with _reading(place):
         for batch in frame.collect_batches(chunk_size=max(CELLS_AT_ONCE // max(len(names), 1), 200)):
-            columns = (tidied(column) if column.dtype == pl.String else column for column in batch)
+            columns = (tidied(each.cast(pl.String)) if each.dtype in (pl.String, pl.Int128) else each for each in batch)
             named = {name: column.alias(name) for name, column in zip(names, columns, strict=True)}
             if batch.height:
                 yield Cells(named, np.arange(batch.height) + done + 1)

@@ -1,6 +1,7 @@
 """From lines of cells, as a CSV file or a worksheet has them, to a header and the rows below it."""
 
 import itertools
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -32,11 +33,13 @@ def sheet_of(
     if header == 0:
         line, names, cells = 0, [str(number + 1) for number in range(len(cells))], []
     else:
-        names = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells[: _width(cells)]]
+        # A last column with no name counts only if some row is seen to fill it.
+        width = max(_width(own) for _, own in filled if len(own) == len(cells))
+        names = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells[:width]]
         names = [name or f"unnamed {number + 1}" for number, name in enumerate(names)]
+    sheet = Sheet(place, names, iter(()), header=line or None, separator=separator)
     rows = itertools.chain([record for record in first if record[0] > line], records)
-    batches = _batches(_checked(rows, len(names), (line, cells), place), names)
-    sheet = Sheet(place, names, batches, header=line or None, separator=separator)
+    sheet.batches = _batches(_checked(rows, cells, sheet), names)
     if line > filled[0][0]:
         sheet.remarks.append(f"header on {place.unit} {line}")
     return sheet
@@ -66,30 +69,43 @@ def _header(records: list[Record], wanted: set[str]) -> Record:
     usual = max(Counter(len(cells) for _, cells in records).items(), key=lambda item: (item[1], item[0]))[0]
     width = max(_count_filled(cells) for _, cells in records if len(cells) == usual)
     full = [record for record in records if 2 * _count_filled(record[1]) > width]
-    named = (record for record in records if wanted & {key_of(cell) for cell in record[1]})
-    # An index has no name, so beside one column a header is as empty as a title.
-    return next((record for record in named if record in full or len(record[1]) == _width(record[1]) == usual), full[0])
+    # No title is mostly numbers, so the header cannot come after such a line.
+    last = next((line for line, cells in full if 2 * sum(map(is_numeral, cells)) > len(cells)), records[-1][0])
+    named = [
+        (line, cells)
+        for line, cells in records
+        if line <= last
+        and wanted & {key_of(cell) for cell in cells}
+        # An index has no name, so beside one column a header is as empty as a title.
+        and (2 * _count_filled(cells) > width or len(cells) == _width(cells) == usual)
+    ]
+    return max(named[:2], key=lambda record: _width(record[1]), default=full[0])
 
 
-def _checked(records: Iterator[Record], width: int, header: Record, place: Place) -> Iterator[tuple[Record, int]]:
+def is_numeral(cell: str) -> bool:
+    return bool(re.fullmatch(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*", cell))
+
+
+def _checked(records: Iterator[Record], header: list[str], sheet: Sheet) -> Iterator[tuple[Record, int]]:
     """The rows that are not empty, each with its number of characters. A short one may have cells out of place."""
-    blank, has_warned = 0, False
+    place, width, gap, has_rows = sheet.place, len(sheet.names), None, False
+    twins = [header, [f"\N{ZERO WIDTH NO-BREAK SPACE}{cell}" for cell in header[:1]] + header[1:]] * (width > 1)
     for line, cells in records:
         text = "".join(cells)
         if (not text or text.isspace()) and not (width == 1 and cells == [""]):
-            blank = blank or line
+            gap = gap or (line if has_rows and (width == 1 or len(cells) > 1) else None)
             continue
-        if blank and width == 1 and not has_warned:
-            place.warn('a blank line is no row, and is passed over. For a missing cell, write NA or "".', blank)
-            has_warned = True
+        sheet.gap, has_rows = gap, True
         if len(cells) != width and (count := max(_width(cells), min(len(cells), width))) != width:
-            source = f"the header, on {place.unit} {header[0]}," if header[0] else "the first row"
+            source = f"the header, on {place.unit} {sheet.header}," if sheet.header else "the first row"
             cause = f"it has {count:,} cell{'s' * (count != 1)}, but {source} has {width:,}."
             if place.unit == "line":
                 cause += " A cell that holds the separator needs quotes." * (count > width)
                 cause += " If the file has been misjudged, give --separator or --header."
+            else:
+                cause += " Give every column a name."
             raise place.error(cause, line)
-        if cells == header[1] and width > 1:
+        if cells in twins:
             raise place.error("the header is here again, as if two files had been joined. Remove it.", line)
         yield (line, cells[:width]), len(text)
 

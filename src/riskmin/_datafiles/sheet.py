@@ -14,13 +14,19 @@ from riskmin._datafiles.errors import MOST_COLUMNS, Place, listed, quoted
 from riskmin._typing import Indices
 
 CELLS_AT_ONCE = 2**19
+#: That of a file of one column.
+NO_SEPARATOR = "\x1f"
 
 
 class Cells(NamedTuple):
-    """Some rows, and the line that each starts on. Text has no outer spaces, and an empty cell is null."""
+    """Some rows, and the line that each starts on. Text has no outer spaces, and an empty cell is null.
+
+    `stored` has the cells of a worksheet that are numbers, whatever their text looks like.
+    """
 
     columns: dict[str, pl.Series]
     lines: Indices
+    stored: dict[str, pl.Series] | None = None
 
 
 def key_of(name: str) -> str:
@@ -48,6 +54,8 @@ class Sheet:
         self.place, self.names, self.batches, self.header, self.separator = place, names, batches, header, separator
         #: Whatever was found out that a user would want to check.
         self.remarks: list[str] = []
+        #: The first empty line that has rows on both sides, and that may have been meant as a row.
+        self.gap: int | None = None
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise place.error(f"the header has {quoted(repeated[0])} more than once.{self._advice}", header)
 
@@ -82,5 +90,12 @@ class Sheet:
     def whole(self) -> Cells:
         if not (parts := list(self.batches)):
             raise self.place.error("it has no rows.")
-        columns = {name: pl.concat([part.columns[name] for part in parts], rechunk=True) for name in self.names}
-        return Cells(columns, np.concatenate([part.lines for part in parts]))
+
+        def joined(pieces: list[dict[str, pl.Series]]) -> dict[str, pl.Series]:
+            return {name: pl.concat([each[name] for each in pieces], rechunk=True) for name in self.names}
+
+        if len(parts) == 1:
+            return parts[0]
+        stored = [part.stored for part in parts if part.stored]
+        lines = np.concatenate([part.lines for part in parts])
+        return Cells(joined([part.columns for part in parts]), lines, joined(stored) if stored else None)

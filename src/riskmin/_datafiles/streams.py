@@ -95,6 +95,7 @@ class Stream:
             if len(text) > LONGEST_LINE and not 0 <= text.find("\n") <= LONGEST_LINE:
                 raise self.place.error(f"it is longer than the limit, {LONGEST_LINE:,} characters.", line)
             if not raw:
+                text = text.removesuffix("\x1a")  # DOS's mark for the end
                 yield from [Block(line, text.removesuffix("\n") + "\n")] * bool(text)
                 return
             end = text.rfind("\n") + 1
@@ -115,8 +116,8 @@ class Stream:
 
 def _is_mostly_utf8(raw: bytes) -> bool:
     """Other encodings seldom form a valid sequence by chance, so a file with many is UTF-8, if perhaps damaged."""
-    text = raw.decode(errors="ignore")
-    valid, invalid = len(text) - len(text.encode("ascii", "ignore")), len(raw) - len(text.encode())
+    text, used = codecs.utf_8_decode(raw, "ignore", len(raw) < _BLOCK)  # a full block may end inside a character
+    valid, invalid = len(text) - len(text.encode("ascii", "ignore")), used - len(text.encode())
     return valid >= invalid
 
 

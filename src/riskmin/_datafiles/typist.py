@@ -10,17 +10,19 @@ import numpy as np
 import polars as pl
 
 from riskmin._datafiles.errors import FileError, quoted
+from riskmin._datafiles.marks import NAMES, Marks, Readings
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.sheet import Cells, Sheet
 from riskmin._typing import Array, Indices
 from riskmin.tables import _dates, _numerals
 from riskmin.tables._cells import MISSING, Parsed
-from riskmin.tables._frames import as_text, plain
+from riskmin.tables._frames import is_usable, plain
 from riskmin.tables._kinds import are_codes, is_key
 from riskmin.tables._numerals import Style
 
-_MARKS = {".": "point", ",": "comma"}
-_TWO_WAYS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+# A number starts with a digit, after any sign or currency, and a date has two numbers or a year.
+_MAY_BE_QUANTITY = r"^[^\p{L}\d]*\d|\d\D+\d|\D\d{4}$"
+_SWAPS = [{"%d-%m-%Y", "%m-%d-%Y"}, {"%d-%m-%y", "%m-%d-%y"}]
 
 
 class Spelling(NamedTuple):
@@ -42,24 +44,23 @@ class Typist:
     """
 
     def __init__(self, sheet: Sheet, reading: Reading, habit: str | None = None) -> None:
-        self._place, self._reading, self._separator, self._habit = sheet.place, reading, sheet.separator, habit
+        self._place, self._marks = sheet.place, Marks(sheet.place, sheet.separator, reading.decimal, habit)
         self._missing = [*MISSING, *(mark.strip().lower() for mark in reading.missing)]
+        self._missing_numbers = _as_numbers(pl.Series(reading.missing, dtype=pl.String)).drop_nulls().to_list()
         self.spellings: dict[str, Spelling] = {}
         #: The user's own word on some columns, by the file's names for them.
         self.declared = {sheet.find(name, "for --type"): _checked(kind) for name, kind in reading.types.items()}
-        self._marks: dict[str, str] = {}
         self._forms = {name: kind for name, kind in self.declared.items() if kind in _dates.FORMS}
 
     @property
     def decimal_mark(self) -> str | None:
         """That of the whole file, if it has shown one."""
-        marks = set(self._marks.values())
-        return self._reading.decimal or (marks.pop() if len(marks) == 1 else None)
+        return self._marks.of_file
 
     def typed(self, cells: Cells, wanted: Mapping[str, Spelling | None]) -> dict[str, pl.Series]:
         """The `wanted` columns. One with no spelling is judged by its cells, and `spellings` then has the verdict."""
         columns, lines, self._is_free = {}, cells.lines, None in wanted.values()
-        numbers: dict[str, dict[str, Parsed]] = {}
+        numbers: dict[str, tuple[pl.Series, Readings]] = {}
         dates: dict[str, list[str]] = {}
         for name, given in wanted.items():
             if name in self.declared and (given is None or given.kind == "label"):
@@ -76,13 +77,21 @@ class Typist:
             spelling = self._judged(column, given, lines) if given is None or given.kind == "label" else given
             self.spellings[name] = spelling
             if spelling.kind == "number":
-                numbers[name] = self._readings(column, spelling.detail)
+                written = column.set(cells.stored[name].is_not_null(), None) if cells.stored else column
+                numbers[name] = written, self._marks.readings(written, spelling.detail)
+                if spelling.detail == "%" and column.count() and not column.str.contains("%", literal=True).any():
+                    self._place.warn(
+                        f"column {quoted(name)} had % signs in training, so 0.15 is read as 0.15%, not 15%."
+                    )
             elif spelling.kind == "date":
-                dates[name] = self._date_forms(column, spelling.detail)
+                dates[name] = self._date_forms(column, spelling.detail, lines)
         # Only now, as one column may settle what another leaves open.
-        mark = self.decimal_mark
-        for name, readings in numbers.items():
-            columns[name] = self._numbers(columns[name], readings, mark, lines)
+        for name, (written, readings) in numbers.items():
+            parsed = self._marks.chosen(written, readings, lines)
+            if cells.stored:
+                stored = cells.stored[name].set(columns[name].is_null(), None).to_numpy()
+                parsed = parsed._replace(values=np.where(np.isnan(stored), parsed.values, stored))
+            columns[name] = self._numbers(columns[name], parsed, lines)
         for name, forms in dates.items():
             columns[name] = self._dates(columns[name], forms, lines)
         return columns
@@ -90,12 +99,14 @@ class Typist:
     def _filled(self, column: pl.Series, given: Spelling | None) -> pl.Series:
         if column.dtype.is_float():
             column = column.fill_nan(None)
-        if column.dtype != pl.String and not (self._reading.missing and column.dtype.is_numeric()):
-            return column
-        text = as_text(column) if column.dtype != pl.String else column
-        is_missing = text.str.to_lowercase().is_in(self._missing)
+        if column.dtype != pl.String:
+            is_marked = self._missing_numbers and column.dtype.is_numeric()
+            return column.set(column.cast(pl.Float64).is_in(self._missing_numbers), None) if is_marked else column
+        is_missing = column.str.to_lowercase().is_in(self._missing)
+        if self._missing_numbers:
+            is_missing |= _as_numbers(column).is_in(self._missing_numbers)
         if given and given.literal:
-            is_missing &= ~text.is_in(given.literal)
+            is_missing &= ~column.is_in(given.literal)
         return column.set(is_missing.fill_null(False), None) if is_missing.any() else column
 
     def _stored(self, column: pl.Series, given: Spelling | None, lines: Indices) -> Spelling:
@@ -103,25 +114,28 @@ class Typist:
         kind = "date" if column.dtype == pl.Datetime else "number" if column.dtype.is_numeric() else "text"
         if column.dtype.is_float() and (bad := (column.abs() > 1e300).fill_null(False).to_numpy()).any():
             raise self._unreadable(column, bad, "numbers", lines)
+        if given is not None and not is_usable(column):
+            raise self._place.error(f"column {quoted(column.name)} is of type {column.dtype}, which cannot be read.")
         if given is None or given.kind == "label":
             return Spelling("number" if column.dtype == pl.Boolean and given is None else kind)
-        if given.kind in ("number", "amount") and (kind == "date" or column.dtype.is_nested()):
+        if given.kind in ("number", "amount") and kind == "date":
             raise self._unreadable(column, column.is_not_null().to_numpy(), "numbers", lines)
         return Spelling("number") if given.kind == "amount" else given
 
     def _judged(self, column: pl.Series, given: Spelling | None, lines: Indices) -> Spelling:
         """A column that is nearly all numbers, or dates, is taken to be so, and its other cells are then errors."""
         cells, text = column.drop_nulls(), Spelling("text", literal=given.literal if given else frozenset())
-        has_digits = cells.str.contains(r"\d")
-        if not has_digits.any():
+        if len(cells) and not cells.cast(pl.Float64, strict=False).has_nulls():
+            return text if are_codes(cells) else Spelling("number")
+        if not cells.str.contains(r"\d").any():
             are_flags = given is None and len(cells) > 0 and cells.str.to_lowercase().is_in(["true", "false"]).all()
             return Spelling("number") if are_flags else text
-        if not cells.cast(pl.Float64, strict=False).has_nulls():
-            return text if are_codes(cells) else Spelling("number")
-        if are_codes(cells):
+        # Labels such as "3 stars" are to come back as they were written.
+        are_names = given and cells.n_unique() <= 30 and not cells.str.contains(r"\d[.,]\d").any()
+        if not cells.str.contains(_MAY_BE_QUANTITY).any() or are_codes(cells):
             return text
-        unit = "" if given and cells.n_unique() <= 30 else _numerals.unit_of(cells)
-        readings = [_numerals.numbers(column, Style(mark, unit)) for mark in _MARKS]
+        unit = "" if are_names else _numerals.unit_of(cells)
+        readings = [_numerals.numbers(column, Style(mark, unit)) for mark in NAMES]
         is_bad = readings[0].unreadable & readings[1].unreadable
         is_read = ~(np.isnan(readings[0].values) & np.isnan(readings[1].values))
         read, bad = int(is_read.sum()), int(is_bad.sum())
@@ -145,64 +159,28 @@ class Typist:
             lines[first],
         )
 
-    def _readings(self, column: pl.Series, unit: str) -> dict[str, Parsed]:
-        """The column under each decimal mark that is still open. If its cells speak for one, that is kept."""
-        name = column.name
-        mark = self._marks.get(name) or self._reading.decimal
-        values = column.cast(pl.Float64, strict=False)
-        if values.null_count() == column.null_count():  # plain numbers, which is the usual case
-            has_point = column.str.contains(".", literal=True)
-            if not has_point.any():
-                return {"": Parsed.of(column, values)}
-            if mark == "." or (mark is None and not column.filter(has_point).str.contains(_TWO_WAYS).all()):
-                self._marks[name] = "."
-                return {".": Parsed.of(column, values)}
-        readings = {each: _numerals.numbers(column, Style(each, unit)) for each in mark or _MARKS}
-        if mark is None:
-            point, comma = (int(each.unreadable.sum()) for each in readings.values())
-            if point != comma or (readings["."].unreadable != readings[","].unreadable).any():
-                mark = self._marks[name] = "." if point <= comma else ","
-                return {mark: readings[mark]}
-        return readings
-
-    def _numbers(self, column: pl.Series, readings: dict[str, Parsed], mark: str | None, lines: Indices) -> pl.Series:
-        parsed, other = next(iter(readings.values())), readings.get(",")
-        if len(readings) == 2 and other and (differ := np.abs(parsed.values - other.values) > 0).any():
-            first = int(np.argmax(differ))
-            if not (mark := mark or self._likely_mark(column.filter(differ))):
-                raise self._place.error(
-                    f"{quoted(column[first])} in column {quoted(column.name)} could be {parsed.values[first]:g} or "
-                    f"{other.values[first]:g}, and nothing else in the file shows which. Give the decimal mark, with "
-                    "--decimal . or --decimal ,",
-                    lines[first],
-                )
-            self._marks[column.name], parsed = mark, readings[mark]
+    def _numbers(self, column: pl.Series, parsed: Parsed, lines: Indices) -> pl.Series:
         if (bad := parsed.unreadable | (np.abs(parsed.values) > 1e300)).any():
-            mark, unit = self._marks.get(column.name) or self._reading.decimal, self.spellings[column.name].detail
+            mark, unit = self._marks.of(column.name), self.spellings[column.name].detail
             what = "numbers" + f" in {unit}" * bool(unit)
-            if mark and any(each in column[int(np.argmax(bad))] for each in _MARKS if each != mark):
-                what += f" with a decimal {_MARKS[mark]} (see --decimal)"
+            if mark and any(each in column[int(np.argmax(bad))] for each in NAMES if each != mark):
+                what += f" with a decimal {NAMES[mark]} (see --decimal)"
             raise self._unreadable(column, bad, what, lines)
         wholes = column.cast(pl.Int64, strict=False)  # which keeps all the digits of a long key
         if wholes.null_count() == column.null_count():
             return wholes
         return pl.Series(column.name, parsed.values, nan_to_null=True)
 
-    def _likely_mark(self, cells: pl.Series) -> str | None:
-        """Where decimal commas are used, cells are parted by semicolons, or at times by tabs."""
-        if len(set(self._marks.values())) > 1:
-            return None
-        if self._separator == ",":
-            return "." if not self._habit or not cells.str.contains(",", literal=True).any() else self._habit
-        is_plain = self._separator != ";" and not cells.str.contains(",", literal=True).any()
-        return self._habit or ("." if is_plain else None)
-
-    def _date_forms(self, column: pl.Series, known: str) -> list[str]:
+    def _date_forms(self, column: pl.Series, known: str, lines: Indices) -> list[str]:
         name = column.name
         if name in self._forms:
             return [self._forms[name]]
         forms = _dates.forms_of(column, 0.0)
         forms = [known] if known in forms else forms
+        if {known, *forms[:1]} in _SWAPS:
+            first = int(np.argmax(_dates.days(column, known).unreadable))
+            remark = f"{quoted(column[first])} is not {known}, as in training, so all of {quoted(name)} is read as"
+            self._place.warn(f"{remark} {forms[0]}.", lines[first])
         if len(forms) == 1 and forms != [_dates.ISO]:
             self._forms[name] = forms[0]
         return forms or [known or _dates.ISO]
@@ -234,6 +212,10 @@ class Typist:
             f"have it taken as missing with --missing {quoted(column[first])}.{other_way}",
             lines[first],
         )
+
+
+def _as_numbers(text: pl.Series) -> pl.Series:
+    return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def _checked(kind: str) -> str:

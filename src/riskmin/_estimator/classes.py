@@ -43,6 +43,12 @@ def classes_with_weight(totals: Array, least: int = 2) -> Array:
     return present
 
 
+def largest_nu(totals: Vector) -> tuple[float, int, int]:
+    """The largest that is feasible for classes of these weights, and the lightest and heaviest, which set it."""
+    lightest, heaviest = int(np.argmin(np.where(totals > 0, totals, np.inf))), int(np.argmax(totals))
+    return float(2 * totals[lightest] / (totals[lightest] + totals[heaviest])), lightest, heaviest
+
+
 def for_all_classes(w: Matrix, present: Array, *, share: float) -> Matrix:
     """A row of coefficients for every class, from those fitted to the `present` ones. The others get their mean.
 

@@ -1,7 +1,7 @@
 """One-versus-one classification over a two-class kernel machine."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -66,6 +66,19 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     def _solver(self, totals: Vector) -> tuple[float, Solver]:
         """C and the solver, given each class's total weight."""
 
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for every kernel machine: a weight is how many times its row counts.
+        groups : array of shape (n_samples,), optional
+            With `probability=True`, the folds that calibrate keep each group whole, so that the probabilities hold
+            for new groups.
+        """
+        return self._fit(X, y, sample_weight, groups)
+
     def _class_count(self) -> int:
         return len(self.classes_)
 
@@ -88,6 +101,10 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             random = None if self.random_state is None else check_random_state(self.random_state)
             compared = training.distinct.compared
             twins = np.arange(len(y)) if compared else first_twins(training.source, y, training.workers)
+            if training.groups is not None:
+                of_points = np.asarray(training.groups)[training.distinct.first_rows]
+                _, firsts, places = np.unique(of_points, return_index=True, return_inverse=True)
+                twins = firsts[places]
             folds = calibration.assign_folds(y, twins, random)
         whole = sum(effort.values()) * (1 if folds is None else 1 + calibration.FOLDS)
 

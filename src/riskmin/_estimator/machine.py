@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from riskmin._estimator import advice
@@ -80,12 +81,17 @@ class KernelMachine(FittedMachine):
         sample_weight : array of shape (n_samples,), optional
             How many times each row counts.
         """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Rows, y: Any, sample_weight: Any, groups: Any = None) -> Self:
         self._validate_params()
         deadline = deadline_after(self.time_limit)
         with all_or_nothing(self), self._workers(self.cache_size * 1e6) as workers:
             data = self._checked(X, y, sample_weight)
+            if groups is not None and np.shape(groups) != data.y.shape:
+                raise ValueError(f"groups has shape {np.shape(groups)}, but X has {len(data.y)} rows.")
             # The source is not kept: its copies of the data make room for the support vectors.
-            parts = self._solve(data, self._bind(data, workers), workers, None, deadline)
+            parts = self._solve(data, self._bind(data, workers), workers, None, deadline, groups)
             self._store(*data, parts)
         if failed := next((part for part in parts if not part.certificate.converged), None):
             advice.on_failure(self, self.certificate_, failed.stop)
@@ -122,7 +128,9 @@ class KernelMachine(FittedMachine):
         advice.on_diagonal(source, len(data.distinct.weights))
         return source
 
-    def _solve(self, data: _Data, source: Source, workers: Workers, paths: Paths | None, deadline: float) -> list[Part]:
+    def _solve(
+        self, data: _Data, source: Source, workers: Workers, paths: Paths | None, deadline: float, groups: Any = None
+    ) -> list[Part]:
         with progress_bar(type(self).__name__, show=bool(self.verbose)) as advance:
             training = Training(
                 source=source,
@@ -131,6 +139,7 @@ class KernelMachine(FittedMachine):
                 row_count=len(data.y),
                 earlier=self._earlier_layout(len(data.y)),
                 paths=paths,
+                groups=groups,
                 is_brief=paths is not None and self._series is not None and self._series.is_brief,
                 max_steps=None if self.max_iter == -1 else int(self.max_iter),
                 shrinking=self.shrinking,

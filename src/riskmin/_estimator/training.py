@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,8 @@ class Training:
     shrinking: bool
     deadline: float
     advance: Callable[[float], None] | None
+    #: Those of the rows, for calibration.
+    groups: Any = None
 
     def limits(self, tolerance: Tolerance, share: float = 0.0) -> Limits:
         """The limits of a solve that makes up this share of the progress bar."""

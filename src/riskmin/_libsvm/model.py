@@ -93,7 +93,7 @@ class Model:
     def _scorer(self) -> KernelScorer:
         layout = Layout(np.arange(self.vectors.shape[0]), self.counts, self.coefficients)
         vectors = None if self.kernel == "precomputed" else compact(self._layout.arrange(self.vectors))
-        return KernelScorer(kernel_of(self.kernel, self.parameters), vectors, layout, -self.rho)
+        return KernelScorer(kernel_of(self.kernel, self.parameters), vectors, layout, np.zeros(len(self.rho)))
 
     def scores(self, points: Points, place: Place, workers: Workers) -> Iterator[Matrix]:
         """For some rows at a time."""
@@ -112,7 +112,7 @@ class Model:
                         "its values are so large that its score overflows.", points.lines[done + bad[0, 0]]
                     )
                 done += len(scores)
-                yield scores
+                yield scores - self.rho
 
     def predictions(self, scores: Matrix) -> Array:
         if self.machine in REGRESSORS:
@@ -126,4 +126,4 @@ class Model:
         assert self.slopes is not None
         assert self.offsets is not None
         with np.errstate(over="ignore"):
-            return coupled(-(scores * self.slopes + self.offsets), len(self.labels))
+            return coupled(-(np.nan_to_num(scores) * self.slopes + self.offsets), len(self.labels))

@@ -10,7 +10,7 @@ import polars as pl
 from riskmin._datafiles import libsvm
 from riskmin._datafiles.errors import LARGEST_INDEX, Place, quoted
 from riskmin._datafiles.streams import Block, opened
-from riskmin._libsvm.model import CLASSIFIERS, KERNELS, MACHINES, Model, kernel_of, serial_numbers
+from riskmin._libsvm.model import CLASSIFIERS, KERNELS, MACHINES, REGRESSORS, Model, kernel_of, serial_numbers
 from riskmin._typing import Array, Vector
 
 # Later versions of LIBSVM write the last of these, for a one-class model's probabilities.
@@ -51,7 +51,7 @@ def read(path: str) -> Model:
         has_classes, count = machine in CLASSIFIERS, header.count("total_sv")
         classes = header.count("nr_class", least=1) if has_classes else 2
         pairs = classes * (classes - 1) // 2
-        rho = header.numbers("rho", pairs)
+        rho = header.numbers("rho", pairs, finite=machine in REGRESSORS)  # a class of no weight never wins
         parts = [libsvm.parsed(block, place, classes - 1) for block in itertools.chain([rest], blocks)]
     points = libsvm.joined(parts)
     if len(points.lines) != count:
@@ -125,10 +125,10 @@ class _Header:
             raise self.error(name, f"is {quoted(word)}, which is none of {', '.join(options)}.")
         return word
 
-    def numbers(self, name: str, count: int) -> Vector:
+    def numbers(self, name: str, count: int, *, finite: bool = True) -> Vector:
         values = self._values(name, count)
         numbers = pl.Series(values, dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
-        if len(bad := np.flatnonzero(~np.isfinite(numbers))):
+        if len(bad := np.flatnonzero(~np.isfinite(numbers) if finite else np.isnan(numbers))):
             raise self.error(name, f"has {quoted(values[bad[0]])}, which is not a finite number.")
         return numbers
 

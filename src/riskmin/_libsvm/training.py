@@ -11,6 +11,8 @@ from riskmin._datafiles.errors import LARGEST_INDEX, Place
 from riskmin._datafiles.libsvm import Points
 from riskmin._design.columns import only_features
 from riskmin._estimator import advice
+from riskmin._estimator.classes import largest_nu
+from riskmin._libsvm.coupling import coupled
 from riskmin._libsvm.model import (
     CLASSIFIERS,
     KERNELS,
@@ -42,7 +44,9 @@ class Training:
 
     def __init__(self, settings: Settings, points: Points, place: Place) -> None:
         self._settings, self._points, self._place = settings, points, place
-        self._parameters = settings.parameters | {"kernel": settings.kernel.replace("polynomial", "poly")}
+        self._parameters: dict[str, Any] = settings.parameters | {
+            "kernel": settings.kernel.replace("polynomial", "poly")
+        }
         self._parameters["gamma"] = self._parameters["gamma"] or 1 / max(points.last_index, 1)
         self._labels = np.empty(0)
         self._y: Array = points.labels
@@ -52,6 +56,15 @@ class Training:
                 place.warn(f"no row has the label {label:g}, so -w{label:g} has no effect.")
             weights = [settings.weights.get(label, 1.0) for label in self._labels.tolist()]
             self._parameters["class_weight"] = dict(enumerate(weights)) if settings.weights else None
+            self._weights = np.array(weights)
+        if settings.machine == "nu_svc" and len(self._labels) > 1:
+            largest, lightest, heaviest = self._largest_nu(self._y)
+            if self._parameters["nu"] > largest * (1 + 1e-12):
+                raise place.error(
+                    f"-n {self._parameters['nu']:g} is infeasible: the largest feasible nu is {largest:.12g}, which is "
+                    f"twice the share of label {self._labels[lightest]:g} in its rows together with those of label "
+                    f"{self._labels[heaviest]:g}, as -w weighs them."
+                )
         if settings.kernel == "precomputed":
             self._serials = serial_numbers(points, place)
             self._X: Rows = kernel_values(points, self._serials, place)
@@ -103,14 +116,17 @@ class Training:
             if len(self._labels) and (own.y == own.y[0]).all():
                 found[test] = own.y[0]
                 continue
-            if len(self._labels):
-                model.probability = False
+            if self._settings.machine == "nu_svc":  # a fold's classes may be less even than the whole's
+                model.nu = min(model.nu, self._largest_nu(own.y)[0])
             with advice.muted():
-                found[test] = model.fit(own.X, own.y).predict(held.X)
+                found[test] = _predictions(model.fit(own.X, own.y), held.X)
             unconverged += not model.certificate_.converged
         if unconverged:
             advice.warn(f"{unconverged} of the cross-validation's fits did not converge. Fit without -v to see why.")
         return self._labels[found.astype(np.intp)] if len(self._labels) else found
+
+    def _largest_nu(self, y: Array) -> tuple[float, int, int]:
+        return largest_nu(np.bincount(y, minlength=len(self._labels)) * self._weights)
 
     def _estimator(self) -> Any:
         model = _ESTIMATORS[self._settings.machine]()
@@ -120,6 +136,14 @@ class Training:
         """The scale of a Laplace distribution of held-out errors, without those beyond five of its deviations."""
         errors = np.abs(self.cross_validated(5) - self._y)
         return float(errors[errors <= 5 * np.sqrt(2) * errors.mean()].mean())
+
+
+def _predictions(model: Any, X: Rows) -> Array:
+    """With probabilities, LIBSVM predicts the likeliest class."""
+    if not getattr(model, "probability", False):
+        return model.predict(X)
+    chances = model._from_scores(X, lambda f: coupled(-(model.probA_ * f + model.probB_), len(model.classes_)))
+    return model.classes_[chances.argmax(axis=1)]
 
 
 def _classes(y: Vector) -> tuple[Vector, Indices]:

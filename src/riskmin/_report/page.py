@@ -40,7 +40,7 @@ def page(summary: Summary, validation: Validation, final: Trial, warnings: list[
             parts["confusion"] = _confusion(validation)
         parts |= {"importance": _importance(validation), "diagnosis": _diagnosis(validation)}
     if final.search is not None:
-        parts["search"] = _search(final.search, summary["metric"])
+        parts["search"] = _search(final.search, summary["search"]["metric"])
     return templates.get_template("page.html").render(
         summary=summary,
         words=words,
@@ -83,16 +83,16 @@ def _diagnosis(validation: Validation) -> dict[str, Any]:
     rows = [
         ("training rows", found.training_risk, found.training_error),
         ("held-out rows", found.validation_risk, found.validation_error),
-        (f"baseline: {explanation.in_flags(found.baseline)}", found.baseline_risk, found.baseline_error),
+        (f"baseline: {found.baseline}", found.baseline_risk, found.baseline_error),
     ]
     loss = "balanced " * validation.recipe.wishes.balanced + _LOSSES[type(found.loss).__name__]
-    return {"verdict": found.verdict, "advice": explanation.in_flags(found.advice), "rows": rows, "loss": loss}
+    return {"verdict": found.verdict, "advice": found.advice, "rows": rows, "loss": loss}
 
 
 def _search(search: Any, metric: str) -> dict[str, Any]:
-    """scikit-learn's scorers negate a loss, and the one that tunes for RMSE takes no root."""
+    """A search negates a loss."""
     results, sign = search.cv_results_, 1 if METRICS[metric].is_gain else -1
-    title = "mean squared error" if metric == "rmse" else METRICS[metric].title
+    title = METRICS[metric].title
     best = np.argsort(results["rank_test_score"], kind="stable")[:_MOST_CANDIDATES]
     keys = list(search.best_params_)
     rows = [([results["params"][at][key] for key in keys], sign * results["mean_test_score"][at]) for at in best]

@@ -54,10 +54,21 @@ def baseline(summary: Summary, name: str) -> str:
     return f"always the {'commonest' if 'classes' in summary else kinds.get(summary['metric'], 'mean')}"
 
 
+def shortfall(summary: Summary) -> str:
+    """Of the baselines that the model does not beat, if there are any."""
+    name, scores = summary.get("metric", ""), summary.get("scores", {})
+    if name not in scores:
+        return ""
+    sign, rivals = 1 if METRICS[name].is_gain else -1, summary["baselines"]
+    unbeaten = [key for key, each in rivals.items() if name in each and sign * (scores[name] - each[name]) <= 0]
+    names = " or ".join(f'"{baseline(summary, key)}"' for key in unbeaten)
+    return f"By {METRICS[name].title}, the model is no better than {names}." * bool(unbeaten)
+
+
 def search(summary: Summary) -> str:
     found = summary["search"]
     best = ", ".join(f"{name}={setting(value)}" for name, value in found["best"].items()) or "The given setting"
-    title = METRICS[summary["metric"]].title
+    title = METRICS[found["metric"]].title
     text = f"{best}: the best of {found['candidates']} by {title}, over {found['folds']} inner folds"
     if found["subsamples"]:
         text += f", narrowed first on {' and '.join(f'{size:,}' for size in found['subsamples'])} rows"

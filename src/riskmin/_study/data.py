@@ -61,7 +61,7 @@ def read_data(
         return np.concatenate([convert(file.others[role], file) for file in files])
 
     weights = joined("weight", lambda column, file: column.cast(pl.Float64).to_numpy())
-    groups = joined("group", lambda column, file: as_text(columns.filled(column, "group", *file[:2])).to_numpy())
+    groups = joined("group", _groups)
     groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
     return Data(
         name=files[0].place.name,
@@ -119,6 +119,10 @@ def _with_test_targets(y: Array, task: Task, file: File) -> Array:
     others = range(1, numbers.max() + 2 - len(classes))
     unknown = [f"(new class {k})" if y.dtype == object else classes[-1] + k for k in others]
     return np.concatenate([y, np.append(classes, np.array(unknown, y.dtype))[numbers]])
+
+
+def _groups(column: pl.Series, file: File) -> Array:
+    return as_text(columns.filled(column, "group", file.place, file.lines)).to_numpy()
 
 
 def _times(column: pl.Series, file: File) -> Array:

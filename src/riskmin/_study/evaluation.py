@@ -20,10 +20,7 @@ def evaluate(
     predictor: Predictor, path: str, reading: Reading, target: str | None, weight: str | None
 ) -> dict[str, Any]:
     classes, target = predictor.classes, target or predictor.target or LABEL
-    spelling = (
-        Spelling("amount") if classes is None else Spelling("text", literal=frozenset(map(str, classes.tolist())))
-    )
-    others = {target: spelling} | ({weight: Spelling("amount")} if weight else {})
+    others = {target: predictor.spelling_of_target()} | ({weight: Spelling("amount")} if weight else {})
     if not (batches := list(predictor.batches(path, reading, others, "all"))):
         raise ValueError(f"{path}: it has no rows.")
     place, lines = batches[0].place, np.concatenate([batch.lines for batch in batches])

@@ -1,11 +1,14 @@
 """What the held-out rows say of a model besides its scores: which columns it needs, and whether it overfits."""
 
+import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from riskmin._estimator import advice
+from riskmin._estimator.spread import FeatureSpread
 from riskmin._study.metrics import METRICS
 from riskmin._study.recipe import PREFIX, balanced
 from riskmin._study.scores import Outputs
@@ -31,7 +34,7 @@ def importances(validation: Validation) -> tuple[list[Importance], int]:
     """The greatest first, and the number of columns. Of very many, only those that go most with the predictions."""
     recipe, classes, random = validation.recipe, validation.classes, np.random.default_rng(0)
     metric, share = recipe.metric, min(_MOST_ROWS / len(validation.rows), 1.0)
-    wants = {"auc": "all", "log_loss": "probabilities"}.get(metric, "values")
+    wants = METRICS[metric].wants
     models = [trial.model for trial in validation.trials]
     rows = [random.permutation(fold.test)[: max(round(share * len(fold.test)), 1)] for fold in validation.folds]
     with advice.muted():
@@ -78,9 +81,11 @@ def _shuffled(X: Rows, block: slice | None, random: np.random.Generator) -> Rows
 
 
 def _associations(X: Rows, values: Indices, *, has_classes: bool) -> Array:
-    """Each feature's greatest covariance with the predicted value, or with any predicted class."""
+    """Each feature's greatest correlation, but for a factor, with the predicted value, or with any predicted class."""
     targets = (values[:, None] == np.unique(values) if has_classes else values[:, None]).astype(np.float64)
-    return np.abs(X.T @ (targets - targets.mean(axis=0))).max(axis=1)
+    spread = FeatureSpread.of(X, np.arange(len(values)), np.ones(len(values)))
+    deviations = np.bincount(spread.features, np.sqrt(spread.variances), X.shape[1])
+    return np.abs(X.T @ (targets - targets.mean(axis=0))).max(axis=1) / np.where(deviations > 0, deviations, np.inf)
 
 
 def diagnosis(validation: Validation) -> Diagnosis:
@@ -88,10 +93,10 @@ def diagnosis(validation: Validation) -> Diagnosis:
     recipe, last = validation.recipe, validation.last_time()
     wishes, sample, classes = recipe.wishes, recipe.data.sample, validation.classes
     loss: Loss = Absolute() if recipe.metric == "mae" else Squared()
-    loss = ZeroOne() if classes is not None else Pinball(recipe.quantile) if recipe.quantile else loss
+    loss = ZeroOne() if classes is not None else Pinball(recipe.quantile or 0.5) if recipe.metric == "pinball" else loss
     probe = len(validation.folds) > 1 and not (wishes.tune or wishes.balanced)
     with advice.muted():
-        return diagnosis_of(
+        found = diagnosis_of(
             [trial.model for trial in validation.trials],
             balanced(sample) if wishes.balanced else sample,
             validation.folds,
@@ -99,15 +104,16 @@ def diagnosis(validation: Validation) -> Diagnosis:
             last if last is None or classes is None else classes[last],
             probe=probe,
         )
+    return _in_flags(found, is_tuned=wishes.tune)
 
 
-def in_flags(text: str) -> str:
-    """A diagnosis's advice, in the command line's words."""
-    for library, flags in {
-        PREFIX: "--param ",
-        "use a Gaussian kernel, as SVC has": "use --model kernel",
-        "use a Gaussian kernel, as SVR has": "use --model kernel",
-        "given predictions": "values of the time before",
-    }.items():
-        text = text.replace(library, flags)
-    return text
+def _in_flags(found: Diagnosis, *, is_tuned: bool) -> Diagnosis:
+    """In the command line's words, and with no advice to turn a knob that the search has turned."""
+    text = found.advice
+    if is_tuned:
+        text = re.sub(r"To (restrain|give) the model.*?(?<!\d)\.(?= |$)", "The search found no better setting.", text)
+        text = text.replace("would help too", "would help").replace("If that does not help, the", "Perhaps the")
+    text = re.sub(r"use a Gaussian kernel, as SV. has", "use --model kernel", text)
+    text = text.replace(PREFIX, "") + " --param sets these, and --tune finds them." * (PREFIX in text)
+    given, last = "given predictions", "values of the time before"
+    return replace(found, advice=text.replace(given, last), baseline=found.baseline.replace(given, "same as last time"))

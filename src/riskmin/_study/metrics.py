@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 
 class Metric(NamedTuple):
-    """`risk` names what is to be low: the metric itself, or for a gain 1 minus it. `scorer` is scikit-learn's."""
+    """`risk` names what is to be low: the metric itself, or for a gain 1 minus it. It `wants` those of `Outputs`."""
 
     task: str
     title: str
     risk: str
-    scorer: str
+    wants: str = "values"
 
     @property
     def is_gain(self) -> bool:
@@ -17,12 +17,12 @@ class Metric(NamedTuple):
 
 
 METRICS = {
-    "accuracy": Metric("classification", "accuracy", "error rate", "accuracy"),
-    "balanced_accuracy": Metric("classification", "balanced accuracy", "balanced error rate", "balanced_accuracy"),
-    "auc": Metric("classification", "AUC", "1 - AUC", "roc_auc"),
-    "log_loss": Metric("classification", "log loss", "log loss", "neg_log_loss"),
-    "rmse": Metric("regression", "RMSE", "RMSE", "neg_mean_squared_error"),
-    "mae": Metric("regression", "MAE", "MAE", "neg_mean_absolute_error"),
-    "r2": Metric("regression", "R^2", "1 - R^2", "r2"),
-    "pinball": Metric("regression", "pinball loss", "pinball loss", ""),
+    "accuracy": Metric("classification", "accuracy", "error rate"),
+    "balanced_accuracy": Metric("classification", "balanced accuracy", "balanced error rate"),
+    "auc": Metric("classification", "AUC", "1 - AUC", "all"),
+    "log_loss": Metric("classification", "log loss", "log loss", "probabilities"),
+    "rmse": Metric("regression", "RMSE", "RMSE"),
+    "mae": Metric("regression", "MAE", "MAE"),
+    "r2": Metric("regression", "R^2", "1 - R^2"),
+    "pinball": Metric("regression", "pinball loss", "pinball loss"),
 }

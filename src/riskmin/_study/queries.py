@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 
 from riskmin._datafiles.errors import Place, listed
 from riskmin._datafiles.options import Reading
+from riskmin._datafiles.records import is_numeral
 from riskmin._datafiles.sheet import Sheet
 from riskmin._datafiles.sources import Vectors, data_file
 from riskmin._datafiles.typist import Spelling, Typist
@@ -28,7 +29,7 @@ from riskmin.tables._origin import Origin
 from riskmin.tables._preparation import Preparation
 
 _MOST_WARNINGS = 5
-_NO_ORIGIN = Origin(1, None, (), 0, "", {})
+_NO_ORIGIN = Origin(1, None, (), "", 0, "", {})
 # So many of a model's outputs are held at once, however many classes it has.
 _OUTPUTS_AT_ONCE = 2**21
 
@@ -56,6 +57,13 @@ class Predictor:
         self.target, self._origin = table._target_name, table._origin or _NO_ORIGIN
         self._names = list(getattr(self.model, "feature_names_in_", ()))
         self._warnings = 0
+
+    def spelling_of_target(self) -> Spelling:
+        if self.classes is None:
+            return Spelling("number", self._origin.target_unit) if self._origin.target_unit else Spelling("amount")
+        if self.classes.dtype.kind in "iuf":
+            return Spelling("number", self._origin.target_unit)
+        return Spelling("text", literal=frozenset(map(str, self.classes.tolist())))
 
     def batches(
         self, path: str, reading: Reading, others: Mapping[str, Spelling | None], wants: str
@@ -101,7 +109,10 @@ class Predictor:
         self, sheet: Sheet, reading: Reading, others: Mapping[str, Spelling | None]
     ) -> Iterator[tuple[Indices, Rows, dict[str, pl.Series]]]:
         found = {name: sheet.find(name, "which was asked for") for name in others}
-        needed, typist = self._needed(sheet, set(found.values())), Typist(sheet, reading, self._origin.decimal_mark)
+        needed, typist = (
+            self._needed(sheet, reading, set(found.values())),
+            Typist(sheet, reading, self._origin.decimal_mark),
+        )
         wanted = {found[name]: spelling for name, spelling in others.items() if spelling} | dict(needed.values())
         for cells in sheet.batches:
             typed = typist.typed(cells, wanted)
@@ -118,8 +129,10 @@ class Predictor:
                 )
             asked = {name: (typed if spelling else cells.columns)[found[name]] for name, spelling in others.items()}
             yield cells.lines, X, asked
+        if sheet.gap and not any(others.values()):  # predictions are often pasted beside their rows
+            sheet.place.warn("an empty row gets no prediction. To have one, write NA in a cell of it.", sheet.gap)
 
-    def _needed(self, sheet: Sheet, others: set[str]) -> dict[str, tuple[str, Spelling]]:
+    def _needed(self, sheet: Sheet, reading: Reading, others: set[str]) -> dict[str, tuple[str, Spelling]]:
         """By the model's name for each column, the file's, and how to read it."""
         preparation = getattr(self.model, "_preparation", None)
         if isinstance(preparation, Preparation):
@@ -132,6 +145,14 @@ class Predictor:
             spellings = dict.fromkeys(names, Spelling("label" if self._names else "number" if width else "text"))
         if self._names:
             return {name: (sheet.find(name, "which the model needs"), each) for name, each in spellings.items()}
+        if (
+            reading.header is None
+            and sheet.header
+            and all(map(is_numeral, sheet.names))
+            and sheet.names[:2] not in (["0"], ["0", "1"])
+        ):
+            cause = "this looks like a row, and not like names. Give --header 0 if it is, or its line if not."
+            raise sheet.place.error(cause, sheet.header)
         rest = [name for name in sheet.names if name not in others]
         if len(rest) != (width := getattr(self.model, "n_features_in_", 1)):
             raise sheet.place.error(

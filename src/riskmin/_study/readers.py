@@ -61,6 +61,7 @@ class Findings:
     first_index: int = 1
     decimal_mark: str | None = None
     missing: tuple[str, ...] = ()
+    target_unit: str = ""
 
 
 class VectorReader:
@@ -90,8 +91,10 @@ class VectorReader:
 
 def refuse_names(names: list[str], place: Place) -> None:
     if named := [name for name in names if key_of(name) != LABEL]:
-        cause = f"it is LIBSVM's text, which has no column {quoted(named[0])}. Its target is the {LABEL} on each line."
-        raise place.error(cause)
+        raise place.error(
+            f"it is LIBSVM's text, which has no column {quoted(named[0])}: its target is the {LABEL} on each line. If "
+            "it is a table, give --format csv."
+        )
 
 
 def features_of(points: Points, first: int, width: int) -> tuple[sparse.csr_array, tuple[str, int] | None]:
@@ -143,7 +146,8 @@ class TableReader:
             sheet.remarks.append("decimal commas")
         del unused[self._roles["target"]]
         types = {name: types[name] for name in self._features if name in types}
-        self.findings = Findings(types, unused, sheet.remarks, 1, self._typist.decimal_mark, reading.missing)
+        unit = spellings[self._roles["target"]].detail
+        self.findings = Findings(types, unused, sheet.remarks, 1, self._typist.decimal_mark, reading.missing, unit)
 
     def like(self, source: Vectors | Sheet) -> File:
         if isinstance(source, Vectors):

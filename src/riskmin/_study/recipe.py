@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.metrics import make_scorer, mean_pinball_loss
 
-from riskmin._datafiles.errors import quoted
+from riskmin._datafiles.errors import Place, quoted
 from riskmin._estimator import advice
 from riskmin._estimator.classes import class_weights
 from riskmin._study import models, splits
 from riskmin._study.data import Data
 from riskmin._study.metrics import METRICS
+from riskmin._study.scores import Scorer
 from riskmin._typing import Indices, Rows
 from riskmin.losses import as_loss
 from riskmin.selection import SearchCV, recommend
@@ -58,7 +58,10 @@ def survey_of(data: Data, wishes: Wishes) -> Survey:
     if data.task == "classification" and wishes.log_target:
         raise ValueError("--log-target is for regression, and the task is classification. See --task.")
     table = _table(data, wishes, models.estimator_of(data.task, "linear", None, set()))
-    _, prepared = table._learn_preparation(*data.sample.part(table, np.arange(data.count))[:4])
+    try:
+        _, prepared = table._learn_preparation(*data.sample.part(table, np.arange(data.count))[:4])
+    except ValueError as error:
+        raise Place(data.name).error(str(error)) from error
     return Survey(table._preparation.report(), prepared.X)
 
 
@@ -80,6 +83,10 @@ class Recipe:
             choice = recommend(survey.features, data.sample.y[: data.count], task=data.task)
             self.space, self.reason = choice.kind, choice.reason.removesuffix(" C and epsilon follow the scale of y.")
             estimator = choice.estimator if self.space == "linear" and wishes.loss is None else None
+        if wishes.balanced and (clash := names & {"class_weight", "priors"}):
+            raise ValueError(f"--balanced sets the classes' weights, so --param {clash.pop()} cannot.")
+        if "quantile" in wishes.grid or ("quantile" in names and wishes.loss != "pinball"):
+            raise ValueError("--param quantile takes one value, and needs --loss pinball.")
         estimator = estimator or models.estimator_of(data.task, self.space, wishes.loss, names)
         if self.space == "bayes" and survey.features.shape[1] > _MOST_CORRELATED:
             estimator.covariance = "diagonal"
@@ -113,12 +120,8 @@ class Recipe:
         return metric
 
     @property
-    def _is_binary(self) -> bool:
-        return len(np.unique(self.data.sample.y[: self.data.count])) == 2
-
-    @property
     def needs_probabilities(self) -> bool:
-        return self.metric == "log_loss" or (self.metric == "auc" and self.wishes.tune and not self._is_binary)
+        return self.metric == "log_loss"
 
     def table(self, *, is_final: bool) -> Any:
         """On fewer rows than all, a column could seem to be of another kind, so a trial is told them."""
@@ -130,7 +133,8 @@ class Recipe:
 
     def sample(self, rows: Indices) -> Sample:
         """An estimator with no class weights of its own is balanced by the rows' weights."""
-        sample = self.data.sample.part(self.estimator, rows)._replace(groups=None)
+        sample = self.data.sample.part(self.estimator, rows)
+        sample = sample if self.data.times is None else sample._replace(groups=None)  # which are series, and come again
         return balanced(sample) if self.wishes.balanced and not hasattr(self.estimator, "class_weight") else sample
 
     def search(self, rows: Indices) -> SearchCV:
@@ -144,13 +148,11 @@ class Recipe:
             if self.survey.features.shape[1] > _MOST_CORRELATED:
                 grid.pop(f"{PREFIX}covariance", None)
             grid |= {PREFIX + self._keys[name]: values for name, values in self.wishes.grid.items()}
-            folds = splits.for_tuning(self.data, rows)
-            return SearchCV(table, grid, folds, self._scoring(), refit=False, narrow=True).fit(*sample[:3])
-
-    def _scoring(self) -> Any:
-        if self.metric == "pinball":
-            return make_scorer(mean_pinball_loss, alpha=self.quantile, greater_is_better=False)
-        return "roc_auc_ovr" if self.metric == "auc" and not self._is_binary else METRICS[self.metric].scorer
+            folds = splits.for_tuning(self.data, rows, needs_two_classes=self.metric == "auc")
+            classes = np.unique(sample.y) if self.data.task == "classification" else None
+            # R^2 ranks as RMSE does, but a small fold may have none.
+            scorer = Scorer("rmse" if self.metric == "r2" else self.metric, classes, self.quantile)
+            return SearchCV(table, grid, folds, scorer, refit=False, narrow=True).fit(*sample[:3])
 
     def fit(self, rows: Indices, search: SearchCV | None, *, is_final: bool) -> Any:
         table = self.table(is_final=is_final).set_params(**search.best_params_ if search else {})

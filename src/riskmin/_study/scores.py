@@ -1,13 +1,16 @@
 """Scores of predictions, each weighted."""
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from riskmin._study.metrics import METRICS
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 from riskmin.losses import Pinball
+from riskmin.selection._stages import fitted_final
 from riskmin.tables._base import TableModel
 
 
@@ -27,19 +30,41 @@ class Outputs(NamedTuple):
         own, scores, probabilities = np.searchsorted(classes, getattr(model, "classes_", classes)), None, None
         values = np.searchsorted(classes, model.predict(X))
         if wants != "values" and hasattr(model, "predict_proba"):
-            scores = probabilities = np.zeros((len(values), len(classes)))
+            probabilities = np.zeros((len(values), len(classes)))
             probabilities[:, own] = model.predict_proba(X)
+            scores = probabilities if wants == "all" else None
         if wants == "all" and hasattr(model, "decision_function") and (scores is None or len(own) == 2):
             found = np.reshape(model.decision_function(X), (len(values), -1))
             found = np.column_stack([-found, found]) if len(own) == 2 == found.shape[1] + 1 else found
-            if len(own) == 2 or getattr(model, "decision_function_shape", "ovr") == "ovr":
+            if len(own) == 2 or getattr(fitted_final(model), "decision_function_shape", "ovr") == "ovr":
                 scores = np.zeros((len(values), len(classes)))
                 scores[:, own] = found
         return cls(values, scores, probabilities)
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        return cls(*(None if each[0] is None else np.concatenate(each) for each in zip(*parts, strict=True)))  # type: ignore[arg-type]
+        values, *others = zip(*parts, strict=True)
+        joined = (None if any(part is None for part in each) else np.concatenate(each) for each in others)
+        return cls(np.concatenate(values), *joined)
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """For a search, in which higher is better. Unlike scikit-learn's, it takes a fold that lacks some class."""
+
+    metric: str
+    classes: Array | None
+    quantile: float | None
+    _reads_predictions = True
+
+    def __call__(self, model: Any, X: Rows, y: Array, sample_weight: Vector | None = None) -> float:
+        metric, weights = METRICS[self.metric], np.ones(len(y)) if sample_weight is None else sample_weight
+        outputs = Outputs.of(model, X, self.classes, wants=metric.wants)
+        if self.classes is None:
+            found = value_scores(y, outputs.values, weights, self.quantile)
+        else:
+            found = class_scores(np.searchsorted(self.classes, y), outputs, weights)
+        return found[self.metric] if metric.is_gain else -found[self.metric]
 
 
 def class_scores(truth: Indices, outputs: Outputs, weights: Vector, parts: Indices | None = None) -> dict[str, float]:

@@ -21,15 +21,20 @@ def held_out(data: Data) -> tuple[list[Fold], str]:
     if total > data.count:
         _warn_of_leaks(data)
         return [Fold(rows, np.arange(data.count, total))], f"the test file's {total - data.count:,} rows"
-    is_large = data.count >= MANY_ROWS
-    if data.times is not None:
-        made = _forward(data, rows, 1, 0.2) if is_large else _forward(data, rows, FOLDS, 0.5)
-    else:
-        made = _shuffled(data, rows, FOLDS)
-    folds = _learnable(data, made)
-    if len(folds) < len(made) and not (is_large and folds):
-        warn(f"{len(made) - len(folds)} of the {len(made)} folds leave too little to learn from, and are not scored.")
-    folds = folds[:1] if is_large else folds
+    made = _shuffled(data, rows, FOLDS) if data.times is None else _forward(data, rows, FOLDS, 0.5)
+    if not made:
+        raise ValueError(
+            f"{data.name} has only one {'group' if data.times is None else 'time'}, so none can be held out."
+        )
+    # Groups or times of very different sizes may leave no part that is near a fifth.
+    single = _learnable(data, made if data.times is None else _forward(data, rows, 1, 0.2))
+    folds = [fold for fold in single if 0.1 * total <= len(fold.test) <= 0.3 * total][:1]
+    if data.count < MANY_ROWS or not folds:
+        folds = _learnable(data, made)
+        if len(folds) < len(made):
+            warn(
+                f"{len(made) - len(folds)} of the {len(made)} folds leave too little to learn from, and are not scored."
+            )
     how = "shuffled and stratified" if data.sample.groups is None else "with each group whole"
     how = how if data.times is None else "forward in time"
     held = sum(len(fold.test) for fold in folds)
@@ -38,12 +43,14 @@ def held_out(data: Data) -> tuple[list[Fold], str]:
     ) + f", {how}"
 
 
-def for_tuning(data: Data, rows: Indices) -> list[Fold]:
+def for_tuning(data: Data, rows: Indices, *, needs_two_classes: bool) -> list[Fold]:
     """Among these rows, and counted within them."""
     count = FOLDS if len(rows) < 2 * MANY_ROWS else 3
     made = _shuffled(data, rows, count) if data.times is None else _forward(data, rows, count, 0.5)
-    if not (folds := _learnable(data, made)):
-        raise ValueError(f"{data.name} has too few rows, groups or times to tune on. Leave out --tune.")
+    folds = [fold for fold in _learnable(data, made) if not needs_two_classes or _varies(data, fold.test)]
+    if not folds:
+        other = ", or give another --metric" * needs_two_classes
+        raise ValueError(f"{data.name} has too few rows, groups or times to tune on. Leave out --tune{other}.")
     return [Fold(rows.searchsorted(train), rows.searchsorted(test)) for train, test in folds]
 
 
@@ -52,7 +59,7 @@ def _shuffled(data: Data, rows: Indices, count: int) -> list[Fold]:
     if groups is None:
         return [Fold(rows[train], rows[test]) for train, test in dealt_folds(y, count)]
     if (distinct := len(np.unique(groups[rows]))) < 2:
-        raise ValueError(f"{data.name} has too few groups to hold any out.")
+        return []
     count, labels = min(count, distinct), np.unique(y, return_inverse=True)[1]
     by_class = data.task == "classification" and distinct <= _FEW_GROUPS and np.bincount(labels).min() >= count
     splitter = (StratifiedGroupKFold if by_class else GroupKFold)(count, shuffle=True, random_state=0)
@@ -63,17 +70,21 @@ def _forward(data: Data, rows: Indices, count: int, share: float) -> list[Fold]:
     """The last `share` of the rows in `count` spans, each predicted from all before it. No time is on both sides."""
     assert data.times is not None
     times = data.times[rows]
-    if len(moments := np.unique(times)) < 2:
-        raise ValueError(f"{data.name} has too few different times to go forward in.")
-    starts = np.quantile(times, 1 - share * np.arange(count, 0, -1) / count, method="higher")
-    starts = np.unique(np.maximum(starts, moments[1]))
+    moments, counts = np.unique(times, return_counts=True)
+    if len(moments) < 2:
+        return []
+    before, aims = np.cumsum(counts)[:-1] / len(rows), 1 - share * np.arange(count, 0, -1) / count
+    starts = np.unique([moments[1 + np.argmin(np.abs(before - aim))] for aim in aims])
     spans = zip(starts, [*starts[1:], np.inf], strict=True)
     return [Fold(rows[times < start], rows[(times >= start) & (times < end)]) for start, end in spans]
 
 
 def _learnable(data: Data, folds: list[Fold]) -> list[Fold]:
-    y = data.sample.y
-    return [fold for fold in folds if len(fold.test) and len(fold.train) and (y[fold.train] != y[fold.train[0]]).any()]
+    return [fold for fold in folds if len(fold.test) and _varies(data, fold.train)]
+
+
+def _varies(data: Data, rows: Indices) -> bool:
+    return bool((data.sample.y[rows] != data.sample.y[rows[:1]]).any())
 
 
 def _warn_of_leaks(data: Data) -> None:

@@ -1,6 +1,7 @@
 """A model and its validation as plain values, for JSON, the terminal and the report alike."""
 
 import itertools
+import re
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,8 @@ def _size(model: Any) -> str | None:
     if not hasattr(model, "support_"):
         return None
     what = "support vectors" if getattr(model, "landmarks", None) is None else "landmarks"
-    return f"{len(model.support_):,} {what}, with the kernel {model.kernel_}"
+    kernel = re.sub(r"\d+\.\d{7,}(e[-+]\d+)?", lambda found: f"{float(found[0]):.6g}", str(model.kernel_))
+    return f"{len(model.support_):,} {what}, with the kernel {kernel}"
 
 
 def _of_search(search: SearchCV) -> dict[str, Any]:
@@ -119,6 +121,7 @@ def _of_search(search: SearchCV) -> dict[str, Any]:
     return {
         "best": {key.removeprefix(PREFIX): value for key, value in search.best_params_.items()},
         "candidates": len(first["params"]),
+        "metric": search.scoring.metric,
         "folds": search.n_splits_,
         "subsamples": [stage["n_samples"] for stage in search.narrowing_],
         "edges": [each.removeprefix(PREFIX) for each in at_edges],

@@ -68,11 +68,17 @@ class Validation:
         if self.folds and len(self.folds[0].train) == data.count:
             final = self.trials[0]
         else:
-            search = self.trials[0].search if self.trials and data.count >= splits.MANY_ROWS else None
+            search = self.trials[0].search if len(self.trials) == 1 and data.count >= splits.MANY_ROWS else None
             final = self._trial(np.arange(data.count), " on all rows", search)
         found = data.findings
         final.model._origin = Origin(
-            found.first_index, found.decimal_mark, found.missing, data.count, self.method, self.scores
+            found.first_index,
+            found.decimal_mark,
+            found.missing,
+            found.target_unit,
+            data.count,
+            self.method,
+            self.scores,
         )
         return final
 
@@ -100,7 +106,7 @@ class Validation:
 
     def _constant(self) -> Outputs:
         classes = 0 if self.classes is None else len(self.classes)
-        quantile = 0.5 if self.recipe.metric == "mae" else self.recipe.quantile
+        quantile = {"mae": 0.5, "pinball": self.recipe.quantile}.get(self.recipe.metric)
         return Outputs.joined(
             [
                 baselines.constant(self.truth[train], self.weights[train], len(test), classes, quantile)

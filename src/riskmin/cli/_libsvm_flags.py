@@ -43,7 +43,7 @@ def parse(program: str, words: list[str], flags: dict[str, Flag], files: list[st
             raise ValueError(f"{word} needs {flag.wanted}. {usage}")
         if name == "w":
             label = _number(word[2:], "-w", Flag(None, "a label joined to it, as in -w1 or -w-1"))
-            values[name][label] = _number(given[0], word, flag)
+            values[name][label] = values[name].get(label, 1.0) * _number(given[0], word, flag)
         elif flag is PAIR:
             values[name] = [_number(text, word, flag) for text in given]
         else:

@@ -38,7 +38,8 @@ def svm_scale(context: typer.Context) -> None:
     own = Scaling.of(points, flags["l"], flags["u"])
     scaling = scaling or own
     if len(new := np.setdiff1d(own.indices, scaling.indices)):
-        remark = f"{flags['r']} has no range for the index {new[0]}, nor for {len(new) - 1} more. They are left out."
+        others = f", as are {len(new) - 1:,} more" * (len(new) > 1)
+        remark = f"{flags['r']} has no range for the index {new[0]}, so it is left out{others}."
         place.warn(remark, points.line_of(int(np.argmax(points.X.indices == new[0]))))
     if flags["y"] and scaling.y is None:
         low, high = points.heads.min(axis=0), points.heads.max(axis=0)

@@ -24,6 +24,7 @@ _FLAGS = {
     "v": Flag(None, "a whole number of at least 2", lambda value: value >= 2 and value.is_integer()),
     "q": SWITCH,
 }
+_USERS = {"c": (0, 3, 4), "n": (1, 2, 4), "p": (3,)}
 _PARAMETERS = {"g": "gamma", "r": "coef0", "c": "C", "n": "nu", "p": "epsilon", "m": "cache_size", "e": "tol"}
 
 
@@ -47,7 +48,11 @@ def svm_train(context: typer.Context) -> None:
     -v N        print the score of N-fold cross-validation, and write no model
     -q          print no summary
     """
-    flags, (data, *given) = parse("svm-train", context.args, _FLAGS, ["DATA", "[MODEL]"])
+    # A flag that the machine has no use for may have any value.
+    files, lenient = ["DATA", "[MODEL]"], {name: Flag(_FLAGS[name].default) for name in _USERS}
+    machine = parse("svm-train", context.args, _FLAGS | lenient, files)[0]["s"]
+    unused = {name: flag for name, flag in lenient.items() if machine not in _USERS[name]}
+    flags, (data, *given) = parse("svm-train", context.args, _FLAGS | unused, files)
     if flags["s"] == 2 and flags["b"]:
         raise ValueError("a one-class SVM has no probabilities. Leave out -b 1.")
     if data == "-" and not given and not flags["v"]:

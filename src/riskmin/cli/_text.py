@@ -103,7 +103,8 @@ def _scores(summary: Summary) -> list[str]:
     for name in summary["scores"]:
         figures = (words.score(each.get(name), name) for each in (summary["scores"], *baselines.values()))
         rows.append([METRICS[name].title if name in METRICS else name, *figures])
-    return [f"Held-out scores, on {summary['validation']}", *_aligned(rows, numbers=slice(1, None))]
+    title = f"Held-out scores, on {summary['validation']}"
+    return [title, *_aligned(rows, numbers=slice(1, None)), *_wrapped(words.shortfall(summary), "  ", "  ")]
 
 
 def _one_line(name: object) -> str:

@@ -93,6 +93,7 @@ _ORIGIN = record(
     first_index=whole(),
     decimal_mark=optional(one_of(".", ",")),
     missing=each(TEXT),
+    target_unit=TEXT,
     rows=whole(),
     validation=TEXT,
     scores=Part(_scores),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from riskmin._estimator.classes import class_weights, encode_labels
+from riskmin._estimator.classes import class_weights, encode_labels, largest_nu
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_model import KernelModel
 from riskmin._estimator.spread import FeatureSpread, bulk_deviation, kernel_spread, quantiles
@@ -163,8 +163,7 @@ def _unit_of_cost(loss: Any, scale: float) -> float:
 def _largest_nu(model: NuSVC, y: Any, weights: Vector) -> float:
     classes, labels = encode_labels(check_target(model, y, len(weights)))
     totals: Array = np.bincount(labels, weights)
-    totals = totals * class_weights(model.class_weight, classes, totals)
-    return float(2 * totals[totals > 0].min() / (totals[totals > 0].min() + totals.max()))
+    return largest_nu(totals * class_weights(model.class_weight, classes, totals))[0]
 
 
 def edges(grid: list[Candidate], candidates: list[Candidate], scores: Vector, best: int) -> list[str]:

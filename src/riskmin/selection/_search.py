@@ -184,7 +184,9 @@ class SearchCV(GridSearchCV):
         scorer = self._set_scorer()
         each = scorer._scorers.values() if isinstance(scorer, _MultimetricScorer) else [scorer]
         is_weighted = sample.weights is not None and self._check_scorers_accept_sample_weight()
-        reads_predictions = all(isinstance(one, _BaseScorer | _PassthroughScorer) for one in each)
+        reads_predictions = all(
+            isinstance(one, _BaseScorer | _PassthroughScorer) or hasattr(one, "_reads_predictions") for one in each
+        )
         if self.scoring is None or self.scoring == "accuracy":
             scorer = functools.partial(_accuracy_or, scorer)
         return Trials(

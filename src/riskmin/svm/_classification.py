@@ -5,9 +5,9 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar
 
-import numpy as np
 from sklearn.utils._param_validation import Interval
 
+from riskmin._estimator.classes import largest_nu
 from riskmin._estimator.classifier import KernelClassifier
 from riskmin._solvers.formulations import solve, solve_nu_classification
 from riskmin._solvers.path import Solver
@@ -132,8 +132,7 @@ class NuSVC(KernelClassifier):
         self._keep(locals())
 
     def _solver(self, totals: Vector) -> tuple[float, Solver]:
-        lightest, heaviest = int(np.argmin(np.where(totals > 0, totals, np.inf))), int(np.argmax(totals))
-        largest = 2 * totals[lightest] / (totals[lightest] + totals[heaviest])
+        largest, lightest, heaviest = largest_nu(totals)
         if self.nu > largest * (1 + 1e-12):
             names = self.classes_.tolist()
             raise ValueError(

@@ -64,7 +64,7 @@ class TableModel(BaseEstimator, ABC):
         sample_weight : array of shape (n_samples,), optional
             They count in the scaling, the medians, the words' rarities, and the model.
         groups : array of shape (n_samples,), optional
-            For an estimator that is a search.
+            For an estimator that takes them: a search, or an SVM that calibrates.
         """
         with all_or_nothing(self):
             model, sample = self._learn_preparation(X, y, sample_weight, groups)

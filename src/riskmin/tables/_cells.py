@@ -10,7 +10,7 @@ from riskmin.tables._frames import as_text
 
 #: The usual marks for a missing cell, in lower case; and more that could be a category, but no number or date.
 MISSING = ["?", "na", "n/a", "nan", "null", "#n/a"]
-_NO_QUANTITY = [*MISSING, "-", "nat", "none"]
+_NO_QUANTITY = [*MISSING, "-", ".", "nat", "none"]
 
 
 class Parsed(NamedTuple):

@@ -1,5 +1,7 @@
 """Dates and times as people write them."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -17,6 +19,8 @@ _CELL = (
     r"(?:(?:t|,?\s+)(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-6]\d(?:\.\d+)?))?\s*(?<half>[ap]m)?"
     r"\s*(?<zone>z|utc|gmt|(?<sign>[-+])(?<hours>\d\d):?(?<minutes>\d\d)?)?)?$"
 )
+_PYTHON_CELL = re.compile(_CELL.replace("(?<", "(?P<"))
+_BETWEEN = r"[-/., ]+"
 # The years 1500 and 2500. Beyond them, a date such as 9999-12-31 stands for "none" or "never".
 _EARLIEST, _LATEST = -171_664, 193_579
 
@@ -38,13 +42,19 @@ def days(column: pl.Series, form: str) -> Parsed:
     return Parsed.of(source, found.set(~found.is_between(_EARLIEST, _LATEST), None))._replace(is_zoned=is_zoned)
 
 
-def _day(form: str) -> pl.Expr:
-    shape = form
+def _shape(form: str) -> str:
+    """Of a day whose parts have a hyphen between them."""
+    if form == "%Y%m%d":
+        return r"^\d{8}$"
     for code, digits in _SHAPES.items():
-        shape = shape.replace(code, digits)
-    day = pl.col("day").str.replace_all(r"[-/., ]+", "-")
+        form = form.replace(code, digits)
+    return f"^{form}$"
+
+
+def _day(form: str) -> pl.Expr:
+    day = pl.col("day").str.replace_all(_BETWEEN, "-").str.replace(r"\bsept\b", "sep")
     # The parser alone would take the 21 of 21-03-04 for a year of the first century.
-    day = pl.when(day.str.contains(r"^\d{8}$" if form == "%Y%m%d" else f"^{shape}$")).then(day)
+    day = pl.when(day.str.contains(_shape(form))).then(day)
     day, form = (day, form) if "%d" in form else (day + "-01", form + "-%d")
     return day.str.to_date(form, strict=False).cast(pl.Float64)
 
@@ -64,15 +74,25 @@ def forms_of(column: pl.Series, least: float) -> list[str]:
     if column.dtype == pl.Datetime:
         return [ISO]
     cells = filled_text(column).drop_nulls().unique().sort()
-    if cells.str.contains(r"\d\d").sum() <= least * len(cells):
-        return []
-    some = cells.gather_every(len(cells) // 100 + 1)
-    found = {form: days(cells, form) for form in FORMS if days(some, form).share_read > least / 2}
+    # Polars takes milliseconds to set out on a form, so a sample's shapes are looked at first.
+    matches = (_PYTHON_CELL.match(cell[:80].lower()) for cell in cells.gather_every(len(cells) // 100 + 1))
+    some = [re.sub(_BETWEEN, "-", match["day"]) if match else "" for match in matches]
+    shares = {form: sum(bool(re.match(_shape(form), day)) for day in some) / max(len(some), 1) for form in FORMS}
+    forms = [form for form in FORMS if shares[form] and shares[form] + shares[ISO] > least / 2]
+    found = {form: days(cells, form) for form in forms}
     best = max(found, key=lambda form: found[form].share_read, default=None)
     if best is None or found[best].share_read <= least:
         return []
-    rivals = (form for form in found if found[form].share_read == found[best].share_read)
-    return [best, *(form for form in rivals if not np.array_equal(found[form].values, found[best].values, True))]
+    rivals = [form for form in found if found[form].share_read == found[best].share_read]
+    rivals = [form for form in rivals if not np.array_equal(found[form].values, found[best].values, True)]
+    # Few people put a short year first, and read so, days would scatter these dates over far more years.
+    if "%y-%m-%d" in rivals and _count_years(found["%y-%m-%d"]) > 2 * _count_years(found[best]):
+        rivals.remove("%y-%m-%d")
+    return [best, *rivals]
+
+
+def _count_years(dates: Parsed) -> int:
+    return len(np.unique(np.floor((dates.values + 0.75) / 365.25)))
 
 
 def form_of(column: pl.Series, least: float) -> str | None:

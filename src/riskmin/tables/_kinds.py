@@ -24,6 +24,7 @@ _KEY = re.compile(r"\b(id|uuid|guid|key)$|^(id|unnamed)\b|^(user|customer|order|
 _SERIAL = re.compile(r".\b(no|nr|num|number)$|^(index|idx|row|rownum|phone)$")
 _QUANTITY = re.compile(r"\b(time(stamp)?|year|month|week|day|hour|date|step|period|epoch|age|rank)s?\b|^[txyz]?\d*$")
 _DAY = re.compile(r"\b(date|day|dt)\b")
+_MONTH = r"(?i)^\d*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[- ]?\d+$"
 # Text is numbers or dates if this share of its cells can be read so.
 _MOSTLY = 0.9
 # With fewer rows, all values of an ordinary column may well differ.
@@ -106,8 +107,11 @@ def _of_text(cells: pl.Series, context: Context, *, is_varied: bool, may_be_numb
 
 def _look_numeric(cells: pl.Series) -> bool:
     digits, letters = (int(cells.str.count_matches(pattern).sum()) for pattern in (r"\d", r"\w"))
-    are_spelt = cells.str.contains(r"\d[.,:/\s]\d|\d\s?[%\p{Sc}]|\p{Sc}\s?\d").sum() > len(cells) / 2
-    return are_spelt and digits > 0.4 * letters and cells.n_unique() > 30
+    are_spelt = (
+        cells.str.contains(r"\d[.,:/\s]\d|\d\s?[%\p{Sc}]|\p{Sc}\s?\d|^(EUR|USD|GBP|CHF) ?\d|" + _MONTH).sum()
+        > len(cells) / 2
+    )
+    return are_spelt and digits >= 0.4 * letters and cells.n_unique() > 30
 
 
 def are_codes(cells: pl.Series) -> bool:

@@ -6,9 +6,9 @@ import polars as pl
 
 from riskmin.tables._cells import Parsed, filled_text
 
-_UNIT = r"\p{Sc}|%|\s\p{L}[\p{L}/²³]{0,5}$"
+_UNIT = r"(\p{Sc}|%)|^[-+\d.,'\u2019\s]+?\s?([°\p{L}][\p{L}/²³]{0,5})$"
 # Separators must part whole groups of three digits.
-_GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{group}'\s]\d{{3}})+(\{mark}\d*)?$"
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{group}'\u2019\s]\d{{3}})+(\{mark}\d*)?$"
 
 
 class Style(NamedTuple):
@@ -30,7 +30,8 @@ def style_of(column: pl.Series) -> Style:
 def unit_of(column: pl.Series) -> str:
     """The commonest, if most of the different cells have one."""
     cells = filled_text(column).drop_nulls().unique()
-    units = cells.filter(cells.str.contains(r"\d")).str.extract(_UNIT, 0).drop_nulls().str.strip_chars()
+    found = cells.filter(cells.str.contains(r"\d")).str.extract_groups(_UNIT).struct.unnest()
+    units = found.select(pl.coalesce(pl.all())).to_series().drop_nulls()
     return str(units.mode().sort()[0]) if 2 * len(units) > len(cells) else ""
 
 
@@ -41,11 +42,12 @@ def numbers(column: pl.Series, style: Style) -> Parsed:
     cell, group = pl.col("cell"), "," if mark == "." else "."
     if unit:
         cell = cell.str.replace(unit, "", literal=True).str.strip_chars()
+    cell = cell.str.replace(r"^\(\s*(\d[^()]*?)\s*\)$", "-$1")  # an accountant's minus
     cell = cell.str.replace("\N{MINUS SIGN}", "-", literal=True).str.to_lowercase().replace({"true": "1", "false": "0"})
     is_grouped = cell.str.contains(_GROUPED.format(group=group, mark=mark))
     cell = (
         pl.when(is_grouped)
-        .then(cell.str.replace_all(rf"[{group}'\s]", ""))
+        .then(cell.str.replace_all(rf"[{group}'\u2019\s]", ""))
         .when(~cell.str.contains(group, literal=True))
         .then(cell)
     )

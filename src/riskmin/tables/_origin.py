@@ -11,6 +11,7 @@ class Origin(NamedTuple):
     #: The file's decimal mark, if it showed one, and the user's own marks for a missing cell.
     decimal_mark: str | None
     missing: tuple[str, ...]
+    target_unit: str
     rows: int
     validation: str
     scores: dict[str, float]

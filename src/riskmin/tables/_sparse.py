@@ -33,6 +33,8 @@ class SparsePreparation:
         if not len(used):
             raise ValueError(f"No column of X, with n_samples={len(weights)}, can be learnt from: each is constant.")
         X, reach = only_features(X, used), np.maximum(-low, high)
+        if reach.max() > 1e300:
+            raise ValueError(f"X has a value of size {reach.max():g}. Each must be below 1e300.")
         is_dense = not suits_sparse(len(used), float(np.average(np.diff(X.indptr), weights=weights)))
         # Features that are small already, as tf-idf values are, were given their sizes on purpose.
         if not standardise or (not is_dense and 0.01 <= reach.max() <= 1):

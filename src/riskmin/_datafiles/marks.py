@@ -1,0 +1,104 @@
+"""Deciding whether 1,234 and 1.234 are about one or about a thousand."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from riskmin._datafiles.errors import Place, quoted
+from riskmin._typing import Array, Indices
+from riskmin.tables import _numerals
+from riskmin.tables._cells import Parsed
+from riskmin.tables._numerals import Style
+
+NAMES = {".": "point", ",": "comma"}
+_TWO_WAYS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+
+#: A column's cells under each mark that is still open.
+Readings = dict[str, Parsed]
+
+
+class Marks:
+    """The decimal marks of one file's columns. Once a column has shown one, its later rows are held to that.
+
+    `given` is the user's word, and `habit` the mark of the training file.
+    """
+
+    def __init__(self, place: Place, separator: str, given: str | None, habit: str | None) -> None:
+        self._place, self._separator, self._given, self._habit = place, separator, given, habit
+        self._of_column: dict[str, str] = {}
+        #: How many cells can be read only with each mark.
+        self._votes: Counter[str] = Counter()
+
+    @property
+    def of_file(self) -> str | None:
+        marks = set(self._of_column.values())
+        return self._given or (marks.pop() if len(marks) == 1 else None)
+
+    def of(self, name: str) -> str | None:
+        return self._given or self._of_column.get(name)
+
+    def readings(self, column: pl.Series, unit: str) -> Readings:
+        """The first pass over a batch, which gathers every column's evidence."""
+        mark, values = self.of(column.name), column.cast(pl.Float64, strict=False)
+        if values.null_count() == column.null_count():  # plain numbers, which is the usual case and a quick one
+            plain, has_point = Parsed.of(column, values), _matches(column, ".", literal=True)
+            if mark == "." or not has_point.any():
+                return {"": plain}
+            if mark is None:
+                two_ways = _matches(column, _TWO_WAYS, literal=False)
+                self._votes["."] += int((has_point & ~two_ways).sum())
+                thousands = np.where(two_ways, np.round(plain.values * 1000), plain.values)
+                return {".": plain, ",": Parsed(thousands, has_point & ~two_ways)}
+        found = {each: _numerals.numbers(column, Style(each, unit)) for each in mark or NAMES}
+        if mark is None:
+            self._votes.update(_votes_of(found))
+        return found
+
+    def chosen(self, column: pl.Series, readings: Readings, lines: Indices) -> Parsed:
+        """The second pass."""
+        if len(readings) == 1:
+            return next(iter(readings.values()))
+        votes = _votes_of(readings)
+        point, comma = readings["."], readings[","]
+        differ = (np.abs(point.values - comma.values) > 0) & ~(point.unreadable | comma.unreadable)
+        mark = max(NAMES, key=votes.__getitem__) if votes.total() else None
+        if differ.any():
+            first = int(np.argmax(differ))
+            if (mark := self._settled(mark, votes, column.filter(differ))) is None:
+                raise self._place.error(
+                    f"{quoted(column[first])} in column {quoted(column.name)} could be {point.values[first]:g} or "
+                    f"{comma.values[first]:g}, and the rest of the file does not settle which. Give the decimal mark, "
+                    "with --decimal . or --decimal ,",
+                    lines[first],
+                )
+        if mark is not None:
+            self._of_column[column.name] = mark
+        return readings[mark or "."]
+
+    def _settled(self, own: str | None, votes: Counter[str], cells: pl.Series) -> str | None:
+        """For cells that can be read either way. Where commas part the cells, the mark is seldom a comma."""
+        written = "," if cells.str.contains(",", literal=True).any() else "."
+        usual = "." if self._separator == "," or (self._separator != ";" and written == ".") else None
+        if own is not None:
+            # A slip or two must not make thousands of a whole column.
+            is_firm = own in (written, usual, self._habit) or votes[own] >= max(3, len(cells) / 20)
+            return own if is_firm else None
+        if len(shown := +self._votes) == 1:
+            ((mark, count),) = shown.items()
+            is_firm = mark in (written, usual, self._habit) or (count >= 3 and self._separator != ",")
+            return mark if is_firm else None
+        if shown:
+            return usual if self._separator == "," else None
+        if self._habit and self._separator == ",":
+            return self._habit if self._habit in (usual, written) else None
+        return self._habit or usual
+
+
+def _matches(column: pl.Series, pattern: str, *, literal: bool) -> Array:
+    return column.str.contains(pattern, literal=literal).fill_null(False).to_numpy()
+
+
+def _votes_of(readings: Readings) -> Counter[str]:
+    point, comma = readings["."].unreadable, readings[","].unreadable
+    return Counter({".": int((comma & ~point).sum()), ",": int((point & ~comma).sum())})
