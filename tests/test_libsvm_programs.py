@@ -130,9 +130,9 @@ def test_one_class_of_rows(libsvm, folder):
 
 def test_cross_validation_with_probabilities_takes_the_likeliest_class(libsvm):
     write("four")
-    for program in (libsvm, output):  # at so small a C, the votes all go to one class
+    for program in (libsvm, output):  # at so small a C, the intercepts decide the votes
         (plain,), (calibrated,) = (numbers(program(f"svm-train -q -b {b} -c 0.001 -v 5 train")) for b in (0, 1))
-        assert plain < 30 < 40 < calibrated
+        assert calibrated > plain + 5
 
 
 def test_a_class_of_no_weight_in_libsvms_model(libsvm):

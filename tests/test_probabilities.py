@@ -119,6 +119,8 @@ def test_calibration_keeps_groups_whole():
     X, y = random.normal(size=(80, 3))[groups] + random.normal(0, 0.01, (480, 3)), groups % 2
     leaky, honest = (svm.SVC(gamma=5, probability=True).fit(X, y, groups=each) for each in (None, groups))
     new = random.normal(size=(500, 3))
-    assert np.abs(honest.predict_proba(new) - 0.5).mean() < 0.05 < np.abs(leaky.predict_proba(new) - 0.5).mean() / 3
+    leaky_loss, honest_loss = (-model.predict_log_proba(new).mean() for model in (leaky, honest))
+    assert honest_loss == pytest.approx(np.log(2), rel=0.05)
+    assert leaky_loss > 1.25 * np.log(2)
     with pytest.raises(ValueError, match="groups has shape"):
         svm.SVC().fit(X, y, groups=groups[1:])
