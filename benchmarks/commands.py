@@ -1,6 +1,7 @@
 """The command line, as whole processes. It needs LIBSVM's programs, and Linux."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -95,7 +96,19 @@ def reading(data: Path, folder: Path, turns: int) -> None:
         table.to_csv(train, index=False)
         header, _, body = train.read_text().partition("\n")
         file.write_text(f"{header}\n{body * copies}")
-        run(*RISKMIN, "fit", train, "--target", "price", "--model", "linear", "--test", train, "-o", model)
+        run(
+            *RISKMIN,
+            "fit",
+            train,
+            "--target",
+            "price",
+            "--model",
+            "linear",
+            "--test",
+            shutil.copy(train, out),
+            "-o",
+            model,
+        )
         lines = [[*RISKMIN, "predict", model, file, "-o", out], [sys.executable, "-c", _WITH_PANDAS, model, file, out]]
         runs = zip(*([run(*line) for line in lines] for _ in range(turns)), strict=True)
         (ours, size), (theirs, other) = (np.median([each[1:] for each in own], axis=0) for own in runs)

@@ -250,7 +250,9 @@ def test_labels_in_another_spelling_or_unknown(table, folder):
     other = folder("other", text.replace("rare", "new"))
     found = summary("evaluate model other", warns="rows have 'new'. Those count as errors")
     assert found["accuracy"] <= np.mean(TARGETS["two"] == "usual")
-    assert summary(f"fit data.csv --target y --test {other}", warns="'new'")["scores"]["accuracy"] == found["accuracy"]
+    assert summary(f"fit data.csv --target y --test {other}", warns="'new'")["scores"] == pytest.approx(
+        {name: found[name] for name in ("accuracy", "balanced_accuracy", "auc", "log_loss")}
+    )
 
 
 def test_models_from_python(table):
@@ -304,10 +306,16 @@ def test_two_rows_give_a_model_but_no_scores(folder):
         ("fit data.csv", "--target. It has 'big'"),
         ("fit data.csv --target y --ignore y", "a column of its own"),
         ("fit data.csv --target y --weight small", r"line \d+: the weight, 'small', is negative"),
-        ("fit data.csv --target y --weight colour", "line 2: column 'colour' holds numbers"),
+        ("fit data.csv --target y --weight colour", "line 2: column 'colour' should hold numbers"),
         ("fit data.csv --target y --weight big --counts big", "only one"),
         ("fit data.csv --target y --time colour", "--time needs numbers or dates"),
-        ("fit data.csv --target y --task regression", "line 2: column 'y' holds numbers"),
+        ("fit data.csv --target y --task regression", "line 2: column 'y' should hold numbers"),
+        ("fit data.csv --target y --tune --param C=-1,1", "'C' parameter"),
+        ("fit data.csv --target y --param kernel=precomputed", "one of rbf"),
+        ("fit data.csv --target y --balanced --param class_weight=none", "--balanced sets"),
+        ("fit data.csv --target big --loss pinball --tune --param quantile=0.1,0.9", "takes one value"),
+        ("predict model data.csv -o out.xlsx", "plain CSV"),
+        ("predict data.svm data.svm", "svm-predict"),
         ("fit data.csv --target y --log-target", "is for regression"),
         ("fit data.csv --target y --metric rmse", "one of accuracy"),
         ("fit data.csv --target y --loss huber", "takes --loss hinge"),

@@ -170,6 +170,7 @@ REFUSALS = {
     "lists beside thousandths": ("a,b,price\n" + '1.101,"1,4",1\n2.202,"2,5",2\n' * 9, "line 2: .*--decimal"),
     "a name among numbers": ("1,2,3\n4,5,6\n7,8,price\n", "line 1: .*--header"),
     "joined with marks": (("\ufeff" + CLEAN) * 2, "line 62: the header is here again"),
+    "century": ("a,price\n25.12.70,1\n26.12.67,2\n", "line 3: '26.12.67' .*either century"),
     "day or month": ("a,price\n01/01/2020,1\n01/02/2020,2\n", "line 3: .*'01/02/2020'.*--type 'a=%d/%m/%Y'"),
     "damaged utf-8": (CLEAN.encode() + b"caf\xe9", "line 62: this is not text in utf-8.*--encoding"),
     "binary": (b"\x89PNG\r\n\x1a\n\0\0", "not text"),

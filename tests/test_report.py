@@ -74,6 +74,16 @@ def test_of_very_many_features_the_telling_ones_are_found(folder):
     y = np.arange(600) % 2
     X[:, [1234]] = y[:, None]
     dump_svmlight_file(X.toarray(), y, "data", zero_based=False)
-    summary("fit data --test data --report page.html")
+    summary("fit data --test data --report page.html", warns="it is the test file too")
     assert Page().sections["Importance of the columns"][1][0] == "index 1235"
     assert re.search(r"Of 1,\d+ columns, the 100 that", Path("page.html").read_text())
+
+
+def test_a_balanced_diagnosis_agrees_with_the_scores(folder):
+    y = RANDOM.choice(3, 300, p=[0.9, 0.07, 0.03])
+    pd.DataFrame({"x": y + RANDOM.normal(0, 0.4, 300), "t": np.arange(300), "y": y}).to_csv("data.csv", index=False)
+    for flags in ("--ignore t", "--time t"):
+        found = summary(f"fit data.csv --target y --model linear --balanced {flags} --report page.html")
+        held_out, baseline = (float(row[1]) for row in Page().sections["Diagnosis"][2:])
+        expected = [each["balanced_accuracy"] for each in (found["scores"], list(found["baselines"].values())[-1])]
+        assert [1 - held_out, 1 - baseline] == pytest.approx(expected, abs=1e-4)

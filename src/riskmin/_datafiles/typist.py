@@ -22,6 +22,7 @@ from riskmin.tables._numerals import Style
 
 # A number starts with a digit, after any sign or currency, and a date has two numbers or a year.
 _MAY_BE_QUANTITY = r"^[^\p{L}\d]*\d|\d\D+\d|\D\d{4}$"
+_YEAR_2050 = 29_220
 _SWAPS = [{"%d-%m-%Y", "%m-%d-%Y"}, {"%d-%m-%y", "%m-%d-%y"}]
 
 
@@ -199,12 +200,22 @@ class Typist:
         parsed = _dates.days(column, form)
         if parsed.unreadable.any():
             raise self._unreadable(column, parsed.unreadable, f"dates as {form}", lines)
+        if "%y" in form and name not in self.declared and (late := parsed.values >= _YEAR_2050).any():
+            first = int(np.argmax(late))
+            raise self._place.error(
+                f"{quoted(column[first])} in column {quoted(name)} could be of either century. Write years in full, or "
+                f"give {_flag(name, form)} if it is after 2049.",
+                lines[first],
+            )
         self.spellings[name] = Spelling("date", form)
         moments = pl.Series(name, np.round(parsed.values * 86_400e6), nan_to_null=True).cast(pl.Int64)
         return moments.cast(pl.Datetime("us", "UTC" if parsed.is_zoned else None))
 
     def _unreadable(self, column: pl.Series, is_bad: Array, what: str, lines: Indices) -> FileError:
         first, others = int(np.argmax(is_bad)), int(is_bad.sum()) - 1
+        if others + 1 == column.count() > 1:
+            cause = f"column {quoted(column.name)} should hold {what}, but has only such as {quoted(column[first])}."
+            return self._place.error(cause, lines[first])
         more = f", nor are {others:,} more" * bool(others)
         other_way = f" If the column holds categories, give {_flag(column.name, 'category')}." * self._is_free
         return self._place.error(

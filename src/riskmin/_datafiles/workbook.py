@@ -65,6 +65,8 @@ def _survey(content: bytes, place: Place) -> None:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if "model.json" in archive.namelist():
             raise place.error("it is a model, where data should be.")
+        if not any(each.endswith(("workbook.xml", "workbook.bin", "content.xml")) for each in archive.namelist()):
+            raise place.error("it is a zip archive, but no xlsx workbook. Unpack it, or save its table as CSV.")
         if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED:
             raise place.error(f"it unpacks to more than the limit, {_MOST_UNPACKED // 2**30} GB. Save it as CSV.")
         for member in (each for each in archive.namelist() if "sheets/" in each and each.endswith(".xml")):

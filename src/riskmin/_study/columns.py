@@ -11,7 +11,8 @@ from riskmin.tables._frames import as_text
 
 def filled(column: pl.Series, role: str, place: Place, lines: Indices) -> pl.Series:
     if column.has_nulls():
-        cause = f"the {role}, {quoted(column.name)}, is missing here, and in {column.null_count() - 1:,} more rows."
+        others = f", and in {column.null_count() - 1:,} more rows" * (column.null_count() > 1)
+        cause = f"the {role}, {quoted(column.name)}, is missing here{others}. Fill it in, or remove such rows."
         raise place.error(cause, lines[np.argmax(column.is_null().to_numpy())])
     return column
 
@@ -23,10 +24,11 @@ def weights_of(column: pl.Series, place: Place, lines: Indices) -> Vector:
     return weights
 
 
-def warn_of_missing_targets(name: str, lines: Indices, place: Place) -> None:
+def warn_of_missing_targets(target: pl.Series, lines: Indices, place: Place) -> None:
     if len(lines):
         others = f", as are {len(lines) - 1:,} more" * (len(lines) > 1)
-        place.warn(f"the target, {quoted(name)}, is missing, so this row is left out{others}.", lines[0])
+        hint = f" If NA is a class, give --type {quoted(f'{target.name}=category')}." * (target.dtype == pl.String)
+        place.warn(f"the target, {quoted(target.name)}, is missing, so this row is left out{others}.{hint}", lines[0])
 
 
 def labels_of(column: pl.Series) -> Array:

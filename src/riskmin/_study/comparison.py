@@ -25,15 +25,15 @@ def compare(data: Data, wishes: Wishes, stage: Stage) -> dict[str, Any]:
     survey, (folds, method) = survey_of(data, wishes), splits.held_out(data)
     if not folds:
         raise ValueError(f"{data.name} has too few rows to hold any out.")
-    plain = Recipe(data, replace(wishes, space="linear"), survey)
+    plain = Recipe(data, wishes, survey)
     metric, baselines = plain.metric, {}
     rows: list[dict[str, Any]] = []
     for space in LOSSES[data.task]:
-        loss = "logistic" if space == "landmarks" and plain.needs_probabilities else None
+        own = "auto" if space == plain.space else space  # so that the model which `fit` would give is among them
         limit = {"time_limit": _TREE_LIMIT} if space == "optimal-tree" else {}
         try:
             _check_worthwhile(space, data, survey)
-            recipe = Recipe(data, replace(wishes, space=space, loss=loss, parameters=limit, calibrate=False), survey)
+            recipe = Recipe(data, replace(wishes, space=own, parameters=limit, calibrate=False), survey)
             validation = Validation(recipe, folds, method, lambda title, space=space: stage(f"{space}: {title}"))  # type: ignore[misc]
         except (ValueError, MemoryError) as error:
             rows.append({"model": space, "risk": None, "reason": str(error) or "there is not enough memory."})

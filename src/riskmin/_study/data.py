@@ -1,5 +1,6 @@
 """The rows to learn from, and any to test on, as arrays."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -43,7 +44,7 @@ def read_data(
             if isinstance(source, Vectors)
             else TableReader(source, roles, reading, is_regression=task == "regression")
         )
-    files = [_usable(reader.file)]
+    files = [_usable(reader.file, reader.findings.remarks)]
     target = files[0].others["target"]
     task = _task(target, task, files[0])
     y = columns.labels_of(target) if task == "classification" else target.cast(pl.Float64).to_numpy()
@@ -51,8 +52,10 @@ def read_data(
         cause = f"--log-target needs a target above 0, but {quoted(target.name)} is {y[bad[0]]:g}."
         raise files[0].place.error(cause, files[0].lines[bad[0]])
     if test is not None:
+        if test != "-" != path and os.path.realpath(test) == os.path.realpath(path):
+            files[0].place.warn("it is the test file too, so the scores are of rows that the model has seen.")
         with data_file(test, reading, [target.name]) as source:
-            files.append(held := _usable(reader.like(source)))
+            files.append(held := _usable(reader.like(source), []))
         y = _with_test_targets(y, task, held)
 
     def joined(role: str, convert: Callable[[pl.Series, File], Array]) -> Array | None:
@@ -74,18 +77,19 @@ def read_data(
     )
 
 
-def _usable(file: File) -> File:
+def _usable(file: File, remarks: list[str]) -> File:
     """Without the rows that have no target or no weight."""
     target = file.others["target"]
     kept = target.is_not_null().to_numpy()
     if not kept.any():
         raise file.place.error(f"the target, {quoted(target.name)}, is missing in every row.")
-    columns.warn_of_missing_targets(target.name, file.lines[~kept], file.place)
+    columns.warn_of_missing_targets(target, file.lines[~kept], file.place)
     file = file if kept.all() else file.only(kept)
     if "weight" not in file.others:
         return file
     if not (kept := columns.weights_of(file.others["weight"], file.place, file.lines) > 0).any():
         raise file.place.error(f"the weight, {quoted(file.others['weight'].name)}, is 0 in every row.")
+    remarks += [f"besides {len(kept) - kept.sum():,} of weight 0"] * (not kept.all())
     return file.only(kept)
 
 

@@ -34,7 +34,7 @@ def evaluate(
 
     truth = column(target)
     kept = truth.is_not_null().to_numpy()
-    columns.warn_of_missing_targets(truth.name, lines[~kept], place)
+    columns.warn_of_missing_targets(truth, lines[~kept], place)
     weights = kept.astype(np.float64)
     if weight:
         weights[kept] = columns.weights_of(column(weight).filter(kept), place, lines[kept])

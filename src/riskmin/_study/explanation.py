@@ -16,6 +16,7 @@ from riskmin._study.validation import Validation
 from riskmin._typing import Array, Indices, Rows
 from riskmin.losses import Absolute, Loss, Pinball, Squared, ZeroOne
 from riskmin.selection._diagnose import Diagnosis, diagnosis_of
+from riskmin.selection._folds import Sample
 from riskmin.tables._base import Features, TableModel
 from riskmin.tables._sparse import SparsePreparation
 
@@ -95,25 +96,25 @@ def diagnosis(validation: Validation) -> Diagnosis:
     loss: Loss = Absolute() if recipe.metric == "mae" else Squared()
     loss = ZeroOne() if classes is not None else Pinball(recipe.quantile or 0.5) if recipe.metric == "pinball" else loss
     probe = len(validation.folds) > 1 and not (wishes.tune or wishes.balanced)
+    given, name = last if last is None or classes is None else classes[last], "same as last time"
+    if wishes.balanced:  # among the held-out rows, as in the scores; and then any one class is the best constant
+        weights, is_held = sample.all_weights.copy(), np.isin(np.arange(len(sample.y)), validation.rows)
+        for rows in (is_held, ~is_held)[: 1 + (not is_held.all())]:
+            weights[rows] = balanced(Sample(None, sample.y[rows], weights[rows])).all_weights
+        sample = sample._replace(weights=weights)
+        if given is None:
+            given, name = np.repeat(sample.y[validation.rows[:1]], len(weights)), "any one class"
     with advice.muted():
-        found = diagnosis_of(
-            [trial.model for trial in validation.trials],
-            balanced(sample) if wishes.balanced else sample,
-            validation.folds,
-            loss,
-            last if last is None or classes is None else classes[last],
-            probe=probe,
-        )
-    return _in_flags(found, is_tuned=wishes.tune)
+        models = [trial.model for trial in validation.trials]
+        found = diagnosis_of(models, sample, validation.folds, loss, given, probe=probe)
+    advice_given = _in_flags(found.advice, is_tuned=wishes.tune).replace("given predictions", f'baseline "{name}"')
+    return replace(found, advice=advice_given, baseline=found.baseline if given is None else name)
 
 
-def _in_flags(found: Diagnosis, *, is_tuned: bool) -> Diagnosis:
+def _in_flags(text: str, *, is_tuned: bool) -> str:
     """In the command line's words, and with no advice to turn a knob that the search has turned."""
-    text = found.advice
     if is_tuned:
         text = re.sub(r"To (restrain|give) the model.*?(?<!\d)\.(?= |$)", "The search found no better setting.", text)
         text = text.replace("would help too", "would help").replace("If that does not help, the", "Perhaps the")
     text = re.sub(r"use a Gaussian kernel, as SV. has", "use --model kernel", text)
-    text = text.replace(PREFIX, "") + " --param sets these, and --tune finds them." * (PREFIX in text)
-    given, last = "given predictions", "values of the time before"
-    return replace(found, advice=text.replace(given, last), baseline=found.baseline.replace(given, "same as last time"))
+    return text.replace(PREFIX, "") + " --param sets these, and --tune finds them." * (PREFIX in text)

@@ -33,6 +33,7 @@ LOSSES: dict[Task, dict[str, list[str]]] = {
         "optimal-tree": ["squared"],
     },
 }
+OTHER_TASK = " If the task has been misjudged, give --task."
 _CRITERIA = {"squared": "gini", "logistic": "entropy", "zero_one": "zero_one"}
 
 
@@ -42,8 +43,9 @@ def estimator_of(task: Task, space: str, loss: str | None, names: set[str]) -> A
         raise ValueError(f"--model {space} is for classification, and the task is {task}.")
     allowed = list(dict.fromkeys(LOSSES[task][space]))
     if loss is not None and loss not in allowed:
+        is_foreign = (task == "classification") == (loss in _FOR_NUMBERS[1:]) and loss in _FOR_CLASSES + _FOR_NUMBERS
         takes = f"takes --loss {', '.join(allowed)}" if allowed else "takes no --loss"
-        raise ValueError(f"for {task}, --model {space} {takes}, and not {loss!r}.")
+        raise ValueError(f"for {task}, --model {space} {takes}, and not {loss!r}.{OTHER_TASK * is_foreign}")
     if space == "bayes":
         return GaussianBayesClassifier()
     loss = loss or allowed[0]
@@ -87,6 +89,17 @@ def key_of(estimator: Any, name: str) -> str:
         f"{type(estimator).__name__} has no parameter {name!r}.{f' Did you mean {known[close[0]]}?' if close else ''} "
         f"It has {', '.join(known.values())}."
     )
+
+
+def set_checked(estimator: Any, key: str, value: Any) -> None:
+    if key.startswith("loss__"):
+        estimator.loss = dataclasses.replace(losses.as_loss(estimator.loss), **{key.removeprefix("loss__"): value})  # type: ignore[type-var]
+        return
+    kernels = ["rbf", "linear", "poly", "sigmoid"]
+    if key == "kernel" and value not in kernels:
+        raise ValueError(f"--param kernel must be one of {', '.join(kernels)}, not {value!r}. rbf is the Gaussian.")
+    setattr(estimator, key, value)
+    estimator._validate_params()
 
 
 def quantile_of(estimator: Any) -> float | None:

@@ -1,6 +1,5 @@
 """How a model is made from any of the data's rows: its estimator, its weights and its tuning."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,7 +15,6 @@ from riskmin._study.data import Data
 from riskmin._study.metrics import METRICS
 from riskmin._study.scores import Scorer
 from riskmin._typing import Indices, Rows
-from riskmin.losses import as_loss
 from riskmin.selection import SearchCV, recommend
 from riskmin.selection._folds import Sample, fitted
 from riskmin.selection._grid import automatic_grid
@@ -78,27 +76,29 @@ class Recipe:
 
     def __init__(self, data: Data, wishes: Wishes, survey: Survey) -> None:
         self.data, self.wishes, self.survey = data, wishes, survey
-        names, self.space, self.reason, estimator = {*wishes.parameters, *wishes.grid}, wishes.space, None, None
-        if self.space == "auto":
-            choice = recommend(survey.features, data.sample.y[: data.count], task=data.task)
-            self.space, self.reason = choice.kind, choice.reason.removesuffix(" C and epsilon follow the scale of y.")
-            estimator = choice.estimator if self.space == "linear" and wishes.loss is None else None
+        names, self.space, self.reason, choice = {*wishes.parameters, *wishes.grid}, wishes.space, None, None
         if wishes.balanced and (clash := names & {"class_weight", "priors"}):
             raise ValueError(f"--balanced sets the classes' weights, so --param {clash.pop()} cannot.")
         if "quantile" in wishes.grid or ("quantile" in names and wishes.loss != "pinball"):
             raise ValueError("--param quantile takes one value, and needs --loss pinball.")
-        estimator = estimator or models.estimator_of(data.task, self.space, wishes.loss, names)
+        if self.space == "auto":
+            choice = recommend(survey.features, data.sample.y[: data.count], task=data.task)
+            self.space, self.reason = choice.kind, choice.reason.removesuffix(" C and epsilon follow the scale of y.")
+        loss = wishes.loss
+        if wishes.metric == "log_loss" and data.task == "classification" and self.space in ("linear", "landmarks"):
+            loss = loss or "logistic"
+        estimator = models.estimator_of(data.task, self.space, loss, names)
+        estimator = choice.estimator if choice and self.space == "linear" and loss is None else estimator
         if self.space == "bayes" and survey.features.shape[1] > _MOST_CORRELATED:
             estimator.covariance = "diagonal"
         if wishes.balanced and hasattr(estimator, "class_weight"):
             estimator.class_weight = "balanced"
         self._keys = {name: models.key_of(estimator, name) for name in names}
         for name, value in wishes.parameters.items():
-            if self._keys[name] == name:
-                setattr(estimator, name, value)
-            else:
-                estimator.loss = dataclasses.replace(as_loss(estimator.loss), **{name: value})  # type: ignore[type-var]
-        estimator._validate_params()
+            models.set_checked(estimator, self._keys[name], value)
+        for name, values in wishes.grid.items():
+            for value in values:
+                models.set_checked(clone(estimator), self._keys[name], value)
         self.quantile = None if wishes.loss == "absolute" else models.quantile_of(estimator)
         self.metric = self._metric()
         if hasattr(estimator, "probability") and "probability" not in names:
@@ -116,7 +116,8 @@ class Recipe:
         metric = metric or ("pinball" if self.quantile else "mae" if self.wishes.loss == "absolute" else "rmse")
         fitting = [name for name, each in METRICS.items() if each.task == task and (name != "pinball" or self.quantile)]
         if metric not in fitting:
-            raise ValueError(f"for this {task}, --metric must be one of {', '.join(fitting)}, not {quoted(metric)}.")
+            cause = f"for {task}, --metric must be one of {', '.join(fitting)}, not {quoted(metric)}."
+            raise ValueError(cause + models.OTHER_TASK * (metric in METRICS and METRICS[metric].task != task))
         return metric
 
     @property

@@ -32,12 +32,12 @@ class Outputs(NamedTuple):
         if wants != "values" and hasattr(model, "predict_proba"):
             probabilities = np.zeros((len(values), len(classes)))
             probabilities[:, own] = model.predict_proba(X)
-            scores = probabilities if wants == "all" else None
+            scores = np.where(np.isin(np.arange(len(classes)), own), probabilities, np.nan) if wants == "all" else None
         if wants == "all" and hasattr(model, "decision_function") and (scores is None or len(own) == 2):
             found = np.reshape(model.decision_function(X), (len(values), -1))
             found = np.column_stack([-found, found]) if len(own) == 2 == found.shape[1] + 1 else found
             if len(own) == 2 or getattr(fitted_final(model), "decision_function_shape", "ovr") == "ovr":
-                scores = np.zeros((len(values), len(classes)))
+                scores = np.full((len(values), len(classes)), np.nan)
                 scores[:, own] = found
         return cls(values, scores, probabilities)
 
@@ -89,9 +89,9 @@ def class_scores(truth: Indices, outputs: Outputs, weights: Vector, parts: Indic
 
 
 def _area(truth: Indices, scores: Matrix, weights: Vector) -> float:
-    """Under the ROC curve: the mean over the classes, each against the rest."""
+    """Under the ROC curve: the mean over the classes that have scores, each against the rest."""
     present = np.unique(truth[weights > 0])
-    labels = present[present < scores.shape[1]] if len(present) > 1 else []
+    labels: Any = np.intersect1d(present, np.flatnonzero(~np.isnan(scores[0]))) if len(present) > 1 else []
     areas = [roc_auc_score(truth == label, scores[:, label], sample_weight=weights) for label in labels]
     return float(np.mean(areas)) if areas else math.nan
 

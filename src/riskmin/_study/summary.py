@@ -37,14 +37,18 @@ def of_fit(validation: Validation, final: Trial) -> dict[str, Any]:
     found["columns"] += [
         Column(name, "ignore", f"no feature, as it is {why}", 0)._asdict() for name, why in unused.items()
     ]
+    found["notes"] = [each for each in found["notes"] if not each.startswith("Weights")]
     if recipe.wishes.weights_are_counts:
         found["notes"].append("Weights: counts of rows, as they are.")
     elif recipe.data.sample.weights is not None:
         mean = recipe.data.sample.weights[: recipe.data.count].mean()
-        found["notes"] = [each for each in found["notes"] if not each.startswith("Weights")]
         found["notes"].append(f"Weights: rescaled to a mean of 1, from {mean:.6g}.")
     if recipe.wishes.balanced:
         found["notes"].append("Classes: weighted to have equal totals.")
+        if getattr(recipe.estimator, "probability", False):
+            found["notes"].append(
+                "Probabilities: for the data's own shares, so the likeliest class may not be predicted."
+            )
     return found | {
         "search": final.search and _of_search(final.search),
         "validation": validation.method,
@@ -87,7 +91,10 @@ def of_contents(model: Any) -> dict[str, Any]:
     if isinstance(preparation := getattr(outer, "_preparation", None), SparsePreparation) and outer._origin:
         names = [f"index {column + outer._origin.first_index}" for column in preparation.used]
     if hasattr(final, "tree_"):
-        return {"rules": export_text(final, feature_names=names or None, max_depth=_DEEPEST_RULE)}
+        rules = export_text(final, feature_names=names or None, max_depth=_DEEPEST_RULE)
+        return {
+            "rules": "Each leaf has the logarithm of its prediction.\n" * getattr(outer, "_is_logarithm", False) + rules
+        }
     weights = sparse.csc_array(final.coef_ if sparse.issparse(final.coef_) else np.atleast_2d(final.coef_))
     used, classes = np.unique(weights.tocoo().col), [str(label) for label in getattr(final, "classes_", ())]
     if hasattr(final, "support_") and len(classes) > 2:

@@ -51,7 +51,7 @@ class Validation:
         self.outputs = Outputs.joined(parts) if parts else None
         failed = sum(not trial.model.certificate_.converged for trial in self.trials)
         if failed and len(folds[0].train) < data.count:
-            advice.warn(f"{failed} of the {len(folds)} fits behind the held-out scores did not converge.")
+            advice.warn(f"{failed} of the {len(folds)} fits of the {recipe.space} model to folds did not converge.")
 
     def _trial(self, rows: Indices, label: str, search: SearchCV | None = None) -> Trial:
         start, is_final = time.perf_counter(), len(rows) == self.recipe.data.count

@@ -11,7 +11,7 @@ from riskmin.cli._options import AsJson, DataFile, DataOptions, FileOptions, as_
 from riskmin.cli._running import check_outputs, output, say, stage, warnings_so_far
 
 Space = Literal["auto", "kernel", "landmarks", "linear", "tree", "optimal-tree", "bayes"]
-_WORDS = {"true": True, "false": False, "none": None, "inf": math.inf}
+_WORDS = {"true": True, "false": False, "yes": True, "no": False, "none": None, "inf": math.inf}
 
 
 def fit(

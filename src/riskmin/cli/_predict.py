@@ -20,6 +20,8 @@ def predict(
     files: FileOptions,
 ) -> None:
     """Write CSV with a prediction for each row, in order."""
+    if out.lower().endswith((".xlsx", ".xls", ".parquet", ".gz", ".zip")):
+        raise ValueError(f"predict writes plain CSV, so {out} would not be what its name says.")
     check_outputs([out], [model, path])
     import polars as pl
 

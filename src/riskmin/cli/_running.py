@@ -23,6 +23,11 @@ _WORDING = {
     r"with StandardScaler": "with svm-scale",
     r"with TransformedTargetRegressor": "with svm-scale -y",
     r"sample_weight": "weight",
+    r"No column of X, with n_samples=\d+, can": "no column can",
+    r'set class_weight="balanced"': "give --balanced",
+    r"divide them by their mean": "give them with --weight, which rescales them",
+    r"an instance of 'bool' or an instance of 'numpy\.bool'": "true or false",
+    r"it is no zip\.": "it is no zip. For a LIBSVM model, use `riskmin svm-predict`.",
 }
 _warnings: list[str] = []
 
@@ -81,7 +86,7 @@ def _message(error: Exception) -> str:
 
 def _reworded(text: str) -> str:
     for pattern, words in _WORDING.items():
-        text = re.sub(rf"(?<!')\b{pattern}\b(?!')", words, text)
+        text = re.sub(rf"(?<!')\b{pattern}(?![\w'])", words, text)
     return " ".join(line.strip() for line in text.strip().split("\n")[:3])
 
 

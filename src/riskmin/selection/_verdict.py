@@ -103,6 +103,8 @@ class Evidence(NamedTuple):
                 f"Even on its training rows, the model is little better than a constant. {free} If that does not "
                 "help, the features say little about y."
             )
+        if validation.risk - training.risk > 2 * _LARGE_GAP * room:
+            return "inconclusive", "The training risk is far below the validation risk, but that is too noisy to tell."
         return "good fit", (
             "The training and validation risks are close, and well below a constant's. A model of another kind may "
             "still do better."
