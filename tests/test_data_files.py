@@ -5,6 +5,7 @@ import datetime
 import gzip
 import io
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from riskmin._datafiles import records, streams
+from riskmin._datafiles.errors import FileError, Place
 from riskmin._datafiles.options import Reading
+from riskmin._datafiles.sheet import Cells, Sheet
 from riskmin._datafiles.sources import data_file
+from riskmin._datafiles.typist import Typist
 
 RANDOM, COUNT = np.random.default_rng(0), 60
 TABLE = pl.DataFrame(
@@ -295,6 +299,27 @@ def test_categories_that_are_probably_one_are_noticed():
 def test_a_formulas_error_is_noticed():
     content = workbook(stray=(9, 0, "=1/0", None, "#DIV/0!"))
     assert summary(f"fit - {FIT}", content, warns="errors, such as #DIV/0!")["rows"] == COUNT
+
+
+NUMERALS = st.sampled_from(["1", "-2", "1.5", "2.500", "1e3", "007", "NA", "nan", "", "inf", "x", "1,5", "9" * 18])
+
+
+@given(st.lists(st.tuples(NUMERALS, NUMERALS), min_size=1, max_size=5), st.sampled_from(",;"))
+def test_columns_read_together_are_as_those_read_alone(table, separator):
+    def read(typist):
+        columns = {name: pl.Series(name, [row[at] or None for row in table], pl.String) for at, name in enumerate("ab")}
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                found = typist.typed(Cells(columns, np.arange(len(table))), dict.fromkeys("ab"))
+        except FileError as error:
+            return str(error)
+        return {name: (column.dtype, column.to_list()) for name, column in found.items()}
+
+    quick, slow = (
+        Typist(Sheet(Place("f"), ["a", "b"], iter(()), header=1, separator=separator), Reading()) for _ in "ab"
+    )
+    slow._plain = lambda cells, wanted: {}
+    assert read(quick) == read(slow)
 
 
 CELLS = st.text(st.sampled_from('ab ,;"\n\té'), max_size=6).map(lambda cell: f"x{cell}x")

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from riskmin._datafiles.errors import Place, quoted
-from riskmin._typing import Array, Indices
+from riskmin._typing import Indices
 from riskmin.tables import _numerals
 from riskmin.tables._cells import Parsed
 from riskmin.tables._numerals import Style
 
 NAMES = {".": "point", ",": "comma"}
-_TWO_WAYS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+TWO_WAYS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
 #: A column's cells under each mark that is still open.
 Readings = dict[str, Parsed]
@@ -38,18 +38,17 @@ class Marks:
     def of(self, name: str) -> str | None:
         return self._given or self._of_column.get(name)
 
+    def admits(self, name: str, points: int, two_ways: int) -> bool:
+        """Whether a column of plain numbers can be taken as it stands, given how many have a point."""
+        mark = self.of(name)
+        if mark is None and points > two_ways:
+            self._votes["."] += points - two_ways
+            mark = self._of_column[name] = "."
+        return not points or mark == "."
+
     def readings(self, column: pl.Series, unit: str) -> Readings:
         """The first pass over a batch, which gathers every column's evidence."""
-        mark, values = self.of(column.name), column.cast(pl.Float64, strict=False)
-        if values.null_count() == column.null_count():  # plain numbers, which is the usual case and a quick one
-            plain, has_point = Parsed.of(column, values), _matches(column, ".", literal=True)
-            if mark == "." or not has_point.any():
-                return {"": plain}
-            if mark is None:
-                two_ways = _matches(column, _TWO_WAYS, literal=False)
-                self._votes["."] += int((has_point & ~two_ways).sum())
-                thousands = np.where(two_ways, np.round(plain.values * 1000), plain.values)
-                return {".": plain, ",": Parsed(thousands, has_point & ~two_ways)}
+        mark = self.of(column.name)
         found = {each: _numerals.numbers(column, Style(each, unit)) for each in mark or NAMES}
         if mark is None:
             self._votes.update(_votes_of(found))
@@ -93,10 +92,6 @@ class Marks:
         if self._habit and self._separator == ",":
             return self._habit if self._habit in (usual, written) else None
         return self._habit or usual
-
-
-def _matches(column: pl.Series, pattern: str, *, literal: bool) -> Array:
-    return column.str.contains(pattern, literal=literal).fill_null(False).to_numpy()
 
 
 def _votes_of(readings: Readings) -> Counter[str]:

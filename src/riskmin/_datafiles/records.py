@@ -124,6 +124,7 @@ def _batches(rows: Iterator[tuple[Record, int]], names: list[str]) -> Iterator[C
                 break
         if not lines:
             return
-        text = tidied(pl.Series(flat, dtype=pl.String))
-        columns = {name: text.gather_every(len(names), at).alias(name) for at, name in enumerate(names)}
+        by_column = np.arange(len(flat)).reshape(len(lines), -1).T.ravel()
+        text = tidied(pl.Series(flat, dtype=pl.String).gather(by_column))
+        columns = {name: text.slice(at * len(lines), len(lines)).alias(name) for at, name in enumerate(names)}
         yield Cells(columns, np.array(lines))

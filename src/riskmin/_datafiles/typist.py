@@ -12,6 +12,7 @@ import polars as pl
 from riskmin._datafiles.errors import FileError, quoted
 from riskmin._datafiles.marks import NAMES, Marks, Readings
 from riskmin._datafiles.options import Reading
+from riskmin._datafiles.plain import plain_columns
 from riskmin._datafiles.sheet import Cells, Sheet
 from riskmin._typing import Array, Indices
 from riskmin.tables import _dates, _numerals
@@ -60,10 +61,10 @@ class Typist:
 
     def typed(self, cells: Cells, wanted: Mapping[str, Spelling | None]) -> dict[str, pl.Series]:
         """The `wanted` columns. One with no spelling is judged by its cells, and `spellings` then has the verdict."""
-        columns, lines, self._is_free = {}, cells.lines, None in wanted.values()
+        columns, lines, self._is_free = self._plain(cells, wanted), cells.lines, None in wanted.values()
         numbers: dict[str, tuple[pl.Series, Readings]] = {}
         dates: dict[str, list[str]] = {}
-        for name, given in wanted.items():
+        for name, given in [each for each in wanted.items() if each[0] not in columns]:
             if name in self.declared and (given is None or given.kind == "label"):
                 given = _declared_spelling(cells.columns[name], self.declared[name])
             column = plain(cells.columns[name])
@@ -95,6 +96,22 @@ class Typist:
             columns[name] = self._numbers(columns[name], parsed, lines)
         for name, forms in dates.items():
             columns[name] = self._dates(columns[name], forms, lines)
+        return columns
+
+    def _plain(self, cells: Cells, wanted: Mapping[str, Spelling | None]) -> dict[str, pl.Series]:
+        """The columns that are numbers beyond doubt."""
+        if cells.stored or self._missing_numbers:
+            return {}
+        names = [
+            name for name, given in wanted.items() if given in (None, Spelling("number")) and name not in self.declared
+        ]
+        found = plain_columns(
+            [cells.columns[name] for name in names if cells.columns[name].dtype == pl.String], self._missing
+        )
+        columns = {
+            each.numbers.name: each.numbers for each in found if self._marks.admits(each.numbers.name, *each[1:])
+        }
+        self.spellings |= dict.fromkeys(columns, Spelling("number"))
         return columns
 
     def _filled(self, column: pl.Series, given: Spelling | None) -> pl.Series:

@@ -9,10 +9,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 from scipy import sparse
-from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.preprocessing import normalize
 
 from riskmin._design.columns import exact_scale
-from riskmin._estimator.spread import quantiles
+from riskmin._estimator.spread import deviation, quantiles
 from riskmin._typing import Array, Matrix, Rows, Vector
 from riskmin.tables import _dates, _numerals, _words
 from riskmin.tables._cells import MISSING, Parsed
@@ -64,9 +64,8 @@ class Scaling(NamedTuple):
         if standardise and ((values == low) | (values == high)).all():  # standardised, a rare flag would outweigh all
             centre, scale = low, high - low or abs(low) or 1.0
         elif standardise:
-            unit = float(exact_scale(max(high - median, median - low)))  # so that no square overflows
-            scaler = StandardScaler().fit(((values - median) / unit)[:, None], sample_weight=weights)
-            centre, scale = float(median + unit * scaler.mean_[0]), float(unit * scaler.scale_[0])
+            centre = median + float(weights / weights.sum() @ (values - median))
+            scale = deviation(values, weights) or high - low
         return cls(centre, scale, median, low, high, not known.all())
 
     @property

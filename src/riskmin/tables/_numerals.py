@@ -38,6 +38,10 @@ def unit_of(column: pl.Series) -> str:
 def numbers(column: pl.Series, style: Style) -> Parsed:
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         return Parsed.of(column, column)
+    if style == Style() and column.dtype == pl.String:  # most text that holds numbers holds plain ones
+        values = column.cast(pl.Float64, strict=False)
+        if values.null_count() == column.null_count():
+            return Parsed.of(column, values)
     text, (mark, unit) = filled_text(column), style
     cell, group = pl.col("cell"), "," if mark == "." else "."
     if unit:
@@ -51,5 +55,5 @@ def numbers(column: pl.Series, style: Style) -> Parsed:
         .when(~cell.str.contains(group, literal=True))
         .then(cell)
     )
-    values = text.to_frame("cell").select(cell.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))
-    return Parsed.of(text, values.to_series())
+    found = text.to_frame("cell").select(cell.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))
+    return Parsed.of(text, found.to_series())
