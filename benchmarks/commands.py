@@ -48,16 +48,15 @@ def libsvm(data: Path, folder: Path, turns: int) -> None:
         "LIBSVM's programs, in seconds", "workload", "program", "riskmin", "LIBSVM", "ratio", "test rows right"
     )
     train, test, out = (folder / name for name in ("train", "test", "out"))
-    for name in ("adult", "covertype", "magic", "spam"):
+    for name in ("adult", "magic", "spam"):
         workload = load(name, data)
         classes = np.unique(workload.y)
         dump_svmlight_file(workload.X, classes.searchsorted(workload.y), str(train), zero_based=False)
         dump_svmlight_file(workload.X_test, classes.searchsorted(workload.y_test), str(test), zero_based=False)
-        for program, words in (
-            ("svm-train", lambda model: ["-c", workload.params["C"], "-m", 2000, train, model]),  # noqa: B023
-            ("svm-predict", lambda model: [test, model, out]),
-        ):
-            lines = [[*RISKMIN, program, *words(folder / "ours")], [program, *words(folder / "theirs")]]
+        jobs = [(f"svm-train{flag}", ["-c", workload.params["C"], train], []) for flag in ("", " -m 2000")]
+        for program, before, after in [*jobs, ("svm-predict", [test], [out])]:
+            start = [*program.split(), *before]
+            lines = [[*RISKMIN, *start, folder / "ours", *after], [*start, folder / "theirs", *after]]
             run(*lines[0])
             runs = list(zip(*([run(*line) for line in lines] for _ in range(turns)), strict=True))
             ours, theirs = (median(each.seconds for each in own) for own in runs)

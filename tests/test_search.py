@@ -421,6 +421,13 @@ def test_narrowing_drops_nothing_that_it_cannot_rank_and_knows_that_no_limit_is_
     assert _narrowing.survivors(grid, [0, 1, 2], np.arange(15.0).reshape(3, 5), is_last=True) == [1, 2, 3]
 
 
+def test_narrowing_drops_a_freer_neighbour_whose_step_a_runner_up_has_shown_to_lose():
+    grid = [{"C": C, "gamma": gamma} for C in (1, 4) for gamma in (1, 4)]
+    for last, kept in ((0.1, [0, 2]), (0.8, [0, 1, 2])):
+        scores = np.array([0.9, 0.8, last])[:, None] + [[0, 0, 0], [0.01, 0, 0], [0, 0.005, 0]]
+        assert _narrowing.survivors(grid, [0, 2, 3], scores, is_last=True) == kept
+
+
 def test_ctrl_c_stops_it_and_leaves_no_thread():
     X, y = make_classification(6000, flip_y=0.5, random_state=0)
     search, before = (

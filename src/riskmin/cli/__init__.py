@@ -1,5 +1,6 @@
 """The `riskmin` command. Numerical libraries load inside commands, so that `--help` is quick."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -42,4 +43,10 @@ def _options(
 
 
 def main() -> None:
-    app(prog_name="riskmin")
+    # The libraries make very many lasting objects. Searching those for cycles, as they load and again as the process
+    # ends, would take a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    try:
+        app(prog_name="riskmin")
+    finally:
+        gc.freeze()

@@ -54,28 +54,36 @@ def survivors(grid: list[Candidate], tried: list[int], scores: Matrix, *, is_las
     """The places in the grid of the best that were `tried`, and of the best one's freer neighbours.
 
     `scores` has a column for each fold. Freer models are the slowest, so a neighbour goes on to all the rows only if
-    it has not lost clearly.
+    the step to it has not lost clearly.
     """
     if np.isnan(scores.mean(axis=1)).all():
         return tried
     ranking = np.argsort(-np.nan_to_num(scores.mean(axis=1), nan=-np.inf), kind="stable")
     kept = {tried[place] for place in ranking[: 2 if is_last else 5]}
-    for neighbour in _freer_neighbours(grid, grid[tried[ranking[0]]]):
-        if is_last and neighbour in tried:
-            leads = scores[ranking[0]] - scores[tried.index(neighbour)]
-            if not leads.mean() <= 2 * leads.std() / np.sqrt(max(len(leads) - 1, 1)):
-                continue
-        kept.add(neighbour)
+    leader = grid[tried[ranking[0]]]
+    for key, neighbour in _freer_neighbours(grid, leader):
+        # The step to the neighbour may have been tried from the leader, or else from a runner-up.
+        steps = (
+            scores[start] - scores[end]
+            for start in ranking
+            for end in ranking
+            if _same(grid[tried[start]].get(key), leader[key])
+            and _same(grid[tried[end]].get(key), grid[neighbour][key])
+            and _differ_only_in(key, grid[tried[start]], grid[tried[end]])
+        )
+        leads = next(steps, None) if is_last else None
+        if leads is None or leads.mean() <= 2 * leads.std() / np.sqrt(max(len(leads) - 1, 1)):
+            kept.add(neighbour)
     return sorted(kept)
 
 
-def _freer_neighbours(grid: list[Candidate], leader: Candidate) -> Iterator[int]:
+def _freer_neighbours(grid: list[Candidate], leader: Candidate) -> Iterator[tuple[str, int]]:
     for key in leader:
         if sign := _DRIFT.get(key.rpartition("__")[2]):
             alike = (place for place, each in enumerate(grid) if _differ_only_in(key, each, leader))
             freedoms = {_freedom(grid[place][key], sign): place for place in alike}
             if beyond := [each for each in freedoms if each > _freedom(leader[key], sign)]:
-                yield freedoms[min(beyond)]
+                yield key, freedoms[min(beyond)]
 
 
 def _freedom(value: Any, sign: int) -> float:
@@ -83,8 +91,9 @@ def _freedom(value: Any, sign: int) -> float:
     return np.inf if value is None else sign * float(value) if isinstance(value, Real) else np.nan
 
 
-def _differ_only_in(key: str, first: Candidate, second: Candidate) -> bool:
-    def same(a: Any, b: Any) -> bool:
-        return a is b or (np.isscalar(a) and np.isscalar(b) and a == b)
+def _same(a: Any, b: Any) -> bool:
+    return a is b or (np.isscalar(a) and np.isscalar(b) and a == b)
 
-    return first.keys() == second.keys() and all(same(first[name], second[name]) for name in first if name != key)
+
+def _differ_only_in(key: str, first: Candidate, second: Candidate) -> bool:
+    return first.keys() == second.keys() and all(_same(first[name], second[name]) for name in first if name != key)
