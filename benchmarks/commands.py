@@ -53,9 +53,9 @@ def libsvm(data: Path, folder: Path, turns: int) -> None:
         classes = np.unique(workload.y)
         dump_svmlight_file(workload.X, classes.searchsorted(workload.y), str(train), zero_based=False)
         dump_svmlight_file(workload.X_test, classes.searchsorted(workload.y_test), str(test), zero_based=False)
-        jobs = [(f"svm-train{flag}", ["-c", workload.params["C"], train], []) for flag in ("", " -m 2000")]
-        for program, before, after in [*jobs, ("svm-predict", [test], [out])]:
-            start = [*program.split(), *before]
+        jobs = [("svm-train", ["-c", workload.params["C"], train], []), ("svm-predict", [test], [out])]
+        for program, before, after in jobs:
+            start = [program, *before]
             lines = [[*RISKMIN, *start, folder / "ours", *after], [*start, folder / "theirs", *after]]
             run(*lines[0])
             runs = list(zip(*([run(*line) for line in lines] for _ in range(turns)), strict=True))
@@ -82,7 +82,7 @@ def tuned(data: Path, folder: Path, turns: int) -> None:
         peer(cache_size=2000).fit(X, y)
         theirs, ours = time.perf_counter() - start, median(each.seconds for each in runs)
         score, size = found.get("scores", found)[metric], runs[0].megabytes
-        print_row(name, f"{score:.4f}", f"{ours:.1f}", f"{size:.0f}", f"{theirs:.2f}", f"{theirs / ours:.2f}")
+        print_row(name, f"{score:.4f}", f"{ours:.1f}", f"{size:.0f}", f"{theirs:.2f}", f"{theirs / ours:.2g}")
 
 
 def reading(data: Path, folder: Path, turns: int) -> None:

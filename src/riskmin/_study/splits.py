@@ -45,7 +45,8 @@ def held_out(data: Data) -> tuple[list[Fold], str]:
 
 def for_tuning(data: Data, rows: Indices, *, needs_two_classes: bool) -> list[Fold]:
     """Among these rows, and counted within them."""
-    count = FOLDS if len(rows) < 2 * MANY_ROWS else 3
+    # Every row is scored however many folds there are, and with many rows the best setting moves little with more.
+    count = FOLDS if len(rows) < 2 * MANY_ROWS else 3 if len(rows) < 6 * MANY_ROWS else 2
     made = _shuffled(data, rows, count) if data.times is None else _forward(data, rows, count, 0.5)
     folds = [fold for fold in _learnable(data, made) if not needs_two_classes or _varies(data, fold.test)]
     if not folds:
