@@ -20,6 +20,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, Robust
 import riskmin as rm
 from riskmin import kernels, losses
 from riskmin.modelfile._file import VERSION
+from riskmin.tables._origin import Origin
 
 FIXTURES = Path(__file__).parent / "model_files"
 METHODS = ["predict", "decision_function", "predict_proba", "transform", "score_samples"]
@@ -96,6 +97,7 @@ ZOO = {
         "table",
         VALUES + 3,
     ),
+    "table-from-file": (rm.TableClassifier(rm.LogisticRegression()), "table", TWO),
     "table-sparse": (rm.TableRegressor(), "sparse", VALUES),
     "search": (
         rm.SearchCV(rm.SVC(), {"C": [1, 10], "kernel": ["rbf", kernels.Linear()]}, KFold(3), "f1"),
@@ -118,7 +120,10 @@ ZOO = {
 def fit(name):
     model, rows, y = ZOO[name]
     with warnings.catch_warnings(action="ignore"):
-        return clone(model).fit(INPUTS[rows], y)
+        model = clone(model).fit(INPUTS[rows], y)
+    if name == "table-from-file":  # as `riskmin fit` leaves it
+        model._target_name, model._origin = "kind", Origin(1, ",", ("-",), "", len(y), "5 folds", {"accuracy": 0.5})
+    return model
 
 
 def outputs(model, name):
