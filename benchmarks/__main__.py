@@ -8,7 +8,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import calibration, commands, linear, memory, nist, selection, spaces, speed, startup, trees
+from benchmarks import calibration, cluster, commands, linear, memory, nist, selection, spaces, speed, startup, trees
 from benchmarks.contestants import available
 from benchmarks.workloads import LARGE, SMALL, WORKLOADS
 
@@ -24,6 +24,7 @@ SECTIONS = [
     "trees",
     "selection",
     "commands",
+    "cluster",
 ]
 
 
@@ -49,7 +50,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--workloads", nargs="+", choices=[*WORKLOADS, *LARGE, *SMALL], help="only these")
-    jobs = [*spaces.JOBS, *linear.JOBS, *trees.JOBS, *selection.JOBS, *commands.JOBS]
+    jobs = [*spaces.JOBS, *linear.JOBS, *trees.JOBS, *selection.JOBS, *commands.JOBS, *cluster.JOBS]
     parser.add_argument(
         "--jobs", nargs="+", choices=jobs, default=jobs, help="only these, of the sections that have jobs"
     )
@@ -73,7 +74,14 @@ def main() -> None:
         startup.report(options.data, options.turns)
     if "calibration" in options.sections:
         calibration.report(among(calibration.WORKLOADS), options.data)
-    with_jobs = {"spaces": spaces, "linear": linear, "trees": trees, "selection": selection, "commands": commands}
+    with_jobs = {
+        "spaces": spaces,
+        "linear": linear,
+        "trees": trees,
+        "selection": selection,
+        "commands": commands,
+        "cluster": cluster,
+    }
     for name, section in with_jobs.items():
         if name in options.sections and (chosen := [job for job in options.jobs if job in section.JOBS]):
             section.report(chosen, options.data, options.turns)

@@ -25,7 +25,7 @@ from sklearn.exceptions import ConvergenceWarning
 from riskmin import svm
 from riskmin._gram import Gram, bind
 from riskmin._runtime.workers import Workers
-from riskmin.certificate import Tolerance, certify_expansion
+from riskmin.certificate import ExpansionSums, Tolerance, certify_expansion
 from riskmin.kernels import Linear
 from riskmin.losses import Hinge
 
@@ -246,8 +246,8 @@ def test_the_certificate_judges_models_from_elsewhere():
 
     def certify(beta, intercept=0.0):
         gram = Gram(bind(Linear(), X), np.arange(2), Workers())
-        model = {"total": 0.0, "coefficients": np.array(beta), "intercept": intercept}
-        return certify_expansion(gram, Hinge(), y, np.ones(2), tolerance=Tolerance(1e-3), **model)
+        sums = ExpansionSums.of(gram, Hinge(), y, np.ones(2), 0.0, np.array(beta), intercept)
+        return certify_expansion(sums, Tolerance(1e-3))
 
     assert dataclasses.astuple(certify([-0.5, 0.5])) == ("duality-gap", 0.5, 0.5, 0.0, 0.0, True, (), None)
     assert dataclasses.astuple(certify([-0.25, 0.25])) == ("duality-gap", 1.125, 0.375, 2 / 3, 1.0, False, (), None)

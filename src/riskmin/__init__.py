@@ -7,7 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from riskmin import bayes, erm, kernels, linear, losses, modelfile, plot, rkhs, selection, svm, tables, tree
+    from riskmin import (
+        bayes,
+        erm,
+        kernels,
+        linear,
+        losses,
+        modelfile,
+        plot,
+        rkhs,
+        selection,
+        svm,
+        tables,
+        tree,
+    )
+    from riskmin import distributed as distributed  # not in __all__, as it needs an extra
     from riskmin.bayes import GaussianBayesClassifier
     from riskmin.certificate import Certificate
     from riskmin.erm import ERMClassifier, ERMRegressor, KernelRidge, LandmarkFeatures
@@ -30,6 +44,7 @@ __version__ = "0.1.0"
 _MODULES = {
     "bayes": ["GaussianBayesClassifier"],
     "certificate": ["Certificate"],
+    "distributed": [],
     "erm": ["ERMClassifier", "ERMRegressor", "KernelRidge", "LandmarkFeatures"],
     "kernels": [],
     "linear": ["LinearRegression", "LogisticRegression", "QuantileRegressor", "RecursiveLeastSquares", "Ridge"],

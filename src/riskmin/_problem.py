@@ -4,11 +4,13 @@ import enum
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
+
 from riskmin._gram import Gram
 from riskmin._linear_problem import Piecewise
 from riskmin._runtime.watch import Watch
 from riskmin._typing import Array, Vector
-from riskmin.certificate import Certificate, Tolerance, certify_expansion, certify_piecewise
+from riskmin.certificate import Certificate, ExpansionSums, Tolerance, certify_expansion, certify_piecewise, of_no_loss
 from riskmin.losses import PiecewiseLoss
 
 
@@ -69,18 +71,14 @@ class Solution:
     steps: int
     stop: Stop
 
-    def certify(self, tolerance: Tolerance) -> Certificate:
+    def sums(self) -> ExpansionSums:
         problem = self.problem
-        return certify_expansion(
-            problem.space,
-            problem.loss,
-            problem.y,
-            problem.cost,
-            total=problem.total,
-            coefficients=self.coefficients,
-            intercept=self.intercept,
-            tolerance=tolerance,
+        return ExpansionSums.of(
+            problem.space, problem.loss, problem.y, problem.cost, problem.total, self.coefficients, self.intercept
         )
+
+    def certify(self, tolerance: Tolerance) -> Certificate:
+        return certify_expansion(self.sums(), tolerance)
 
 
 @dataclass(frozen=True)
@@ -96,3 +94,8 @@ class LinearSolution:
     @classmethod
     def certified(cls, problem: Piecewise, limits: Limits, w: Vector, duals: Vector, steps: int, stop: Stop) -> Self:
         return cls(w, duals, steps, stop, certify_piecewise(problem, w, duals, limits.tolerance.tol))
+
+    @classmethod
+    def of_no_loss(cls, size: int) -> Self:
+        """The answer where only one class has any weight."""
+        return cls(np.zeros(size), None, 0, Stop.SOLVED, of_no_loss())

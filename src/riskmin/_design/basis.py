@@ -31,15 +31,7 @@ class Basis:
 
     @classmethod
     def of(cls, design: Design, frame: Frame, weights: Vector, *, quick: bool = False) -> "Basis":
-        """Unless asked to be `quick`, a small problem gets the more accurate factorisation in any case."""
-        (count, width), triangle = design.shape, None
-        if count >= width and (quick or count * width**2 > 1e7):
-            gram, most = design.gram(weights), triangles.safe_to_square(width)
-            triangle = triangles.by_cholesky(gram, most)
-            if triangle is None:
-                triangle = _of_dependent_columns(design, weights, gram, most)
-        triangle = triangles.by_reflections(design, weights) if triangle is None else triangle
-        return cls.of_triangle(triangle, frame, float(weights.sum() - weights.max()))
+        return cls.of_triangle(triangle_of(design, weights, quick=quick), frame, float(weights.sum() - weights.max()))
 
     @classmethod
     def of_triangle(cls, triangle: Matrix, frame: Frame, light_weight: float) -> "Basis":
@@ -129,6 +121,17 @@ class Basis:
         rows = np.hstack([corner[:, first:], corner @ self.combinations]) * scale
         # Columns in falling order of size keep the digits of the small values.
         return np.linalg.svd(rows[:, np.argsort(-np.abs(rows).max(axis=0, initial=0.0))], compute_uv=False)
+
+
+def triangle_of(design: Design, weights: Vector, *, quick: bool = False) -> Matrix:
+    """Unless asked to be `quick`, a small problem gets the more accurate factorisation in any case."""
+    (count, width), triangle = design.shape, None
+    if count >= width and (quick or count * width**2 > 1e7):
+        gram, most = design.gram(weights), triangles.safe_to_square(width)
+        triangle = triangles.by_cholesky(gram, most)
+        if triangle is None:
+            triangle = _of_dependent_columns(design, weights, gram, most)
+    return triangles.by_reflections(design, weights) if triangle is None else triangle
 
 
 def _of_dependent_columns(design: Design, weights: Vector, gram: Matrix, most: float) -> Matrix | None:

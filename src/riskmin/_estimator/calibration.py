@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_expit
@@ -14,6 +15,14 @@ FOLDS = 5
 # The slope of a sigmoid, for scores of unit spread, when held-out scores say nothing or point the wrong way.
 _LEAST_SLOPE = 1e-2
 _LEAST_PAIR_PROBABILITY = 1e-7
+
+
+class Sigmoid(NamedTuple):
+    """`finished` says whether all the fits behind it did."""
+
+    slope: float = 0.0
+    offset: float = 0.0
+    finished: bool = True
 
 
 def assign_folds(labels: Indices, twins: Indices, random: np.random.RandomState | None) -> Indices:

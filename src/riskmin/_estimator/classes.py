@@ -9,8 +9,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from riskmin._typing import Array, Indices, Matrix, Vector
 
 
-def encode_labels(y: Array, *, may_be_one: bool = False) -> tuple[Array, Indices]:
-    """The sorted classes, and each row's index among them."""
+def encode_labels(y: Array, *, may_be_one: bool = False, is_part: bool = False) -> tuple[Array, Indices]:
+    """The sorted classes, and each row's index among them. Many classes are no surprise in what `is_part` of y."""
     try:
         assert_all_finite(y, input_name="y")
     except (TypeError, ValueError) as error:
@@ -25,7 +25,7 @@ def encode_labels(y: Array, *, may_be_one: bool = False) -> tuple[Array, Indices
         ) from error
     # Few classes of integers or text are always valid, and the check takes as long as a small fit.
     if y.dtype.kind not in "biuU" or 2 * len(classes) > len(y):
-        check_classification_targets(y)
+        check_classification_targets(np.repeat(classes, 2) if is_part else y)
     if len(classes) < 2 and not may_be_one:
         raise ValueError(f"The number of classes has to be greater than one; got 1 class, {classes.tolist()[0]!r}.")
     return classes, labels

@@ -1,7 +1,7 @@
 """One-versus-one classification over a two-class kernel machine."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from riskmin._estimator import advice, calibration, voting
+from riskmin._estimator.calibration import Sigmoid
 from riskmin._estimator.classes import class_weights, classes_with_weight, encode_labels
 from riskmin._estimator.layout import class_pairs
 from riskmin._estimator.machine import KernelMachine
@@ -27,19 +28,13 @@ from riskmin.losses import Hinge
 _WORTH_A_THREAD = 3e5
 
 
-class _Sigmoid(NamedTuple):
-    slope: float = 0.0
-    offset: float = 0.0
-    finished: bool = True
-
-
-def _wants_probabilities(estimator: "KernelClassifier") -> bool:
+def wants_probabilities(estimator: "KernelClassifier") -> bool:
     # "deprecated" is scikit-learn's default, and arrives with its `get_params()`.
     return bool(estimator.probability) and estimator.probability != "deprecated"
 
 
 def _offers_probabilities(estimator: "KernelClassifier") -> bool:
-    if not _wants_probabilities(estimator):
+    if not wants_probabilities(estimator):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -97,7 +92,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         sizes = np.diff(starts) * self._present
         effort = {pair: float(sizes[pair[0]] * sizes[pair[1]]) for pair in pairs}
         folds = None
-        if _wants_probabilities(self):
+        if wants_probabilities(self):
             random = None if self.random_state is None else check_random_state(self.random_state)
             compared = training.distinct.compared
             twins = np.arange(len(y)) if compared else first_twins(training.source, y, training.workers)
@@ -108,17 +103,17 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             folds = calibration.assign_folds(y, twins, random)
         whole = sum(effort.values()) * (1 if folds is None else 1 + calibration.FOLDS)
 
-        def fit_pair(pair: tuple[int, int]) -> tuple[Part, _Sigmoid]:
+        def fit_pair(pair: tuple[int, int]) -> tuple[Part, Sigmoid]:
             if not effort[pair]:
                 score = 1.0 if self._present[pair[0]] else -1.0
-                return constant_part(score, positive_definite=training.source.positive_definite), _Sigmoid()
+                return constant_part(score, positive_definite=training.source.positive_definite), Sigmoid()
             points = np.concatenate([np.arange(starts[label], starts[label + 1]) for label in pair])
             labels, share = y[points], effort[pair] / whole
             signs, unit_cost = np.where(labels == pair[0], 1.0, -1.0), C * self.class_weight_[labels]
             limits = training.limits(tolerance, share)
             part, solution = training.fit(solver, Hinge(), signs, unit_cost, limits, points=points, pair=pair)
             if folds is None:
-                return part, _Sigmoid()
+                return part, Sigmoid()
             return part, self._calibrate(training, solution, folds[points], weights[points], share)
 
         order = sorted(pairs, key=effort.__getitem__, reverse=True)  # so that no long pair starts last
@@ -127,16 +122,19 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         ]
         results = dict(zip(large, training.workers.map(fit_pair, large), strict=True))
         parts, sigmoids = zip(*(results.get(pair) or fit_pair(pair) for pair in pairs), strict=True)
-        # LIBSVM's form: P(first class) = 1 / (1 + exp(A score + B)).
-        self.probA_ = np.array([-sigmoid.slope for sigmoid in sigmoids if folds is not None])
-        self.probB_ = np.array([0.0 - sigmoid.offset for sigmoid in sigmoids if folds is not None])
+        self._store_sigmoids([] if folds is None else list(sigmoids))
         if all(part.certificate.converged for part in parts) and not all(s.finished for s in sigmoids):
             advice.on_short_calibration(self)
         return list(parts)
 
+    def _store_sigmoids(self, sigmoids: list[Sigmoid]) -> None:
+        """In LIBSVM's form: P(first class) = 1 / (1 + exp(A score + B))."""
+        self.probA_ = np.array([-sigmoid.slope for sigmoid in sigmoids])
+        self.probB_ = np.array([0.0 - sigmoid.offset for sigmoid in sigmoids])
+
     def _calibrate(
         self, training: Training, solution: Solution, folds: Indices, weights: Vector, share: float
-    ) -> _Sigmoid:
+    ) -> Sigmoid:
         def refit(problem: Any, guess: Vector) -> Solution:
             limits = training.limits(Tolerance(self.tol), share)
             fitted = solve(problem, limits, guess)
@@ -144,7 +142,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             return fitted
 
         scores, finished = calibration.held_out_scores(solution, folds, refit)
-        return _Sigmoid(*calibration.fit_sigmoid(scores, solution.problem.y, weights), finished)
+        return Sigmoid(*calibration.fit_sigmoid(scores, solution.problem.y, weights), finished)
 
     def _is_tilted(self) -> bool:
         """Whether class weights have moved the boundary away from even odds."""

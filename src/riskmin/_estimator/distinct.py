@@ -31,7 +31,7 @@ class Distinct:
     def of(cls, X: Rows | None, y: Array, weights: Vector, *, by_class: bool) -> "Distinct":
         """Merge the rows that agree in X and y, or none if X is None. `by_class` sorts by y first."""
         rows = np.flatnonzero(weights)
-        keys = np.arange(len(rows)) if X is None else _hashes(X, y.astype(np.float64), rows)
+        keys = np.arange(len(rows)) if X is None else hashes(X, y.astype(np.float64), rows)
         order = np.lexsort((keys, y[rows])) if by_class else np.argsort(keys, kind="stable")
         rows, keys = rows[order], keys[order]
         repeats = np.zeros(len(rows) + 1, np.bool_)
@@ -108,7 +108,15 @@ class Distinct:
         return before
 
 
-def _hashes(X: Rows, y: Vector, rows: Indices) -> Array:
+def lots(X: Rows, rows: Indices, salt: float) -> Vector:
+    """For each row a number in (0, 1], as if drawn at random. It depends only on the row's contents and the salt."""
+    keys = hashes(X, np.full(X.shape[0], salt), rows)
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # the salt only shifts a hash, so this must stir it
+        keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(factor)
+    return ((keys >> np.uint64(11)) + 1.0) / 2**53
+
+
+def hashes(X: Rows, y: Vector, rows: Indices) -> Array:
     """Zeros add nothing to a hash, so dense and sparse rows agree."""
     keys = np.empty(len(rows), np.uint64)
     if sparse.issparse(X):

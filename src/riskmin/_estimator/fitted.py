@@ -1,5 +1,6 @@
 """The fitted state of a kernel machine: scikit-learn's attributes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from riskmin._estimator.layout import Layout
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
 from riskmin._estimator.training import Part
 from riskmin._rows import count_rows, kept
-from riskmin._typing import Array, Rows
+from riskmin._typing import Array, Indices, Rows
 from riskmin.certificate import combine
 from riskmin.kernels import Kernel
 
 
 class FittedMachine(KernelModel):
+    _layout: Layout
+
     def _store(
         self, X: Rows, y: Array, distinct: Distinct, kernel: Any, linear: tuple[Rows, Any] | None, parts: list[Part]
     ) -> None:
@@ -48,6 +51,13 @@ class FittedMachine(KernelModel):
         vectors = None if kernel == "precomputed" else kept(X, rows)
         self._scorer = KernelScorer(kernel, vectors, layout, np.array([part.intercept]))
         self.kernel_, self.certificate_ = kernel, part.certificate
+
+    def _renumber(self, places: Indices, count: int) -> None:
+        """Say that the rows just stored have these places among so many."""
+        self._layout = replace(self._layout, support=places[self._layout.support])
+        self.support_, self.shape_fit_ = self._layout.support.astype(np.int32), (count, *self.shape_fit_[1:])
+        if isinstance(self._scorer, KernelScorer):
+            self._scorer.layout = self._layout
 
     def _publish(self, kernel: Any, layout: Layout, vectors: Rows, scorer: KernelScorer | LinearScorer) -> None:
         """Keep these, and set the attributes that follow from them."""

@@ -48,7 +48,9 @@ class KernelUser(KernelParameters):
         return comparable(X)
 
     def _choose_kernel(self, X: Rows, distinct: Distinct) -> Any:
-        spread = functools.cache(lambda: FeatureSpread.of(X, distinct.first_rows, distinct.weights))
+        return self._kernel_for(X, functools.cache(lambda: FeatureSpread.of(X, distinct.first_rows, distinct.weights)))
+
+    def _kernel_for(self, X: Rows, spread: Callable[[], FeatureSpread]) -> Any:
         kernel = self._resolve_kernel(X, spread)
         if isinstance(self.kernel, Kernel) and self.gamma not in ("scale", None):
             advice.on_unused_gamma(self.gamma)

@@ -10,8 +10,7 @@ from sklearn.utils._param_validation import Interval
 
 from riskmin._design.columns import dense_rows, exact_scale
 from riskmin._estimator import advice
-from riskmin._estimator.base import generator
-from riskmin._estimator.distinct import Distinct
+from riskmin._estimator.distinct import Distinct, lots
 from riskmin._estimator.kernel_choice import takes_vectors
 from riskmin._estimator.spread import kernel_spread
 from riskmin._gram import Gram, Source, bind_for_training, block, seems_definite
@@ -43,12 +42,22 @@ class Landmarks:
 
     @classmethod
     def chosen(
-        cls, kernel: Any, X: Rows, distinct: Distinct, candidates: Distinct, count: int, seed: Any, workers: Workers
+        cls,
+        kernel: Any,
+        X: Rows,
+        distinct: Distinct,
+        candidates: Distinct,
+        count: int,
+        random: np.random.Generator,
+        workers: Workers,
     ) -> Self:
         """So many of the `candidates`, which are the same rows merged without regard to their targets."""
         source = bind_for_training(kernel, X, distinct.first_rows, workers, whole=False)
         gram = Gram(source, distinct.point_of_row(count_rows(X))[candidates.first_rows], workers)
-        places = _choose(gram, candidates.weights, count, generator(seed))
+        salt, has_vectors = random.random(), candidates.compared and takes_vectors(kernel)
+        # Lots that follow from the rows' contents can be drawn in any part of the data, and give the same pool.
+        drawn = lots(X, candidates.first_rows, salt) if has_vectors else 1 - random.random(len(gram))
+        places = _choose(gram, candidates.weights, drawn, count, random)
         rows = candidates.first_rows[places]
         return cls(source, gram.points[places], rows, None if kernel == "precomputed" else kept(X, rows))
 
@@ -105,12 +114,16 @@ def check_count(count: int, memory: float) -> None:
         )
 
 
-def _choose(gram: Gram, weights: Vector, count: int, random: np.random.Generator) -> Indices:
+def pool_size(count: int, memory: float) -> int:
+    return max(min(_POOL * count, int(memory / 16 / count)), 2 * count, 2000)
+
+
+def _choose(gram: Gram, weights: Vector, drawn: Vector, count: int, random: np.random.Generator) -> Indices:
     """By randomly pivoted Cholesky on a pool, which is drawn by priority sampling so that it stands for all points."""
     if count >= len(gram):
         return np.arange(len(gram))
-    size = min(max(min(_POOL * count, int(gram.workers.memory / 16 / count)), 2 * count, 2000), len(gram))
-    priorities = np.append(weights / weights.max() / (1 - random.random(len(weights))), 0.0)
+    size = min(pool_size(count, gram.workers.memory), len(gram))
+    priorities = np.append(weights / weights.max() / drawn, 0.0)
     pool = np.argpartition(-priorities, size)[: size + 1]
     pool = pool[np.argsort(-priorities[pool], kind="stable")]
     pool, least = pool[:-1], priorities[pool[-1]]

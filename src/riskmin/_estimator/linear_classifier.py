@@ -15,10 +15,10 @@ from riskmin._estimator.base import N_JOBS, TIME_LIMIT, as_configured
 from riskmin._estimator.classes import class_weights, classes_with_weight, encode_labels, for_all_classes
 from riskmin._estimator.linear_model import IterativeModel, weighted_rows
 from riskmin._estimator.validation import all_or_nothing, check_matrix, check_target, check_weights
-from riskmin._problem import LinearSolution, Stop
+from riskmin._problem import LinearSolution
 from riskmin._runtime.watch import deadline_after
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
-from riskmin.certificate import combine, of_no_loss
+from riskmin.certificate import combine
 
 #: The parameters that the estimators with a C take over from LIBLINEAR.
 CONSTRAINTS: dict[str, list[Any]] = {
@@ -97,15 +97,12 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
             design, frame = design_of(X, rows, workers, intercept=self.fit_intercept, copy=True)
 
             if present.sum() == 1:  # as in a bootstrap sample that misses a rare class
-                solutions = [LinearSolution(np.zeros(frame.size), None, 0, Stop.SOLVED, of_no_loss())]
+                solutions = [LinearSolution.of_no_loss(frame.size)]
             else:
                 guess = self._guess(frame, classes) if present.all() else None
                 ranks = (np.cumsum(present) - 1)[labels[index]]
                 solutions = self._solve(design, frame, ranks, weights[index], guess, deadline)
-            self.classes_ = classes
-            self._store_classes(frame, np.vstack([solution.w for solution in solutions]), present)
-            self._store_steps(max(solution.steps for solution in solutions))
-            self.certificate_ = combine([solution.certificate for solution in solutions])
+            self._store_solutions(frame, solutions, classes, present)
         self._warn_of_failure([solution.stop for solution in solutions])
         return self
 
@@ -115,6 +112,12 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
         if self.coef_.shape[1] != frame.width:
             return None
         return frame.inward(self._dense_coefficients(), self.intercept_)
+
+    def _store_solutions(self, frame: Frame, solutions: list[LinearSolution], classes: Array, present: Array) -> None:
+        self.classes_ = classes
+        self._store_classes(frame, np.vstack([solution.w for solution in solutions]), present)
+        self._store_steps(max(solution.steps for solution in solutions))
+        self.certificate_ = combine([solution.certificate for solution in solutions])
 
     def _store_classes(self, frame: Frame, w: Matrix, present: Array) -> None:
         """A class of no weight trails the mean score of the others, so it is never predicted."""
@@ -127,7 +130,7 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
         self.intercept_ -= self._lead * ~present
 
     def _store_steps(self, steps: int) -> None:
-        self.n_iter_: Any = steps
+        self.n_iter_ = steps
 
     def decision_function(self, X: Rows) -> Array:
         """With two classes, one score a row, positive for `classes_[1]`. With more, a column for each class."""

@@ -14,7 +14,7 @@ from riskmin._design.design import row_blocks
 from riskmin._estimator import advice
 from riskmin._estimator.base import Estimator, with_sections
 from riskmin._estimator.validation import check_matrix, check_numbers, check_target, check_weights
-from riskmin._problem import Limits, Stop
+from riskmin._problem import Limits, LinearSolution, Stop
 from riskmin._runtime.watch import Watch, progress_bar
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
@@ -50,11 +50,11 @@ def weighted_rows(weights: Vector) -> tuple[Indices | None, Any]:
     return rows, slice(None) if rows is None else rows
 
 
-def shifted_targets(targets: Matrix, centres: Vector, frame: Frame) -> tuple[Matrix, Matrix]:
-    """Each row of targets less its centre, if an intercept can take that up, and the coefficients that put it back."""
-    level = np.zeros((len(targets), frame.size))
+def level_of(centres: Vector, frame: Frame) -> Matrix:
+    """For each centre that was taken off a target, the coefficients that put it back. That takes an intercept."""
+    level = np.zeros((len(centres), frame.size))
     level[:, : frame.first] = centres[:, None]
-    return np.ascontiguousarray(targets - centres[:, None] * frame.first), level
+    return level
 
 
 def refuse(option: str, offered: str) -> None:
@@ -140,9 +140,15 @@ class IterativeModel(LinearModel):
         weights = check_weights(sample_weight, len(y))
         rows, index = weighted_rows(weights)
         design, frame = design_of(X, rows, workers, intercept=self.fit_intercept, copy=True)
-        y = y[None, index]
-        (y,), level = shifted_targets(y, np.median(y[:, :: y.size // 4096 + 1], axis=1), frame)
-        return design, frame, y, weights[index], level
+        y = y[index]
+        centre = np.median(y[:: len(y) // 4096 + 1], keepdims=True) * frame.first
+        return design, frame, y - centre, weights[index], level_of(centre, frame)
+
+    def _store_solution(self, frame: Frame, solution: LinearSolution, level: Matrix) -> None:
+        """For a regression on `_regression_data`."""
+        self._store_framed(frame, solution.w[None, :], level, flat=True)
+        self.n_iter_: Any = solution.steps
+        self.certificate_ = solution.certificate
 
     @contextlib.contextmanager
     def _progress(

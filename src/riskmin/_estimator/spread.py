@@ -25,6 +25,18 @@ class FeatureSpread(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):
             return (_of_sparse if sparse.issparse(X) else _of_dense)(X, rows, weights / weights.sum())
 
+    def of_all_features(self) -> "FeatureSpread":
+        table = np.zeros((3, self.width))
+        table[:, self.features] = self[2:]
+        return FeatureSpread(self.width, np.arange(self.width), *table)
+
+    def pooled(self, other: "FeatureSpread", share: float) -> "FeatureSpread":
+        """The means and variances with more rows, of the same features, that have this share of all the weight."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            apart = other.means - self.means
+            variances = (1 - share) * (self.variances + share * apart**2) + share * other.variances
+            return self._replace(means=self.means + share * apart, variances=variances)
+
     def overall_variance(self) -> float:
         """The variance of all entries together, as `X.var()` on repeated rows."""
         with np.errstate(over="ignore", invalid="ignore"):

@@ -30,6 +30,10 @@ class Watch:
     def expired(self) -> bool:
         return time.monotonic() >= self._deadline
 
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
     def silent(self) -> "Watch":
         """The same deadline, for preliminary work that should not move the bar."""
         return Watch(self._deadline)

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -21,8 +22,23 @@ def usable_cores() -> int:
     return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
 
 
+_has_one_core = ContextVar("has_one_core", default=False)
+
+
+@contextlib.contextmanager
+def on_one_core() -> Iterator[None]:
+    """Overrule `n_jobs` in this thread, which is one of many that another scheduler runs."""
+    token = _has_one_core.set(True)
+    try:
+        yield
+    finally:
+        _has_one_core.reset(token)
+
+
 def thread_count(n_jobs: int | None) -> int:
     """None and -1 mean every usable core, -2 all but one, and so on."""
+    if _has_one_core.get():
+        return 1
     if n_jobs is None:
         return usable_cores()
     return int(n_jobs) if n_jobs > 0 else max(usable_cores() + 1 + int(n_jobs), 1)

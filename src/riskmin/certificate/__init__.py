@@ -1,5 +1,6 @@
 """Evidence of how close a model is to optimal, computed from the model alone."""
 
+from riskmin.certificate._expansion import ExpansionSums as ExpansionSums
 from riskmin.certificate._expansion import Tolerance as Tolerance
 from riskmin.certificate._expansion import certify_expansion as certify_expansion
 from riskmin.certificate._least_squares import certify_least_squares as certify_least_squares

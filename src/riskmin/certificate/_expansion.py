@@ -1,6 +1,7 @@
 """The certificate of a kernel expansion."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,54 +28,92 @@ class Tolerance:
         return violation <= self.aim + min(rounding, small) and rounding <= 10 * small
 
 
-def certify_expansion(
-    space: Gram,
-    loss: PiecewiseLoss,
-    y: Vector,
-    cost: Vector,
-    *,
-    total: float,
-    coefficients: Vector,
-    intercept: float,
-    tolerance: Tolerance,
-) -> Certificate:
-    """Certify f = sum coefficients[i] k(., x_i) and b = intercept as a minimiser of
+class ExpansionSums(NamedTuple):
+    """What the certificate needs of f = sum coefficients[i] k(., x_i) and b = intercept, as a minimiser of
 
         sum_i cost_i loss(y_i, f(x_i) + b) + |f|^2 / 2 + total * b
 
-    The coefficients must be feasible for the dual: inside the loss's box, and summing to `total`.
+    To be feasible for the dual, the coefficients must be inside the loss's box, and sum to `total`.
     """
-    lower, upper, epsilon, _ = loss.dual_terms(y, cost)
-    f = space.scores(coefficients)
-    residual = (y - intercept) - f
 
-    # An infinite cost is a constraint. Its breach shows in the violation, not in the objective.
-    penalties = np.where(np.isfinite(cost), cost, 0.0) * loss.value(y, f + intercept)
-    objective = float(penalties.sum() + coefficients @ f / 2 + total * intercept)
+    objective: float
+    gap: float
+    #: What the dual would gain by raising, or by lowering, the best coefficient that its box lets move so.
+    raising: float
+    lowering: float
+    rounding: float
+    is_feasible: bool
+    positive_definite: bool
 
-    # What the dual would gain by raising or by lowering each coefficient, where its box allows that.
-    raising = np.where(coefficients >= 0, residual - epsilon, residual + epsilon)
-    lowering = np.where(coefficients > 0, residual - epsilon, residual + epsilon)
-    violation = float(
-        raising.max(where=coefficients < upper, initial=0.0) - lowering.min(where=coefficients > lower, initial=0.0)
-    )
-    rounding = space.rounding(coefficients, f, abs(intercept) + epsilon * bool(coefficients.any()))
-    feasible = (
-        np.all((lower <= coefficients) & (coefficients <= upper))
-        and abs(coefficients.sum() - total) <= 1e-9 * np.abs(coefficients).sum()
-    )
-    converged = bool(feasible and tolerance.is_met(violation, rounding))
-
-    lower_bound = None
-    if space.source.positive_definite and feasible:
+    @classmethod
+    def of(
+        cls,
+        space: Gram,
+        loss: PiecewiseLoss,
+        y: Vector,
+        cost: Vector,
+        total: float,
+        coefficients: Vector,
+        intercept: float,
+    ) -> "ExpansionSums":
+        lower, upper, epsilon, _ = loss.dual_terms(y, cost)
+        f = space.scores(coefficients)
+        residual = (y - intercept) - f
+        penalties = _finite(cost) * loss.value(y, f + intercept)
         # Each row's share of the gap is non-negative, so nothing large is subtracted.
         shares = penalties - coefficients * residual + epsilon * np.abs(coefficients)
-        lower_bound = objective - float(np.maximum(shares, 0.0).sum())
+        return cls(
+            float(penalties.sum() + coefficients @ f / 2 + total * intercept),
+            float(np.maximum(shares, 0.0).sum()),
+            float(
+                np.where(coefficients >= 0, residual - epsilon, residual + epsilon).max(
+                    where=coefficients < upper, initial=0.0
+                )
+            ),
+            -float(
+                np.where(coefficients > 0, residual - epsilon, residual + epsilon).min(
+                    where=coefficients > lower, initial=0.0
+                )
+            ),
+            space.rounding(coefficients, f, abs(intercept) + epsilon * bool(coefficients.any())),
+            bool(
+                np.all((lower <= coefficients) & (coefficients <= upper))
+                and abs(coefficients.sum() - total) <= 1e-9 * np.abs(coefficients).sum()
+            ),
+            space.source.positive_definite,
+        )
+
+    @classmethod
+    def of_unused(cls, loss: PiecewiseLoss, y: Vector, cost: Vector, scores: Vector) -> "ExpansionSums":
+        """Of further rows, which have these scores and coefficients of 0."""
+        lower, upper, epsilon, _ = loss.dual_terms(y, cost)
+        losses, residual = float(_finite(cost) @ loss.value(y, scores)), y - scores
+        raising = float((residual - epsilon).max(where=upper > 0, initial=0.0))
+        lowering = float((-residual - epsilon).max(where=lower < 0, initial=0.0))
+        return cls(losses, losses, raising, lowering, 0.0, True, True)
+
+    def merged(self, other: "ExpansionSums") -> "ExpansionSums":
+        sums, greatest, truths = (
+            map(float.__add__, self[:2], other[:2]),
+            map(max, self[2:5], other[2:5]),
+            map(min, self[5:], other[5:]),
+        )
+        return ExpansionSums._make([*sums, *greatest, *truths])
+
+
+def certify_expansion(sums: ExpansionSums, tolerance: Tolerance) -> Certificate:
+    violation = sums.raising + sums.lowering
+    lower_bound = sums.objective - sums.gap if sums.positive_definite and sums.is_feasible else None
     return Certificate(
-        kind="duality-gap" if space.source.positive_definite else "stationarity",
-        objective=objective,
+        kind="duality-gap" if sums.positive_definite else "stationarity",
+        objective=sums.objective,
         lower_bound=lower_bound,
-        gap=relative_gap(objective, lower_bound),
+        gap=relative_gap(sums.objective, lower_bound),
         violation=violation,
-        converged=converged,
+        converged=bool(sums.is_feasible and tolerance.is_met(violation, sums.rounding)),
     )
+
+
+def _finite(cost: Vector) -> Vector:
+    """An infinite cost is a constraint. Its breach shows in the violation, not in the objective."""
+    return np.where(np.isfinite(cost), cost, 0.0)

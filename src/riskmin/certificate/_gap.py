@@ -1,9 +1,11 @@
 """The part of a duality gap that all linear models share."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from riskmin._linear_problem import Piecewise, Softmax
-from riskmin._typing import Array
+from riskmin._typing import Array, Vector
 from riskmin.certificate._record import Certificate, relative_gap
 
 # A sum counts as 0 if it is below this share of its terms' sizes.
@@ -24,21 +26,32 @@ def from_gap(objective: float, gap: float, violation: float, tol: float, roundin
     )
 
 
-def gaps_of_coefficients(problem: Piecewise | Softmax, w: Array, duals: Array, sizes: Array | None = None) -> Array:
-    """The parts of the gap that come from penalty * w differing from A' duals.
+def gaps_of_coefficients(problem: Piecewise | Softmax, w: Array, duals: Array) -> Array:
+    design = problem.design
+
+    def sizes() -> tuple[Array, float]:
+        return design.transposed_magnitudes(duals), float(np.abs(duals).sum())
+
+    return gaps_of_pulls(design.transposed_times(duals), sizes, problem.penalty, w, intercept=problem.intercept)
+
+
+def gaps_of_pulls(
+    pulls: Array, sizes: Callable[[], tuple[Array, float]], penalty: Vector, w: Array, *, intercept: bool
+) -> Array:
+    """The parts of the gap that come from penalty * w differing from `pulls`, which is A' duals.
 
     With no penalty it is infinite unless they are equal. So a difference that is only rounding is charged at
     first order, which makes the bound exact for features that differ from the given ones in the 11th digit.
+    `sizes` gives |A|' |duals| and the sum of |duals|.
     """
-    penalty = problem.penalty
-    difference = np.abs(problem.design.transposed_times(duals) - penalty * w)
+    difference = np.abs(pulls - penalty * w)
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         shares = np.where(difference > 0, difference / penalty * difference / 2, 0.0)
     linear = difference * np.abs(w)
-    if problem.intercept:  # the duals have been balanced
+    if intercept:  # the duals have been balanced
         shares[..., 0] = linear[..., 0]
     if shares.sum() > 2 * linear.sum():
-        sizes = problem.design.transposed_magnitudes(duals) if sizes is None else sizes
-        cancelled = difference <= CANCELLED * (sizes + 1e-3 * np.abs(duals).sum() * (penalty == 0))
+        of_columns, total = sizes()
+        cancelled = difference <= CANCELLED * (of_columns + 1e-3 * total * (penalty == 0))
         shares = np.where(cancelled, np.minimum(shares, linear), shares)
     return shares

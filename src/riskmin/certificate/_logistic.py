@@ -1,45 +1,78 @@
 """The certificate of logistic regression."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import xlogy
 
 from riskmin._linear_problem import Softmax
 from riskmin._smooth import LogRisk
-from riskmin._typing import Matrix
-from riskmin.certificate._gap import CANCELLED, from_gap, gaps_of_coefficients
+from riskmin._typing import Matrix, Vector
+from riskmin.certificate._gap import CANCELLED, from_gap, gaps_of_pulls
 from riskmin.certificate._record import Certificate
 
 
+class LogisticSums(NamedTuple):
+    """What the certificate needs of the rows. Each part adds over them."""
+
+    loss: float
+    #: A' duals, |A|' |duals| and the sum of |duals|, for the duals that the model's own chances give.
+    pulls: Matrix
+    sizes: Matrix
+    total: float
+    #: A' duals once the duals are balanced, and the losses' share of the gap there.
+    balanced_pulls: Matrix
+    gap: float
+
+    @classmethod
+    def of(cls, problem: Softmax, w: Matrix, flows: Matrix | None = None) -> "LogisticSums":
+        """If there are other rows than the problem's, `flows` is the `flows_of` them all."""
+        design, risk = problem.design, problem.risk
+        logarithms = risk.logarithms(design.times(w))
+        rivals = np.exp(logarithms) * (1 - risk.is_own)
+        duals = risk.duals(rivals)
+        pulls = balanced_pulls = design.transposed_times(duals)
+        gap = 0.0
+        if problem.intercept and not _is_free(problem.penalty, intercept=True):
+            changes = balanced_rivals(risk, rivals, flows)
+            gap = divergence(risk, logarithms, changes)
+            balanced_pulls = design.transposed_times(risk.duals(rivals + changes))
+        loss = float(-(logarithms * risk.is_own).sum(axis=0) @ risk.cost)
+        return cls(loss, pulls, design.transposed_magnitudes(duals), float(np.abs(duals).sum()), balanced_pulls, gap)
+
+
 def certify_logistic(problem: Softmax, w: Matrix, tol: float) -> Certificate:
+    return certify_chances(LogisticSums.of(problem, w), problem.penalty, w, tol, intercept=problem.intercept)
+
+
+def certify_chances(sums: LogisticSums, penalty: Vector, w: Matrix, tol: float, *, intercept: bool) -> Certificate:
     """By the duality gap if there is a penalty, and else by the gradient.
 
     The violation is the largest component of the gradient, relative to the size of the terms that it sums.
     """
-    design, risk = problem.design, problem.risk
-    logarithms = risk.logarithms(design.times(w))
-    objective = float(-(logarithms * risk.is_own).sum(axis=0) @ risk.cost + (problem.penalty * w * w).sum() / 2)
-
-    rivals = np.exp(logarithms) * (1 - risk.is_own)
-    duals = risk.duals(rivals)
-    sizes = design.transposed_magnitudes(duals) + problem.penalty * np.abs(w)
-    breaches = np.abs(design.transposed_times(duals) - problem.penalty * w) / np.maximum(sizes, 1e-300)
-    violation = float(breaches.max(initial=0.0))
-    if len(problem.penalty) > problem.intercept and not problem.penalty.any():
+    objective, sizes = float(sums.loss + (penalty * w * w).sum() / 2), sums.sizes + penalty * np.abs(w)
+    violation = float((np.abs(sums.pulls - penalty * w) / np.maximum(sizes, 1e-300)).max(initial=0.0))
+    if _is_free(penalty, intercept=intercept):
         converged = violation <= max(tol, CANCELLED)
         return Certificate(
             kind="gradient", objective=objective, lower_bound=None, gap=None, violation=violation, converged=converged
         )
-
-    gap = 0.0
-    if problem.intercept:
-        changes = balanced_rivals(risk, rivals)
-        gap, duals = divergence(risk, logarithms, changes), risk.duals(rivals + changes)
-    return from_gap(objective, gap + float(gaps_of_coefficients(problem, w, duals, sizes).sum()), violation, tol)
+    of_columns = gaps_of_pulls(sums.balanced_pulls, lambda: (sizes, sums.total), penalty, w, intercept=intercept)
+    return from_gap(objective, sums.gap + float(of_columns.sum()), violation, tol)
 
 
-def balanced_rivals(risk: LogRisk, rivals: Matrix) -> Matrix:
+def _is_free(penalty: Vector, *, intercept: bool) -> bool:
+    return len(penalty) > intercept and not penalty.any()
+
+
+def flows_of(risk: LogRisk, rivals: Matrix) -> Matrix:
+    """The cost-weighted chance that each class's rows give to each other class."""
+    return (risk.cost * risk.is_own) @ rivals.T
+
+
+def balanced_rivals(risk: LogRisk, rivals: Matrix, flows: Matrix | None = None) -> Matrix:
     """A change in the rival classes' chances after which each class's duals sum to 0: what flows in flows out."""
-    return rivals * (_circulating((risk.cost * risk.is_own) @ rivals.T).T @ risk.is_own - 1)
+    return rivals * (_circulating(flows_of(risk, rivals) if flows is None else flows).T @ risk.is_own - 1)
 
 
 def divergence(risk: LogRisk, logarithms: Matrix, changes: Matrix) -> float:

@@ -1,11 +1,14 @@
 """The certificate of a linear model with a piecewise loss."""
 
+import operator
+from typing import NamedTuple
+
 import numpy as np
 
 from riskmin._dual import DualTerms
 from riskmin._linear_problem import Piecewise
 from riskmin._typing import EPS, Vector
-from riskmin.certificate._gap import from_gap, gaps_of_coefficients
+from riskmin.certificate._gap import from_gap, gaps_of_coefficients, gaps_of_pulls
 from riskmin.certificate._record import Certificate
 
 
@@ -16,18 +19,15 @@ def certify_piecewise(problem: Piecewise, w: Vector, duals: Vector, tol: float) 
     unit of its cost.
     """
     terms, cost = problem.terms, problem.cost
-    residual = problem.y - problem.design.times(w)
-    if not terms.softness:
-        _round_to_kinks(problem, w, residual)
+    residual = residuals(problem, w)
     objective = float(terms.value(residual, cost).sum() + (problem.penalty * w) @ w / 2)
 
     def by(duals: Vector) -> tuple[Certificate, Vector, Vector]:
         duals = np.clip(duals, terms.lower, terms.upper)
         duals = balanced(duals, terms) if problem.intercept else duals
         of_rows, of_columns = terms.shortfall(duals, residual, cost), gaps_of_coefficients(problem, w, duals)
-        violation = (terms.breach(duals, residual, cost) if terms.softness else of_rows / cost).max()
-        gap, rounding = of_rows.sum() + of_columns.sum(), 64 * EPS * np.abs(duals) @ np.abs(problem.y)
-        return from_gap(objective, float(gap), float(violation), tol, float(rounding)), duals, of_columns
+        gap, violation = float(of_rows.sum() + of_columns.sum()), _violation(problem, duals, residual, of_rows)
+        return from_gap(objective, gap, violation, tol, _rounding(problem, duals)), duals, of_columns
 
     certificate, duals, of_columns = by(duals)
     if certificate.converged or not of_columns.sum() > tol * objective / 2:
@@ -35,9 +35,66 @@ def certify_piecewise(problem: Piecewise, w: Vector, duals: Vector, tol: float) 
     return max(certificate, by(_matched(problem, w, duals, of_columns))[0], key=lambda each: each.lower_bound or 0.0)
 
 
-def _round_to_kinks(problem: Piecewise, w: Vector, residual: Vector) -> None:
-    """Put on its kink each residual that misses it only by rounding. An exact fit then has an objective of 0."""
-    epsilon = problem.terms.epsilon
+class DualSums(NamedTuple):
+    """What the certificate needs of rows that are not all at hand, for duals within their bounds."""
+
+    loss: float
+    #: The rows' share of the gap.
+    shortfall: float
+    #: A' duals, |A|' |duals| and the sum of |duals|.
+    pulls: Vector
+    sizes: Vector
+    total: float
+    rounding: float
+    violation: float
+
+    @classmethod
+    def of(cls, problem: Piecewise, w: Vector, duals: Vector) -> "DualSums":
+        design, residual = problem.design, residuals(problem, w)
+        of_rows = problem.terms.shortfall(duals, residual, problem.cost)
+        return cls(
+            float(problem.terms.value(residual, problem.cost).sum()),
+            float(of_rows.sum()),
+            design.transposed_times(duals),
+            design.transposed_magnitudes(duals),
+            float(np.abs(duals).sum()),
+            _rounding(problem, duals),
+            _violation(problem, duals, residual, of_rows),
+        )
+
+    def merged(self, other: "DualSums") -> "DualSums":
+        return DualSums._make([*map(operator.add, self[:-1], other[:-1]), max(self.violation, other.violation)])
+
+
+def certify_duals(sums: DualSums, penalty: Vector, w: Vector, tol: float) -> Certificate:
+    """`certify_piecewise`, for duals that cannot be mended here. If they are out of balance, the bound is 0."""
+    of_columns = gaps_of_pulls(sums.pulls, lambda: (sums.sizes, sums.total), penalty, w, intercept=False)
+    objective, gap = float(sums.loss + (penalty * w) @ w / 2), float(sums.shortfall + of_columns.sum())
+    return from_gap(objective, gap, sums.violation, tol, float(sums.rounding))
+
+
+def certify_relaxed(
+    relaxed: Certificate, objective: float, violation: float, tol: float, rounding: float
+) -> Certificate:
+    """Certify a model of this objective by the bound of a problem whose objective is nowhere higher."""
+    gap = max(objective - (relaxed.lower_bound or 0.0), 0.0)
+    return from_gap(objective, gap, max(violation, relaxed.violation or 0.0), tol, rounding)
+
+
+def _violation(problem: Piecewise, duals: Vector, residual: Vector, shortfalls: Vector) -> float:
+    terms, cost = problem.terms, problem.cost
+    return float((terms.breach(duals, residual, cost) if terms.softness else shortfalls / cost).max())
+
+
+def _rounding(problem: Piecewise, duals: Vector) -> float:
+    return float(64 * EPS * np.abs(duals) @ np.abs(problem.y))
+
+
+def residuals(problem: Piecewise, w: Vector) -> Vector:
+    """One that misses a kink only by rounding is put on it. An exact fit then has an objective of 0."""
+    residual, epsilon = problem.y - problem.design.times(w), problem.terms.epsilon
+    if problem.terms.softness:
+        return residual
     distance = np.abs(np.abs(residual) - epsilon)
     targets = np.abs(problem.y[:: len(residual) // 1024 + 1])
     typical = float(np.median(targets[targets > 0])) if targets.any() else 0.0
@@ -47,6 +104,7 @@ def _round_to_kinks(problem: Piecewise, w: Vector, residual: Vector) -> None:
         sizes = problem.design.take(near).magnitudes(w) + epsilon
         near = near[distance[near] <= 16 * EPS * (sizes + max(float(np.median(sizes)), typical))]
         residual[near] = np.copysign(epsilon, residual[near])
+    return residual
 
 
 def balanced(duals: Vector, terms: DualTerms) -> Vector:

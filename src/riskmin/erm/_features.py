@@ -34,7 +34,7 @@ class FeatureSpace(Space):
     def __init__(
         self, X: Rows, rows: Indices, workers: Workers, *, intercept: bool, restricted_to: str | None = None
     ) -> None:
-        self._design, self._frame = design_of(X, rows, workers, intercept=intercept, copy=True)
+        self._design, self.frame = design_of(X, rows, workers, intercept=intercept, copy=True)
         self.intercept, self._restricted_to = intercept, restricted_to
 
     def solver(self, task: Task) -> str:
@@ -44,23 +44,13 @@ class FeatureSpace(Space):
         self._earlier = {}
 
     def _fit(self, task: Task) -> Piece:
-        frame, found = self._penalised(task) if task.is_penalised else self._least_squares(task)
-        w = np.atleast_2d(found.w)
-        if not np.isfinite(w).all():
-            raise ValueError("The coefficients overflow. Scale the features and the target.")
-        stop = Stop.TOO_SLOW if found.stop is Stop.STEP_LIMIT else found.stop
-        certificate = replace(found.certificate, restricted_to=self._restricted_to)
-        return Piece(
-            frame.features, w[:, frame.first :] / frame.scale, frame.intercepts(w), found.steps, stop, certificate
-        )
+        piece = piece_of(*(self._penalised(task) if task.is_penalised else self._least_squares(task)))
+        return piece._replace(certificate=replace(piece.certificate, restricted_to=self._restricted_to))
 
     def _penalised(self, task: Task) -> tuple[Frame, LinearSolution]:
-        frame, tol = self._frame, task.tol or (_TOL if task.has_kinks else SMOOTH_TOL)
+        frame = self.frame
         design = self._design if len(task.points) == self._design.shape[0] else self._design.take(task.points)
-        limits, shared = (
-            Limits(Tolerance(tol), _MOST_STEPS, watch=task.watch),
-            (task.cost, frame.penalty(), frame.intercept),
-        )
+        limits, shared = limits_of(task), (task.cost, frame.penalty(), frame.intercept)
         ends = int(task.points[0]), int(task.points[-1])
         w, shares = (self._earlier or {}).get(ends, (None, None))
         if isinstance(task.loss, PiecewiseLoss):
@@ -80,7 +70,21 @@ class FeatureSpace(Space):
 
     def _framed(self) -> tuple[Design, Frame]:
         """A design in which each column has a scale of its own."""
-        return self._design, self._frame
+        return self._design, self.frame
 
     def scorer(self, pieces: Sequence[Piece], labels: Indices | None) -> KernelScorer | LinearScorer:
-        return LinearScorer(*stacked(pieces, self._frame.width))
+        return LinearScorer(*stacked(pieces, self.frame.width))
+
+
+def limits_of(task: Task) -> Limits:
+    return Limits(Tolerance(task.tol or (_TOL if task.has_kinks else SMOOTH_TOL)), _MOST_STEPS, watch=task.watch)
+
+
+def piece_of(frame: Frame, found: LinearSolution) -> Piece:
+    w = np.atleast_2d(found.w)
+    if not np.isfinite(w).all():
+        raise ValueError("The coefficients overflow. Scale the features and the target.")
+    stop = Stop.TOO_SLOW if found.stop is Stop.STEP_LIMIT else found.stop
+    return Piece(
+        frame.features, w[:, frame.first :] / frame.scale, frame.intercepts(w), found.steps, stop, found.certificate
+    )

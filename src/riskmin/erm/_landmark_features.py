@@ -10,7 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from riskmin._design.design import row_blocks
 from riskmin._estimator import landmarks
-from riskmin._estimator.base import N_JOBS
+from riskmin._estimator.base import N_JOBS, generator
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
 from riskmin._estimator.kernel_model import KernelUser
@@ -96,7 +96,9 @@ class LandmarkFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kernel
             distinct = Distinct.of(self._comparable(X), np.zeros(len(weights)), weights, by_class=False)
             kernel = self.kernel_ = self._choose_kernel(X, distinct)
             if isinstance(self.landmarks, Integral):
-                found = Landmarks.chosen(kernel, X, distinct, distinct, int(self.landmarks), self.random_state, workers)
+                found = Landmarks.chosen(
+                    kernel, X, distinct, distinct, int(self.landmarks), generator(self.random_state), workers
+                )
             else:
                 names = getattr(self, "feature_names_in_", None)
                 found = Landmarks.given(kernel, X, distinct.first_rows[:0], self.landmarks, names, workers)

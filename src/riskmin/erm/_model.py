@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from riskmin._estimator import advice, landmarks
-from riskmin._estimator.base import N_JOBS, TIME_LIMIT, with_sections
+from riskmin._estimator.base import N_JOBS, TIME_LIMIT, generator, with_sections
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
 from riskmin._estimator.kernel_model import KernelModel
@@ -178,16 +178,19 @@ class Minimiser(KernelModel):
                 pieces = self._fit_pieces(space, targets, distinct.weights, workers, Watch.shares(deadline, advance))
                 if advance is not None:
                     advance(1.0)
-            if not all(np.isfinite(part).all() for piece in pieces for part in (piece.coefficients, piece.intercepts)):
-                raise ValueError("The coefficients overflow. Scale the features and the target.")
-            self._scorer = space.scorer(pieces, self._pair_labels(targets))
-            self.intercept_ = self._sign * self._scorer.intercepts + 0.0
-            self.n_iter_ = max(piece.steps for piece in pieces)
-            self.certificate_ = combine([piece.certificate for piece in pieces])
+            self._store(pieces, space, targets)
             self._describe(X, y, distinct, workers)
             return pieces
 
         return solve
+
+    def _store(self, pieces: list[Piece], space: Space, y: Array) -> None:
+        if not all(np.isfinite(part).all() for piece in pieces for part in (piece.coefficients, piece.intercepts)):
+            raise ValueError("The coefficients overflow. Scale the features and the target.")
+        self._scorer = space.scorer(pieces, self._pair_labels(y))
+        self.intercept_ = self._sign * self._scorer.intercepts + 0.0
+        self.n_iter_ = max(piece.steps for piece in pieces)
+        self.certificate_ = combine([piece.certificate for piece in pieces])
 
     def _space(self, X: Rows, distinct: Distinct, weights: Vector, workers: Workers, series: Series | None) -> Space:
         kernel, rows, intercept = self.kernel_, distinct.first_rows, self._has_intercept()
@@ -200,7 +203,9 @@ class Minimiser(KernelModel):
         if isinstance(self.landmarks, Integral):
             candidates = Distinct.of(self._comparable(X), np.zeros(len(weights)), weights, by_class=False)
             landmarks.check_count(min(int(self.landmarks), len(candidates.weights)), workers.memory)
-            found = Landmarks.chosen(kernel, X, distinct, candidates, int(self.landmarks), self.random_state, workers)
+            found = Landmarks.chosen(
+                kernel, X, distinct, candidates, int(self.landmarks), generator(self.random_state), workers
+            )
         else:
             landmarks.check_count(count_rows(as_rows(self.landmarks, "landmarks")), workers.memory)
             found = Landmarks.given(kernel, X, rows, self.landmarks, getattr(self, "feature_names_in_", None), workers)

@@ -12,6 +12,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import pairwise
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from riskmin._estimator.base import generator
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import resolve_kernel
 from riskmin._estimator.landmarks import Landmarks
@@ -143,7 +144,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Minimiser):
         # With no penalty the kernel matrix may be singular, so the fit is made in a basis of its columns.
         count, self.landmarks_ = len(distinct.weights), None
         check_unpenalised(count**2, workers.memory)
-        rows = Landmarks.chosen(self.kernel_, X, distinct, distinct, count, None, workers)
+        rows = Landmarks.chosen(self.kernel_, X, distinct, distinct, count, generator(None), workers)
         return SpanSpace(self.kernel_, rows, count, workers, intercept=self._has_intercept(), whole=True)
 
     def _fit_pieces(self, space: Space, y: Array, weights: Vector, workers: Workers, watch: Watches) -> list[Piece]:

@@ -34,12 +34,12 @@ class SpanSpace(FeatureSpace):
     ) -> None:
         self._kernel, self._landmarks, self._is_whole, self.intercept = kernel, landmarks, whole, intercept
         source, points, size = landmarks.source, np.arange(count), len(landmarks.points)
-        self._basis, self._longest = landmarks.whitening(workers).matrix, float(np.abs(source.diagonal(points)).max())
+        self.basis, self._longest = landmarks.whitening(workers).matrix, float(np.abs(source.diagonal(points)).max())
         if not np.isfinite(self._longest):
             raise ValueError("The kernel's values overflow. Scale the features, or lower gamma or the degree.")
-        rank, scale = self._basis.shape[1], float(exact_scale(np.sqrt(self._longest) * (1 - 1e-9)))
-        self._frame = Frame(rank, np.arange(rank), np.zeros(rank), np.full(rank, scale), intercept)
-        design = SpanDesign(source, points, landmarks.points, self._basis / scale, workers, intercept=intercept)
+        rank, scale = self.basis.shape[1], float(exact_scale(np.sqrt(self._longest) * (1 - 1e-9)))
+        self.frame = Frame(rank, np.arange(rank), np.zeros(rank), np.full(rank, scale), intercept)
+        design = SpanDesign(source, points, landmarks.points, self.basis / scale, workers, intercept=intercept)
         # Features are held if that leaves room for a solver's copy, and saves work.
         saves_work = count <= 10 * size or rank <= 200 or source.product_cost(1, 1) > 3
         self._design = design.held() if saves_work and 16 * design.size <= workers.memory else design
@@ -48,46 +48,53 @@ class SpanSpace(FeatureSpace):
         return "landmarks"
 
     def _fit(self, task: Task) -> Piece:
-        is_square = self._is_whole and self._basis.shape[0] == self._basis.shape[1]
+        is_square = self._is_whole and self.basis.shape[0] == self.basis.shape[1]
         piece = self._interpolant(task.y) if is_square and not task.is_penalised else super()._fit(task)
-        certificate = self._audited(task, piece)
-        if not self._is_whole:
-            certificate = replace(certificate, restricted_to=self._landmarks.span)
-        return piece._replace(certificate=certificate)
+        return piece._replace(certificate=self._audited(task, piece))
 
     def _interpolant(self, y: Vector) -> Piece:
         """The basis's transpose is the inverse of the features, and b makes the norm least."""
-        w, of_one = y @ self._basis, self._basis.sum(axis=0)
+        w, of_one = y @ self.basis, self.basis.sum(axis=0)
         b = float(w @ of_one / (of_one @ of_one)) * self.intercept
         exact = Certificate(kind="residual", objective=0.0, lower_bound=None, gap=None, violation=0.0, converged=True)
-        return Piece(self._frame.features, (w - b * of_one)[None, :], np.array([b]), 1, Stop.SOLVED, exact)
+        return Piece(self.frame.features, (w - b * of_one)[None, :], np.array([b]), 1, Stop.SOLVED, exact)
 
     def _audited(self, task: Task, piece: Piece) -> Certificate:
         """The solver saw features. The model is a sum over landmarks, which rounds otherwise, and may lack some."""
-        certificate, landmarks, scale = piece.certificate, self._landmarks, task.scale
-        weights, intercepts = stacked([piece], self._frame.width)
-        coefficients = weights @ self._basis.T
-        rounding = EPS * self._longest * float(np.abs(coefficients).sum(axis=1).max())
-        if rounding > 1e-12 * scale or not task.is_penalised:
+        certificate, landmarks = piece.certificate, self._landmarks
+        weights, intercepts = stacked([piece], self.frame.width)
+        coefficients = weights @ self.basis.T
+        if self._rounding(piece) > 1e-12 * task.scale or not task.is_penalised:
             scores = product(landmarks.source, task.points, landmarks.points, coefficients, self._design.workers)
             penalty = float(np.square(weights).sum()) / 2 * task.is_penalised
             certificate = revised(certificate, task.risk(scores.T + intercepts[:, None]) + penalty)
-        # How far the directions that were taken for rounding could have moved the scores, at this cost.
-        is_cut = task.is_penalised and self._basis.shape[1] < len(landmarks.points)
-        if is_cut and DEPENDENT * self._longest * task.cost.sum() > (scale if task.has_kinks else 1.0):
-            return replace(certificate, lower_bound=0.0, gap=1.0, converged=False)
-        return certificate if rounding <= 0.01 * scale else replace(certificate, converged=False)
+        return self.qualified(task, piece._replace(certificate=certificate), float(task.cost.sum()))
+
+    def qualified(self, task: Task, piece: Piece, cost: float) -> Certificate:
+        """The piece's certificate, unless rounding leaves it no force for rows of this total cost."""
+        certificate, scale = piece.certificate, task.scale
+        # How far the directions that were taken for rounding could have moved the scores.
+        is_cut = task.is_penalised and self.basis.shape[1] < len(self._landmarks.points)
+        if is_cut and DEPENDENT * self._longest * cost > (scale if task.has_kinks else 1.0):
+            certificate = replace(certificate, lower_bound=0.0, gap=1.0, converged=False)
+        elif self._rounding(piece) > 0.01 * scale:
+            certificate = replace(certificate, converged=False)
+        return certificate if self._is_whole else replace(certificate, restricted_to=self._landmarks.span)
+
+    def _rounding(self, piece: Piece) -> float:
+        coefficients = stacked([piece], self.frame.width)[0] @ self.basis.T
+        return EPS * self._longest * float(np.abs(coefficients).sum(axis=1).max())
 
     def _framed(self) -> tuple[Design, Frame]:
-        design, frame = self._design, self._frame
+        design, frame = self._design, self.frame
         check_unpenalised(design.size, design.workers.memory)
-        self._landmarks.check_resolution(self._basis.shape[1], design.workers)
+        self._landmarks.check_resolution(self.basis.shape[1], design.workers)
         features = design.block(slice(None))[:, frame.first :] * frame.scale
         return design_of(features, None, design.workers, intercept=frame.intercept, copy=False)
 
     def scorer(self, pieces: Sequence[Piece], labels: Indices | None) -> KernelScorer:
-        (weights, intercepts), landmarks = stacked(pieces, self._frame.width), self._landmarks
-        layout = Layout(landmarks.rows, np.array([len(landmarks.rows)]), weights @ self._basis.T)
+        (weights, intercepts), landmarks = stacked(pieces, self.frame.width), self._landmarks
+        layout = Layout(landmarks.rows, np.array([len(landmarks.rows)]), weights @ self.basis.T)
         return KernelScorer(self._kernel, landmarks.vectors, layout, intercepts)
 
 

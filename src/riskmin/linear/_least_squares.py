@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from riskmin._design import Basis, design_of
+from riskmin._design import Basis, Design, Frame, design_of
 from riskmin._design.columns import exact_centre, exact_scale
 from riskmin._estimator import advice
 from riskmin._estimator.base import N_JOBS, TIME_LIMIT, with_sections
@@ -18,8 +18,8 @@ from riskmin._estimator.linear_model import (
     IterativeModel,
     LinearRegressor,
     documented,
+    level_of,
     refuse,
-    shifted_targets,
     weighted_rows,
 )
 from riskmin._estimator.series import Series
@@ -37,7 +37,7 @@ from riskmin._runtime.watch import deadline_after
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.linear.least_squares import Fitted, Method, automatic, solve_by_factor, solve_by_products
 from riskmin._solvers.linear.ridge_path import RidgePath
-from riskmin._typing import Matrix, Rows, Vector
+from riskmin._typing import Array, Matrix, Rows, Vector
 from riskmin.certificate import combine, of_no_search, rescaled
 from riskmin.linear._inference import Inference, StandardErrors
 
@@ -77,14 +77,25 @@ n_iter_ : array of shape (n_targets,)
 )
 
 
-class _Posed(NamedTuple):
-    """The problem's targets are in `units` and less their `level`, and its weights in `weight_unit`."""
+class Units(NamedTuple):
+    """Those in which a problem is solved. In them nothing overflows when squared, and no digit has changed."""
 
-    problem: LeastSquares
-    units: Vector
-    weight_unit: float
-    level: Matrix
+    frame: Frame
+    centres: Vector
+    of_targets: Vector
+    of_weights: float
     is_flat: bool
+
+    @classmethod
+    def of(cls, frame: Frame, low: Vector, high: Vector, heaviest: float, *, is_flat: bool) -> "Units":
+        """From each target's range, and the greatest weight."""
+        centres = exact_centre(low, high) * frame.first
+        sizes = exact_scale(np.maximum(high - centres, centres - low))
+        return cls(frame, centres, sizes, float(exact_scale(heaviest)) / 2, is_flat)
+
+    def problem(self, design: Design, y: Array, weights: Vector) -> LeastSquares:
+        targets = np.ascontiguousarray((y.reshape(len(y), -1) - self.centres).T) / self.of_targets[:, None]
+        return LeastSquares(design, self.frame, targets, weights / self.of_weights, 0.0)
 
 
 class _LeastSquaresModel(MultiOutputMixin, LinearRegressor, IterativeModel):
@@ -125,44 +136,43 @@ class _LeastSquaresModel(MultiOutputMixin, LinearRegressor, IterativeModel):
             How many times each row counts.
         """
         self._validate_params()
-        if self.positive:
-            refuse("Keeping the coefficients positive, positive=True,", "Use scipy.optimize.nnls.")
+        self._check_options()
         deadline = deadline_after(self.time_limit)
         with all_or_nothing(self), self._workers() as workers:
-            posed = self._posed(X, y, sample_weight, workers)
-            problem, units, weight_unit = posed[:3]
-            fits, basis = self._solve(problem, self._alphas(len(units)) / weight_unit, deadline)
-            self._store_posed(posed, *(np.array(part) for part in zip(*(fit[:2] for fit in fits), strict=True)))
-            self._describe(fits, basis, units, weight_unit, float(problem.weights.sum()))
-            self.certificate_ = combine(
-                [
-                    rescaled(fit.certificate, unit, weight_unit, unit)
-                    for fit, unit in zip(fits, units.tolist(), strict=True)
-                ]
-            )
+            problem, units = self._posed(X, y, sample_weight, workers)
+            fits, basis = self._solve(problem, self._alphas(len(problem.targets)) / units.of_weights, deadline)
+            self._store_fits(units, fits, basis, float(problem.weights.sum()))
         self._warn_of_failure([fit.stop for fit in fits])
         return self
 
-    def _posed(self, X: Rows, y: Any, sample_weight: Any, workers: Workers) -> _Posed:
+    def _check_options(self) -> None:
+        if self.positive:
+            refuse("Keeping the coefficients positive, positive=True,", "Use scipy.optimize.nnls.")
+
+    def _posed(self, X: Rows, y: Any, sample_weight: Any, workers: Workers) -> tuple[LeastSquares, Units]:
         X = check_matrix(self, X, reset=True, in_place=True)
         y = check_numbers(check_target(self, y, X.shape[0], several=True))
         weights = check_weights(sample_weight, len(y))
         rows, index = weighted_rows(weights)
         design, frame = design_of(X, rows, workers, intercept=self.fit_intercept, copy=False)
-        targets, weights = y.reshape(len(y), -1)[index].T, weights[index]
-        targets, level = shifted_targets(targets, exact_centre(targets.min(axis=1), targets.max(axis=1)), frame)
-        if self._alphas(len(targets)).any():
+        targets, weights = y.reshape(len(y), -1)[index], weights[index]
+        if self._alphas(targets.shape[1]).any():
             advice.on_weights(weights, "divides alpha")
-        # In these units nothing overflows when squared, and no digit has changed.
-        units, weight_unit = exact_scale(np.abs(targets).max(axis=1)), float(exact_scale(weights.max())) / 2
-        problem = LeastSquares(design, frame, targets / units[:, None], weights / weight_unit, 0.0)
-        return _Posed(problem, units, weight_unit, level, y.ndim == 1)
+        units = Units.of(frame, targets.min(axis=0), targets.max(axis=0), weights.max(), is_flat=y.ndim == 1)
+        return units.problem(design, targets, weights), units
 
-    def _store_posed(self, posed: _Posed, *terms: Matrix) -> None:
-        w, *rest = (posed.units[:, None] * term for term in terms)
-        flat = posed.is_flat or (self._flattens and len(w) == 1)
-        self._store_framed(posed.problem.frame, w, *rest, posed.level, flat=flat)
-        if not posed.is_flat:
+    def _store_fits(self, units: Units, fits: list[Fitted], basis: Basis | None, total: float) -> None:
+        """`total` is the problem's weight."""
+        self._store_terms(units, *(np.array(part) for part in zip(*(fit[:2] for fit in fits), strict=True)))
+        self._describe(fits, basis, units.of_targets, units.of_weights, total)
+        parts = zip(fits, units.of_targets.tolist(), strict=True)
+        self.certificate_ = combine([rescaled(fit.certificate, unit, units.of_weights, unit) for fit, unit in parts])
+
+    def _store_terms(self, units: Units, *terms: Matrix) -> None:
+        w, *rest = (units.of_targets[:, None] * term for term in terms)
+        flat = units.is_flat or (self._flattens and len(w) == 1)
+        self._store_framed(units.frame, w, *rest, level_of(units.centres, units.frame), flat=flat)
+        if not units.is_flat:
             self.intercept_ = np.atleast_1d(self.intercept_)
 
     def _solve(self, problem: LeastSquares, alphas: Vector, deadline: float) -> tuple[list[Fitted], Basis | None]:
@@ -344,8 +354,7 @@ class Ridge(_LeastSquaresModel):
         with self._workers() as workers:
             path = None
             if series.length > 1 and not self.positive:
-                posed = self._posed(X, y, sample_weight, workers)
-                problem, units, weight_unit = posed[:3]
+                problem, units = self._posed(X, y, sample_weight, workers)
                 if (automatic(problem.design.shape)[0] if self.solver == "auto" else _METHODS[self.solver]) == "direct":
                     path = RidgePath(problem, Basis.of(problem.design, problem.frame, problem.weights))
 
@@ -353,9 +362,11 @@ class Ridge(_LeastSquaresModel):
                 if path is None or not path.is_accurate:
                     self.fit(X, y, sample_weight)
                     return
-                w, objectives = path.solve(self.alpha / weight_unit)
-                self._store_posed(posed, w)
-                parts = zip(objectives.tolist(), units.tolist(), strict=True)
-                self.certificate_ = combine([of_no_search(each * unit * weight_unit * unit) for each, unit in parts])
+                w, objectives = path.solve(self.alpha / units.of_weights)
+                self._store_terms(units, w)
+                parts = zip(objectives.tolist(), units.of_targets.tolist(), strict=True)
+                self.certificate_ = combine(
+                    [of_no_search(each * unit * units.of_weights * unit) for each, unit in parts]
+                )
 
             yield fit

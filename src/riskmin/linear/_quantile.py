@@ -17,8 +17,8 @@ from riskmin._solvers.linear.unpenalised import solve_on_basis
 from riskmin._typing import Rows
 from riskmin.losses import Pinball
 
-# The relative gap above which a fit warns. The solver aims for rounding error.
-_TOL = 1e-9
+#: The relative gap above which a fit warns. The solver aims for rounding error.
+TOL = 1e-9
 
 
 @documented
@@ -88,15 +88,13 @@ class QuantileRegressor(LinearRegressor, IterativeModel):
             problem = Piecewise(
                 design, Pinball(float(self.quantile)), y, weights, np.zeros(frame.size), frame.intercept
             )
-            with self._progress(deadline, _TOL, self.max_iter) as limits:
+            with self._progress(deadline, TOL, self.max_iter) as limits:
                 if self.alpha:
                     solution = solve_with_l1_penalty(problem, self.alpha * weights.sum() / frame.scale, limits())
                 else:
                     solution = solve_on_basis(
                         problem, frame, lambda reduced, _: solve_piecewise(reduced, limits()), None
                     )
-            self._store_framed(frame, solution.w[None, :], level, flat=True)
-            self.n_iter_ = solution.steps
-            self.certificate_ = solution.certificate
+            self._store_solution(frame, solution, level)
         self._warn_of_failure([solution.stop])
         return self

@@ -12,7 +12,7 @@ from riskmin._estimator.spread import bulk_deviation
 from riskmin._estimator.validation import check_numbers, check_target, check_weights, refuse_times
 from riskmin._gram import bind
 from riskmin._rows import as_vectors
-from riskmin._typing import Array, Rows
+from riskmin._typing import Array, Rows, Vector
 from riskmin.erm import ERMClassifier, ERMRegressor
 from riskmin.kernels import Gaussian
 from riskmin.linear import Ridge
@@ -75,10 +75,15 @@ def recommend(X: Rows, y: Any, sample_weight: Any = None, *, task: Task | None =
         error.add_note("For a table with text or missing cells, TableClassifier and TableRegressor choose a model.")
         raise
     y, weights = check_target(recommend, y, X.shape[0]), check_weights(sample_weight, X.shape[0])
-    task = task or task_of(y[weights > 0])
+    return recommendation(X, y, weights, task or task_of(y[weights > 0]))
+
+
+def recommendation(X: Rows, y: Array, weights: Vector, task: Task, share: float = 1.0) -> Recommendation:
+    """For checked rows, which may be a sample with this share of all."""
+    X = as_vectors(X)
     targets: Array = encode_labels(y)[1] if task == "classification" else check_numbers(y)
     rows = Distinct.of(X, targets, weights, by_class=False).first_rows
-    kind, reason = _choose(X, rows, len(np.unique(targets[rows])) if task == "classification" else 0)
+    kind, reason = _choose(X, rows, len(np.unique(targets[rows])) if task == "classification" else 0, share)
     if task == "classification":
         models = {"linear": LinearSVC(), "kernel": SVC(), "landmarks": ERMClassifier(landmarks=LANDMARKS)}
         return Recommendation(models[kind], reason)
@@ -101,29 +106,30 @@ def task_of(y: Array) -> Task:
     return "classification" if are_few and (numbers == numbers.round()).all() else "regression"
 
 
-def seconds(X: Rows, rows: Array, classes: int) -> tuple[float, float]:
+def seconds(X: Rows, rows: Array, classes: int, share: float = 1.0) -> tuple[float, float]:
     """About how long the exact model and the landmark model take on these distinct rows. Regression has 0 classes."""
     cost, rivals = bind(Gaussian(gamma=1.0), X, rows[:1000]).cost, max(classes - 1, 1)
-    exact = _EXACT_PER_PAIR["classification" if classes else "regression"] * cost * len(rows) ** 2
-    return exact, rivals * (_LANDMARKS_PER_PROBLEM * (rivals + 1) / 2 + _LANDMARKS_PER_ROW * cost * len(rows))
+    exact = _EXACT_PER_PAIR["classification" if classes else "regression"] * cost * (len(rows) / share) ** 2
+    return exact, rivals * (_LANDMARKS_PER_PROBLEM * (rivals + 1) / 2 + _LANDMARKS_PER_ROW * cost * len(rows) / share)
 
 
-def _choose(X: Rows, rows: Array, classes: int) -> tuple[str, str]:
+def _choose(X: Rows, rows: Array, classes: int, share: float) -> tuple[str, str]:
     count = len(rows)
     if sparse.issparse(X):
         X, rows = X[rows], np.arange(count)
         used, filled = len(np.unique(X.indices[X.data != 0])), np.count_nonzero(X.data) / count
     else:
         used, filled = int(X.any(axis=0).sum()), np.count_nonzero(X) / len(X)
-    size = f"{count:,} distinct rows of {used:,} features"
-    if used >= max(count, _MANY_FEATURES):
+    size = f"{count:,} distinct rows" if share == 1 else f"about {float(f'{count / share:.2g}'):,.0f} rows"
+    size += f" of {used:,} features"
+    if used >= max(count / share, _MANY_FEATURES):
         return "linear", f"With {size}, a linear model can already fit any target, and a kernel would add little."
     if used >= _MANY_SPARSE_FEATURES and filled < 0.05 * used:
         return "linear", (
             f"With {size}, about {filled:,.0f} of them non-zero in a row, the data is sparse, like text. A linear "
             "model is then usually as accurate as a kernel, and far quicker."
         )
-    exact, landmarks = seconds(X, rows, classes)
+    exact, landmarks = seconds(X, rows, classes, share)
     if exact <= max(_PATIENCE, min(2 * landmarks, _LONGEST)):
         return "kernel", f"With {size}, a Gaussian kernel can be fitted exactly, in {_duration(exact)} on two cores."
     slow = f"With {size}, an exact kernel fit would take {_duration(exact)} on two cores"

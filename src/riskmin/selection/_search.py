@@ -26,9 +26,30 @@ from riskmin.selection._folds import Fold, Sample, fit_arguments, fitted, folds_
 from riskmin.selection._grid import automatic_grid, edges
 from riskmin.selection._runs import Candidate, is_own, with_settings
 from riskmin.selection._stages import final_of, fitted_final
-from riskmin.selection._trials import Trials
+from riskmin.selection._trials import Outcome, Trials
 
 Results = dict[str, Any]
+
+
+class Runner:
+    """Where a search's work is done: here, in threads."""
+
+    def grid(self, estimator: Any, sample: Sample) -> Any:
+        return automatic_grid(estimator, sample)
+
+    def outcomes(
+        self,
+        trials: Trials,
+        estimator: Any,
+        candidates: list[Candidate],
+        sample: Sample,
+        folds: list[Fold],
+        advance: Callable[..., None],
+    ) -> list[Outcome]:
+        return trials.outcomes(estimator, candidates, sample, folds, advance)
+
+    def refitted(self, estimator: Any, sample: Sample) -> Any:
+        return fitted(estimator, sample)
 
 
 class SearchCV(GridSearchCV):
@@ -124,26 +145,26 @@ class SearchCV(GridSearchCV):
         **params
             Further arguments of the estimator's `fit`. With any, the fits share no work.
         """
+        return self._fit(Sample.of(X, y, sample_weight, groups)._replace(arguments=params), Runner())
+
+    def _fit(self, sample: Sample, runner: Runner) -> Self:
         self._validate_params()
         with all_or_nothing(self):
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
-            if y is None and self.__sklearn_tags__().estimator_type in ("classifier", "regressor"):
+            if sample.y is None and self.__sklearn_tags__().estimator_type in ("classifier", "regressor"):
                 raise ValueError("SearchCV requires y to be passed, but the target y is None.")
-            sample = Sample.of(X, y, sample_weight, groups)._replace(arguments=params)
             fit_arguments(self.estimator, sample)  # to refuse at once what cannot take them
             folds = folds_of(self.cv, self.estimator, sample)
             with advice.muted():
-                self.param_grid_ = (
-                    automatic_grid(self.estimator, sample) if self.param_grid is None else self.param_grid
-                )
+                self.param_grid_ = runner.grid(self.estimator, sample) if self.param_grid is None else self.param_grid
             if not (grid := list(ParameterGrid(self.param_grid_))):
                 raise ValueError("param_grid has no candidates.")
-            self._search(grid, sample, folds)
-            self._choose(grid, sample)
+            self._search(grid, sample, folds, runner)
+            self._choose(grid, sample, runner)
         return self
 
-    def _search(self, grid: list[Candidate], sample: Sample, folds: list[Fold]) -> None:
+    def _search(self, grid: list[Candidate], sample: Sample, folds: list[Fold], runner: Runner) -> None:
         trials, sizes, tried = self._trials(sample), self._sizes(grid, sample, folds), list(range(len(grid)))
         self.narrowing_: list[dict[str, Any]] = []
         with progress_bar("SearchCV", show=bool(self.verbose)) as advance:
@@ -151,7 +172,7 @@ class SearchCV(GridSearchCV):
             def results(folds: list[Fold]) -> tuple[Results, list[bool]]:
                 candidates = [grid[place] for place in tried]
                 report = (lambda share: advance(share / (len(sizes) + 1))) if advance else lambda share: None
-                outcomes = trials.outcomes(self.estimator, candidates, sample, folds, report)
+                outcomes = runner.outcomes(trials, self.estimator, candidates, sample, folds, report)
                 _warn_or_raise_about_fit_failures(outcomes, self.error_score)
                 _insert_error_scores(outcomes, self.error_score)
                 self.multimetric_ = isinstance(outcomes[0]["test_scores"], dict)
@@ -211,7 +232,7 @@ class SearchCV(GridSearchCV):
         keys = (f"split{fold}_test_{metric}" for fold in range(len(results)))
         return np.column_stack([results[key] for key in keys if key in results])
 
-    def _choose(self, grid: list[Candidate], sample: Sample) -> None:
+    def _choose(self, grid: list[Candidate], sample: Sample, runner: Runner) -> None:
         results, scores = self.cv_results_, self._scores(self.cv_results_).mean(axis=1)
         if self.refit or not self.multimetric_:
             self.best_index_ = self._select_best_index(
@@ -230,7 +251,7 @@ class SearchCV(GridSearchCV):
                 _search_advice.on_edges(edges(grid, results["params"], scores, self.best_index_))
         if self.refit:
             start, best = time.perf_counter(), with_settings(self.estimator, self.best_params_)
-            self.best_estimator_, self.refit_time_ = fitted(best, sample), time.perf_counter() - start
+            self.best_estimator_, self.refit_time_ = runner.refitted(best, sample), time.perf_counter() - start
             if hasattr(best, "feature_names_in_"):
                 self.feature_names_in_ = best.feature_names_in_
 

@@ -75,9 +75,7 @@ class Trials:
             # The last few tasks take the threads that the others have left.
             own = thread_count(self.n_jobs) // min(threads, len(tasks) - task[0] * len(folds) - task[1])
             with workers.reserve(self._bytes(run, fold)), config_context(**config), advice.muted():
-                for place, outcome in zip(
-                    run.places, self._run(run, sample, fold, waiting.pop(task), own), strict=True
-                ):
+                for place, outcome in zip(run.places, self.run(run, sample, fold, waiting.pop(task), own), strict=True):
                     results[place, task[1]] = outcome
                     advance(1 / len(candidates) / len(folds))
 
@@ -104,9 +102,7 @@ class Trials:
             return None
         return SharedValues(functools.partial(check_rows, copy.copy(model), X, reset=True))
 
-    def _run(
-        self, run: Run, sample: Sample, fold: Fold, values: SharedValues | None, threads: int
-    ) -> Iterator[Outcome]:
+    def run(self, run: Run, sample: Sample, fold: Fold, values: SharedValues | None, threads: int) -> Iterator[Outcome]:
         """An error that comes before any fit is met again by each, and so is each one's outcome."""
         train, test = sample.part(run.estimator, fold.train), sample.part(run.estimator, fold.test, fold.train)
         with contextlib.ExitStack() as stack:
@@ -130,7 +126,7 @@ class Trials:
                 except Exception as error:
                     if self.error_score == "raise" or isinstance(error, Cancelled):
                         raise
-                    yield self._failure(time.perf_counter() - start)
+                    yield self.failure(time.perf_counter() - start)
                     continue
                 yield self._outcome(stages, queries, train, test, time.perf_counter() - start)
 
@@ -159,21 +155,30 @@ class Trials:
         return model._fits(X, y, weights, series)
 
     def _outcome(self, stages: Prepared, queries: Rows, train: Sample, test: Sample, fit_time: float) -> Outcome:
-        start, model = time.perf_counter(), stages.model
+        model = stages.model
 
         def score(part: Sample, features: Rows) -> Any:
             scored, X = (
                 stages.shortcut(model, features) if self.reads_predictions else (stages.whole(copy.copy(model)), part.X)
             )
-            arguments = {"sample_weight": part.weights} if self.is_weighted else {}
-            return _score(scored, X, part.y, self.scorer, arguments, self.error_score)
+            return self.score(scored, X, part.y, part.weights)
 
-        outcome = {"fit_time": fit_time, "fit_error": None, "test_scores": score(test, queries)}
+        return self.outcome(model, lambda: score(test, queries), lambda: score(train, stages.sample.X), fit_time)
+
+    def score(self, model: Any, X: Rows, y: Any, weights: Any) -> Any:
+        return _score(
+            model, X, y, self.scorer, {"sample_weight": weights} if self.is_weighted else {}, self.error_score
+        )
+
+    def outcome(self, model: Any, test: Callable[[], Any], train: Callable[[], Any], fit_time: float) -> Outcome:
+        """Given the functions that score a fitted model on each side of its fold."""
+        start = time.perf_counter()
+        outcome = {"fit_time": fit_time, "fit_error": None, "test_scores": test()}
         outcome["score_time"] = time.perf_counter() - start
         outcome["converged"] = not hasattr(model, "certificate_") or model.certificate_.converged
-        return outcome | ({"train_scores": score(train, stages.sample.X)} if self.scores_training else {})
+        return outcome | ({"train_scores": train()} if self.scores_training else {})
 
-    def _failure(self, fit_time: float) -> Outcome:
+    def failure(self, fit_time: float) -> Outcome:
         scores = dict.fromkeys(["test_scores", "train_scores"][: 1 + self.scores_training], self.error_score)
         return {
             "fit_time": fit_time,

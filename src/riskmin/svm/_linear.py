@@ -156,8 +156,10 @@ class LinearSVC(LinearClassifier, _LinearMachine):
     ) -> list[LinearSolution]:
         classes = int(labels.max()) + 1
         targets = [2.0 * (labels == label) - 1 for label in range(classes == 2, classes)]
-        loss = Hinge() if self.loss in ("hinge", Hinge()) else SquaredHinge()
-        return self._solve_each(design, frame, loss, targets, weights, guess, deadline)
+        return self._solve_each(design, frame, self._loss(), targets, weights, guess, deadline)
+
+    def _loss(self) -> PiecewiseLoss:
+        return Hinge() if self.loss in ("hinge", Hinge()) else SquaredHinge()
 
 
 @_shared
@@ -224,9 +226,7 @@ class LinearSVR(LinearRegressor, _LinearMachine):
     def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. `sample_weight` is how many times each row counts."""
         self._validate_params()
-        loss, deadline = self.loss, deadline_after(self.time_limit)
-        if isinstance(loss, str):
-            loss = (EpsilonInsensitive if loss == "epsilon_insensitive" else SquaredEpsilonInsensitive)(self.epsilon)
+        loss, deadline = self._loss(), deadline_after(self.time_limit)
         with all_or_nothing(self), self._workers() as workers:
             design, frame, y, weights, level = self._regression_data(X, y, sample_weight, workers)
             advice.on_weights(weights)
@@ -234,8 +234,15 @@ class LinearSVR(LinearRegressor, _LinearMachine):
             if self.warm_start and np.shape(getattr(self, "coef_", ())) == (frame.width,):
                 guess = frame.inward(self._dense_coefficients(), self.intercept_) - level
             (solution,) = self._solve_each(design, frame, loss, [y], weights, guess, deadline)
-            self._store_framed(frame, solution.w[None, :], level, flat=True)
-            self.intercept_ = np.array([self.intercept_])
-            self.n_iter_, self.certificate_ = solution.steps, solution.certificate
+            self._store_solution(frame, solution, level)
         self._warn_of_failure([solution.stop])
         return self
+
+    def _loss(self) -> PiecewiseLoss:
+        if not isinstance(self.loss, str):
+            return self.loss
+        return (EpsilonInsensitive if self.loss == "epsilon_insensitive" else SquaredEpsilonInsensitive)(self.epsilon)
+
+    def _store_solution(self, frame: Frame, solution: LinearSolution, level: Matrix) -> None:
+        super()._store_solution(frame, solution, level)
+        self.intercept_ = np.array([self.intercept_])

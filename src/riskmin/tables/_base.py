@@ -71,7 +71,7 @@ class TableModel(BaseEstimator, ABC):
             self.estimator_ = fitted(model, sample)
         return self
 
-    def _learn_preparation(self, X: Rows, y: Any, sample_weight: Any, groups: Any) -> tuple[Any, Sample]:
+    def _check_parameters(self) -> None:
         self._validate_params()
         if (
             self.estimator is not None
@@ -80,6 +80,9 @@ class TableModel(BaseEstimator, ABC):
             raise ValueError(
                 f"{type(self).__name__} is for {self._task}, but {self.estimator!r} is of the kind {kind!r}."
             )
+
+    def _learn_preparation(self, X: Rows, y: Any, sample_weight: Any, groups: Any) -> tuple[Any, Sample]:
+        self._check_parameters()
         table, name = Table(X), getattr(y, "name", None)
         y, weights = check_target(self, y, table.height), check_weights(sample_weight, table.height)
         self._refuse_target_among(table, name, y)
@@ -94,11 +97,7 @@ class TableModel(BaseEstimator, ABC):
             raise ValueError("column_types is for a data frame or an array. A sparse matrix holds only numbers.")
         else:
             self._preparation = SparsePreparation.of(table, weights, standardise=not self._is_tree)
-        forget_features(self)
-        self.n_features_in_, self._origin = table.width, None
-        self._target_name = name if isinstance(name, str) and name else None
-        if table.has_names:
-            self.feature_names_in_ = np.array(table.names, dtype=object)
+        self._note_columns(table.width, table.names if table.has_names else None, name)
         features = self._preparation.features(table, is_training=True)
         model, self.reason_ = (
             recommend(features, y, weights, task=self._task)
@@ -106,6 +105,13 @@ class TableModel(BaseEstimator, ABC):
             else (clone(self.estimator), None)
         )
         return model, Sample(_as_taken(features, model), y, None if sample_weight is None else weights, groups)
+
+    def _note_columns(self, width: int, names: list[str] | None, target: Any) -> None:
+        forget_features(self)
+        self.n_features_in_, self._origin = width, None
+        self._target_name = target if isinstance(target, str) and target else None
+        if names is not None:
+            self.feature_names_in_ = np.array(names, dtype=object)
 
     @property
     def _is_tree(self) -> bool:

@@ -57,16 +57,27 @@ class Scaling(NamedTuple):
     def of(cls, values: Vector, weights: Vector, *, standardise: bool) -> Self:
         known = ~np.isnan(values)
         if not known.any():
-            return cls(0.0, 1.0, 0.0, 0.0, 0.0, False)
+            return cls.of_nothing()
         values, weights = values[known], weights[known] / exact_scale(weights.max())
         low, high, median = float(values.min()), float(values.max()), float(quantiles(values, weights, [0.5])[0])
-        centre, scale = 0.0, 1.0
-        if standardise and ((values == low) | (values == high)).all():  # standardised, a rare flag would outweigh all
-            centre, scale = low, high - low or abs(low) or 1.0
-        elif standardise:
-            centre = median + float(weights / weights.sum() @ (values - median))
-            scale = deviation(values, weights) or high - low
-        return cls(centre, scale, median, low, high, not known.all())
+        if not standardise:
+            return cls(0.0, 1.0, median, low, high, not known.all())
+        spread = None
+        if not ((values == low) | (values == high)).all():
+            spread = median + float(weights / weights.sum() @ (values - median)), deviation(values, weights)
+        return cls.standard(low, high, median, spread, not known.all())
+
+    @classmethod
+    def of_nothing(cls) -> Self:
+        return cls(0.0, 1.0, 0.0, 0.0, 0.0, False)
+
+    @classmethod
+    def standard(
+        cls, low: float, high: float, median: float, spread: tuple[float, float] | None, has_gaps: bool
+    ) -> Self:
+        """`spread` is the mean and deviation, or None for two values: standardised, a rare flag would outweigh all."""
+        centre, scale = spread or (low, 0.0)
+        return cls(centre, scale or high - low or abs(low) or 1.0, median, low, high, has_gaps)
 
     @property
     def suffixes(self) -> list[str]:
@@ -145,14 +156,20 @@ class Dates(Encoder):
     def of(cls, column: pl.Series, form: str, weights: Vector) -> Self:
         parsed, used = checked(column, _dates.days(column, form), "dates", is_training=True), weights > 0
         known = parsed.values[used & ~np.isnan(parsed.values)]
-        # A cycle that the rows do not go round, or meet at one place only, would say nothing of new ones.
-        cycles = [
-            name
-            for name, length in CYCLES.items()
-            if len(known) and np.ptp(known) >= length and np.abs(np.exp(2j * np.pi * known / length).mean()) < 0.99
-        ]
-        return cls(
-            form, parsed.is_zoned, Scaling.of(parsed.values[used], weights[used], standardise=True), tuple(cycles)
+        scaling = Scaling.of(parsed.values[used], weights[used], standardise=True)
+        return cls(form, parsed.is_zoned, scaling, cls.cycles_of(scaling, cls.turns(known) / max(len(known), 1)))
+
+    @staticmethod
+    def turns(days: Vector) -> Array:
+        """For each cycle, the sum of the days' places in it, as points on the unit circle."""
+        return np.array([np.exp(2j * np.pi * days / length).sum() for length in CYCLES.values()])
+
+    @staticmethod
+    def cycles_of(scaling: Scaling, mean_turns: Array) -> tuple[str, ...]:
+        """A cycle that the rows do not go round, or meet at one place only, would say nothing of new ones."""
+        span = scaling.high - scaling.low
+        return tuple(
+            name for name, turn in zip(CYCLES, mean_turns, strict=True) if span >= CYCLES[name] and abs(turn) < 0.99
         )
 
     @property
@@ -185,10 +202,18 @@ class Categories(Encoder):
 
     @classmethod
     def of(cls, column: pl.Series, weights: Vector) -> Self:
+        return cls.of_totals(cls.totals(column, weights))
+
+    @staticmethod
+    def totals(column: pl.Series, weights: Vector) -> Counter[str | None]:
         totals: Counter[str | None] = Counter()
         for value, weight in zip(as_text(column).to_list(), weights.tolist(), strict=True):
             if weight:
                 totals[value] += weight
+        return totals
+
+    @classmethod
+    def of_totals(cls, totals: Counter[str | None]) -> Self:
         ranked = sorted((value for value in totals if value is not None), key=lambda value: (-totals[value], value))
         return cls(tuple(sorted(ranked[:_MOST_CATEGORIES])), tuple(sorted(ranked[_MOST_CATEGORIES:])), None in totals)
 
@@ -238,13 +263,21 @@ class Words(Encoder):
     @classmethod
     def of(cls, column: pl.Series, weights: Vector) -> Self:
         """scikit-learn's own tf-idf takes no weights."""
+        return cls.of_totals(cls.totals(column, weights), float(weights.sum()))
+
+    @staticmethod
+    def totals(column: pl.Series, weights: Vector) -> Counter[str]:
+        """The weight of the rows that have each word."""
         texts, counter = _words.words_of(column.filter(weights > 0)), _words.counter(None)
         if not any(texts):
-            return cls((), np.empty(0))
+            return Counter()
         shares: Array = weights[weights > 0] @ (counter.fit_transform(texts) > 0)
-        kept = np.sort(np.argsort(-shares, kind="stable")[:_MOST_WORDS])
-        rarities = 1 + np.log((weights.sum() + 1) / (shares[kept] + 1))
-        return cls(tuple(counter.get_feature_names_out()[kept].tolist()), rarities)
+        return Counter(dict(zip(counter.get_feature_names_out().tolist(), shares.tolist(), strict=True)))
+
+    @classmethod
+    def of_totals(cls, totals: Counter[str], weight: float) -> Self:
+        kept = sorted(sorted(totals, key=lambda word: (-totals[word], word))[:_MOST_WORDS])
+        return cls(tuple(kept), 1 + np.log((weight + 1) / (np.array([totals[word] for word in kept]) + 1)))
 
     @property
     def suffixes(self) -> list[str]:

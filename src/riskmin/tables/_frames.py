@@ -29,6 +29,7 @@ class Table:
             X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
         if 0 in X.shape:
             raise ValueError(f"X has no {'rows' if X.shape[1] else 'columns'}: its shape is {X.shape}.")
+        self._columns: dict[str, pl.Series] = {}
         self._X, self.height, self.width = X, int(X.shape[0]), int(X.shape[1])
 
     @functools.cached_property
@@ -53,6 +54,11 @@ class Table:
 
     def column(self, name: str) -> pl.Series:
         """Numbers, booleans, text, categories of text, datetimes in UTC or with no zone, or other objects."""
+        if name not in self._columns:
+            self._columns[name] = self._converted(name)
+        return self._columns[name]
+
+    def _converted(self, name: str) -> pl.Series:
         place, *twins = self._places[name]
         if twins:
             raise ValueError(f"X has {1 + len(twins)} columns named {name!r}. Columns are matched by name.")

@@ -45,6 +45,8 @@ class Context(NamedTuple):
 
     rows_recur: bool
     is_only_column: bool
+    #: Of all rows, if these are a sample.
+    share: float = 1.0
 
 
 def declared_reading(column: pl.Series, kind: str) -> Reading:
@@ -141,7 +143,8 @@ def _of_numbers(column: pl.Series, values: Vector, context: Context) -> Reading:
     if _KEY.search(name):
         return Reading("category")
     is_a_count = (
-        distinct == len(values) >= _ENOUGH_TO_COUNT and float(values.max()) - float(values.min()) < 2 * distinct
+        distinct == len(values) >= _ENOUGH_TO_COUNT
+        and float(values.max()) - float(values.min()) < 2 * distinct / context.share
     )
     if is_a_count and not context.rows_recur and not _QUANTITY.search(name):
         return Reading("identifier", "it gives each row a number of its own")

@@ -47,23 +47,20 @@ class Preparation:
 
     @classmethod
     def of(cls, table: Table, weights: Vector, declared: Mapping[Any, str], *, standardise: bool) -> Self:
-        declared, used = _checked_kinds(declared, table), weights > 0
-        columns = {name: table.column(name) for name in table.names}
-        distinct = _distinct_rows(list(columns.values()), used)
-        context = Context(rows_recur=weights.sum() >= 4 * distinct.height, is_only_column=len(columns) == 1)
-        found: dict[str, Encoder | SetAside] = {}
-        for place, (name, column) in enumerate(columns.items()):
-            own = distinct.to_series(place).alias(name) if is_usable(column) else column
-            reading = declared_reading(own, declared[name]) if name in declared else inferred_reading(own, context)
-            found[name] = _learnt(reading, column, weights, standardise=standardise)
-        preparation = cls(found, table.has_names)
-        if not any(column.n_features for column in preparation.report()):
-            reasons = "; ".join(f"{each.name!r}: {each.treatment}" for each in preparation.report()[:5])
+        found = {
+            name: _learnt(reading, table.column(name), weights, standardise=standardise)
+            for name, reading in readings_of(table, weights, declared).items()
+        }
+        return cls(found, table.has_names).checked(int(np.count_nonzero(weights)))
+
+    def checked(self, rows: int) -> Self:
+        if not any(column.n_features for column in self.report()):
+            reasons = "; ".join(f"{each.name!r}: {each.treatment}" for each in self.report()[:5])
             raise ValueError(
-                f"No column of X, with n_samples={np.count_nonzero(used)}, can be learnt from ({reasons}). "
+                f"No column of X, with n_samples={rows}, can be learnt from ({reasons}). "
                 "column_types can say what a column holds."
             )
-        return preparation
+        return self
 
     @property
     def encoders(self) -> dict[str, Encoder]:
@@ -108,6 +105,17 @@ class Preparation:
         if missing := [name for name in self.encoders if name not in table]:
             raise ValueError(f"X lacks the columns {missing}, which the model needs.{_hint(missing[0], table)}")
         return {name: name for name in self.encoders}
+
+
+def readings_of(table: Table, weights: Vector, declared: Mapping[Any, str], share: float = 1.0) -> dict[str, Reading]:
+    """What each column holds. The table may be a sample, with this share of all rows."""
+    declared, columns = _checked_kinds(declared, table), {name: table.column(name) for name in table.names}
+    distinct, found = _distinct_rows(list(columns.values()), weights > 0), {}
+    context = Context(weights.sum() >= 4 * distinct.height, len(columns) == 1, share)
+    for place, (name, column) in enumerate(columns.items()):
+        own = distinct.to_series(place).alias(name) if is_usable(column) else column
+        found[name] = declared_reading(own, declared[name]) if name in declared else inferred_reading(own, context)
+    return found
 
 
 def suits_sparse(width: int, filled: float) -> bool:

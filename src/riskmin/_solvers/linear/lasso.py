@@ -14,7 +14,7 @@ from riskmin._design import SparseDesign
 from riskmin._linear_problem import Piecewise
 from riskmin._problem import Limits, LinearSolution
 from riskmin._solvers.linear.piecewise import solve_piecewise
-from riskmin._typing import Vector
+from riskmin._typing import Array, Vector
 from riskmin.certificate import certify_piecewise
 
 # The features that the first solve has, and the fewest that a later one may add.
@@ -34,7 +34,7 @@ def solve_with_l1_penalty(problem: Piecewise, strengths: Vector, limits: Limits)
         is_used[wanted[keenest[: max(_FEW, int(is_used.sum()) // 2)]]] = True
         columns = np.append(np.arange(first), first + np.flatnonzero(is_used))
         narrow = replace(problem, design=design.select(columns), penalty=problem.penalty[columns])
-        solution = solve_piecewise(_with_penalty_rows(narrow, strengths[is_used]), limits)
+        solution = solve_piecewise(with_penalty_rows(narrow, strengths[is_used]), limits)
         assert solution.duals is not None
         duals, steps = solution.duals[:count], steps + solution.steps
         pulls = design.transposed_times(duals)[first:]
@@ -48,13 +48,11 @@ def solve_with_l1_penalty(problem: Piecewise, strengths: Vector, limits: Limits)
     w = np.zeros(design.shape[1])
     w[columns] = solution.w
     # A feature that pulls less than its penalty has a coefficient of 0, and what it has now is rounding.
-    slopes, typical = w[first:], np.median(np.abs(problem.y))
-    is_held = np.abs(pulls) < (1 - 1e-6) * strengths
-    slopes[np.abs(slopes) <= np.where(is_held, 1e-12 * (np.abs(w).sum() + typical), 1e-15 * typical)] = 0.0
+    w = without_rounding(w, np.abs(pulls) < (1 - 1e-6) * strengths, float(np.median(np.abs(problem.y))))
 
     if not isinstance(design, SparseDesign) and 2 * len(strengths) > count:
         problem = replace(problem, design=SparseDesign(sparse.csr_array(design.block(slice(None))), design.workers))
-    whole = _with_penalty_rows(problem, strengths)
+    whole = with_penalty_rows(problem, strengths)
     # Each pair of duals shares out its feature's pull, in proportion to the room on either side.
     lower, upper = whole.terms.lower[count:][: len(strengths)], whole.terms.upper[count:][: len(strengths)]
     share = np.clip(-pulls / strengths, -1.0, 1.0) / 2 + 0.5
@@ -63,7 +61,13 @@ def solve_with_l1_penalty(problem: Piecewise, strengths: Vector, limits: Limits)
     return LinearSolution(w, duals, steps, solution.stop, certificate)
 
 
-def _with_penalty_rows(problem: Piecewise, strengths: Vector) -> Piecewise:
+def without_rounding(w: Vector, is_held: Array, typical: float) -> Vector:
+    """With 0 for each feature's coefficient that is only rounding, for a target of this `typical` size."""
+    limits = np.where(is_held, 1e-12 * (np.abs(w).sum() + typical), 1e-15 * typical)
+    return np.where(np.abs(w) <= np.pad(limits, (len(w) - len(limits), 0)), 0.0, w)
+
+
+def with_penalty_rows(problem: Piecewise, strengths: Vector) -> Piecewise:
     units = sparse.eye_array(len(strengths), problem.design.shape[1], k=int(problem.intercept))
     design = problem.design.below(sparse.vstack([units, -units], format="csr"))
     y, cost = np.append(problem.y, np.zeros(2 * len(strengths))), np.append(problem.cost, np.tile(strengths, 2))

@@ -9,7 +9,7 @@ from riskmin._design import triangle as triangles
 from riskmin._linear_problem import LeastSquares
 from riskmin._problem import Limits, Stop
 from riskmin._solvers.linear.products import conjugate_gradients, gradient_descent
-from riskmin._solvers.linear.refinement import solve_directly
+from riskmin._solvers.linear.refinement import Refined, solve_directly
 from riskmin._typing import Matrix, Vector
 from riskmin.certificate import Certificate, certify_least_squares
 
@@ -38,8 +38,12 @@ def automatic(shape: tuple[int, int]) -> list[Method]:
 
 
 def solve_by_factor(problem: LeastSquares, basis: Basis, tol: float) -> list[Fitted]:
-    w, rest, squared_residuals, steps = solve_directly(problem, basis)
-    parts = zip(w, rest, squared_residuals, certify_least_squares(problem, w, tol), strict=True)
+    found = solve_directly(problem, basis)
+    return by_target(found, certify_least_squares(problem, found.w, tol))
+
+
+def by_target(found: Refined, certificates: list[Certificate]) -> list[Fitted]:
+    parts, steps = zip(*found[:3], certificates, strict=True), found.steps
     return [
         Fitted(w, rest, float(squares), steps, Stop.SOLVED, certificate, []) for w, rest, squares, certificate in parts
     ]

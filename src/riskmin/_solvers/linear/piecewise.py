@@ -38,10 +38,14 @@ def solve_piecewise(
     if isinstance(design, SparseDesign) and width > 300 and is_penalised and not _is_small(problem):
         duals = np.zeros(count) if duals is None else duals
         patience = 30 if _can_factorise(problem) else 480
-        solution = solve_by_coordinates(problem, limits, duals, _spread(problem, w), patience)
+        solution = solve_by_coordinates(problem, limits, duals, spread_of(problem, w), patience)
         if solution.stop is Stop.TOO_SLOW:
             solution = _best(solution, _solve_by_newton(problem, limits, w, solution.steps))
-    elif not (problem.terms.softness or design.is_streamed) and width and count > max(8 * sample_size(design), 4000):
+    elif (
+        not (problem.terms.softness or design.is_streamed)
+        and width
+        and count > max(8 * sample_size(*design.shape), 4000)
+    ):
         solution = solve_screened(problem, limits, w, _solve_by_newton)
     else:
         solution = _solve_by_newton(problem, limits, w, 0, duals)
@@ -51,7 +55,7 @@ def solve_piecewise(
 def _solve_by_newton(
     problem: Piecewise, limits: Limits, w: Vector, steps: int, duals: Vector | None = None
 ) -> LinearSolution:
-    tol, spread = limits.tolerance.tol, _spread(problem, w)
+    tol, spread = limits.tolerance.tol, spread_of(problem, w)
     is_exact = tol < 1e-8 or _is_small(problem)
     goal = _EXACT if is_exact else tol / 2
     has_fallback = _can_factorise(problem)
@@ -102,7 +106,7 @@ def _best_constant(problem: Piecewise) -> Vector:
     return w
 
 
-def _spread(problem: Piecewise, w: Vector) -> float:
+def spread_of(problem: Piecewise, w: Vector) -> float:
     """The scale of the residuals: the median size of those that are not 0."""
     if isinstance(problem.loss, MarginLoss):
         return 1.0

@@ -5,6 +5,7 @@ rounding in R. Its fixed point depends only on how accurately the gradient is kn
 twice the working precision. The result is the exact answer for the given floats, rounded.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from riskmin._linear_problem import LeastSquares
 from riskmin._runtime.jit import helper, jit, read_only
 from riskmin._runtime.simd import fill, lanes, load, product_error, store, width
 from riskmin._runtime.vectors import two_sum
-from riskmin._typing import EPS, Array, Matrix, Vector
+from riskmin._typing import EPS, Matrix, Vector
 
 _MOST_STEPS = 12
 
@@ -29,19 +30,35 @@ class Refined(NamedTuple):
     steps: int
 
 
+class Gradient(NamedTuple):
+    """A'Q r, as high + low, and r'Q r, for each target's residual r."""
+
+    high: Matrix
+    low: Matrix
+    squares: Vector
+
+    def merged(self, other: "Gradient") -> "Gradient":
+        high, error = two_sum(self.high, other.high)
+        return Gradient(high, self.low + other.low + error, self.squares + other.squares)
+
+
 def solve_directly(problem: LeastSquares, basis: Basis) -> Refined:
-    """The minimiser of least norm. It works on the basis's columns, and spreads each step over the others."""
-    triangle = basis.triangle
-    if problem.alpha and basis.rank:
-        triangle = triangles.merge(triangle, np.sqrt(problem.alpha) * basis.norm_root())
+    pulls = problem.design.transposed_times(problem.weights * problem.targets)
+    return refined(basis, problem.alpha, pulls, lambda w: accurate_gradient(problem, w))
+
+
+def refined(basis: Basis, alpha: float, pulls: Matrix, gradient_at: Callable[[Matrix], Gradient]) -> Refined:
+    """The minimiser of least norm, given A'Q y. It steps on the basis's columns, and spreads that over all."""
+    triangle, penalty = basis.triangle, basis.frame.penalty(alpha)
+    if alpha and basis.rank:
+        triangle = triangles.merge(triangle, np.sqrt(alpha) * basis.norm_root())
     contraction = 100 * EPS * min(triangles.condition(triangle), 1e20) ** 2
 
-    gradient = problem.design.transposed_times(problem.weights * problem.targets)
-    on_chosen = triangles.solve_normal(triangle, gradient[:, basis.chosen])
+    on_chosen = triangles.solve_normal(triangle, pulls[:, basis.chosen])
     w, last = basis.least_norm(on_chosen), np.full(len(on_chosen), np.inf)
     for steps in range(1, _MOST_STEPS + 1):  # noqa: B007
-        gradient, squared_residuals = _accurate_gradient(problem, w)
-        gradient = gradient[:, basis.chosen] - basis.pulled_back(problem.penalty * w)
+        high, low, squared_residuals = gradient_at(w)
+        gradient = (high + low)[:, basis.chosen] - basis.pulled_back(penalty * w)
         half = triangles.solve(triangle, gradient, transposed=True)
         step = triangles.solve(triangle, half)
         on_chosen += step
@@ -56,25 +73,19 @@ def solve_directly(problem: LeastSquares, basis: Basis) -> Refined:
     return Refined(w, rest, np.maximum(squared_residuals - size**2, 0.0), steps)
 
 
-def _accurate_gradient(problem: LeastSquares, w: Matrix) -> tuple[Matrix, Vector]:
-    """A'Q r and r'Q r for each target's residual r."""
+def accurate_gradient(problem: LeastSquares, w: Matrix) -> Gradient:
     w = np.ascontiguousarray(w)
 
-    def term(rows: slice) -> tuple[Matrix, Matrix, Vector]:
+    def term(rows: slice) -> Gradient:
         block, weights = read_only(problem.design.block(rows)), read_only(problem.weights[rows])
         high, low, spare = np.zeros(w.shape), np.zeros(w.shape), np.empty(lanes(np.float64, 1))
         squares = [
             _add_gradient(block, read_only(y[rows]), weights, w[k], high[k], low[k], spare)
             for k, y in enumerate(problem.targets)
         ]
-        return high, low, np.array(squares)
+        return Gradient(high, low, np.array(squares))
 
-    def add(a: tuple[Array, ...], b: tuple[Array, ...]) -> tuple[Matrix, Matrix, Vector]:
-        high, error = two_sum(a[0], b[0])
-        return high, a[1] + b[1] + error, a[2] + b[2]
-
-    high, low, squares = problem.design.fold(term, add, least=16)
-    return high + low, squares
+    return problem.design.fold(term, Gradient.merged, least=16)
 
 
 @jit

@@ -14,22 +14,21 @@ from riskmin._design import Design
 from riskmin._design import triangle as triangles
 from riskmin._linear_problem import Piecewise
 from riskmin._problem import Limits, LinearSolution
-from riskmin._typing import Array, Indices, Vector
+from riskmin._typing import Array, Indices, Matrix, Vector
 from riskmin.certificate import Tolerance, certify_piecewise
 
 #: Solves a problem within limits, from some coefficients and perhaps duals, counting on from some steps.
 Solver = Callable[[Piecewise, Limits, Vector, int, Vector | None], LinearSolution]
 
 
-def sample_size(design: Design) -> int:
+def sample_size(count: int, width: int) -> int:
     """A sample of m rows leaves about n sqrt(d / m) rows in doubt. This m makes the two about equal."""
-    count, width = design.shape
     return int((count**2 * max(width, 1)) ** (1 / 3))
 
 
 def solve_screened(problem: Piecewise, limits: Limits, w: Vector, solve: Solver) -> LinearSolution:
     design, terms, count = problem.design, problem.terms, len(problem.y)
-    size = sample_size(design)
+    size = sample_size(*design.shape)
     rows = np.unique(np.random.default_rng(0).integers(count, size=size))
     cost = problem.cost[rows] * (problem.cost.sum() / problem.cost[rows].sum())
     sample = replace(problem, design=design.take(rows), y=problem.y[rows], cost=cost)
@@ -40,7 +39,7 @@ def solve_screened(problem: Piecewise, limits: Limits, w: Vector, solve: Solver)
 
     residual = problem.y - design.times(w)
     duals = terms.maximiser(residual, problem.cost)
-    distance = np.abs(np.abs(residual) - terms.epsilon) / _doubt(design, sample)
+    distance = np.abs(np.abs(residual) - terms.epsilon) / doubt(design, probes(sample))
     is_near, share = np.zeros(count, np.bool_), 3 * size / count
     while True:
         is_near |= distance <= np.quantile(distance[rows], min(share, 1.0))
@@ -65,15 +64,20 @@ def solve_screened(problem: Piecewise, limits: Limits, w: Vector, solve: Solver)
             is_near |= crossed
 
 
-def _doubt(design: Design, sample: Piecewise) -> Vector:
-    """The root of each row's leverage against the sample, to which the error in its score is proportional."""
+def probes(sample: Piecewise) -> Matrix:
+    """Directions in which a fit to the sample is equally unsure."""
     gram: Array = sample.design.gram(sample.cost)
     gram /= gram.max() or 1.0
     gram.flat[:: len(gram) + 1] += 1e-10 * np.diagonal(gram) + 1e-20
     whitening = triangles.solve(np.linalg.cholesky(gram).T, np.eye(len(gram)))
     if len(gram) > 12:  # a few random directions are enough to tell the large from the small
         whitening = np.random.default_rng(0).normal(size=(12, len(gram))) @ whitening
-    squares = design.times(whitening)
+    return whitening
+
+
+def doubt(design: Design, directions: Matrix) -> Vector:
+    """Given the `probes`, the root of each row's leverage, to which the error in its score is proportional."""
+    squares = design.times(directions)
     return np.sqrt(np.einsum("ij,ij->j", squares, squares)) + 1e-100
 
 

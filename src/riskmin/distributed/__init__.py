@@ -1,0 +1,13 @@
+"""The same exact models for rows that do not fit in one machine's memory, on Dask."""
+
+try:
+    import dask.array
+    import dask.dataframe  # noqa: F401
+    import distributed  # noqa: F401
+except ImportError as error:
+    raise ImportError("riskmin.distributed needs Dask. Install it with: pip install 'riskmin[dask]'") from error
+
+from riskmin.distributed._fit import fit
+from riskmin.distributed._predict import predict
+
+__all__ = ["fit", "predict"]

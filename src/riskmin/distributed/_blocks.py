@@ -1,0 +1,63 @@
+"""The rows that a task holds at one time."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.sizeof import sizeof
+from scipy import sparse
+
+from riskmin._rows import concatenate, take
+from riskmin._typing import Array, Indices, Rows
+
+# A row's number has its block above so many bits, and its place in the block below them.
+_ROW_BITS = 40
+# A block is worked on in pieces of at most so many cells and rows, which bounds every temporary array.
+_CELLS, _ROWS = 2**21, 2**17
+
+
+class Piece(NamedTuple):
+    """Some rows of one or more blocks. `numbers` rise with the rows' order, and `place_of` decodes them.
+
+    As the user gave them, X and y are of any type, and the weights may be None.
+    """
+
+    X: Rows
+    y: Any
+    weights: Any
+    numbers: Indices
+
+    def only(self, rows: Indices | slice) -> "Piece":
+        return Piece._make(None if each is None else take(each, rows) for each in self)
+
+    def where(self, is_kept: Array) -> "Piece | None":
+        """None stands for no rows, here and in every result of a scan."""
+        return None if not is_kept.any() else self if is_kept.all() else self.only(np.flatnonzero(is_kept))
+
+    def joined(self, other: "Piece") -> "Piece":
+        return Piece(concatenate(self.X, other.X), *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
+
+    @property
+    def size(self) -> int:
+        """In bytes, roughly."""
+        X = self.X
+        return 24 * len(self.numbers) + int(
+            X.estimated_size() if hasattr(X, "estimated_size") else 12 * X.nnz if sparse.issparse(X) else sizeof(X)
+        )
+
+
+def numbered(block: int, start: int, count: int) -> Indices:
+    return np.arange(start, start + count) + (block << _ROW_BITS)
+
+
+def place_of(numbers: Any) -> tuple[Any, Any]:
+    """The block of each, and the row in it."""
+    return numbers >> _ROW_BITS, numbers & (2**_ROW_BITS - 1)
+
+
+def cut(whole: Piece) -> Iterator[Piece]:
+    X, count = whole.X, len(whole.numbers)
+    step = min(max(_CELLS // max(X.nnz // max(count, 1) if sparse.issparse(X) else X.shape[1], 1), 256), _ROWS)
+    parts = -(-count // step)
+    for part in range(parts):
+        yield whole if parts == 1 else whole.only(slice(count * part // parts, count * (part + 1) // parts))

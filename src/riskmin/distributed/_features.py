@@ -1,0 +1,61 @@
+"""How a piece's rows become those of a linear problem's design."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from riskmin._design import DenseDesign, Design, Frame, SparseDesign
+from riskmin._design.packing import FramedView, framed_sparse
+from riskmin._gram import bind
+from riskmin._gram.span import SpanDesign
+from riskmin._rows import concatenate
+from riskmin._runtime.workers import Workers
+from riskmin._typing import Indices, Matrix, Rows
+
+# Every block returns a square matrix of this order.
+_MOST_FEATURES = 5000
+
+
+@dataclass(frozen=True)
+class Framed:
+    """The features themselves, in a frame that was made for all rows. With `columns`, only those of the design."""
+
+    frame: Frame
+    columns: Indices | None = None
+
+    def design(self, X: Rows, workers: Workers) -> Design:
+        design: Design = (
+            SparseDesign(framed_sparse(X, self.frame), workers)
+            if sparse.issparse(X)
+            else DenseDesign(FramedView(X, None, self.frame, workers).block(slice(None)), workers)
+        )
+        return design if self.columns is None else design.select(self.columns)
+
+
+@dataclass(frozen=True)
+class Spanned:
+    """Coordinates in the span of some landmarks. They are never stored: products go through the kernel."""
+
+    frame: Frame
+    kernel: Any
+    landmarks: Rows
+    basis: Matrix
+
+    def design(self, X: Rows, workers: Workers) -> SpanDesign:
+        count, both = X.shape[0], concatenate(X, self.landmarks)
+        places = np.arange(count), np.arange(count, both.shape[0])
+        return SpanDesign(bind(self.kernel, both), *places, self.basis, workers, intercept=self.frame.intercept)
+
+
+Features = Framed | Spanned
+
+
+def check_width(frame: Frame) -> Frame:
+    if len(frame.features) > _MOST_FEATURES:
+        raise ValueError(
+            f"X has {len(frame.features):,} features that vary, but a distributed linear fit takes at most "
+            f"{_MOST_FEATURES:,}, as each block returns a square matrix of them. Use fewer, or a model with landmarks."
+        )
+    return frame

@@ -1,0 +1,111 @@
+"""LogisticRegression, LinearSVC, LinearSVR and QuantileRegressor."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from riskmin._design import Basis, Frame
+from riskmin._design import triangle as triangles
+from riskmin._design.basis import triangle_of
+from riskmin._estimator.classes import class_weights, classes_with_weight
+from riskmin._estimator.linear_model import level_of
+from riskmin._problem import LinearSolution
+from riskmin._runtime.watch import deadline_after
+from riskmin._runtime.workers import Workers
+from riskmin._solvers.linear.lasso import without_rounding
+from riskmin._typing import Matrix
+from riskmin.distributed._blocks import Piece
+from riskmin.distributed._convex import solve_all, start_size
+from riskmin.distributed._dataset import Dataset
+from riskmin.distributed._features import Framed, check_width
+from riskmin.distributed._posed import Posed, Targets
+from riskmin.distributed._sampling import Sample, sample
+from riskmin.distributed._survey import Survey, survey
+from riskmin.linear import LogisticRegression, QuantileRegressor, _quantile
+from riskmin.losses import Logistic, Pinball
+
+
+def fit_linear_classifier(estimator: Any, dataset: Dataset) -> None:
+    is_penalised, deadline = estimator._check_options(), deadline_after(estimator.time_limit)
+    data, frame = _framed(estimator, dataset)
+    classes, totals, _ = data.labels
+    if is_penalised:
+        data.advise_on_weights()
+    factors = class_weights(estimator.class_weight, classes, totals)
+    present = classes_with_weight(totals * factors, least=1)
+    unit_costs, ranks = factors * present * (estimator.C if is_penalised else 1.0), np.cumsum(present) - 1
+    if present.sum() == 1:
+        solutions = [LinearSolution.of_no_loss(frame.size)]
+    else:
+        if isinstance(estimator, LogisticRegression):
+            loss, targets = Logistic(), [ranks]
+        else:
+            loss = estimator._loss()
+            targets = [2.0 * (ranks == rank) - 1 for rank in range(int(present.sum() == 2), present.sum())]
+        whole = Targets(unit_costs, ranks)
+        posed = Posed(Framed(frame), loss, whole, frame.penalty(float(is_penalised)), whole.count(data))
+        problems = [replace(posed, targets=Targets(unit_costs, each)) for each in targets]
+        solutions = _solved(estimator, data, _sample(data, frame), problems, estimator.tol, deadline)
+    estimator._store_solutions(frame, solutions, classes, present)
+    estimator._warn_of_failure([solution.stop for solution in solutions])
+
+
+def fit_linear_regressor(estimator: Any, dataset: Dataset) -> None:
+    deadline = deadline_after(estimator.time_limit)
+    data, frame = _framed(estimator, dataset)
+    start, count, total = _sample(data, frame), data.tally.rows, data.tally.weight
+    origin = float(np.median(start.rows.y)) * frame.first
+    if isinstance(estimator, QuantileRegressor):
+        # No entry of the design is above 1, so any strength above the rows' total holds a coefficient at 0.
+        strengths = total * np.minimum(estimator.alpha / frame.scale, 2.0) if estimator.alpha else None
+        loss, targets, tol = Pinball(float(estimator.quantile)), Targets(np.ones(1), origin=origin), _quantile.TOL
+        posed = Posed(Framed(frame), loss, targets, np.zeros(frame.size), count, strengths)
+    else:
+        data.advise_on_weights()
+        targets, tol = Targets(np.array([float(estimator.C)]), origin=origin), estimator.tol
+        posed = Posed(Framed(frame), estimator._loss(), targets, frame.penalty(), count)
+    (solution,) = _solved(estimator, data, start, [posed], tol, deadline)
+    if posed.strengths is not None:
+        typical = float(np.median(np.abs(start.rows.y - origin)))
+        solution = replace(solution, w=without_rounding(solution.w, np.ones(len(frame.scale), bool), typical))
+    estimator._store_solution(frame, solution, level_of(np.array([origin]), frame))
+    estimator._warn_of_failure([solution.stop])
+
+
+def _framed(estimator: Any, dataset: Dataset) -> tuple[Survey, Frame]:
+    data = survey(estimator, dataset)
+    return data, check_width(Frame.of(data.ranges, data.width, intercept=estimator.fit_intercept))
+
+
+def _sample(data: Survey, frame: Frame) -> Sample:
+    return data.dataset.run([sample(data, start_size(data, frame.size))])[0]
+
+
+def _solved(
+    estimator: Any, data: Survey, start: Sample, problems: list[Posed], tol: float, deadline: float
+) -> list[LinearSolution]:
+    """With no penalty there is one problem. It is solved on independent columns, and its answer spread over all."""
+    first, basis = problems[0], None
+    if not first.penalty.any() and first.strengths is None:
+        frame, totals = first.features.frame, first.targets.totals(data)
+        heaviest = data.tally.heaviest * first.targets.unit_costs.max()
+        triangle = data.dataset.scan(functools.partial(_triangle, first, heaviest), triangles.merge)
+        basis = Basis.of_triangle(triangle, frame, max(totals.sum() / heaviest - 1, 0.0))
+        if len(basis.others):
+            chosen = Framed(frame, basis.chosen)
+            problems = [replace(posed, features=chosen, penalty=posed.penalty[basis.chosen]) for posed in problems]
+    with (
+        estimator._workers(data.dataset.cluster.memory) as workers,
+        estimator._progress(deadline, tol, estimator.max_iter, len(problems)) as limits,
+    ):
+        solutions = solve_all(data, start, problems, [limits() for _ in problems], workers)
+    if basis is None or not len(basis.others):
+        return solutions
+    return [replace(solution, w=basis.least_norm(solution.w)) for solution in solutions]
+
+
+def _triangle(posed: Posed, unit: float, piece: Piece) -> Matrix | None:
+    problem = posed.of_piece(piece, Workers())
+    return problem and triangle_of(problem.design, problem.cost / unit)

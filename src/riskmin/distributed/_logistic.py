@@ -1,0 +1,88 @@
+"""The logistic loss and the softmax: Newton's method, from a fit to a sample."""
+
+import functools
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from riskmin._linear_problem import Softmax
+from riskmin._problem import Limits, LinearSolution, Stop
+from riskmin._runtime.workers import Workers
+from riskmin._smooth import LogRisk
+from riskmin._solvers.linear.logistic import solve_logistic
+from riskmin._typing import Matrix, Vector
+from riskmin.certificate import Certificate, Tolerance
+from riskmin.certificate._logistic import LogisticSums, certify_chances, flows_of
+from riskmin.distributed._blocks import Piece
+from riskmin.distributed._newton import Newton
+from riskmin.distributed._posed import Posed
+from riskmin.distributed._rounds import Method
+
+
+class _Chances(NamedTuple):
+    anchors: Matrix
+
+    def risk(self, problem: Softmax, of_anchors: Matrix) -> LogRisk:
+        return problem.risk
+
+    def notes(self, problem: Softmax, risk: LogRisk, scores: Matrix, of_anchors: Matrix, duals: Matrix) -> Matrix:
+        """The flows between classes. On their diagonal, which is free, each class's rows that are not surely right."""
+        rivals = np.exp(risk.logarithms(scores)) * (1 - risk.is_own)
+        return flows_of(risk, rivals) + np.diag(risk.is_own @ (rivals.sum(axis=0) > 1e-4))
+
+
+def solve_logistic_by_rounds(
+    posed: Posed, totals: Vector, sample: Piece, limits: Limits, workers: Workers
+) -> Method[LinearSolution]:
+    """`totals` are the costs of the problem's classes."""
+    penalty, tol, constant = posed.penalty, limits.tolerance.tol, _best_constant(posed, totals)
+    is_free, surface = len(penalty) > posed.intercept and not penalty.any(), _Chances(np.empty((0, len(penalty))))
+    newton = Newton(posed, _start(posed.of_piece(sample, workers), limits))
+    yield from newton.begin(surface)
+    shares = totals / totals.sum() if posed.intercept else np.full(len(totals), 1 / len(totals))
+    if not newton.objective <= -totals @ np.log(shares):  # the sample has misled
+        newton.w = constant
+        yield from newton.begin(surface)
+
+    def certified() -> Method[Certificate]:
+        flows = newton.sums.notes * (1 - np.eye(len(totals)))
+        sums = yield from posed.summed(functools.partial(LogisticSums.of, w=newton.w, flows=flows))
+        return certify_chances(sums, penalty, newton.w, tol, intercept=posed.intercept)
+
+    goal, drifts, stalls, previous = max(min(tol**2, 1e-14), 1e-22), 0, 0, np.inf
+    while (stop := limits.reached(newton.steps)) is None:
+        error = newton.decrement / max(newton.objective, 1e-300)
+        limits.watch.report_error(error, goal)
+        # Where a minimiser exists the steps shrink. Where none does, they keep their size as the gain vanishes.
+        is_moving = is_free and np.abs(newton.direction).sum(axis=1).max() > 0.05 + 1e-6 * np.abs(newton.w).sum()
+        drifts += is_moving and error < 1e-9
+        if is_free and (drifts > 3 or not np.trace(newton.sums.notes)):
+            stop = Stop.SEPARABLE
+            break
+        stalls, previous = stalls + (error < 1e-12 and error > previous / 2 and not is_moving), error
+        if (error <= goal or stalls > 2) and not is_moving:
+            certificate = yield from certified()
+            if certificate.converged or stalls > 4:
+                return LinearSolution(newton.w, None, newton.steps, Stop.SOLVED, certificate)
+            goal = error / 1e4
+        if not (yield from newton.step()):
+            stop = Stop.SEPARABLE if is_moving else Stop.ROUNDING
+            break
+    certificate = yield from certified()
+    if is_free and stop is not Stop.ROUNDING:  # a small gradient proves nothing until the steps shrink
+        certificate = replace(certificate, converged=False)
+    return LinearSolution(newton.w, None, newton.steps, stop, certificate)
+
+
+def _best_constant(posed: Posed, totals: Vector) -> Matrix:
+    levels = LogRisk(np.arange(len(totals)), len(totals), totals).best_constant()
+    return np.outer(levels, np.arange(len(posed.penalty)) < posed.intercept)
+
+
+def _start(sample: Softmax, limits: Limits) -> Matrix:
+    """A sample may be separable where all rows are not, so it always has some penalty."""
+    penalty = np.maximum(sample.penalty, 1e-4 * sample.cost.mean())
+    penalty[: sample.intercept] = 0.0
+    rough = Limits(Tolerance(0.1), 30, watch=limits.watch.silent())
+    return solve_logistic(replace(sample, penalty=penalty), rough).w

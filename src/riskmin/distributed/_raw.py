@@ -1,0 +1,95 @@
+"""Counting and sampling rows as the user gave them, whatever their columns hold."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from sklearn.base import is_classifier
+
+from riskmin._rows import concatenate
+from riskmin._typing import Array
+from riskmin.distributed._blocks import Piece
+from riskmin.distributed._dataset import Dataset
+from riskmin.distributed._sampling import chances
+from riskmin.distributed._survey import Census, Columns, weights_of
+from riskmin.tables._frames import Table, is_usable
+
+
+def census_of(estimator: Any, dataset: Dataset) -> tuple[Census, Columns, float]:
+    """With the data's size in bytes. A fault in the targets or the weights is raised."""
+    several = not hasattr(estimator, "_prepared") and not is_classifier(estimator)
+    found = dataset.scan(functools.partial(_counted, is_classifier(estimator), several), _merged)
+    if found is None:
+        raise ValueError("X has no rows.")
+    found[0].checked()
+    return found
+
+
+def _counted(has_classes: bool, several: bool, piece: Piece) -> tuple[Census, Columns, float]:
+    return Census.of(piece, has_classes=has_classes, several=several), Columns.of(piece), piece.size
+
+
+def _merged(first: Any, second: Any) -> tuple[Census, Columns, float]:
+    return first[0].merged(second[0]), first[1].merged(second[1]), first[2] + second[2]
+
+
+def as_table(piece: Piece) -> Piece:
+    """With a Polars frame of plain columns. Those of an array are named x0, x1 and so on."""
+    table = Table(piece.X)
+    if table.is_sparse:
+        raise ValueError("A distributed table model takes a data frame or an array. Give sparse rows to its estimator.")
+    columns = [table.column(name) for name in table.names]
+    blank = pl.Series([None] * table.height, dtype=pl.Binary)  # which is as unusable as an object, but can travel
+    return piece._replace(
+        X=pl.DataFrame([blank.alias(each.name) if each.dtype == pl.Object else each for each in columns])
+    )
+
+
+def raw_sample(dataset: Dataset, census: Census, size: float, *, with_witnesses: bool = False) -> Piece:
+    """About `size` of the rows that have weight, with their own weights, and some of every class.
+
+    `with_witnesses`, for a table, adds rows so that no column seems empty or constant unless it is.
+    """
+    share = min(size / census.checked().rows, 1.0)
+    shares = None if census.labels is None else np.maximum(share, 20 / np.maximum(census.labels.counts, 1))
+    read = functools.partial(_drawn, share, census.labels and census.labels.classes, shares, with_witnesses)
+    return dataset.scan(read, joined)
+
+
+def _drawn(
+    share: float, classes: Array | None, shares: Array | None, with_witnesses: bool, piece: Piece
+) -> Piece | None:
+    weights = weights_of(piece)
+    rows = piece._replace(weights=weights).where(weights > 0)
+    if rows is None:
+        return None
+    limits = share if classes is None or shares is None else shares[classes.searchsorted(rows.y.ravel())]
+    is_drawn = chances(rows.numbers, 3.0) <= limits
+    for column in rows.X if with_witnesses and not is_drawn.all() else ():
+        if is_usable(column) and column.filter(is_drawn).drop_nulls().n_unique() < 2:
+            is_drawn[column.arg_unique().head(3).to_numpy()] = True
+    return rows.where(is_drawn)
+
+
+def joined(first: Piece, second: Piece) -> Piece:
+    if isinstance(first.X, pl.DataFrame):
+        X = stacked_frames([first.X, second.X])
+    elif hasattr(first.X, "iloc"):
+        X = pd.concat([first.X, second.X], ignore_index=True)
+    else:
+        X = concatenate(first.X, second.X)
+    return Piece(X, *map(np.concatenate, zip(first[1:], second[1:], strict=True)))
+
+
+def stacked_frames(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """A column that is empty in one of them takes its type from the others."""
+    typed = [
+        each.with_columns(pl.lit(None).alias(c.name) for c in each if not c.count() and is_usable(c)) for each in frames
+    ]
+    try:
+        return pl.concat(typed, how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0]
+        raise ValueError(f"A column of X is of different types in different blocks ({cause}).") from error
