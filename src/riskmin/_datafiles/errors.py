@@ -1,7 +1,8 @@
 """What is said of a file that cannot be read as it is, and the limits beyond which none is."""
 
-import warnings
 from typing import NamedTuple
+
+from riskmin._runtime.remarks import remark
 
 MOST_COLUMNS = 100_000
 #: Characters in a line, or in a quoted cell.
@@ -25,8 +26,8 @@ class Place(NamedTuple):
     def error(self, cause: str, line: int | None = None) -> FileError:
         return FileError(self._said(cause, line))
 
-    def warn(self, remark: str, line: int | None = None) -> None:
-        warnings.warn(self._said(remark, line), stacklevel=2)
+    def warn(self, text: str, line: int | None = None) -> None:
+        remark(self._said(text, line), level=2)
 
     def _said(self, text: str, line: int | None) -> str:
         return f"{self.name}: {text}" if line is None else f"{self.name}, {self.unit} {line}: {text}"

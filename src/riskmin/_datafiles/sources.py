@@ -13,7 +13,7 @@ from riskmin._datafiles.records import FIRST_LINES
 from riskmin._datafiles.sheet import Sheet
 from riskmin._datafiles.streams import first_lines, opened
 
-_STARTS = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
+_STARTS = {parquet.START: "parquet", b"PK\x03\x04": "xlsx"}
 _LIBSVM_SUFFIXES = {".svm", ".libsvm", ".svmlight"}
 
 
@@ -26,9 +26,9 @@ class Vectors(NamedTuple):
 
 @contextlib.contextmanager
 def data_file(
-    path: str, reading: Reading, wanted: Collection[str], *, needs_labels: bool = True
+    path: str, reading: Reading, wanted: Collection[str], *, needs_labels: bool = True, rows: range | None = None
 ) -> Iterator[Sheet | Vectors]:
-    """Columns of the `wanted` names will be asked for, which helps to find the header."""
+    """Columns of the `wanted` names will be asked for, which helps to find the header. `rows` is for Parquet."""
     with opened(path) as stream:
         place = stream.place
         form = reading.format or next((form for start, form in _STARTS.items() if stream.start.startswith(start)), None)
@@ -37,7 +37,7 @@ def data_file(
         if form == "xlsx":
             yield workbook.read(stream.read(), place.name, reading, wanted)
         elif form == "parquet":
-            yield parquet.read(Path(path) if path != "-" and stream.is_plain_file else stream.read(), place.name)
+            yield parquet.read(Path(path) if path != "-" and stream.is_plain_file else stream.read(), place.name, rows)
         else:
             first, blocks = first_lines(stream.blocks(reading.encoding), FIRST_LINES)
             is_named_so = bool(_LIBSVM_SUFFIXES & set(Path(path).suffixes[-2:]))

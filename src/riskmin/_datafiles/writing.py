@@ -15,15 +15,15 @@ class CsvWriter:
     """The first batch's names are the header."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self.has_header = file, False
+        self._file, self.header = file, b""
 
     def write(self, columns: Sequence[pl.Series]) -> None:
-        if not self.has_header:
+        if not self.header:
             names = [column.name for column in columns]
             if twins := [name for name, count in Counter(names).items() if count > 1]:
                 raise ValueError(f"the output would have two columns named {twins[0]!r}.")
-            self._file.write((",".join(_spelt(pl.Series(names))) + "\n").encode())
-            self.has_header = True
+            self.header = (",".join(_spelt(pl.Series(names))) + "\n").encode()
+            self._file.write(self.header)
         cells = pl.DataFrame([_spelt(column).alias(str(place)) for place, column in enumerate(columns)])
         self._file.write(cells.write_csv(include_header=False, quote_style="never").encode())
 

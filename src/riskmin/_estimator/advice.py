@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
@@ -14,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from riskmin._estimator.spread import FeatureSpread, bulk_deviation
 from riskmin._gram import Source
 from riskmin._problem import Solution, Stop
+from riskmin._runtime.remarks import remark
 from riskmin._typing import Vector
 from riskmin.certificate import Certificate
 
@@ -68,7 +68,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     frame, level = inspect.currentframe(), 1
     while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    remark(message, category, level)
 
 
 def on_failure(estimator: Any, certificate: Certificate, stop: Stop) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from riskmin._datafiles.errors import quoted
+from riskmin._datafiles.errors import Place, quoted
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.sources import Vectors, data_file
 from riskmin._study import columns
@@ -18,7 +18,7 @@ from riskmin.selection._folds import Sample
 from riskmin.selection._recommend import Task, task_of
 from riskmin.tables._frames import as_text
 
-_MOST_CLASSES = 1000
+MOST_CLASSES = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +32,16 @@ class Data:
     times: Vector | None
     count: int
     findings: Findings
+    #: If the rows to learn from are only a sample, the number and the weight of them all.
+    whole: tuple[int, float] | None = None
+
+    @property
+    def rows(self) -> int:
+        return self.count if self.whole is None else self.whole[0]
+
+    @property
+    def mean_weight(self) -> float:
+        return float(self.sample.all_weights[: self.count].mean()) if self.whole is None else self.whole[1] / self.rows
 
 
 def read_data(
@@ -44,9 +54,11 @@ def read_data(
             if isinstance(source, Vectors)
             else TableReader(source, roles, reading, is_regression=task == "regression")
         )
-    files = [_usable(reader.file, reader.findings.remarks)]
+    files = [usable(reader.file, reader.findings.remarks)]
     target = files[0].others["target"]
-    task = _task(target, task, files[0])
+    task = judged_task(target.unique(maintain_order=True), len(target), task, files[0].place)
+    if target.dtype == pl.String:
+        columns.warn_of_spellings(target, files[0].place, files[0].lines)
     y = columns.labels_of(target) if task == "classification" else target.cast(pl.Float64).to_numpy()
     if is_positive and task == "regression" and len(bad := np.flatnonzero(y <= 0)):
         cause = f"--log-target needs a target above 0, but {quoted(target.name)} is {y[bad[0]]:g}."
@@ -55,8 +67,8 @@ def read_data(
         if test != "-" != path and os.path.realpath(test) == os.path.realpath(path):
             files[0].place.warn("it is the test file too, so the scores are of rows that the model has seen.")
         with data_file(test, reading, [target.name]) as source:
-            files.append(held := _usable(reader.like(source), []))
-        y = _with_test_targets(y, task, held)
+            files.append(held := usable(reader.like(source), []))
+        y = with_test_targets(y, task, held)
 
     def joined(role: str, convert: Callable[[pl.Series, File], Array]) -> Array | None:
         if role not in files[0].others:
@@ -77,7 +89,7 @@ def read_data(
     )
 
 
-def _usable(file: File, remarks: list[str]) -> File:
+def usable(file: File, remarks: list[str]) -> File:
     """Without the rows that have no target or no weight."""
     target = file.others["target"]
     kept = target.is_not_null().to_numpy()
@@ -93,27 +105,25 @@ def _usable(file: File, remarks: list[str]) -> File:
     return file.only(kept)
 
 
-def _task(target: pl.Series, task: Task | None, file: File) -> Task:
-    name, distinct = quoted(target.name), target.n_unique()
+def judged_task(values: pl.Series, count: int, task: Task | None, place: Place) -> Task:
+    """From the target's distinct `values` in so many rows."""
+    name, distinct = quoted(values.name), len(values)
     if distinct == 1:
-        raise file.place.error(
-            f"the target, {name}, is {quoted(target[0])} in every row, so there is nothing to learn."
-        )
+        raise place.error(f"the target, {name}, is {quoted(values[0])} in every row, so there is nothing to learn.")
     if task is None:
-        task = task_of(target.to_numpy()) if target.dtype.is_numeric() and distinct > 2 else "classification"
-    if task == "regression" and not target.dtype.is_numeric():
-        raise file.place.error(f"regression needs numbers, but the target, {name}, is of type {target.dtype}.")
-    if task == "classification" and distinct > min(max(len(target) / 2, 10), _MOST_CLASSES):
-        raise file.place.error(
-            f"the target, {name}, has {distinct:,} values in {len(target):,} rows, such as {quoted(target[0])}, which "
+        task = task_of(values.to_numpy(), count) if values.dtype.is_numeric() and distinct > 2 else "classification"
+    if task == "regression" and not values.dtype.is_numeric():
+        raise place.error(f"regression needs numbers, but the target, {name}, is of type {values.dtype}.")
+    if task == "classification" and distinct > min(max(count / 2, 10), MOST_CLASSES):
+        many = f"over {MOST_CLASSES:,}" if distinct > MOST_CLASSES else f"{distinct:,}"
+        raise place.error(
+            f"the target, {name}, has {many} values in {count:,} rows, such as {quoted(values[0])}, which "
             "is too many for classes. If they are numbers, give --task regression."
         )
-    if target.dtype == pl.String:
-        columns.warn_of_spellings(target, file.place, file.lines)
     return task
 
 
-def _with_test_targets(y: Array, task: Task, file: File) -> Array:
+def with_test_targets(y: Array, task: Task, file: File) -> Array:
     target = file.others["target"]
     if task == "regression":
         return np.concatenate([y, target.cast(pl.Float64).to_numpy()])

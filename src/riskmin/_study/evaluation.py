@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from riskmin._datafiles.errors import quoted
+from riskmin._datafiles.folders import Part
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.typist import Spelling
 from riskmin._study import columns
@@ -21,7 +22,7 @@ def evaluate(
 ) -> dict[str, Any]:
     classes, target = predictor.classes, target or predictor.target or LABEL
     others = {target: predictor.spelling_of_target()} | ({weight: Spelling("amount")} if weight else {})
-    if not (batches := list(predictor.batches(path, reading, others, "all"))):
+    if not (batches := list(predictor.batches(Part(path), reading, others, "all"))):
         raise ValueError(f"{path}: it has no rows.")
     place, lines = batches[0].place, np.concatenate([batch.lines for batch in batches])
     outputs = Outputs.joined([batch.outputs for batch in batches])

@@ -1,7 +1,6 @@
 """A file's rows as a saved model takes them, a batch at a time."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,11 +11,13 @@ from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.utils import get_tags
 
 from riskmin._datafiles.errors import Place, listed
+from riskmin._datafiles.folders import Part
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.records import is_numeral
 from riskmin._datafiles.sheet import Sheet
 from riskmin._datafiles.sources import Vectors, data_file
 from riskmin._datafiles.typist import Spelling, Typist
+from riskmin._runtime.remarks import collected
 from riskmin._study.columns import filled
 from riskmin._study.readers import LABEL, features_of, refuse_names
 from riskmin._study.scores import Outputs
@@ -66,12 +67,14 @@ class Predictor:
         return Spelling("text", literal=frozenset(map(str, self.classes.tolist())))
 
     def batches(
-        self, path: str, reading: Reading, others: Mapping[str, Spelling | None], wants: str
+        self, part: Part, reading: Reading, others: Mapping[str, Spelling | None], wants: str
     ) -> Iterator[Batch]:
         """Each of the `others` is read by its spelling, or with None is left as it is in the file."""
         reading = replace(reading, missing=(*reading.missing, *self._origin.missing))
         step = _OUTPUTS_AT_ONCE // (1 if self.classes is None else len(self.classes))
-        with data_file(path, reading, [*self._names, *others], needs_labels=bool(others)) as source:
+        with data_file(
+            part.path, reading, [*self._names, *others], needs_labels=bool(others), rows=part.rows
+        ) as source:
             parts = (
                 self._of_vectors(source, others)
                 if isinstance(source, Vectors)
@@ -167,15 +170,14 @@ class Predictor:
         """Say which rows the model's own warnings and errors are of. A long file would repeat them without end."""
         span = Place(f"{place.name}, {place.unit}s {lines[0]} to {lines[-1]}" if len(lines) > 1 else place.name)
         try:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", UserWarning)
+            with collected() as caught:
                 yield
         except ValueError as error:
             raise span.error(str(error)) from error
-        for warning in caught:
+        for text in caught:
             self._warnings += 1
             if self._warnings <= _MOST_WARNINGS:
-                span.warn(str(warning.message) + " No more are shown." * (self._warnings == _MOST_WARNINGS))
+                span.warn(text + " No more are shown." * (self._warnings == _MOST_WARNINGS))
 
 
 def _spelling(encoder: Encoder | Any) -> Spelling:

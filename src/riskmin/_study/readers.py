@@ -1,7 +1,8 @@
 """Sorting a training file's columns by their roles, and reading a test file in the same way."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -113,7 +114,7 @@ class TableReader:
     def __init__(self, sheet: Sheet, roles: Roles, reading: Reading, *, is_regression: bool) -> None:
         if roles.target is None:
             raise sheet.place.error(f"name the column to predict, with --target. It has {listed(sheet.names)}.")
-        self._reading = reading
+        self.reading = reading
         self._roles = {role: sheet.find(name, f"the {role}") for role, name in roles.named.items()}
         ignored = [sheet.find(name, "to ignore") for name in roles.ignore]
         if self._roles["target"] in ignored or len(set(self._roles.values())) < len(self._roles):
@@ -135,7 +136,9 @@ class TableReader:
         if "group" in roles_apart:
             wanted[self._roles["group"]] = Spelling("text")
         typed = self._typist.typed(cells, wanted)
-        self.file = self._file(sheet.place, cells, typed)
+        self.file, self._name = self._file(sheet.place, cells, typed), sheet.place.name
+        self.target = self._roles["target"]
+        self.has_numeric_target = typed[self.target].dtype.is_numeric()
 
         spellings, types = self._typist.spellings, dict(self._typist.declared)
         types |= {name: each.detail for name, each in spellings.items() if each.kind == "date" and each.detail}
@@ -152,12 +155,20 @@ class TableReader:
     def like(self, source: Vectors | Sheet) -> File:
         if isinstance(source, Vectors):
             raise source.place.error("it is LIBSVM's text, but the training file is a table.")
-        spellings, reading = self._typist.spellings, self._reading
-        names = {name: source.find(name, "which the training file has") for name in spellings}
-        reading = replace(reading, types={name: kind for name, kind in reading.types.items() if source.has(name)})
-        cells, typist = source.whole(), Typist(source, reading, self._typist.decimal_mark)
-        typed = typist.typed(cells, {names[name]: spelling for name, spelling in spellings.items()})
-        return self._file(source.place, cells, {name: typed[own].alias(name) for name, own in names.items()})
+        return next(self.batches(source, [source.whole()]))
+
+    def batches(self, sheet: Sheet, batches: Iterable[Cells] | None = None) -> Iterator[File]:
+        """Another file's rows, read as the training file's were."""
+        spellings, reading = self._typist.spellings, self.reading
+        names = {name: sheet.find(name, f"which {self._name} has") for name in spellings}
+        reading = replace(reading, types={name: kind for name, kind in reading.types.items() if sheet.has(name)})
+        typist = Typist(sheet, reading, self._typist.decimal_mark)
+        for cells in batches or sheet.batches:
+            typed = typist.typed(cells, {names[name]: spelling for name, spelling in spellings.items()})
+            yield self._file(sheet.place, cells, {name: typed[own].alias(name) for name, own in names.items()})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "file"}  # the rows need not travel
 
     def _file(self, place: Place, cells: Cells, typed: dict[str, pl.Series]) -> File:
         features = []

@@ -15,9 +15,10 @@ from riskmin._study.data import Data
 from riskmin._study.metrics import METRICS
 from riskmin._study.scores import Scorer
 from riskmin._typing import Indices, Rows
-from riskmin.selection import SearchCV, recommend
+from riskmin.selection import SearchCV
 from riskmin.selection._folds import Sample, fitted
 from riskmin.selection._grid import automatic_grid
+from riskmin.selection._recommend import recommendation
 from riskmin.tables import Column, TableClassifier, TableRegressor
 
 #: What a table model puts before its estimator's parameters.
@@ -82,7 +83,8 @@ class Recipe:
         if "quantile" in wishes.grid or ("quantile" in names and wishes.loss != "pinball"):
             raise ValueError("--param quantile takes one value, and needs --loss pinball.")
         if self.space == "auto":
-            choice = recommend(survey.features, data.sample.y[: data.count], task=data.task)
+            y, share = data.sample.y[: data.count], data.count / data.rows
+            choice = recommendation(survey.features, y, np.ones(len(y)), data.task, share)
             self.space, self.reason = choice.kind, choice.reason.removesuffix(" C and epsilon follow the scale of y.")
         loss = wishes.loss
         if wishes.metric == "log_loss" and data.task == "classification" and self.space in ("linear", "landmarks"):
@@ -136,7 +138,11 @@ class Recipe:
         """An estimator with no class weights of its own is balanced by the rows' weights."""
         sample = self.data.sample.part(self.estimator, rows)
         sample = sample if self.data.times is None else sample._replace(groups=None)  # which are series, and come again
-        return balanced(sample) if self.wishes.balanced and not hasattr(self.estimator, "class_weight") else sample
+        return balanced(sample) if self._balances_rows else sample
+
+    @property
+    def _balances_rows(self) -> bool:
+        return self.wishes.balanced and not hasattr(self.estimator, "class_weight")
 
     def search(self, rows: Indices) -> SearchCV:
         """What the user has set is not tuned."""
@@ -153,11 +159,18 @@ class Recipe:
             classes = np.unique(sample.y) if self.data.task == "classification" else None
             # R^2 ranks as RMSE does, but a small fold may have none.
             scorer = Scorer("rmse" if self.metric == "r2" else self.metric, classes, self.quantile)
-            return SearchCV(table, grid, folds, scorer, refit=False, narrow=True).fit(*sample[:3])
+            self._run_search(search := SearchCV(table, grid, folds, scorer, refit=False, narrow=True), sample)
+        return search
+
+    def _run_search(self, search: SearchCV, sample: Sample) -> None:
+        search.fit(*sample[:3])
+
+    def _run_fit(self, table: Any, rows: Indices) -> None:
+        fitted(table, self.sample(rows))
 
     def fit(self, rows: Indices, search: SearchCV | None, *, is_final: bool) -> Any:
         table = self.table(is_final=is_final).set_params(**search.best_params_ if search else {})
-        fitted(table, self.sample(rows))
+        self._run_fit(table, rows)
         table.reason_, table._target_name = self.reason, self.data.target
         return table
 

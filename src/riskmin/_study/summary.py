@@ -26,7 +26,7 @@ _DEEPEST_RULE = 5
 def of_data(data: Data) -> dict[str, Any]:
     own = data.sample.y[: data.count]
     classes = {"classes": np.unique(own).tolist()} if data.task == "classification" else {}
-    found = {"file": data.name, "rows": data.count, "remarks": data.findings.remarks}
+    found = {"file": data.name, "rows": data.rows, "remarks": data.findings.remarks}
     return found | {"task": data.task, "target": data.target, **classes}
 
 
@@ -41,8 +41,9 @@ def of_fit(validation: Validation, final: Trial) -> dict[str, Any]:
     if recipe.wishes.weights_are_counts:
         found["notes"].append("Weights: counts of rows, as they are.")
     elif recipe.data.sample.weights is not None:
-        mean = recipe.data.sample.weights[: recipe.data.count].mean()
-        found["notes"].append(f"Weights: rescaled to a mean of 1, from {mean:.6g}.")
+        found["notes"].append(f"Weights: rescaled to a mean of 1, from {recipe.data.mean_weight:.6g}.")
+    if final.search is not None and recipe.data.whole is not None:
+        found["notes"].append("Tuning: on a sample of the rows.")
     if recipe.wishes.balanced:
         found["notes"].append("Classes: weighted to have equal totals.")
         if getattr(recipe.estimator, "probability", False):

@@ -76,7 +76,7 @@ class Validation:
             found.decimal_mark,
             found.missing,
             found.target_unit,
-            data.count,
+            data.rows,
             self.method,
             self.scores,
         )

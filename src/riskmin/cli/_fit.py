@@ -1,13 +1,24 @@
 """`riskmin fit`"""
 
 import ast
+import contextlib
 import io
 import math
 from typing import Annotated, Any, Literal
 
 import typer
 
-from riskmin.cli._options import AsJson, DataFile, DataOptions, FileOptions, as_name, pair
+from riskmin.cli._options import (
+    AsJson,
+    DataFiles,
+    DataOptions,
+    FileOptions,
+    Scheduler,
+    as_name,
+    data_paths,
+    pair,
+    require_dask,
+)
 from riskmin.cli._running import check_outputs, output, say, stage, warnings_so_far
 
 Space = Literal["auto", "kernel", "landmarks", "linear", "tree", "optimal-tree", "bayes"]
@@ -15,7 +26,7 @@ _WORDS = {"true": True, "false": False, "yes": True, "no": False, "none": None, 
 
 
 def fit(
-    path: DataFile,
+    path: DataFiles,
     *,
     saved: Annotated[str | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")] = None,
     report: Annotated[str | None, typer.Option(metavar="FILE.html", help="Write a page that explains it.")] = None,
@@ -29,29 +40,43 @@ def fit(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="Such as C=10, or with --tune C=1,10,100. Repeatable."),
     ] = None,
+    scheduler: Scheduler = None,
     files: FileOptions,
 ) -> None:
     """Prepare a file's columns, score a model on held-out rows, and fit it to them all."""
     if "-" in (saved, report):
         raise ValueError("standard output is for the results. Give the model and the report names of their own.")
-    check_outputs([saved, report], [path, options.test])
+    paths = data_paths(path, scheduler)
+    check_outputs([saved, report], [*(paths or [path]), options.test])
     given = {name: _value(text) for name, text in (pair(each, "--param", "NAME=VALUE") for each in param or ())}
     grid = {name: list(given.pop(name)) for name in list(given) if isinstance(given[name], tuple)}
     if grid and not options.tune:
         raise ValueError(f"--param {next(iter(grid))} has several values, which only --tune can choose among.")
-    with stage("Reading"):
-        data = options.read(path, files.reading)
+    with contextlib.ExitStack() as stack:
+        with stage("Reading"):
+            from riskmin._study import splits, summary
+            from riskmin._study.recipe import Recipe, Wishes, survey_of
+            from riskmin._study.validation import Validation
+            from riskmin.cli import _text
+            from riskmin.modelfile import save
 
-        from riskmin._study import splits, summary
-        from riskmin._study.recipe import Recipe, Wishes, survey_of
-        from riskmin._study.validation import Validation
-        from riskmin.cli import _text
-        from riskmin.modelfile import save
+            wishes = Wishes(space=model, loss=loss and as_name(loss), parameters=given, grid=grid, **options.wishes)
+            if paths is None:
+                data = options.read(path, files.reading)
+                recipe, (folds, method) = Recipe(data, wishes, survey_of(data, wishes)), splits.held_out(data)
+            else:
+                require_dask()
+                from riskmin._study.many.cluster import connected
+                from riskmin._study.many.data import many_files
+                from riskmin._study.many.recipe import DistributedRecipe, check_space
 
-        wishes = Wishes(space=model, loss=loss and as_name(loss), parameters=given, grid=grid, **options.wishes)
-        recipe = Recipe(data, wishes, survey_of(data, wishes))
-    validation = Validation(recipe, *splits.held_out(data), stage)
-    final = validation.final()
+                check_space(wishes, options.given_task)
+                stack.enter_context(connected(scheduler))
+                how = options.test, options.roles, options.given_task, files.reading
+                many = stack.enter_context(many_files(path, paths, *how, is_positive=options.log_target))
+                recipe, folds, method = DistributedRecipe(many, wishes), many.folds, many.method
+        validation = Validation(recipe, folds, method, stage)
+        final = validation.final()
     found = summary.of_fit(validation, final) | {"saved": saved, "report": report}
     if saved:
         save(final.model, content := io.BytesIO())

@@ -9,16 +9,29 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from riskmin._datafiles.folders import files_of
 from riskmin._datafiles.options import Reading
 
 if TYPE_CHECKING:
     from riskmin._study.data import Data
+    from riskmin._study.readers import Roles
 
 DataFile = Annotated[
     str,
     typer.Argument(
         metavar="DATA", help='CSV, TSV, Parquet, xlsx or LIBSVM text. "-" is standard input.', show_default=False
     ),
+]
+DataFiles = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA",
+        help='CSV, TSV, Parquet, xlsx or LIBSVM text; or a folder or "pattern" of tables. "-" is standard input.',
+        show_default=False,
+    ),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers see the files at the same paths.")
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="From `riskmin fit`, or from `riskmin.save`.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
@@ -51,16 +64,24 @@ class DataOptions:
         ),
     ] = None
 
-    def read(self, path: str, reading: Reading) -> "Data":
+    @property
+    def roles(self) -> "Roles":
         if self.weight and self.counts:
             raise ValueError("--weight and --counts both give the rows' weights, so only one can be given.")
-        from riskmin._study.data import read_data
         from riskmin._study.readers import Roles
 
         weight, ignore = self.weight or self.counts, tuple(self.ignore or ())
-        roles = Roles(target=self.target, weight=weight, group=self.group, time=self.time, ignore=ignore)
-        task = None if self.task == "auto" else self.task
-        return read_data(path, self.test, roles, task, reading, is_positive=self.log_target)
+        return Roles(target=self.target, weight=weight, group=self.group, time=self.time, ignore=ignore)
+
+    @property
+    def given_task(self) -> Literal["classification", "regression"] | None:
+        return None if self.task == "auto" else self.task
+
+    def read(self, path: str, reading: Reading) -> "Data":
+        roles = self.roles
+        from riskmin._study.data import read_data
+
+        return read_data(path, self.test, roles, self.given_task, reading, is_positive=self.log_target)
 
     @property
     def wishes(self) -> dict[str, Any]:
@@ -96,6 +117,20 @@ class FileOptions:
         given["separator"] = "\t" if self.separator in ("tab", r"\t") else self.separator
         given["types"] = dict(pair(text, "--type", "COL=TYPE", at_last=True) for text in given.pop("type") or ())
         return Reading(**given)
+
+
+def data_paths(path: str, scheduler: str | None) -> list[str] | None:
+    """The files to work on one by one, or None for a single file that is read here."""
+    if scheduler is not None and path == "-":
+        raise ValueError("workers cannot read standard input, so --scheduler needs files.")
+    return files_of(path) or (None if scheduler is None else [path])
+
+
+def require_dask() -> None:
+    try:
+        import riskmin.distributed  # noqa: F401
+    except ImportError as error:
+        raise ValueError("this needs Dask. Install it with: pip install 'riskmin[dask]'") from error
 
 
 def as_name(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import importlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from dask.utils import parse_bytes
 from distributed import Client
 from distributed.system import MEMORY_LIMIT
 
+from riskmin import __version__
 from riskmin._estimator import advice
 from riskmin._runtime.blas import single_threaded_blas
 from riskmin._runtime.watch import reporting_to
@@ -31,6 +33,8 @@ class Cluster:
         owner = getattr(self._schedule, "__self__", None)
         self.client: Client | None = owner if isinstance(owner, Client) else None
         workers = list(self.client.scheduler_info(n_workers=-1)["workers"].values()) if self.client else []
+        if self.client:
+            _check_workers(self.client, len(workers))
         limits = [worker["memory_limit"] or MEMORY_LIMIT for worker in workers]
         self.threads = sum(worker["nthreads"] for worker in workers) or usable_cores()
         #: The bytes of data that are worth keeping on the workers, rather than reading again.
@@ -48,6 +52,21 @@ class Cluster:
 
     def persist(self, *tasks: Any) -> tuple[Any, ...]:
         return dask.persist(*tasks, scheduler=self._schedule, optimize_graph=False)
+
+
+def _check_workers(client: Client, count: int) -> None:
+    def version() -> str | None:  # a local function travels whole, so a worker with no riskmin can run it
+        try:
+            return importlib.import_module("riskmin").__version__
+        except ImportError:
+            return None
+
+    if not count:
+        advice.warn("The Dask scheduler has no workers yet, so this will wait until one joins.")
+    for address, found in client.run(version, on_error="ignore").items():
+        if found != __version__:
+            has = "has no riskmin" if found is None else f"has riskmin {found}"
+            raise ValueError(f"The worker at {address} {has}. Install riskmin {__version__} on every worker.")
 
 
 def _bytes_of(limit: float | str) -> float:

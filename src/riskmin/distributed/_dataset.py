@@ -120,6 +120,10 @@ def parcel(value: Any) -> Delayed:
     return delayed(cloudpickle.dumps(value))
 
 
+def unpacked(parcelled: bytes) -> Any:
+    return pickle.loads(parcelled)
+
+
 class _Answers:
     """`traffic` is the bytes that the blocks gave for them: what would cross a network if no two shared a worker."""
 

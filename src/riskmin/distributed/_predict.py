@@ -1,6 +1,5 @@
 """Lazy predictions."""
 
-import pickle
 from typing import Any
 
 import dask.array as da
@@ -13,7 +12,7 @@ from riskmin._rows import count_rows
 from riskmin._typing import Array, Rows
 from riskmin.distributed._cluster import in_a_task
 from riskmin.distributed._collections import Parts
-from riskmin.distributed._dataset import parcel
+from riskmin.distributed._dataset import parcel, unpacked
 from riskmin.erm import KernelRidge
 from riskmin.selection._stages import fitted_final
 
@@ -80,6 +79,6 @@ def _outputs(model: bytes, method: str, number: int, X: Rows, empty: Array) -> A
         return empty
     with in_a_task(is_muted=False):
         try:
-            return getattr(pickle.loads(model), method)(X)
+            return getattr(unpacked(model), method)(X)
         except ValueError as error:
             raise ValueError(f"In block {number}: {error}") from error

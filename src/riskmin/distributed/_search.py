@@ -7,7 +7,6 @@ each fit is a distributed one, several run at once, and only targets, weights an
 import copy
 import functools
 import itertools
-import pickle
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -23,7 +22,7 @@ from riskmin._runtime.workers import Cancelled, Workers, on_one_core
 from riskmin._typing import Array, Indices
 from riskmin.distributed._blocks import Piece, place_of
 from riskmin.distributed._cluster import Cluster, in_a_task
-from riskmin.distributed._dataset import Dataset, parcel
+from riskmin.distributed._dataset import Dataset, parcel, unpacked
 from riskmin.distributed._methods import Fit
 from riskmin.distributed._raw import census_of, raw_sample
 from riskmin.distributed._survey import Census, survey, weights_of
@@ -81,9 +80,9 @@ class _Copying(Runner):
 
 
 def _run(shared: bytes, run: bytes, fold: bytes) -> list[Outcome]:
-    trials, sample, config = pickle.loads(shared)
+    trials, sample, config = unpacked(shared)
     with in_a_task(), config_context(**config | {"enable_metadata_routing": False}):
-        return list(trials.run(pickle.loads(run), sample, pickle.loads(fold), None, 1))
+        return list(trials.run(unpacked(run), sample, unpacked(fold), None, 1))
 
 
 def search_blocks(search: SearchCV, dataset: Dataset, fit: Fit) -> None:

@@ -95,14 +95,15 @@ def recommendation(X: Rows, y: Array, weights: Vector, task: Task, share: float 
     return Recommendation(SVR(C=scale, epsilon=scale / 10), f"{reason} C and epsilon follow the scale of y.")
 
 
-def task_of(y: Array) -> Task:
+def task_of(y: Array, count: int | None = None) -> Task:
+    """y may be only the distinct targets of `count` rows."""
     try:
         numbers = np.unique(y.astype(np.float64))
     except (TypeError, ValueError):
         return "classification"
     if y.dtype.kind in "bUS" or isinstance(y[0], str):
         return "classification"
-    are_few = len(numbers) <= max(min(_MOST_NUMBERED_CLASSES, len(y) / 3), 2)
+    are_few = len(numbers) <= max(min(_MOST_NUMBERED_CLASSES, (count or len(y)) / 3), 2)
     return "classification" if are_few and (numbers == numbers.round()).all() else "regression"
 
 

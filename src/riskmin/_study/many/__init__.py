@@ -1,0 +1,1 @@
+"""Fitting to many files, and predicting them, on Dask."""

@@ -1,0 +1,69 @@
+"""Connecting to a scheduler, and predicting on its workers."""
+
+import collections
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from distributed import Client, Future
+
+from riskmin._datafiles.folders import Part, parts_of
+from riskmin._datafiles.writing import CsvWriter
+from riskmin._runtime.remarks import collected, remark
+from riskmin._study.predictions import Predictions
+from riskmin.distributed._cluster import Cluster, in_a_task, quiet_about_graphs
+from riskmin.distributed._dataset import parcel, unpacked
+
+_SECONDS_TO_CONNECT = 10
+_MOST_REMARKS = 5
+
+
+@contextlib.contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Make the scheduler at this address the current one. With none, Dask runs in this process."""
+    with contextlib.ExitStack() as stack:
+        if address is not None:
+            try:
+                stack.enter_context(Client(address, timeout=_SECONDS_TO_CONNECT))
+            except (OSError, ValueError) as error:
+                cause = str(error).partition("\n")[0]
+                raise ValueError(f"--scheduler {address}: no Dask scheduler answers there ({cause}).") from error
+        with quiet_about_graphs():
+            yield
+
+
+def write_predictions(predictions: Predictions, files: list[str], out: BinaryIO) -> None:
+    """In order. Only a few parts are under way at a time, so that finished ones do not pile up."""
+    cluster = Cluster()
+    assert cluster.client is not None
+    shared = cluster.client.compute(parcel(predictions))
+    waiting: collections.deque[Future] = collections.deque()
+    header, said = b"", 0
+
+    def write_next() -> None:
+        nonlocal header, said
+        own, rows, remarks = waiting.popleft().result()
+        out.write(b"" if header else own)
+        out.write(rows)
+        for text in remarks[: max(_MOST_REMARKS - said, 0)]:
+            remark(text)
+        header, said = header or own, said + len(remarks)
+
+    for part in parts_of([os.path.abspath(path) for path in files]):
+        waiting.append(cluster.client.submit(_predicted, shared, *part, pure=False))
+        if len(waiting) > 2 * cluster.threads:
+            write_next()
+    while waiting:
+        write_next()
+    if not header:
+        predictions.finish(CsvWriter(out))
+
+
+def _predicted(predictions: bytes, path: str, rows: range | None) -> tuple[bytes, bytes, list[str]]:
+    """The header, if there are any rows; the rows; and the warnings."""
+    writer = CsvWriter(text := io.BytesIO())
+    with in_a_task(is_muted=False), collected() as remarks:
+        unpacked(predictions).write(Part(path, rows), writer)
+    return writer.header, text.getvalue()[len(writer.header) :], remarks
