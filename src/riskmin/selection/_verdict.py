@@ -49,7 +49,8 @@ class Evidence(NamedTuple):
                 return "overfitting", f"The training risk is below the validation risk. {self._restrain} {found}"
             is_mild = own.risk - self.training.risk < 3 * _LARGE_GAP * self.room and self.bayes_risk is None
             if verdict == "overfitting":
-                if not (is_mild and probes and all(other.risk > own.risk for _, other in probes)):
+                # Equal risks may differ by rounding, and on which side depends on the CPU.
+                if not (is_mild and probes and all(other.risk > own.risk * (1 + 1e-9) for _, other in probes)):
                     return verdict, reason
                 verdict = "good fit"
                 reason = "The training risk is below the validation risk, but restraining the model does not help."
