@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -55,8 +56,8 @@ def timed_fit(model, X, y):
 
 @contextlib.contextmanager
 def workers(count, memory="auto"):
-    options = {"threads_per_worker": 1, "memory_limit": memory, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=count, **options) as cluster, Client(cluster) as client:
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=count, threads_per_worker=1, memory_limit=memory, **loopback) as cluster, Client(cluster) as client:
         yield client
 
 
@@ -81,6 +82,13 @@ def peak_memory():
     return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
+def plain_reading(frame):
+    """The seconds that Dask takes to load every partition, and do nothing with it."""
+    start = time.perf_counter()
+    dask.compute(*map(dask.delayed(len), frame.to_delayed(optimize_graph=False)))
+    return time.perf_counter() - start
+
+
 def on_parquet(folder):
     size = sum(path.stat().st_size for path in folder.iterdir())
     print(f"\n{FILES * ROWS_A_FILE:,} rows, {size / 1e9:.1f} GB of Parquet; two workers of one thread and 1.5 GB\n")
@@ -89,10 +97,7 @@ def on_parquet(folder):
     for name, model in MODELS.items():
         with workers(2, "1.5GB") as client:
             frame, before = dd.read_parquet(folder), set(client.nthreads())
-            frame.sum().compute()
-            start = time.perf_counter()
-            frame.max().compute()
-            reading = time.perf_counter() - start
+            reading = min(plain_reading(frame) for _ in range(2))
             y = frame["label" if is_classifier(model) else "value"]
             model, seconds, traffic = timed_fit(model, frame.drop(columns=["label", "value"]), y)
             assert set(client.nthreads()) == before, "a worker was restarted"

@@ -17,6 +17,7 @@ from riskmin._estimator import advice
 from riskmin._runtime.blas import single_threaded_blas
 from riskmin._runtime.watch import reporting_to
 from riskmin._runtime.workers import on_one_core, usable_cores
+from riskmin.distributed._allocator import reusing_memory
 
 # The share of a machine's memory that gathered rows may take, and that held blocks may.
 _SHARE = 0.25
@@ -86,6 +87,7 @@ def in_a_task(*, is_muted: bool = True) -> Iterator[None]:
     """Dask has a thread for each core already. In a fit, advice is for the caller to give, once."""
     with (
         on_one_core(),
+        reusing_memory(),
         single_threaded_blas,
         advice.muted() if is_muted else contextlib.nullcontext(),
         reporting_to(None),
