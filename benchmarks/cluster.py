@@ -57,7 +57,10 @@ def timed_fit(model, X, y):
 @contextlib.contextmanager
 def workers(count, memory="auto"):
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=count, threads_per_worker=1, memory_limit=memory, **loopback) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=count, threads_per_worker=1, memory_limit=memory, **loopback) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 

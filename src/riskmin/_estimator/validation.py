@@ -24,6 +24,7 @@ def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
     if not takes_vectors(kernel):
         if reset:
             forget_features(estimator)
+        refuse_lazy(X)
         X = as_rows(X)
         if count_rows(X) == 0:
             raise ValueError("X has no rows.")
@@ -46,6 +47,11 @@ def forget_features(estimator: Any) -> None:
 def refuse_lazy(X: Rows) -> None:
     if hasattr(X, "collect") and not hasattr(X, "shape"):
         raise ValueError("X is a lazy frame. Call its collect() first.")
+    if hasattr(type(X), "__dask_graph__"):
+        raise ValueError(
+            "X is a Dask collection, which would be gathered on this machine. Use riskmin.distributed.fit and "
+            "riskmin.distributed.predict, or call its compute() first."
+        )
 
 
 def refuse_times(X: Rows, skip: Container[int] = ()) -> None:
@@ -68,6 +74,7 @@ def check_matrix(estimator: Any, X: Rows, *, reset: bool, in_place: bool = False
     """`check_rows` for vectors. `in_place` spares a dense array the copy: it may stay float32, in any order."""
     if reset:
         forget_features(estimator)
+    refuse_lazy(X)
     refuse_times(X)
     form = {"dtype": [np.float64, np.float32]} if in_place else {"dtype": np.float64, "order": "C"}
     X = validate_data(estimator, X, accept_sparse="csr", reset=reset, **form)

@@ -1,6 +1,7 @@
 """SearchCV."""
 
 import functools
+import inspect
 import time
 from collections.abc import Callable
 from numbers import Real
@@ -220,6 +221,15 @@ class SearchCV(GridSearchCV):
             memory=self.cache_size * 1e6,
         )
 
+    def _get_scorers(self) -> tuple[Any, Any]:
+        scorer, metric = super()._get_scorers()
+        if isinstance(scorer, _MultimetricScorer):
+            scorer._scorers = {
+                name: each if hasattr(each, "_accept_sample_weight") else _Function(each)
+                for name, each in scorer._scorers.items()
+            }
+        return scorer, metric
+
     def _set_scorer(self) -> Callable[..., Any]:
         scorer, _ = self._get_scorers()
         self.scorer_ = scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
@@ -268,6 +278,13 @@ class SearchCV(GridSearchCV):
     def certificate_(self) -> Certificate:
         check_is_fitted(self, "best_estimator_")
         return fitted_final(self.best_estimator_).certificate_
+
+
+class _Function(functools.partial[float]):
+    """One of several scorers. scikit-learn asks each of them this, which a plain function cannot answer."""
+
+    def _accept_sample_weight(self) -> bool:
+        return "sample_weight" in inspect.signature(self).parameters
 
 
 def _accuracy_or(scorer: Callable[..., float], model: Any, X: Rows, y: Any = None, **weights: Any) -> float:
