@@ -50,6 +50,8 @@ def _reading(place: Place) -> Iterator[None]:
         yield
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise place.error(f"it is a gzip file that is damaged or cut short ({error}).") from error
+    except IsADirectoryError as error:
+        raise place.error("it is a folder, where one file is needed.") from error
     except OSError as error:
         raise place.error(f"it cannot be read: {error.strerror or error}.") from error
 

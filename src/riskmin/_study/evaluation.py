@@ -1,12 +1,12 @@
-"""A saved model's scores on a file that has the target."""
+"""A saved model's scores on files that have the target."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from riskmin._datafiles.errors import quoted
-from riskmin._datafiles.folders import Part
+from riskmin._datafiles.errors import Place, quoted
+from riskmin._datafiles.folders import Part, files_of
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.typist import Spelling
 from riskmin._study import columns
@@ -14,16 +14,40 @@ from riskmin._study.models import quantile_of
 from riskmin._study.queries import Predictor
 from riskmin._study.readers import LABEL
 from riskmin._study.scores import Outputs, class_scores, value_scores
+from riskmin._typing import Array, Vector
 from riskmin.selection._stages import fitted_final
+
+
+class _Scored(NamedTuple):
+    """Of the rows that have a target and some weight. For a classifier, `truth` has the numbers of the classes."""
+
+    truth: Array
+    outputs: Outputs
+    weights: Vector
 
 
 def evaluate(
     predictor: Predictor, path: str, reading: Reading, target: str | None, weight: str | None
 ) -> dict[str, Any]:
-    classes, target = predictor.classes, target or predictor.target or LABEL
+    target = target or predictor.target or LABEL
+    files = [each for file in files_of(path) or [path] if (each := _scored(predictor, file, reading, target, weight))]
+    if not files:
+        raise ValueError(f"{path}: it has no rows.")
+    truth, weights = (np.concatenate([each[field] for each in files]) for field in (0, 2))
+    if not len(weights):
+        raise Place(path).error(f"no row has both a target, {quoted(target)}, and a weight above 0.")
+    outputs = Outputs.joined([each.outputs for each in files])
+    if predictor.classes is None:
+        scores = value_scores(truth, outputs.values, weights, quantile_of(fitted_final(predictor.model)))
+    else:
+        scores = class_scores(truth, outputs, weights)
+    return {"task": "regression" if predictor.classes is None else "classification", "rows": len(weights), **scores}
+
+
+def _scored(predictor: Predictor, path: str, reading: Reading, target: str, weight: str | None) -> _Scored | None:
     others = {target: predictor.spelling_of_target()} | ({weight: Spelling("amount")} if weight else {})
     if not (batches := list(predictor.batches(Part(path), reading, others, "all"))):
-        raise ValueError(f"{path}: it has no rows.")
+        return None
     place, lines = batches[0].place, np.concatenate([batch.lines for batch in batches])
     outputs = Outputs.joined([batch.outputs for batch in batches])
     if outputs.values.ndim > 1:
@@ -39,14 +63,12 @@ def evaluate(
     weights = kept.astype(np.float64)
     if weight:
         weights[kept] = columns.weights_of(column(weight).filter(kept), place, lines[kept])
-    if not (kept := weights > 0).any():
-        raise place.error(f"no row has both a target, {quoted(truth.name)}, and a weight above 0.")
-    truth, weights = truth.filter(kept), weights[kept]
+    kept = weights > 0
+    truth = truth.filter(kept)
     outputs = Outputs(outputs.values[kept], *(None if each is None else each[kept] for each in outputs[1:]))
-    if classes is None:
-        quantile = quantile_of(fitted_final(predictor.model))
-        scores = value_scores(truth.cast(pl.Float64).to_numpy(), outputs.values, weights, quantile)
-    else:
-        numbers = columns.class_numbers(columns.labels_of(truth), classes, place, lines[kept])
-        scores = class_scores(numbers, outputs, weights)
-    return {"task": "regression" if classes is None else "classification", "rows": len(weights), **scores}
+    if not kept.any():
+        return _Scored(np.empty(0, np.intp), outputs, weights[kept])
+    if predictor.classes is None:
+        return _Scored(truth.cast(pl.Float64).to_numpy(), outputs, weights[kept])
+    numbers = columns.class_numbers(columns.labels_of(truth), predictor.classes, place, lines[kept])
+    return _Scored(numbers, outputs, weights[kept])

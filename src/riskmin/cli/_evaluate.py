@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from riskmin.cli._options import AsJson, DataFile, FileOptions, ModelFile
+from riskmin.cli._options import AsJson, DataFiles, FileOptions, ModelFile
 from riskmin.cli._running import say, stage
 
 
 def evaluate(
     model: ModelFile,
-    path: DataFile,
+    path: DataFiles,
     *,
     target: Annotated[str | None, typer.Option(metavar="COL", help="If not the model's own target.")] = None,
     weight: Annotated[str | None, typer.Option(metavar="COL", help="Each row's weight in the scores.")] = None,

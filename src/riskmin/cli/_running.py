@@ -27,7 +27,7 @@ _WORDING = {
     r'set class_weight="balanced"': "give --balanced",
     r"divide them by their mean": "give them with --weight, which rescales them",
     r"an instance of 'bool' or an instance of 'numpy\.bool'": "true or false",
-    r"These have one: .*(?=The rows are never)": "With many files, give --model linear, landmarks, kernel or bayes. ",
+    r"These have one: .* around them": "With many files, give --model linear, landmarks, kernel or bayes",
     r"Give it some, as with landmarks=1000, or use SVC or SVR": "Give --model landmarks, or leave out --loss",
     r"compute them and call the estimator's own fit": "join them in one file, and give no --scheduler",
     r"does not grow with the rows: .*memory_limit": "does not grow with the rows: --model landmarks",

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from distributed import Client, Future
+from distributed.comm import resolve_address
 
 from riskmin._datafiles.folders import Part, parts_of
 from riskmin._datafiles.writing import CsvWriter
@@ -26,6 +27,7 @@ def connected(address: str | None) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if address is not None:
             try:
+                resolve_address(address)  # a client that fails on it would stay on as Dask's default
                 stack.enter_context(Client(address, timeout=_SECONDS_TO_CONNECT))
             except (OSError, ValueError) as error:
                 cause = str(error).partition("\n")[0]
