@@ -8,6 +8,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 from blocks import Rounds, assert_same_optimum, both, objective, problem, uneven
 from hypothesis import given, settings
@@ -16,8 +17,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone, is_classifier
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 from sklearn.metrics import log_loss
+from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 
 import riskmin as rm
@@ -151,6 +153,62 @@ def test_rows_are_matched_by_position_however_each_is_cut():
     assert fit(rm.Ridge(), table, y).feature_names_in_.tolist() == list("abcde")
 
 
+@pytest.mark.parametrize("model", [rm.SVC(), rm.SearchCV(rm.LogisticRegression(), {"C": [1]}), rm.LinearSVC()], ids=str)
+def test_rows_that_change_their_order_give_the_right_model_or_an_error(model):
+    X, y, _ = problem(model, 600)
+    frame, random = pd.DataFrame(X).assign(y=y), np.random.default_rng(0)
+    table = dd.from_pandas(frame.rename(columns=str), npartitions=2)
+    table = table.map_partitions(lambda part: part.sample(frac=1, random_state=random), meta=table)
+    if isinstance(model, rm.LinearSVC):
+        assert_same_optimum(fit(clone(model), table.drop(columns="y"), table.y), clone(model).fit(X, y))
+    else:
+        with pytest.raises(ValueError, match=r"Block 0 had other rows, or had them in another order.*persist"):
+            fit(clone(model), table.drop(columns="y"), table.y)
+        table = table.persist()
+        assert fit(clone(model), table.drop(columns="y"), table.y).certificate_.converged
+
+
+def test_only_the_columns_in_use_are_read(tmp_path, monkeypatch):
+    frame = pd.DataFrame({"x": np.arange(9.0), "y": 2 * np.arange(9), "other": "text"})
+    dd.from_pandas(frame, npartitions=3).to_parquet(tmp_path, write_index=False)
+    table, asked, read = dd.read_parquet(tmp_path), set(), pyarrow.parquet.ParquetFile.read
+
+    def spy(self, columns=None, **options):
+        asked.add(tuple(columns))
+        return read(self, columns, **options)
+
+    monkeypatch.setattr(pyarrow.parquet.ParquetFile, "read", spy)
+    assert_allclose(fit(rm.LinearRegression(), table[["x"]], table.y).coef_, [2])
+    assert asked == {("x", "y")}
+
+
+def test_a_shuffled_frame_keeps_x_y_and_predictions_together():
+    X, y, _ = problem(rm.SVC(), 300, classes=3)
+    frame = pd.DataFrame(X[:, :2], columns=["a", "b"]).assign(y=y, key=np.arange(300) % 7, other=1)
+    with dask.config.set(scheduler="threads"):
+        table = dd.from_pandas(frame, npartitions=4).set_index("key")
+        model = fit(rm.GaussianBayesClassifier(), table[["a", "b"]], table.y)
+        table["chance"] = predict(model, table[["a", "b"]], method="predict_proba")["c"]
+        found = table.assign(label=predict(model, table[["a", "b"]])).compute()
+    assert_allclose(model.means_, frame.groupby("y")[["a", "b"]].mean())
+    assert_allclose(found.chance, model.predict_proba(found[["a", "b"]])[:, 2])
+    assert_array_equal(found.label, model.predict(found[["a", "b"]]))
+
+
+@pytest.mark.parametrize("model", [rm.SVR(), rm.ERMRegressor(landmarks=10), rm.LinearSVC()], ids=str)
+def test_a_column_of_targets_is_taken_with_a_warning(model):
+    X, y, _ = problem(model, 100)
+    with pytest.warns(DataConversionWarning):
+        found = fit(clone(model), *uneven(X, y[:, None]))
+    assert_same_optimum(found, clone(model).fit(X, y))
+
+
+def test_a_table_keeps_a_class_of_no_weight():
+    X, y, _ = problem(rm.SVC(), 90, classes=3)
+    found, alone = both(rm.TableClassifier(rm.LogisticRegression()), X, y, 1.0 * (y != "b"))
+    assert_allclose(found.predict_proba(X), alone.predict_proba(X), atol=1e-6)
+
+
 def test_a_filtered_frame_has_empty_partitions():
     frame = pd.DataFrame({"x": np.arange(100), "y": np.arange(100) ** 2})
     table = dd.from_pandas(frame, npartitions=10)
@@ -193,6 +251,7 @@ import riskmin.distributed
         (rm.KernelRidge(kernel="rbf"), "KernelRidge without landmarks has no"),
         (rm.TableClassifier(rm.OptimalTreeClassifier()), "OptimalTreeClassifier has no"),
         (rm.SearchCV(rm.ERMClassifier(), {"landmarks": [10, None]}), "ERMClassifier without landmarks has no"),
+        (rm.SearchCV(rm.SearchCV(rm.SVC())), "SearchCV around another search has no"),
         (rm.SVC(C=-1), "'C' parameter"),
     ],
     ids=lambda each: type(each).__name__,
@@ -315,6 +374,8 @@ def test_a_search_of_blocks_with_a_scorer_that_needs_scores():
         (rm.KernelRidge(), "predict"),
         (rm.SVR(kernel="linear"), "predict"),
         (make_pipeline(svm.SVR()), "predict"),
+        (GaussianMixture(2, random_state=0), "predict_proba"),
+        (rm.TableClassifier(rm.SVC(decision_function_shape="ovo")), "decision_function"),
     ],
     ids=str,
 )

@@ -46,6 +46,13 @@ class Piece(NamedTuple):
         )
 
 
+class Mark(NamedTuple):
+    """What shows that a block has been computed the same as before."""
+
+    rows: int
+    order: tuple[int, ...]
+
+
 def numbered(block: int, start: int, count: int) -> Indices:
     return np.arange(start, start + count) + (block << _ROW_BITS)
 

@@ -1,11 +1,16 @@
 """From Dask arrays and data frames to blocks, each with its own rows of X, y and the weights."""
 
+import contextlib
+import zlib
+from collections import Counter
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any, NamedTuple
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 from dask.base import is_dask_collection
 from dask.delayed import Delayed, delayed
 from dask.sizeof import sizeof
@@ -14,12 +19,14 @@ from scipy import sparse
 from riskmin._estimator.validation import refuse_lazy
 from riskmin._rows import count_rows, take
 from riskmin._typing import Array, Rows
-from riskmin.distributed._blocks import Piece, cut, numbered
+from riskmin.distributed._blocks import Mark, Piece, cut, numbered
 from riskmin.distributed._cluster import Cluster
 from riskmin.distributed._dataset import Dataset
 
 # Rows in memory are sent in blocks of about so many cells.
 _CELLS = 2**20
+# A block's order is told by its targets and weights, and by so many rows of X.
+_MARKED_ROWS = 64
 
 
 class Parts(NamedTuple):
@@ -30,6 +37,7 @@ class Parts(NamedTuple):
 
     @classmethod
     def of(cls, rows: Any, name: str) -> "Parts":
+        """Of anything but a Dask data frame."""
         if isinstance(rows, da.Array):
             if rows.ndim != 2 and (name == "X" or rows.ndim != 1):
                 raise ValueError(f"{name} must have a row for each sample, but its shape is {rows.shape}.")
@@ -37,10 +45,7 @@ class Parts(NamedTuple):
             lengths = None if np.isnan(rows.shape[0]) else list(rows.chunks[0])
             return cls(list(rows.to_delayed().ravel()), lengths)
         if is_dask_collection(rows):
-            if not hasattr(rows, "partitions") or not hasattr(rows, "divisions"):
-                raise TypeError(f"{name} must be a Dask array, data frame or series, not a {type(rows).__name__}.")
-            # Optimising would fuse partitions by the columns that are read, and so differently for X and for y.
-            return cls(list(rows.to_delayed(optimize_graph=False)), None)
+            raise TypeError(f"{name} must be a Dask array, data frame or series, not a {type(rows).__name__}.")
         refuse_lazy(rows)
         rows = rows.tocsr() if sparse.issparse(rows) else rows if hasattr(rows, "shape") else np.asarray(rows)
         if len(rows.shape) != 2 and (name == "X" or len(rows.shape) != 1):
@@ -54,15 +59,51 @@ class Parts(NamedTuple):
         return self.lengths or list(cluster.compute(*map(delayed(count_rows), self.tasks)))
 
 
+def is_frame(rows: Any) -> bool:
+    return isinstance(rows, dd.DataFrame | dd.Series)
+
+
+def _partitions(frame: Any) -> list[Delayed]:
+    """Only the columns in use are read. Dask's full optimisation would also fuse partitions, and so renumber them."""
+    simple = frame.simplify()
+    # A shuffle that X and y share must not become two, which would each give the rows another order.
+    is_safe = _exchanges(simple) <= _exchanges(frame)
+    return list((simple if is_safe else frame).to_delayed(optimize_graph=False))
+
+
+def _exchanges(frame: Any) -> Counter[type]:
+    """The steps of its recipe that are not taken a partition at a time."""
+    kinds = map(type, frame.expr.walk())
+    return Counter(kind for kind in kinds if all(base.__name__ != "Blockwise" for base in kind.__mro__))
+
+
+def _parts_of(**given: Any) -> dict[str, Parts]:
+    """Frames are simplified as one, so that what they share is computed once."""
+    frames = {role: rows for role, rows in given.items() if is_frame(rows)}
+    found = {role: Parts.of(rows, role) for role, rows in given.items() if role not in frames}
+    if len({frame.npartitions for frame in frames.values()}) != 1:
+        return found | {role: Parts(rows.to_delayed(optimize_graph=False), None) for role, rows in frames.items()}
+    options = {"meta": (None, object), "enforce_metadata": False, "align_dataframes": False}
+    tasks = _partitions(dd.map_partitions(_together, *frames.values(), **options))
+    return found | {role: Parts([task[place] for task in tasks], None) for place, role in enumerate(frames)}
+
+
+def _together(*partitions: Any) -> tuple[Any, ...]:
+    return partitions
+
+
 def dataset_of(X: Any, y: Any, sample_weight: Any, cluster: Cluster) -> Dataset:
     """Rows are matched by position. Parts of unknown lengths are taken to match if they are equally many."""
-    rows = Parts.of(X, "X")
+    others = {"y": y, "sample_weight": sample_weight}
+    if isinstance(X, dd.Series):
+        raise ValueError("X must be a data frame, not a series. For one column, use to_frame().")
+    found = _parts_of(X=X, **{role: each for role, each in others.items() if not isinstance(each, Real | None)})
+    rows = found["X"]
     columns: list[list[Any]] = []
-    for role, values in (("y", y), ("sample_weight", sample_weight)):
-        if values is None or isinstance(values, Real):
+    for role, values in others.items():
+        if (parts := found.get(role)) is None:
             columns.append([values] * len(rows.tasks))
             continue
-        parts = Parts.of(values, role)
         if len(parts.tasks) == len(rows.tasks) and parts.lengths == rows.lengths:
             columns.append(parts.tasks)
         else:
@@ -105,6 +146,8 @@ class Block:
                 )
         self._number, self._X = number, X.tocsr() if sparse.issparse(X) else X
         self._others = [None if each is None else np.asarray(each) for each in (y, weights)]
+        some = take(self._X, np.arange(0, count, count // _MARKED_ROWS + 1))
+        self.mark = Mark(count, tuple(map(_checksum, (some, *self._others))))
 
     def __iter__(self) -> Iterator[Piece]:
         y, weights = self._others
@@ -112,3 +155,15 @@ class Block:
 
     def __sizeof__(self) -> int:
         return int(sizeof([self._X, *self._others]))
+
+
+def _checksum(values: Any) -> int:
+    """It is the same in every process. Cells that are objects, but for text, do not count."""
+    if isinstance(values, pd.DataFrame):
+        values = np.array([_checksum(column.to_numpy()) for _, column in values.items()])
+    values = np.asarray(values.data if sparse.issparse(values) else values)
+    if values.dtype != object:
+        return zlib.crc32(values.tobytes())
+    with contextlib.suppress(TypeError):
+        return zlib.crc32("\0".join(values.ravel()).encode(errors="replace"))
+    return 0

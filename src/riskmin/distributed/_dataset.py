@@ -14,13 +14,16 @@ from dask.delayed import Delayed, delayed
 
 from riskmin._runtime.blas import single_threaded_blas
 from riskmin._runtime.workers import Workers, checkpoint, thread_count
-from riskmin.distributed._blocks import Piece
+from riskmin._typing import Array
+from riskmin.distributed._blocks import Mark, Piece
 from riskmin.distributed._cluster import Cluster, in_a_task
 from riskmin.distributed._rounds import Call, Method, Result, Scan, added, asking, either
 
 _log = logging.getLogger("riskmin.distributed")
 # The results that one task merges.
 _FAN = 4
+# Many small solves are dealt among so many tasks for each thread, as a task costs the scheduler about a millisecond.
+_TASKS_EACH = 8
 
 #: What is done to each piece before a scan reads it.
 View = Callable[[Piece], Piece | None]
@@ -28,7 +31,10 @@ View = Callable[[Piece], Piece | None]
 
 @dataclass(frozen=True)
 class Dataset:
-    """Each of the `blocks` is a task whose result can be iterated over, any number of times, for its pieces."""
+    """Each of the `blocks` is a task whose result can be iterated over, any number of times, for its pieces.
+
+    One that might come out differently when it is computed again has a `mark`.
+    """
 
     blocks: Sequence[Delayed]
     cluster: Cluster
@@ -37,6 +43,10 @@ class Dataset:
     views: tuple[View, ...] = ()
     #: Whether the blocks are in the workers' memory.
     is_held: bool = False
+    #: Those of a classification, if views have dropped the rows of some.
+    classes: Array | None = None
+    _marks: dict[int, Mark] = field(default_factory=dict)
+    _is_pinned: bool = False
     _rounds: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
     def viewed(self, view: View) -> "Dataset":
@@ -44,6 +54,10 @@ class Dataset:
 
     def on(self, cluster: Cluster) -> "Dataset":
         return replace(self, cluster=cluster)
+
+    def pinned(self) -> "Dataset":
+        """For a method that knows rows by their numbers. From the next round on, they must keep their order."""
+        return self if self._is_pinned else replace(self, _marks={}, _is_pinned=True)
 
     def held(self, size: float) -> "Dataset":
         """Kept on the workers as the views leave it, if its `size` in bytes fits with ease."""
@@ -91,6 +105,7 @@ class Dataset:
         while len(level) > 1:
             level = [delayed(_merged)(merges, *level[at : at + _FAN]) for at in range(0, len(level), _FAN)]
         (found,) = self.cluster.compute(*level)
+        self._check(found.marks)
         _log.info(
             "round %(round)d: %(sent)d bytes sent to each worker, %(returned)d returned, %(seconds).2f s",
             {
@@ -102,17 +117,30 @@ class Dataset:
         )
         return found.values
 
+    def _check(self, marks: Sequence[Mark | None]) -> None:
+        for block, mark in enumerate(marks):
+            if mark is None:
+                continue
+            first = self._marks.setdefault(block, mark)
+            if first.rows != mark.rows or (self._is_pinned and first != mark):
+                raise ValueError(
+                    f"Block {block} had other rows, or had them in another order, when it was computed again. That "
+                    "follows a shuffle, such as set_index, merge or sort_values, and anything random with no seed. "
+                    "Write the data to Parquet first, or if it fits in memory, persist() it."
+                )
+
     def _call(self, calls: list[Call], n_jobs: int | None) -> Sequence[Any]:
         if len(calls) == 1 and not self.cluster.is_shared:
             with single_threaded_blas, Workers(thread_count(n_jobs)) as workers:
                 return [calls[0].run(workers)]
-        requests = [cloudpickle.dumps(call) for call in calls]
+        count = min(len(calls), _TASKS_EACH * self.cluster.threads)
+        requests = [cloudpickle.dumps(calls[first::count]) for first in range(count)]
         found = self.cluster.compute(*(delayed(_called)(request) for request in requests))
         _log.info(
             "%(solves)d solves on the workers: %(sent)d bytes sent, %(returned)d returned",
             {"solves": len(calls), "sent": sum(map(len, requests)), "returned": sum(each.traffic for each in found)},
         )
-        return [each.values[0] for each in found]
+        return [found[place % count].values[place // count] for place in range(len(calls))]
 
 
 def parcel(value: Any) -> Delayed:
@@ -127,17 +155,20 @@ def unpacked(parcelled: bytes) -> Any:
 class _Answers:
     """`traffic` is the bytes that the blocks gave for them: what would cross a network if no two shared a worker."""
 
-    def __init__(self, values: list[Any], traffic: int | None = None) -> None:
+    def __init__(self, values: list[Any], traffic: int | None = None, marks: Sequence[Mark | None] = ()) -> None:
         buffers: list[pickle.PickleBuffer] = []
         self._size = len(cloudpickle.dumps(values, protocol=5, buffer_callback=buffers.append))
         self._size += sum(buffer.raw().nbytes for buffer in buffers)
         self.values, self.traffic = values, self._size if traffic is None else traffic
+        self.marks = marks
 
     def __sizeof__(self) -> int:
         return self._size
 
 
 class _Held(list[Piece]):
+    mark: Mark | None
+
     def __sizeof__(self) -> int:
         return sum(piece.size for piece in self)
 
@@ -154,25 +185,27 @@ def _pieces(block: Iterable[Piece], views: Sequence[View]) -> Iterator[Piece]:
 
 def _held(block: Iterable[Piece], views: bytes) -> _Held:
     with in_a_task():
-        return _Held(_pieces(block, pickle.loads(views)))
+        held = _Held(_pieces(block, unpacked(views)))
+    held.mark = getattr(block, "mark", None)
+    return held
 
 
 def _read(block: Iterable[Piece], request: bytes) -> _Answers:
-    views, scans = pickle.loads(request)
+    views, scans = unpacked(request)
     values = [None] * len(scans)
     with in_a_task():
         for piece in _pieces(block, views):
             values = [either(scan.merge)(value, scan.read(piece)) for scan, value in zip(scans, values, strict=True)]
-    return _Answers(values)
+    return _Answers(values, None, [getattr(block, "mark", None)])
 
 
 def _merged(merges: bytes, *parts: _Answers) -> _Answers:
-    columns = zip(pickle.loads(merges), *(part.values for part in parts), strict=True)
+    columns = zip(unpacked(merges), *(part.values for part in parts), strict=True)
     with in_a_task():
         values = [functools.reduce(either(merge), column) for merge, *column in columns]
-    return _Answers(values, sum(part.traffic for part in parts))
+    return _Answers(values, sum(part.traffic for part in parts), [mark for part in parts for mark in part.marks])
 
 
 def _called(request: bytes) -> _Answers:
     with in_a_task():
-        return _Answers([pickle.loads(request).run(Workers())])
+        return _Answers([call.run(Workers()) for call in unpacked(request)])

@@ -41,6 +41,7 @@ def fit_machine(estimator: Any, dataset: Dataset) -> None:
     deadline, data = deadline_after(estimator.time_limit), survey(estimator, dataset)
     if (count := data.census.lengths.total()) >= 2**31:
         raise ValueError(f"X has {count:,} rows, but support_ counts in 32 bits. Use landmarks: {_other(estimator)}.")
+    data = data._replace(dataset=data.dataset.pinned())
     data.advise_on_weights()
     check_targets(estimator, data)
     kernel, classes = estimator._kernel_for(None, lambda: data.spread), estimator._class_count()

@@ -1,26 +1,31 @@
 """Lazy predictions."""
 
+import contextlib
+import warnings
 from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 from dask.delayed import delayed
-from sklearn.base import is_classifier, is_outlier_detector
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from riskmin._rows import count_rows
 from riskmin._typing import Array, Rows
 from riskmin.distributed._cluster import in_a_task
-from riskmin.distributed._collections import Parts
+from riskmin.distributed._collections import Parts, is_frame
 from riskmin.distributed._dataset import parcel, unpacked
-from riskmin.erm import KernelRidge
 from riskmin.selection._stages import fitted_final
 
 _METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
 
-def predict(model: Any, X: Any, *, method: str = "predict") -> da.Array:
-    """A lazy Dask array with the model's prediction for each row of X, in blocks like those of X.
+def predict(model: Any, X: Any, *, method: str = "predict") -> Any:
+    """The model's prediction for each row of X, lazily, in blocks like those of X.
+
+    For a Dask data frame, it is a series or a data frame with the same index, whose columns are any classes. For
+    anything else, it is a Dask array.
 
     Parameters
     ----------
@@ -41,11 +46,17 @@ def predict(model: Any, X: Any, *, method: str = "predict") -> da.Array:
         raise ValueError(f"method must be one of {', '.join(_METHODS)}, not {method!r}.")
     check_is_fitted(model)
     getattr(model, method)  # whose own error says why it is missing
-    tasks, lengths = Parts.of(X, "X")
     expected = getattr(model, "n_features_in_", None)
-    if isinstance(X, da.Array) and expected not in (None, X.shape[1]) and not np.isnan(X.shape[1]):
+    if isinstance(X, da.Array) and X.ndim == 2 and expected not in (None, X.shape[1]) and not np.isnan(X.shape[1]):
         raise ValueError(f"X has {X.shape[1]} features, but {type(model).__name__} is expecting {expected} as input.")
     empty, shared = _no_outputs(model, method), parcel(model)
+    if is_frame(X):
+        classes = getattr(model, "classes_", ())
+        is_by_class = method != "predict" and empty.shape[1:] == (len(classes),) and not _is_by_pairs(model, method)
+        names = list(classes) if is_by_class else None
+        meta = _labelled(empty, X._meta.index, names)
+        return X.map_partitions(_of_partition, shared, method, empty, names, meta=meta, enforce_metadata=False)
+    tasks, lengths = Parts.of(X, "X")
     blocks = [
         da.from_delayed(delayed(_outputs)(shared, method, number, task, empty), (length, *empty.shape[1:]), meta=empty)
         for number, (task, length) in enumerate(
@@ -56,22 +67,25 @@ def predict(model: Any, X: Any, *, method: str = "predict") -> da.Array:
 
 
 def _no_outputs(model: Any, method: str) -> Array:
-    """An array of no rows, of the type and width that the model gives."""
-    final = fitted_final(model)
-    if not is_classifier(model):
-        if is_outlier_detector(model) and method == "predict":
-            return np.empty(0, np.intp)
-        # Only a model of several targets keeps a second axis on these.
-        if np.ndim(getattr(final, "coef_", ())) == 2 and not hasattr(final, "kernel"):
-            return np.empty((0, len(final.coef_)))
-        return np.empty((0, *np.shape(final.dual_coef_)[1:]) if isinstance(final, KernelRidge) else 0)
+    """An array of no rows, of the type and width that the model gives. A row of zeros shows that, if it takes one."""
+    found = None
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+        zeros, names = np.zeros((1, model.n_features_in_)), getattr(model, "feature_names_in_", None)
+        found = getattr(model, method)(zeros if names is None else pd.DataFrame(zeros, columns=names))
+    if isinstance(found, list):
+        raise ValueError(f"{type(model).__name__}.{method} gives a list of arrays, but one array is needed.")
+    if found is not None or not is_classifier(model):
+        return np.empty(0) if found is None else np.asarray(found)[:0]
     classes = len(model.classes_)
     if method == "predict":
         return model.classes_[:0]
     if method == "decision_function" and classes == 2:
         return np.empty(0)
-    by_pairs = method == "decision_function" and getattr(final, "decision_function_shape", None) == "ovo"
-    return np.empty((0, classes * (classes - 1) // 2 if by_pairs else classes))
+    return np.empty((0, classes * (classes - 1) // 2 if _is_by_pairs(model, method) else classes))
+
+
+def _is_by_pairs(model: Any, method: str) -> bool:
+    return method == "decision_function" and getattr(fitted_final(model), "decision_function_shape", None) == "ovo"
 
 
 def _outputs(model: bytes, method: str, number: int, X: Rows, empty: Array) -> Array:
@@ -82,3 +96,13 @@ def _outputs(model: bytes, method: str, number: int, X: Rows, empty: Array) -> A
             return getattr(unpacked(model), method)(X)
         except ValueError as error:
             raise ValueError(f"In block {number}: {error}") from error
+
+
+def _of_partition(
+    X: Any, model: bytes, method: str, empty: Array, names: list[Any] | None, partition_info: Any = None
+) -> Any:
+    return _labelled(_outputs(model, method, partition_info["number"], X, empty), X.index, names)
+
+
+def _labelled(outputs: Array, index: Any, names: list[Any] | None) -> Any:
+    return pd.Series(outputs, index, name="prediction") if outputs.ndim == 1 else pd.DataFrame(outputs, index, names)

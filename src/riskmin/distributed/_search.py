@@ -23,7 +23,7 @@ from riskmin._typing import Array, Indices
 from riskmin.distributed._blocks import Piece, place_of
 from riskmin.distributed._cluster import Cluster, in_a_task
 from riskmin.distributed._dataset import Dataset, parcel, unpacked
-from riskmin.distributed._methods import Fit
+from riskmin.distributed._methods import Fit, refuse
 from riskmin.distributed._raw import census_of, raw_sample
 from riskmin.distributed._survey import Census, survey, weights_of
 from riskmin.selection import SearchCV
@@ -41,6 +41,8 @@ _GRID_ROWS = 5000
 
 def check_search(search: SearchCV, check: Callable[[Any], None]) -> None:
     search._validate_params()
+    if isinstance(search.estimator, SearchCV):
+        refuse(search, " around another search", "Search one grid.")
     for candidate in ParameterGrid(search.param_grid or {}):
         try:
             check(with_settings(search.estimator, candidate))
@@ -87,7 +89,7 @@ def _run(shared: bytes, run: bytes, fold: bytes) -> list[Outcome]:
 
 def search_blocks(search: SearchCV, dataset: Dataset, fit: Fit) -> None:
     census, _, size = census_of(search, dataset)
-    dataset = dataset.held(size)
+    dataset = dataset.held(size).pinned()
     if not isinstance(search.estimator, TableModel):  # a bad cell is an error, and not a failure of each fit
         survey(clone(search.estimator), dataset, keeps=False)
     y, weights, numbers = dataset.scan(_targets, _stacked)

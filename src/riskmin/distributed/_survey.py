@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
 
 from riskmin._design.columns import Ranges
 from riskmin._estimator import advice
@@ -88,7 +89,7 @@ class Census(NamedTuple):
         except ValueError as error:
             return cls(lengths, Fault(first, str(error), is_of_row=False))
         tally = Tally(len(used), float(used.sum()), float(used.min()), float(used.max())) if len(used) else None
-        return cls(lengths, None, tally, labels, targets, y.ndim == 1)
+        return cls(lengths, None, tally, labels, targets, piece.y.ndim == 1)
 
     def merged(self, other: "Census") -> "Census":
         return by_field(self, other, operator.or_, min, Tally.merged, Labels.merged, Ranges.merged, min)
@@ -176,13 +177,19 @@ def survey(estimator: Any, dataset: Dataset, *, keeps: bool = True) -> Survey:
     if found is None:
         raise ValueError("X has no rows.")
     census, columns, ranges, spread, size = found
+    if census.labels is not None and dataset.classes is not None:
+        nothing = np.zeros(len(dataset.classes))
+        census = census._replace(labels=census.labels.merged(Labels(dataset.classes, nothing, nothing)))
+    if not (census.is_flat or options["several"]) and census.fault is None:
+        advice.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
+        census = census._replace(is_flat=True)
     tally, classes = census.checked(), census.labels and census.labels.classes
     if classes is not None:
         encode_labels(np.repeat(classes, 2))
     columns.record(estimator)
     if spread is not None:
         spread = spread[0]._replace(ranges=ranges.high - ranges.low)
-    dataset = dataset.viewed(functools.partial(_encoded, classes)).held(size if keeps else np.inf)
+    dataset = dataset.viewed(functools.partial(_encoded, classes, options["several"])).held(size if keeps else np.inf)
     return Survey(dataset, census, tally, ranges, spread, size / tally.rows)
 
 
@@ -218,8 +225,8 @@ def _pooled(first: tuple[FeatureSpread, float], second: tuple[FeatureSpread, flo
     return first[0].pooled(second[0], second[1] / total), total
 
 
-def _encoded(classes: Array | None, piece: Piece) -> Piece | None:
-    y, weights = _targets(piece.y, several=classes is None), weights_of(piece)
+def _encoded(classes: Array | None, several: bool, piece: Piece) -> Piece | None:
+    y, weights = _targets(piece.y, several=several), weights_of(piece)
     y = y.astype(np.float64) if classes is None else classes.searchsorted(y)
     return Piece(_numbers(piece.X), y, weights, piece.numbers).where(weights > 0)
 

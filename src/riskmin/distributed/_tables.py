@@ -4,6 +4,7 @@ What each column holds is judged from a sample. Its scale, median, categories an
 """
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def fit_table(table: Any, dataset: Dataset, fit: Fit) -> None:
         model, table.reason_ = recommendation(*with_features[:3], table._task, share)
     else:
         model, table.reason_ = clone(table.estimator), None
-    fit(model, dataset.viewed(prepared))
+    fit(model, replace(dataset.viewed(prepared), classes=census.labels and census.labels.classes))
     table.estimator_ = model
 
 
