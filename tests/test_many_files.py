@@ -1,6 +1,8 @@
 """The commands on a folder or a pattern."""
 
 import sys
+import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import riskmin as rm
 from riskmin._datafiles import folders
+from riskmin._study.many import heads
 
 
 @pytest.fixture
@@ -76,6 +79,63 @@ def test_predictions_and_scores_are_those_of_the_joined_file(frame, monkeypatch)
         *range(500, 600),
     ]
     assert "pip install 'riskmin[dask]'" in refusal("fit parts --target label")
+
+
+def _write(folder, **columns):
+    """A file for each list of cells, with a target and another feature."""
+    Path(folder).mkdir()
+    for number, cells in enumerate(zip(*columns.values(), strict=True)):
+        part = pd.DataFrame({name: each * 10 for name, each in zip(columns, cells, strict=True) if each})
+        part.assign(x=np.arange(len(part)), y=np.arange(len(part)) ** 2).to_csv(f"{folder}/{number}.csv", index=False)
+    return f"fit {folder} --target y --task regression --model linear"
+
+
+@pytest.mark.parametrize(
+    ("cells", "flags"),
+    [
+        ([["900", "800"], ["1,100", "1,200"], ["1,5", "2,5"]], ""),
+        ([["01/01/2024"], ["01/02/2024"], ["01/13/2024"]], ""),
+        ([["2024-01-01 10:00"], ["2024-02-01T10:00:00Z"]], ""),
+        ([["10001", "10002"], ["02134", "02135"]], ""),
+        ([["", ""], ["1.5", "2"], ["3", "4"]], ""),
+        ([["EU", "US"], ["NA", "EU"]], "--type c=category"),
+    ],
+)
+def test_a_later_file_settles_what_the_first_leaves_open(frame, cells, flags):
+    line = f"{_write('some', c=cells)} {flags}"
+    parts = [pd.read_csv(f"some/{k}.csv", dtype=str, keep_default_na=False) for k in range(len(cells))]
+    pd.concat(parts).to_csv("joined.csv", index=False)
+    assert summary(line)["columns"] == summary(line.replace("some", "joined.csv"))["columns"]
+
+
+def test_files_that_disagree_are_refused_even_if_they_were_not_looked_at_first(frame, monkeypatch):
+    line = _write("new", c=[[], ["1", "2"]], d=[["1", "3"]] * 2)
+    assert "0.csv, line 1: there is no column 'c'" in refusal(line)
+    assert summary(f"{line} --ignore c")["rows"] == 40
+    monkeypatch.setattr(heads, "_FILES", 1)
+    output(line, warns="1.csv, line 1: passed over, as other files lack them: the columns 'c'")
+    assert "with --decimal" in refusal(_write("marks", c=[["9", "8"], ["1,100", "1,200"], ["1,5", "2,5"]]))
+    assert "with --type" in refusal(_write("days", c=[["13/01/2024"], ["01/13/2024"]]))
+
+
+def test_which_files_are_meant(frame, tmp_path):
+    for name in ("_temporary/0.csv", "_year=1/0.csv", ".0.csv", "empty.csv"):
+        (path := tmp_path / "more" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("" if name == "empty.csv" else "a\n1\n")
+    (tmp_path / "more" / "link").symlink_to(tmp_path / "parts" / "z")
+    (tmp_path / "more" / "loop").symlink_to(tmp_path / "more")
+    for path, expected in [("more", ["_year=1/0.csv", "link/part-0.csv"]), ("more/[_e]*/0.csv", ["_year=1/0.csv"])]:
+        with warnings.catch_warnings(record=True, action="always") as said:
+            assert folders.files_of(path) == [f"more/{name}" for name in expected]
+        assert ["empty.csv" in str(each.message) for each in said] == [True] * (path == "more")
+
+
+def test_wide_text_gets_a_model_that_can_be_fitted(frame):
+    random = np.random.default_rng(0)
+    words = ["".join(letters) for letters in random.choice(list("abcdefgh"), (6000, 9))]
+    notes = [" ".join(random.choice(words, 60)) for _ in frame.id]
+    frame.assign(note=notes, other=notes[::-1])[["note", "other", "label"]].to_csv("text.csv", index=False)
+    assert summary("fit 'text.*' --target label --param probability=false", warns="")["model"].startswith("SVC")
 
 
 def test_a_long_parquet_file_is_divided(frame, monkeypatch):

@@ -59,6 +59,12 @@ class Typist:
         """That of the whole file, if it has shown one."""
         return self._marks.of_file
 
+    @property
+    def choices(self) -> dict[str, str]:
+        """For each column that has shown one, its decimal mark or the form of its dates."""
+        marks = {name: mark for name in self.spellings if (mark := self._marks.of(name))}
+        return marks | {name: form for name, form in self._forms.items() if any(form in pair for pair in _SWAPS)}
+
     def typed(self, cells: Cells, wanted: Mapping[str, Spelling | None]) -> dict[str, pl.Series]:
         """The `wanted` columns. One with no spelling is judged by its cells, and `spellings` then has the verdict."""
         columns, lines, self._is_free = self._plain(cells, wanted), cells.lines, None in wanted.values()
@@ -196,7 +202,9 @@ class Typist:
         forms = _dates.forms_of(column, 0.0)
         forms = [known] if known in forms else forms
         if {known, *forms[:1]} in _SWAPS:
-            first = int(np.argmax(_dates.days(column, known).unreadable))
+            if not (is_bad := _dates.days(column, known).unreadable).any():  # as with 1/1 and 2/2, which show nothing
+                return [known]
+            first = int(np.argmax(is_bad))
             remark = f"{quoted(column[first])} is not {known}, as in training, so all of {quoted(name)} is read as"
             self._place.warn(f"{remark} {forms[0]}.", lines[first])
         if len(forms) == 1 and forms != [_dates.ISO]:

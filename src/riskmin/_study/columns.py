@@ -40,8 +40,11 @@ def labels_of(column: pl.Series) -> Array:
     return as_text(column).to_numpy()
 
 
-def class_numbers(labels: Array, classes: Array, place: Place, lines: Indices) -> Indices:
-    """Each label's place among a model's classes, however it is spelt. Any others are numbered after those."""
+def class_numbers(labels: Array, classes: Array, place: Place, lines: Indices, *, is_all: bool = True) -> Indices:
+    """Each label's place among a model's classes, however it is spelt. Any others are numbered after those.
+
+    If this `is_all` that there are, and none is known, they are surely not the model's target.
+    """
     exact = {str(each): number for number, each in enumerate(classes.tolist())}
     alike: dict[object, list[int]] = {}
     for text, number in exact.items():
@@ -59,7 +62,7 @@ def class_numbers(labels: Array, classes: Array, place: Place, lines: Indices) -
         remark = (
             f"the model's classes are {listed(list(exact), 8)}, but {is_new.sum():,} rows have {listed(unknown, 8)}."
         )
-        if is_new.all():
+        if is_all and is_new.all():
             raise place.error(remark, lines[0])
         place.warn(f"{remark} Those count as errors.", lines[np.argmax(is_new)])
     return places

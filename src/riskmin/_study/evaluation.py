@@ -30,7 +30,8 @@ def evaluate(
     predictor: Predictor, path: str, reading: Reading, target: str | None, weight: str | None
 ) -> dict[str, Any]:
     target = target or predictor.target or LABEL
-    files = [each for file in files_of(path) or [path] if (each := _scored(predictor, file, reading, target, weight))]
+    paths = files_of(path) or [path]
+    files = [each for file in paths if (each := _scored(predictor, file, reading, target, weight, len(paths) == 1))]
     if not files:
         raise ValueError(f"{path}: it has no rows.")
     truth, weights = (np.concatenate([each[field] for each in files]) for field in (0, 2))
@@ -44,7 +45,9 @@ def evaluate(
     return {"task": "regression" if predictor.classes is None else "classification", "rows": len(weights), **scores}
 
 
-def _scored(predictor: Predictor, path: str, reading: Reading, target: str, weight: str | None) -> _Scored | None:
+def _scored(
+    predictor: Predictor, path: str, reading: Reading, target: str, weight: str | None, is_alone: bool
+) -> _Scored | None:
     others = {target: predictor.spelling_of_target()} | ({weight: Spelling("amount")} if weight else {})
     if not (batches := list(predictor.batches(Part(path), reading, others, "all"))):
         return None
@@ -70,5 +73,5 @@ def _scored(predictor: Predictor, path: str, reading: Reading, target: str, weig
         return _Scored(np.empty(0, np.intp), outputs, weights[kept])
     if predictor.classes is None:
         return _Scored(truth.cast(pl.Float64).to_numpy(), outputs, weights[kept])
-    numbers = columns.class_numbers(columns.labels_of(truth), predictor.classes, place, lines[kept])
+    numbers = columns.class_numbers(columns.labels_of(truth), predictor.classes, place, lines[kept], is_all=is_alone)
     return _Scored(numbers, outputs, weights[kept])

@@ -136,7 +136,8 @@ class TableReader:
         if "group" in roles_apart:
             wanted[self._roles["group"]] = Spelling("text")
         typed = self._typist.typed(cells, wanted)
-        self.file, self._name = self._file(sheet.place, cells, typed), sheet.place.name
+        self.file, self.keys = self._file(sheet.place, cells, typed), set(map(key_of, sheet.names))
+        self.schema = self.file.X.schema
         self.target = self._roles["target"]
         self.has_numeric_target = typed[self.target].dtype.is_numeric()
 
@@ -155,16 +156,24 @@ class TableReader:
     def like(self, source: Vectors | Sheet) -> File:
         if isinstance(source, Vectors):
             raise source.place.error("it is LIBSVM's text, but the training file is a table.")
-        return next(self.batches(source, [source.whole()]))
+        return next(self.batches(source, self.typist_for(source), [source.whole()], "which the training file has"))
 
-    def batches(self, sheet: Sheet, batches: Iterable[Cells] | None = None) -> Iterator[File]:
+    def typist_for(self, sheet: Sheet) -> Typist:
+        types = {name: kind for name, kind in self.reading.types.items() if sheet.has(name)}
+        return Typist(sheet, replace(self.reading, types=types), self._typist.decimal_mark)
+
+    def batches(self, sheet: Sheet, typist: Typist, batches: Iterable[Cells], purpose: str) -> Iterator[File]:
         """Another file's rows, read as the training file's were."""
-        spellings, reading = self._typist.spellings, self.reading
-        names = {name: sheet.find(name, f"which {self._name} has") for name in spellings}
-        reading = replace(reading, types={name: kind for name, kind in reading.types.items() if sheet.has(name)})
-        typist = Typist(sheet, reading, self._typist.decimal_mark)
-        for cells in batches or sheet.batches:
-            typed = typist.typed(cells, {names[name]: spelling for name, spelling in spellings.items()})
+        spellings = self._typist.spellings
+        names = {name: sheet.find(name, purpose) for name in spellings}
+        # Where the user has said that a column holds categories, NA is one even if it comes only now.
+        are_literal = {name for name, kind in typist.declared.items() if kind in ("category", "text")}
+        wanted = {
+            own: None if own in are_literal and spellings[name].kind == "text" else spellings[name]
+            for name, own in names.items()
+        }
+        for cells in batches:
+            typed = typist.typed(cells, wanted)
             yield self._file(sheet.place, cells, {name: typed[own].alias(name) for name, own in names.items()})
 
     def __getstate__(self) -> dict[str, Any]:

@@ -75,6 +75,8 @@ def _table(data: Data, wishes: Wishes, estimator: Any) -> Any:
 class Recipe:
     """The kinds of the columns and of the model are settled once. Neither depends on how the target goes with them."""
 
+    _most_linear_features = np.inf
+
     def __init__(self, data: Data, wishes: Wishes, survey: Survey) -> None:
         self.data, self.wishes, self.survey = data, wishes, survey
         names, self.space, self.reason, choice = {*wishes.parameters, *wishes.grid}, wishes.space, None, None
@@ -84,7 +86,7 @@ class Recipe:
             raise ValueError("--param quantile takes one value, and needs --loss pinball.")
         if self.space == "auto":
             y, share = data.sample.y[: data.count], data.count / data.rows
-            choice = recommendation(survey.features, y, np.ones(len(y)), data.task, share)
+            choice = recommendation(survey.features, y, np.ones(len(y)), data.task, share, self._most_linear_features)
             self.space, self.reason = choice.kind, choice.reason.removesuffix(" C and epsilon follow the scale of y.")
         loss = wishes.loss
         if wishes.metric == "log_loss" and data.task == "classification" and self.space in ("linear", "landmarks"):

@@ -15,7 +15,7 @@ from riskmin._runtime.workers import Workers
 from riskmin._typing import Indices, Matrix, Rows
 
 # Every block returns a square matrix of this order.
-_MOST_FEATURES = 5000
+MOST_FEATURES = 5000
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ Features = Framed | Spanned
 
 
 def check_width(frame: Frame) -> Frame:
-    if len(frame.features) > _MOST_FEATURES:
+    if len(frame.features) > MOST_FEATURES:
         raise ValueError(
             f"X has {len(frame.features):,} features that vary, but a distributed linear fit takes at most "
-            f"{_MOST_FEATURES:,}, as each block returns a square matrix of them. Use fewer, or a model with landmarks."
+            f"{MOST_FEATURES:,}, as each block returns a square matrix of them. Use fewer, or a kernel model."
         )
     return frame

@@ -15,6 +15,7 @@ from riskmin._typing import Vector
 from riskmin.distributed._blocks import Piece, place_of
 from riskmin.distributed._columns import Counts, Level, Quantities, parsed
 from riskmin.distributed._dataset import Dataset
+from riskmin.distributed._features import MOST_FEATURES
 from riskmin.distributed._medians import Bins, Bracket
 from riskmin.distributed._methods import Fit
 from riskmin.distributed._raw import as_table, census_of, raw_sample
@@ -58,7 +59,7 @@ def fit_table(table: Any, dataset: Dataset, fit: Fit) -> None:
     prepared = functools.partial(_prepared, table._preparation, scaling)
     if table.estimator is None:
         with_features = prepared(sample)
-        model, table.reason_ = recommendation(*with_features[:3], table._task, share)
+        model, table.reason_ = recommendation(*with_features[:3], table._task, share, MOST_FEATURES)
     else:
         model, table.reason_ = clone(table.estimator), None
     fit(model, replace(dataset.viewed(prepared), classes=census.labels and census.labels.classes))

@@ -78,12 +78,18 @@ def recommend(X: Rows, y: Any, sample_weight: Any = None, *, task: Task | None =
     return recommendation(X, y, weights, task or task_of(y[weights > 0]))
 
 
-def recommendation(X: Rows, y: Array, weights: Vector, task: Task, share: float = 1.0) -> Recommendation:
-    """For checked rows, which may be a sample with this share of all."""
+def recommendation(
+    X: Rows, y: Array, weights: Vector, task: Task, share: float = 1.0, most_linear: float = np.inf
+) -> Recommendation:
+    """For checked rows, which may be a sample with this share of all. A linear fit takes `most_linear` features."""
     X = as_vectors(X)
     targets: Array = encode_labels(y)[1] if task == "classification" else check_numbers(y)
     rows = Distinct.of(X, targets, weights, by_class=False).first_rows
-    kind, reason = _choose(X, rows, len(np.unique(targets[rows])) if task == "classification" else 0, share)
+    classes = len(np.unique(targets[rows])) if task == "classification" else 0
+    kind, reason = _choose(X, rows, classes, share)
+    if kind == "linear" and X.shape[1] > most_linear:
+        kind = "kernel" if seconds(X, rows, classes, share)[0] <= _LONGEST else "landmarks"
+        reason = f"A linear model would suit, but {X.shape[1]:,} features are too many for a distributed linear fit."
     if task == "classification":
         models = {"linear": LinearSVC(), "kernel": SVC(), "landmarks": ERMClassifier(landmarks=LANDMARKS)}
         return Recommendation(models[kind], reason)

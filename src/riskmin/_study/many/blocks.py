@@ -1,47 +1,34 @@
-"""Files as the blocks of a distributed fit. All are read as the first rows of the first have settled."""
+"""Files as the blocks of a distributed fit. All are read by one reader."""
 
-import itertools
 import os
 import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from riskmin._datafiles.errors import Place, quoted
+from riskmin._datafiles.errors import listed, quoted
 from riskmin._datafiles.folders import Part
-from riskmin._datafiles.options import Reading
-from riskmin._datafiles.sheet import Sheet
-from riskmin._datafiles.sources import Vectors, data_file
+from riskmin._datafiles.sheet import key_of
+from riskmin._datafiles.sources import data_file
 from riskmin._runtime.remarks import collected
 from riskmin._study import columns
 from riskmin._study.data import MOST_CLASSES
-from riskmin._study.readers import File, Roles, TableReader
+from riskmin._study.many.heads import as_sheet
+from riskmin._study.readers import File, TableReader
 from riskmin._typing import Array
 from riskmin.distributed._blocks import Piece, numbered
 from riskmin.distributed._cluster import in_a_task
-from riskmin.tables._frames import as_text
+from riskmin.tables._frames import as_text, plain
 
 _MOST_REMARKS = 5
 
 
-def reader_of(parts: list[Part], roles: Roles, reading: Reading, *, is_regression: bool) -> TableReader:
-    for part in parts:
-        with data_file(part.path, reading, list(roles.named.values())[:1]) as source:
-            sheet = _as_sheet(source)
-            if first := list(itertools.islice(sheet.batches, 1)):
-                sheet.batches = iter(first)
-                return TableReader(sheet, roles, reading, is_regression=is_regression)
-    raise Place(parts[0].path).error("it has no rows" + ", nor has any other file" * (len(parts) > 1) + ".")
-
-
-def _as_sheet(source: Sheet | Vectors) -> Sheet:
-    if isinstance(source, Vectors):
-        raise source.place.error("it is LIBSVM's text, but a distributed fit reads only tables.")
-    return source
+#: For a column's name and a separator, its decimal mark or its dates' form.
+Choices = dict[tuple[str, str], str]
 
 
 @dataclass(frozen=True)
@@ -55,7 +42,7 @@ class FileBlock:
 
     def __iter__(self) -> Iterator[Piece]:
         """Without the warnings, which the first reading has given."""
-        pieces = self.read()
+        pieces = self.read({})
         while True:
             with collected():
                 piece = next(pieces, None)
@@ -63,10 +50,16 @@ class FileBlock:
                 return
             yield piece
 
-    def read(self) -> Iterator[Piece]:
-        with data_file(self.part.path, self.reader.reading, [self.reader.target], rows=self.part.rows) as source:
+    def read(self, choices: Choices) -> Iterator[Piece]:
+        """At the end, it adds to the `choices` how it has read what could be read in two ways."""
+        reader = self.reader
+        with data_file(self.part.path, reader.reading, [reader.target], rows=self.part.rows) as source:
+            sheet = as_sheet(source)
+            if others := [name for name in sheet.names if key_of(name) not in reader.keys]:
+                sheet.place.warn(f"passed over, as other files lack them: the columns {listed(others)}.", sheet.header)
             missing: list[Array] = []
-            for file in self.reader.batches(_as_sheet(source)):
+            typist = reader.typist_for(sheet)
+            for file in reader.batches(sheet, typist, sheet.batches, "which other files have"):
                 target = file.others["target"]
                 is_known = target.is_not_null().to_numpy()
                 missing.append(file.lines[~is_known])
@@ -74,6 +67,7 @@ class FileBlock:
                     yield piece
             if missing:
                 columns.warn_of_missing_targets(target, np.concatenate(missing), source.place)
+            choices |= {(key_of(name), sheet.separator): each for name, each in typist.choices.items()}
 
     def _piece(self, file: File) -> Piece | None:
         target, weights = file.others["target"], np.ones(len(file.lines))
@@ -83,7 +77,21 @@ class FileBlock:
         if self.is_positive and self.reader.has_numeric_target and len(bad := np.flatnonzero((y <= 0) & (weights > 0))):
             cause = f"--log-target needs a target above 0, but {quoted(target.name)} is {y[bad[0]]:g}."
             raise file.place.error(cause, file.lines[bad[0]])
-        return Piece(file.X, y, weights, numbered(self.number, 0, 1) + file.lines).where(weights > 0)
+        times = [
+            _as_times(file.X[name], kind, file) for name, kind in self.reader.schema.items() if kind == pl.Datetime
+        ]
+        return Piece(file.X.with_columns(times), y, weights, numbered(self.number, 0, 1) + file.lines).where(
+            weights > 0
+        )
+
+
+def _as_times(column: pl.Series, kind: Any, file: File) -> pl.Series:
+    """Of the one type. As in a single file, a time with no zone is taken as UTC where others have one."""
+    if column.count() and (column := plain(column)).dtype != pl.Datetime:
+        first = int(np.argmax(column.is_not_null().to_numpy()))
+        cause = f"column {quoted(column.name)} holds dates in other files, but here such as {quoted(column[first])}."
+        raise file.place.error(cause, file.lines[first])
+    return column.cast(kind)
 
 
 @dataclass(frozen=True)
@@ -103,6 +111,7 @@ class Contents(NamedTuple):
 
     rows: int
     targets: Array | None
+    choices: Choices
     remarks: list[str]
 
 
@@ -111,14 +120,15 @@ class Opened:
 
     def __init__(self, block: FileBlock, is_kept: bool, folder: str | None) -> None:
         rows, targets, kept = 0, None, []
+        choices: Choices = {}
         path = None if folder is None or block.part.rows is not None else Path(folder, str(block.number))
         with in_a_task(), collected() as remarks, open(path or os.devnull, "wb") as file:
-            for piece in block.read():
+            for piece in block.read(choices):
                 rows, targets = rows + len(piece.y), distinct_targets([targets, piece.y])
                 kept += [piece] * is_kept
                 if path:
                     pickle.dump(piece, file)
-        self.contents = Contents(rows, targets, remarks[:_MOST_REMARKS])
+        self.contents = Contents(rows, targets, choices, remarks[:_MOST_REMARKS])
         self._pieces: Iterable[Piece] = kept if is_kept else _Spilled(path) if path else block
         self._size = sum(piece.size for piece in kept)
 

@@ -3,12 +3,15 @@
 import collections
 import contextlib
 import io
+import logging
 import os
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from typing import BinaryIO
 
-from distributed import Client, Future
-from distributed.comm import resolve_address
+from distributed import Client, Future, KilledWorker
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError, resolve_address
 
 from riskmin._datafiles.folders import Part, parts_of
 from riskmin._datafiles.writing import CsvWriter
@@ -26,14 +29,25 @@ def connected(address: str | None) -> Iterator[None]:
     """Make the scheduler at this address the current one. With none, Dask runs in this process."""
     with contextlib.ExitStack() as stack:
         if address is not None:
+            # Dask logs a traceback for each task that an error or Ctrl-C leaves behind, even as the process ends.
+            for name in ("distributed", "asyncio", "tornado"):
+                logging.getLogger(name).setLevel(logging.CRITICAL + 1)
             try:
                 resolve_address(address)  # a client that fails on it would stay on as Dask's default
                 stack.enter_context(Client(address, timeout=_SECONDS_TO_CONNECT))
             except (OSError, ValueError) as error:
                 cause = str(error).partition("\n")[0]
                 raise ValueError(f"--scheduler {address}: no Dask scheduler answers there ({cause}).") from error
-        with quiet_about_graphs():
-            yield
+        try:
+            with quiet_about_graphs():
+                yield
+        except (CancelledError, CommClosedError, ClosedClientError) as error:
+            raise ValueError(f"--scheduler {address}: the scheduler was lost, or it cancelled the work.") from error
+        except KilledWorker as error:
+            raise ValueError(
+                f"--scheduler {address}: a task has killed several workers, most likely for want of memory. Give them "
+                "more, or divide the largest files."
+            ) from error
 
 
 def write_predictions(predictions: Predictions, files: list[str], out: BinaryIO) -> None:

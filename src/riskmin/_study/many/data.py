@@ -5,22 +5,24 @@ import functools
 import operator
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from dask.delayed import delayed
 
-from riskmin._datafiles.errors import Place, quoted
-from riskmin._datafiles.folders import parts_of
+from riskmin._datafiles.errors import Place, listed, quoted
+from riskmin._datafiles.folders import Part, parts_of
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.sources import data_file
 from riskmin._runtime.remarks import remark
 from riskmin._study import columns
 from riskmin._study.data import Data, judged_task, usable, with_test_targets
-from riskmin._study.many.blocks import FileBlock, Opened, distinct_targets, reader_of
+from riskmin._study.many.blocks import Contents, FileBlock, Opened, distinct_targets
+from riskmin._study.many.heads import heads_of
 from riskmin._study.readers import Roles, TableReader
 from riskmin._typing import Array
 from riskmin.distributed._blocks import Piece
@@ -69,12 +71,21 @@ def many_files(
         )
     cluster = Cluster()
     parts = parts_of([os.path.abspath(path) for path in files] if cluster.client else files)
-    reader = reader_of(parts, roles, reading, is_regression=task == "regression")
+    heads = heads_of(parts, reading, list(roles.named.values())[:1])
+    reader = TableReader(heads, roles, reading, is_regression=task == "regression")
+    if (labels_seen := reader.file.others["target"]).dtype == pl.String:
+        columns.warn_of_spellings(labels_seen, heads.place, reader.file.lines)
+    levels = {part.partition("=")[0] for path in files for part in Path(path).parts[:-1] if "=" in part}
+    if unread := sorted(level for level in levels if not heads.has(level) and f"{level}=" not in name):
+        Place(name).warn(f"the folders' names give {listed(unread)}, but only what is in the files is learnt from.")
+    if test is not None and os.path.realpath(test) in map(os.path.realpath, files):
+        Place(test).warn("it is a training file too, so the scores are of rows that the model has seen.")
     size = sum(os.path.getsize(path) * (1 if path.lower().endswith((".csv", ".tsv")) else _PACKING) for path in files)
     with contextlib.nullcontext() if cluster.client else tempfile.TemporaryDirectory(prefix="riskmin-") as folder:
         blocks = (delayed(FileBlock(k, part, reader, is_positive), traverse=False) for k, part in enumerate(parts))
         opened = cluster.persist(*(delayed(Opened)(block, 2 * size < cluster.room, folder) for block in blocks))
         contents = cluster.compute(*map(delayed(operator.attrgetter("contents")), opened))
+        _check_agreement(parts, contents)
         for text in [text for each in contents for text in each.remarks][:_MOST_REMARKS]:
             remark(text)
         place, count = Place(name), sum(each.rows for each in contents)
@@ -91,6 +102,19 @@ def many_files(
         )
         described = functools.partial(Data, name=name, task=task, target=reader.target, times=None, findings=findings)
         yield _sampled(whole, task, reader, test, described)
+
+
+def _check_agreement(parts: list[Part], contents: Sequence[Contents]) -> None:
+    """Files that are alike must not be read with different decimal marks, or with day and month swapped."""
+    seen: dict[tuple[str, str], tuple[str, str]] = {}
+    for part, found in zip(parts, contents, strict=True):
+        for key, own in found.choices.items():
+            if own != (first := seen.setdefault(key, (own, part.path)))[0]:
+                what, flag = ("decimal mark", "--decimal") if len(own) == 1 else ("form", "--type")
+                raise Place(part.path).error(
+                    f"the {what} in column {quoted(key[0])} is {quoted(own)}, but in {first[1]} it was taken to be "
+                    f"{quoted(first[0])}. Say which is right, with {flag}."
+                )
 
 
 def _labelled(labels: tuple[Array, Array] | None, piece: Piece) -> Piece:

@@ -9,6 +9,7 @@ from riskmin._study.many.data import ManyFiles
 from riskmin._study.recipe import Recipe, Wishes, survey_of
 from riskmin._typing import Array, Indices, Vector
 from riskmin.distributed._blocks import Piece
+from riskmin.distributed._features import MOST_FEATURES
 from riskmin.distributed._fit import check, fit_dataset
 from riskmin.distributed._search import search_in_memory
 from riskmin.selection import SearchCV
@@ -23,6 +24,8 @@ def check_space(wishes: Wishes, task: Task | None) -> None:
 
 
 class DistributedRecipe(Recipe):
+    _most_linear_features = MOST_FEATURES
+
     def __init__(self, files: ManyFiles, wishes: Wishes) -> None:
         super().__init__(files.data, wishes, survey_of(files.data, wishes))
         self._files = files
