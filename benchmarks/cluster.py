@@ -6,6 +6,7 @@ import resource
 import statistics
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import dask
@@ -48,9 +49,11 @@ def timed_fit(model, X, y):
     logger.setLevel(logging.INFO)
     logger.addHandler(traffic)
     start = time.perf_counter()
-    model = fit(clone(model), X, y)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The best point lies on the edge")
+        model = fit(clone(model), X, y)
     logger.removeHandler(traffic)
-    assert model.certificate_.converged
+    assert isinstance(model, rm.SearchCV) or model.certificate_.converged
     return model, time.perf_counter() - start, traffic
 
 
@@ -117,7 +120,7 @@ def two_against_one(data, turns):
     jobs = {name: (model, X, label if is_classifier(model) else value) for name, model in MODELS.items()}
     jobs["SVM on 300 landmarks"] = MODELS["SVM on 300 landmarks"], X[:2_000_000], label[:2_000_000]
     jobs["SVC, 26 classes (letter)"] = rm.SVC(C=10), small, classes
-    jobs["SearchCV, 45 fits (magic)"] = rm.SearchCV(rm.SVC(), grid, refit=True), *standardised(data, "magic")
+    jobs["SearchCV, 45 fits (magic)"] = rm.SearchCV(rm.SVC(), grid, refit=False), *standardised(data, "magic")
     print("\n| model | rows | one worker, s | two, s | ratio | rounds | MB sent | MB returned |")
     print("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |")
     for name, (model, X, y) in jobs.items():

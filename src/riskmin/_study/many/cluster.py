@@ -30,7 +30,7 @@ def connected(address: str | None) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if address is not None:
             # Dask logs a traceback for each task that an error or Ctrl-C leaves behind, even as the process ends.
-            for name in ("distributed", "asyncio", "tornado"):
+            for name in ("distributed", "distributed.client", "asyncio", "tornado"):
                 logging.getLogger(name).setLevel(logging.CRITICAL + 1)
             try:
                 resolve_address(address)  # a client that fails on it would stay on as Dask's default
