@@ -113,16 +113,16 @@ def on_parquet(folder):
 
 
 def two_against_one(data, turns):
-    X, value, label = rows(0, 4_000_000)
+    X, value, label = rows(0, 2_000_000)
     small, classes = _arrays(data, "letter")
     small = (small - small.mean(axis=0)) / small.std(axis=0)
-    grid = {"C": [1, 10, 100], "gamma": [0.03, 0.1, 0.3]}
+    grid = {"C": [1, 10], "gamma": [0.03, 0.1]}
     jobs = {name: (model, X, label if is_classifier(model) else value) for name, model in MODELS.items()}
-    jobs["SVM on 300 landmarks"] = MODELS["SVM on 300 landmarks"], X[:2_000_000], label[:2_000_000]
+    jobs["SVM on 300 landmarks"] = MODELS["SVM on 300 landmarks"], X[:1_000_000], label[:1_000_000]
     jobs["SVC, 26 classes (letter)"] = rm.SVC(C=10), small, classes
-    jobs["SearchCV, 45 fits (magic)"] = rm.SearchCV(rm.SVC(), grid, refit=False), *standardised(data, "magic")
-    print("\n| model | rows | one worker, s | two, s | ratio | rounds | MB sent | MB returned |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |")
+    jobs["SearchCV, 20 fits (magic)"] = rm.SearchCV(rm.SVC(), grid, refit=False), *standardised(data, "magic")
+    print("\n| model | rows | one worker, s | two, s | ratio | in single turns | rounds | MB sent | MB returned |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |")
     for name, (model, X, y) in jobs.items():
         times = {1: [], 2: []}
         with workers(1, "8GB") as one, workers(2, "8GB") as two:
@@ -135,7 +135,9 @@ def two_against_one(data, turns):
                         _, seconds, traffic = timed_fit(model, *held[count])
                     times[count].append(seconds)
         first, second = (statistics.median(each[1:]) for each in times.values())
-        print(f"| {name} | {len(y):,} | {first:.1f} | {second:.1f} | {first / second:.2f} | {traffic} |", flush=True)
+        ratios = sorted(np.divide(times[1][1:], times[2][1:]))
+        ratio = f"{first / second:.2f} | {ratios[0]:.2f} to {ratios[-1]:.2f}"
+        print(f"| {name} | {len(y):,} | {first:.1f} | {second:.1f} | {ratio} | {traffic} |", flush=True)
 
 
 def persisted(client, X, y, blocks=16):
