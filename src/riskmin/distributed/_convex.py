@@ -16,8 +16,9 @@ from riskmin.distributed._sampling import Sample
 from riskmin.distributed._survey import Survey
 from riskmin.losses import PiecewiseLoss
 
-# A sample has at most so many rows for each coefficient, and so many bytes.
-_ROWS_EACH, _BYTES = 200, 2**26
+# A sample is solved while the workers wait. So it has this share of the rows, within these limits for each coefficient.
+_SHARE, _FEWEST_EACH, _MOST_EACH = 0.02, 80, 200
+_BYTES = 2**26
 # The bytes of Hessians that one task may hold.
 _HESSIANS = 2**26
 
@@ -25,7 +26,8 @@ _HESSIANS = 2**26
 def start_size(survey: Survey, width: int) -> float:
     """The rows of a sample for a problem of this width."""
     most = min(_BYTES, survey.dataset.cluster.memory / 4) / survey.row_bytes
-    return min(sample_size(survey.tally.rows, width), max(_ROWS_EACH * width, 20_000), most)
+    enough = min(max(_SHARE * survey.tally.rows, _FEWEST_EACH * width), _MOST_EACH * width)
+    return min(sample_size(survey.tally.rows, width), max(enough, 20_000), most)
 
 
 def solve_all(
