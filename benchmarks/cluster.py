@@ -57,6 +57,14 @@ def timed_fit(model, X, y):
     return model, time.perf_counter() - start, traffic
 
 
+def timed_passes(X):
+    """Work that divides perfectly, which shows what ratio the machine and Dask allow."""
+    start = time.perf_counter()
+    for scale in range(1, 6):
+        da.sin(scale * X).sum().compute()
+    return None, time.perf_counter() - start, " | | "
+
+
 @contextlib.contextmanager
 def workers(count, memory="auto"):
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
@@ -113,12 +121,13 @@ def on_parquet(folder):
 
 
 def two_against_one(data, turns):
-    X, value, label = rows(0, 2_000_000)
+    X, value, label = rows(0, 4_000_000)
     small, classes = _arrays(data, "letter")
     small = (small - small.mean(axis=0)) / small.std(axis=0)
     grid = {"C": [1, 10], "gamma": [0.03, 0.1]}
-    jobs = {name: (model, X, label if is_classifier(model) else value) for name, model in MODELS.items()}
-    jobs["SVM on 300 landmarks"] = MODELS["SVM on 300 landmarks"], X[:1_000_000], label[:1_000_000]
+    jobs = {"Dask alone: five passes of sines": (None, X[:1_000_000], value[:1_000_000])}
+    jobs |= {name: (model, X, label if is_classifier(model) else value) for name, model in MODELS.items()}
+    jobs["SVM on 300 landmarks"] = MODELS["SVM on 300 landmarks"], X[:2_000_000], label[:2_000_000]
     jobs["SVC, 26 classes (letter)"] = rm.SVC(C=10), small, classes
     jobs["SearchCV, 20 fits (magic)"] = rm.SearchCV(rm.SVC(), grid, refit=False), *standardised(data, "magic")
     print("\n| model | rows | one worker, s | two, s | ratio | in single turns | rounds | MB sent | MB returned |")
@@ -129,10 +138,11 @@ def two_against_one(data, turns):
             held = {1: (X, y), 2: (X, y)}
             if not isinstance(model, rm.SearchCV):
                 held = {count: persisted(client, X, y) for count, client in ((1, one), (2, two))}
-            for _ in range(turns + 1):  # the first compiles
+            for turn in range(turns + 1):  # the first compiles, for which some rows are enough
                 for count, client in ((1, one), (2, two)):
+                    given = held[count] if turn else [each[:20_000] for each in held[count]]
                     with client.as_current():
-                        _, seconds, traffic = timed_fit(model, *held[count])
+                        _, seconds, traffic = timed_passes(given[0]) if model is None else timed_fit(model, *given)
                     times[count].append(seconds)
         first, second = (statistics.median(each[1:]) for each in times.values())
         ratios = sorted(np.divide(times[1][1:], times[2][1:]))
