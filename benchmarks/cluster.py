@@ -122,13 +122,11 @@ def on_parquet(folder):
 
 def two_against_one(data, turns):
     X, value, label = rows(0, 4_000_000)
-    small, classes = _arrays(data, "letter")
-    small = (small - small.mean(axis=0)) / small.std(axis=0)
     grid = {"C": [1, 10], "gamma": [0.03, 0.1]}
     jobs = {"Dask alone: five passes of sines": (None, X[:1_000_000], value[:1_000_000])}
     jobs |= {name: (model, X, label if is_classifier(model) else value) for name, model in MODELS.items()}
     jobs["SVM on 300 landmarks"] = MODELS["SVM on 300 landmarks"], X[:2_000_000], label[:2_000_000]
-    jobs["SVC, 26 classes (letter)"] = rm.SVC(C=10), small, classes
+    jobs["SVC, 26 classes (letter)"] = rm.SVC(C=10), *standardised(data, "letter")
     jobs["SearchCV, 20 fits (magic)"] = rm.SearchCV(rm.SVC(), grid, refit=False), *standardised(data, "magic")
     print("\n| model | rows | one worker, s | two, s | ratio | in single turns | rounds | MB sent | MB returned |")
     print("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |")

@@ -32,12 +32,12 @@ def files_of(path: str) -> list[str] | None:
         if others:
             place.warn(f"passed over, as no Parquet, CSV or TSV by their names: {listed(sorted(others), 3)}.")
     elif not os.path.exists(path) and re.search(r"[*?[]", path):
-        wants_hidden = any(_is_hidden(part) and glob.has_magic(part) for part in Path(path).parts)
+        named = set(Path(path).parts)
+        wants_hidden = any(_is_hidden(part) and glob.has_magic(part) for part in named)
         files = [
             each
             for each in glob.glob(path, recursive=True)
-            if not os.path.isdir(each)
-            and (wants_hidden or not any(map(_is_hidden, set(Path(each).parts) - set(Path(path).parts))))
+            if not os.path.isdir(each) and (wants_hidden or not any(map(_is_hidden, set(Path(each).parts) - named)))
         ]
         if not files:
             raise place.error("no file matches this pattern.")
@@ -46,7 +46,8 @@ def files_of(path: str) -> list[str] | None:
     files.sort(key=lambda name: (re.sub(r"[0-9]+", lambda run: run[0].zfill(20), name), name))
     if 0 < len(empty := [each for each in files if os.path.isfile(each) and not os.path.getsize(each)]) < len(files):
         place.warn(f"passed over, as empty: {listed(empty, 3)}.")
-        return [each for each in files if each not in set(empty)]
+        skipped = set(empty)
+        return [each for each in files if each not in skipped]
     return files
 
 

@@ -24,6 +24,11 @@ def weights_of(column: pl.Series, place: Place, lines: Indices) -> Vector:
     return weights
 
 
+def refuse_no_logarithm(name: str, y: Array, is_bad: Array, place: Place, lines: Indices) -> None:
+    if len(bad := np.flatnonzero(is_bad)):
+        raise place.error(f"--log-target needs a target above 0, but {quoted(name)} is {y[bad[0]]:g}.", lines[bad[0]])
+
+
 def warn_of_missing_targets(target: pl.Series, lines: Indices, place: Place) -> None:
     if len(lines):
         others = f", as are {len(lines) - 1:,} more" * (len(lines) > 1)

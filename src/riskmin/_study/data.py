@@ -60,9 +60,8 @@ def read_data(
     if target.dtype == pl.String:
         columns.warn_of_spellings(target, files[0].place, files[0].lines)
     y = columns.labels_of(target) if task == "classification" else target.cast(pl.Float64).to_numpy()
-    if is_positive and task == "regression" and len(bad := np.flatnonzero(y <= 0)):
-        cause = f"--log-target needs a target above 0, but {quoted(target.name)} is {y[bad[0]]:g}."
-        raise files[0].place.error(cause, files[0].lines[bad[0]])
+    if is_positive and task == "regression":
+        columns.refuse_no_logarithm(target.name, y, y <= 0, files[0].place, files[0].lines)
     if test is not None:
         if test != "-" != path and os.path.realpath(test) == os.path.realpath(path):
             files[0].place.warn("it is the test file too, so the scores are of rows that the model has seen.")

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from riskmin._datafiles.folders import Part
 from riskmin.cli._options import DataFiles, FileOptions, ModelFile, Scheduler, data_paths, require_dask
 from riskmin.cli._running import check_outputs, output, stage
 
@@ -23,10 +24,8 @@ def predict(
     """Write CSV with a prediction for each row, in order."""
     if out.lower().endswith((".xlsx", ".xls", ".parquet", ".gz", ".zip")):
         raise ValueError(f"predict writes plain CSV, so {out} would not be what its name says.")
-    from riskmin._datafiles.folders import Part
-
-    paths = data_paths(path, scheduler)
-    check_outputs([out], [model, *(paths or [path])])
+    paths = data_paths(path, scheduler) or [path]
+    check_outputs([out], [model, *paths])
     from riskmin._datafiles.writing import CsvWriter
     from riskmin._study.predictions import Predictions
 
@@ -34,7 +33,7 @@ def predict(
     with output(out) as file, stage("Predicting", hidden=out == "-"):
         if scheduler is None:
             writer = CsvWriter(file)
-            for each in paths or [path]:
+            for each in paths:
                 predictions.write(Part(each), writer)
             predictions.finish(writer)
         else:
@@ -42,4 +41,4 @@ def predict(
             from riskmin._study.many.cluster import connected, write_predictions
 
             with connected(scheduler):
-                write_predictions(predictions, paths or [path], file)
+                write_predictions(predictions, paths, file)

@@ -54,7 +54,7 @@ def raw_sample(dataset: Dataset, census: Census, size: float, *, with_witnesses:
     """
     share = min(size / census.checked().rows, 1.0)
     shares = None if census.labels is None else np.maximum(share, 20 / np.maximum(census.labels.counts, 1))
-    read = functools.partial(_drawn, share, census.labels and census.labels.classes, shares, with_witnesses)
+    read = functools.partial(_drawn, share, census.classes, shares, with_witnesses)
     return dataset.scan(read, joined)
 
 

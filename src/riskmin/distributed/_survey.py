@@ -94,6 +94,10 @@ class Census(NamedTuple):
     def merged(self, other: "Census") -> "Census":
         return by_field(self, other, operator.or_, min, Tally.merged, Labels.merged, Ranges.merged, min)
 
+    @property
+    def classes(self) -> Array | None:
+        return None if self.labels is None else self.labels.classes
+
     def positions(self, numbers: Indices) -> Indices:
         """Among all rows."""
         blocks, rows = place_of(numbers)
@@ -177,14 +181,14 @@ def survey(estimator: Any, dataset: Dataset, *, keeps: bool = True) -> Survey:
     if found is None:
         raise ValueError("X has no rows.")
     census, columns, ranges, spread, size = found
+    tally = census.checked()
     if census.labels is not None and dataset.classes is not None:
         nothing = np.zeros(len(dataset.classes))
         census = census._replace(labels=census.labels.merged(Labels(dataset.classes, nothing, nothing)))
-    if not (census.is_flat or options["several"]) and census.fault is None:
+    if not (census.is_flat or options["several"]):
         advice.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
         census = census._replace(is_flat=True)
-    tally, classes = census.checked(), census.labels and census.labels.classes
-    if classes is not None:
+    if (classes := census.classes) is not None:
         encode_labels(np.repeat(classes, 2))
     columns.record(estimator)
     if spread is not None:

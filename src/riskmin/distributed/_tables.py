@@ -62,7 +62,7 @@ def fit_table(table: Any, dataset: Dataset, fit: Fit) -> None:
         model, table.reason_ = recommendation(*with_features[:3], table._task, share, MOST_FEATURES)
     else:
         model, table.reason_ = clone(table.estimator), None
-    fit(model, replace(dataset.viewed(prepared), classes=census.labels and census.labels.classes))
+    fit(model, replace(dataset.viewed(prepared), classes=census.classes))
     table.estimator_ = model
 
 

@@ -74,9 +74,8 @@ class FileBlock:
         y = (target if self.reader.has_numeric_target else as_text(target)).to_numpy()
         if "weight" in file.others:
             weights = columns.weights_of(file.others["weight"], file.place, file.lines)
-        if self.is_positive and self.reader.has_numeric_target and len(bad := np.flatnonzero((y <= 0) & (weights > 0))):
-            cause = f"--log-target needs a target above 0, but {quoted(target.name)} is {y[bad[0]]:g}."
-            raise file.place.error(cause, file.lines[bad[0]])
+        if self.is_positive and self.reader.has_numeric_target:
+            columns.refuse_no_logarithm(target.name, y, (y <= 0) & (weights > 0), file.place, file.lines)
         times = [
             _as_times(file.X[name], kind, file) for name, kind in self.reader.schema.items() if kind == pl.Datetime
         ]

@@ -131,7 +131,7 @@ def _sampled(
     share: Array | float = 0.0 if test else min(0.2, min(_HELD_OUT, most) / tally.rows)
     if census.labels is not None:  # a class must not be lost to the held-out rows
         share = np.where(census.labels.counts < 10, 0.0, share)
-    side = functools.partial(_side, census.labels and census.labels.classes, share)
+    side = functools.partial(_side, census.classes, share)
     training = whole if test else whole.viewed(functools.partial(side, False))
     rows = raw_sample(training.viewed(as_table), census, min(_TUNED, most), with_witnesses=True)
     X, y, weights, count = rows.X, rows.y, rows.weights, len(rows.y)
