@@ -149,7 +149,7 @@ class Function:
         coefficients = self._coefficients / unit
         with _threads() as workers:
             gram = Gram(self._source(), np.arange(len(coefficients)), workers)
-            square = float(coefficients @ gram.scores(coefficients))
+            square = gram.squared_norm(coefficients)
         rounding = 1e-12 * np.square(np.abs(coefficients) @ np.sqrt(np.abs(gram.diagonal)))
         if square < -rounding and not self.kernel.positive_definite:
             raise ValueError(

@@ -46,10 +46,11 @@ def held_out_scores(
     A fold that holds a whole class cannot be left out. Its rows keep the scores of the full fit.
     """
     problem, finished = solution.problem, True
-    scores = problem.space.scores(solution.coefficients) + solution.intercept
+    scores = np.empty(len(folds))
     for fold in range(FOLDS):
         held, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
         if not len(held) or len(np.unique(problem.y[kept])) < 2:
+            scores[held] = problem.space.times(solution.coefficients[None, :], held)[0] + solution.intercept
             continue
         part = replace(problem, space=problem.space.subset(kept), y=problem.y[kept], cost=problem.cost[kept])
         fitted = solve(part, solution.coefficients[kept])

@@ -93,7 +93,7 @@ class Training:
             coefficients=beta[used],
             unit_cost=unit_cost[used],
             intercept=solution.intercept,
-            squared_norm=np.nan if is_verified else float(beta @ solution.problem.space.scores(beta)),
+            squared_norm=np.nan if is_verified else solution.problem.space.squared_norm(beta),
             steps=solution.steps,
             stop=solution.stop,
             certificate=certificate,

@@ -25,11 +25,13 @@ class CompiledSource(Source):
     The rows and the columns are each a *side*, in whatever form the subclass sweeps.
     """
 
-    def __init__(self, profile: Profile, side: Any, squared_norms: Vector) -> None:
-        self.profile = profile
+    def __init__(self, profile: Profile, side: Any, squared_norms: Vector, terms: int) -> None:
+        """A dot product has at most so many `terms`."""
+        self.profile, self._terms = profile, terms
         self.squared_norms = squared_norms
         self.has_float32 = profile.fits_float32(squared_norms)
         self.positive_definite = profile.offset >= 0 or profile.degree == 0
+        self.screens = self.has_float32 and self.positive_definite
         self._rows = self._columns = side
         self._thread = threading.local()
 
@@ -75,3 +77,6 @@ class CompiledSource(Source):
 
     def diagonal(self, points: Indices) -> Vector:
         return self.profile.diagonal(self.squared_norms[points])
+
+    def float32_allowance(self, points: Indices) -> Vector:
+        return self.profile.float32_allowance(self.squared_norms[points], self._terms)

@@ -1,9 +1,11 @@
 """Gaussian and polynomial kernels on dense rows.
 
-The data is read where it lies. A run of the stream is gathered into a strip, the points for the lanes are
+In float64 the data is read where it lies, and a run of the stream is gathered into a strip. In float32 the strip is a
+copy of all the points. The points for the lanes are
 transposed into panels two registers wide, and each six lines of the strip meet each panel in twelve registers.
 """
 
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,35 +23,58 @@ _TRANSPOSED = 64
 
 
 class Points(NamedTuple):
-    """Point i is `X[order[i]]`."""
+    """Point i is `X[order[i]]`. If there are any `lines`, they are all the points as a strip holds them."""
 
     X: Matrix
     order: Indices
     offsets: Vector
+    lines: Array
+
+
+class Side:
+    """The rows or the columns of a source. A solver's float32 sweeps come back to them often, so those get a copy."""
+
+    def __init__(self, profile: Profile, X: Matrix, order: Indices, centre: Vector, squared_norms: Vector) -> None:
+        self._points = Points(read_only(X), order, profile.offsets(squared_norms), np.empty((0, 0)))
+        self._centre, self._scale, self._lock = centre, profile.scale, threading.Lock()
+        self._copy: Points | None = None
+
+    def points(self, dtype: np.dtype[Any]) -> Points:
+        if dtype == np.float64:
+            return self._points
+        with self._lock:
+            if self._copy is None:
+                lines = np.empty((len(self._points.order), 1 + len(self._centre)), dtype)
+                _gather_all(self._points, np.arange(len(lines)), self._centre, self._scale, lines)
+                self._copy = self._points._replace(lines=lines)
+            return self._copy
 
 
 class DenseSource(CompiledSource):
     """The kernel on the points `X[order] - centre`."""
 
     def __init__(self, profile: Profile, X: Matrix, order: Indices, centre: Vector, squared_norms: Vector) -> None:
-        super().__init__(profile, Points(read_only(X), order, profile.offsets(squared_norms)), squared_norms)
-        self.cost = 1.0 + X.shape[1] / 22
         self._centre = read_only(centre)
+        super().__init__(profile, Side(profile, X, order, self._centre, squared_norms), squared_norms, X.shape[1])
+        self.cost = 1.0 + X.shape[1] / 22
 
-    def _side(self, queries: Rows) -> Points:
+    def _side(self, queries: Rows) -> Side:
         X = queries.toarray(order="C") if sparse.issparse(queries) else queries
         order = np.arange(len(X))
-        return Points(read_only(X), order, self.profile.offsets(survey(X, order, self._centre, self.profile.scale)[0]))
+        return Side(self.profile, X, order, self._centre, survey(X, order, self._centre, self.profile.scale)[0])
 
     def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
         size = 1 + len(self._centre)
         run = min(6 * (1 + int(_STRIP_BYTES / (6 * size * dtype.itemsize))), RUN)
         panels = aligned((PANEL // 2, size, lanes(dtype, 2)), dtype)
-        return np.zeros((run, size), dtype), panels, aligned((LINES, lanes(dtype, PANEL)), dtype)
+        tile = aligned((LINES, lanes(dtype, PANEL)), dtype)
+        return np.zeros((run * (dtype == np.float64), size), dtype), np.empty(run, np.intp), panels, tile
 
-    def _sweep(self, lane_side: Points, in_lanes: Indices, stream_side: Points, stream: Indices, sink: Sink) -> None:
-        strip, panels, tile = self._scratch(sink.block.dtype)
-        _sweep(self.profile, self._centre, lane_side, in_lanes, stream_side, stream, strip, panels, tile, sink)
+    def _sweep(self, lane_side: Side, in_lanes: Indices, stream_side: Side, stream: Indices, sink: Sink) -> None:
+        dtype = sink.block.dtype
+        sides = (lane_side.points(dtype), in_lanes, stream_side.points(dtype), stream)
+        strip, places, panels, tile = self._scratch(dtype)
+        _sweep(self.profile, self._centre, *sides, strip, places, panels, tile, sink)
 
 
 @jit
@@ -61,14 +86,16 @@ def _sweep(
     B: Points,
     stream: Indices,
     strip: Array,
+    places: Indices,
     panels: Array,
     tile: Array,
     sink: Sink,
 ) -> None:
     size, step, stride = strip.shape[1], width(tile, 2), width(tile, PANEL)
-    for start in range(0, len(stream), len(strip)):
-        run = min(len(strip), len(stream) - start)
-        far = gather(B, stream, start, run, centre, profile.scale, strip) and profile.gaussian
+    strip = B.lines if len(B.lines) else strip
+    for start in range(0, len(stream), len(places)):
+        run = min(len(places), len(stream) - start)
+        far = locate(B, stream, start, run, centre, profile.scale, strip, places) and profile.gaussian
         for left in range(0, len(in_lanes), stride):
             count = min(stride, len(in_lanes) - left)
             # `finish` reads whole packs, so the last point is repeated to fill them.
@@ -76,9 +103,9 @@ def _sweep(
             transpose(A, in_lanes, left, filled, centre, profile.scale, panels)
             for top in range(0, run, LINES):
                 lines = min(LINES, run - top)
-                _arguments(strip, top, lines, panels, filled // step, tile)
+                _arguments(strip, places, top, lines, panels, filled // step, tile)
                 for i in range(lines if far else 0):
-                    offset = item(strip, (top + i) * size)
+                    offset = item(strip, item(places, top + i))
                     if offset < -FAR:
                         threshold = repair_threshold(offset, size - 1, tile)
                         z = B.X[B.order[stream[start + top + i]]]
@@ -91,17 +118,35 @@ def _sweep(
 
 
 @helper
-def gather(B: Points, stream: Indices, start: int, run: int, centre: Vector, scale: float, strip: Array) -> bool:
-    """Centre and scale some points into the lines of the strip, each after its offset. Says whether any is far."""
-    size, far = strip.shape[1], False
+def locate(
+    B: Points, stream: Indices, start: int, run: int, centre: Vector, scale: float, strip: Array, places: Indices
+) -> bool:
+    """Write where some points start in the strip, having gathered them if need be. Says whether any is far."""
+    far = False
+    if not len(B.lines):
+        _gather(B, stream, start, run, centre, scale, strip)
+    for i in range(run + -run % 6):
+        point = item(stream, start + min(i, run - 1))
+        put(places, i, (point if len(B.lines) else min(i, run - 1)) * strip.shape[1])
+        far |= item(B.offsets, point) < -FAR
+    return far
+
+
+@helper
+def _gather(B: Points, stream: Indices, start: int, run: int, centre: Vector, scale: float, strip: Array) -> None:
+    """Centre and scale some points into the lines of the strip, each after its offset."""
+    size = strip.shape[1]
     for i in range(run):
         point = item(stream, start + i)
         first = item(B.order, point) * (size - 1)
         put(strip, i * size, item(B.offsets, point))
-        far |= item(B.offsets, point) < -FAR
         for k in range(size - 1):
             put(strip, i * size + k + 1, (item(B.X, first + k) - item(centre, k)) * scale)
-    return far
+
+
+@jit
+def _gather_all(B: Points, stream: Indices, centre: Vector, scale: float, lines: Array) -> None:
+    _gather(B, stream, 0, len(stream), centre, scale, lines)
 
 
 @helper
@@ -109,11 +154,17 @@ def transpose(A: Points, in_lanes: Indices, left: int, count: int, centre: Vecto
     """Centre and scale some points into the lanes of the panels, below a line of their offsets."""
     features, step = len(centre), width(panels, 2)
     for start in range(0, features, _TRANSPOSED):
+        stop = min(start + _TRANSPOSED, features)
         for j in range(count):
             point = item(in_lanes, min(left + j, len(in_lanes) - 1))
-            first, at = item(A.order, point) * features, j // step * (features + 1) * step + j % step
+            at = j // step * (features + 1) * step + j % step
+            if len(A.lines):
+                put(panels, at, item(A.lines, point * (features + 1)))
+                for k in range(start + 1, stop + 1):
+                    put(panels, at + k * step, item(A.lines, point * (features + 1) + k))
+                continue
+            first = item(A.order, point) * features
             put(panels, at, item(A.offsets, point))
-            stop = min(start + _TRANSPOSED, features)
             later = item(A.order, item(in_lanes, min(left + j + count, len(in_lanes) - 1))) * features
             for k in range(start, stop + 7, 8):
                 prefetch(A.X, later + k)
@@ -137,12 +188,12 @@ def _squared_distance(x: Vector, z: Vector, scale: float) -> float:
 
 
 @helper
-def _arguments(strip: Array, top: int, lines: int, panels: Array, used: int, tile: Array) -> None:
+def _arguments(strip: Array, places: Indices, top: int, lines: int, panels: Array, used: int, tile: Array) -> None:
     """Fill the tile from some lines of the strip, six at a time, and the first `used` panels."""
     size, step, stride = strip.shape[1], width(tile, 2), width(tile, PANEL)
     for i in range(0, lines, 6):
-        p = (top + i) * size
-        q, r, s, t, u = p + size, p + 2 * size, p + 3 * size, p + 4 * size, p + 5 * size
+        p, q, r = item(places, top + i), item(places, top + i + 1), item(places, top + i + 2)
+        s, t, u = item(places, top + i + 3), item(places, top + i + 4), item(places, top + i + 5)
         for panel in range(used):
             z = load(panels, panel * size * step, 2)
             a, b, c = z + item(strip, p), z + item(strip, q), z + item(strip, r)

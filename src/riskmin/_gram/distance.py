@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskmin._design.columns import exact_scale
-from riskmin._gram.dense import DenseSource, Points, gather, survey, transpose, typical_row
+from riskmin._gram.dense import DenseSource, Points, Side, locate, survey, transpose, typical_row
 from riskmin._gram.profile import LINES, PANEL, Profile, Sink, finish, flush
 from riskmin._runtime.jit import helper, jit, read_only
 from riskmin._runtime.simd import absolute, exp2, fill, fma, item, load, maximum, sqrt, store, width
@@ -43,12 +43,12 @@ class DistanceSource(DenseSource):
         self._last_step = self.profile._replace(gaussian=not linear, degree=1)
         self._no_centre = read_only(np.zeros(X.shape[1]))
 
-    def _sweep(self, lane_side: Points, in_lanes: Indices, stream_side: Points, stream: Indices, sink: Sink) -> None:
-        strip, panels, tile = self._scratch(sink.block.dtype)
+    def _sweep(self, lane_side: Side, in_lanes: Indices, stream_side: Side, stream: Indices, sink: Sink) -> None:
+        strip, places, panels, tile = self._scratch(sink.block.dtype)
         # Float32 needs centred points. In float64, differences of the points themselves lose nothing.
         centre = self._centre if tile.dtype == np.float32 else self._no_centre
-        sides = (lane_side, in_lanes, stream_side, stream)
-        _sweep(self._last_step, self._shape, centre, *sides, strip, panels, tile, sink)
+        sides = (lane_side.points(tile.dtype), in_lanes, stream_side.points(tile.dtype), stream)
+        _sweep(self._last_step, self._shape, centre, *sides, strip, places, panels, tile, sink)
 
 
 @jit
@@ -61,21 +61,23 @@ def _sweep(
     B: Points,
     stream: Indices,
     strip: Array,
+    places: Indices,
     panels: Array,
     tile: Array,
     sink: Sink,
 ) -> None:
     step, stride = width(tile, 2), width(tile, PANEL)
-    for start in range(0, len(stream), len(strip)):
-        run = min(len(strip), len(stream) - start)
-        gather(B, stream, start, run, centre, profile.scale, strip)
+    strip = B.lines if len(B.lines) else strip
+    for start in range(0, len(stream), len(places)):
+        run = min(len(places), len(stream) - start)
+        locate(B, stream, start, run, centre, profile.scale, strip, places)
         for left in range(0, len(in_lanes), stride):
             count = min(stride, len(in_lanes) - left)
             filled = count + -count % width(tile, 4)
             transpose(A, in_lanes, left, filled, centre, profile.scale, panels)
             for top in range(0, run, LINES):
                 lines = min(LINES, run - top)
-                _distances(shape, strip, top, lines, panels, filled // step, tile)
+                _distances(shape, strip, places, top, lines, panels, filled // step, tile)
                 if shape.euclidean:
                     _from_squares(shape, lines, filled, tile)
                 finish(profile, tile, start + top, lines, left, count, sink)
@@ -83,13 +85,14 @@ def _sweep(
 
 
 @helper
-def _distances(shape: _Shape, strip: Array, top: int, lines: int, panels: Array, used: int, tile: Array) -> None:
+def _distances(
+    shape: _Shape, strip: Array, places: Indices, top: int, lines: int, panels: Array, used: int, tile: Array
+) -> None:
     """Fill the tile with squared Euclidean distances, or with `slope` times the sums of absolute differences."""
     size, step, stride = strip.shape[1], width(tile, 2), width(tile, PANEL)
     slope = fill(tile, shape.slope, 2)
     for i in range(0, lines, 3):
-        p = (top + i) * size
-        q, r = p + size, p + 2 * size
+        p, q, r = item(places, top + i), item(places, top + i + 1), item(places, top + i + 2)
         for panel in range(used):
             a = b = c = fill(tile, 0.0, 2)
             if shape.euclidean:

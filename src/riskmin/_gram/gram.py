@@ -1,16 +1,25 @@
 """The kernel matrix of one problem."""
 
+import contextlib
 import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from riskmin._gram.general import MatrixSource
+from riskmin._gram.held import Held
+from riskmin._gram.ledger import Ledger
 from riskmin._gram.source import TILE, Source
-from riskmin._gram.tiling import product, square_block, symmetric_product
+from riskmin._gram.tiling import fill, product, square_block, symmetric_product
 from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import lanes
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Indices, Matrix, Vector
+
+# Nanoseconds for a float64 pass, below which choosing among the rows saves nothing.
+_WORTH_SCREENING = 1e6
+# Estimates are trusted while the errors that are seen stay below this share of their allowance.
+_TRUSTED = 0.25
 
 
 class Gram:
@@ -21,7 +30,8 @@ class Gram:
         self.diagonal = source.diagonal(points)
         if not np.isfinite(self.diagonal).all():
             raise ValueError("The kernel's values overflow. Scale the features, or lower gamma or the degree.")
-        self._known = (np.zeros(len(points)), np.zeros(len(points)))
+        self._rows = np.arange(len(points))
+        self._exact, self._rough = Ledger(len(points)), Ledger(len(points))
 
     def __len__(self) -> int:
         return len(self.points)
@@ -46,34 +56,68 @@ class Gram:
         scaled: Array = (coefficients / scale).astype(dtype)[None, :]
         return scale * product(self.source, self.points[rows], self.points[columns], scaled, self.workers)[:, 0]
 
+    @contextlib.contextmanager
+    def holding(self, capacity: int) -> Iterator[Held]:
+        """Room for so many columns and their square block, out of the working memory."""
+        with self.workers.reserve(4 * capacity * (len(self) + capacity)):
+            yield Held.empty(len(self), capacity)
+
+    def fill_held(self, held: Held, start: int, stop: int) -> None:
+        """Compute `held.columns[start:stop]` as a batch."""
+        fill(self.source, self.points, self.points[held.columns[start:stop]], held.batch(start, stop), self.workers)
+
     def scores(self, coefficients: Vector) -> Vector:
         """K @ coefficients in float64. When few have changed since the last call, only those cost time."""
-        base, scores = self._known
-        change = coefficients - base
-        if not change.any():
-            return scores
-        # A large change would leave more rounding error behind than a fresh start does.
-        large = np.abs(change).sum() > np.abs(coefficients).sum()
-        if large or np.count_nonzero(change) > 0.8 * np.count_nonzero(coefficients):
-            change, scores = coefficients, np.zeros(len(self))
-        columns, extra = np.flatnonzero(change), np.zeros(len(self))
-        rows = np.arange(len(self))
-        if len(columns) > 2 * TILE and self.source.mirrors:
-            extra[columns] = symmetric_product(self.source, self.points[columns], change[columns], self.workers)
-            rows = np.flatnonzero(change == 0)
-        extra[rows] = self.product(rows, columns, change[columns], np.float64)
-        scores = scores + extra
-        self._known = (coefficients.copy(), scores)
-        return scores
+        self._exact.update(coefficients, self._rows, self._exact_product)
+        return self._exact.scores.copy()
+
+    def estimates(self, coefficients: Vector, rows: Indices | None = None) -> Vector:
+        """`scores` from float32 kernel values. Only these rows, given in order, hold, and only until the next call."""
+        self._rough.update(coefficients, self._rows if rows is None else rows, self._rough_product)
+        return self._rough.scores
+
+    def take_estimates(self, coefficients: Vector, scores: Vector) -> None:
+        """Say that these `scores` were just computed from held columns."""
+        self._rough.enter(coefficients, self._rows, scores, _length(self.diagonal, coefficients))
+
+    def screened_scores(self, coefficients: Vector, matters: Callable[[Vector, Vector], Array]) -> Vector:
+        """`scores`, but with estimates in some rows that have no coefficient and that cannot matter.
+
+        `matters(scores, allowances)` marks the rows that might, were each score off by up to its allowance.
+        """
+        exact, rough = self._exact, self._rough
+        if not self._is_worth_screening(coefficients) or (is_exact := exact.is_current(coefficients)).all():
+            return self.scores(coefficients)
+        unit, wanted = self.source.float32_allowance(self.points), is_exact | (coefficients != 0)
+        self.estimates(coefficients, np.flatnonzero(~wanted))
+        for is_last in (False, True):
+            rows = np.flatnonzero(wanted)
+            exact.update(coefficients, rows, self._exact_product)
+            # The allowances are statistical, so every row that is known both ways puts them to the test.
+            both = rows[rough.is_current(coefficients)[rows] & (rough.noise[rows] > 0)]
+            if not (np.abs(rough.scores - exact.scores)[both] <= _TRUSTED * (unit * rough.noise)[both]).all():
+                rough.enter(coefficients, self._rows, self.scores(coefficients))
+                break
+            rough.enter(coefficients, rows, exact.scores[rows])
+            if not is_last:
+                wanted = ~wanted & matters(rough.scores, unit * rough.noise)
+        return rough.scores.copy()
+
+    def squared_norm(self, coefficients: Vector) -> float:
+        """coefficients' K coefficients, in float64."""
+        used = np.flatnonzero(coefficients)
+        self._exact.update(coefficients, used, self._exact_product)
+        return float(coefficients[used] @ self._exact.scores[used])
 
     def rescale(self, factor: float, old: Vector, new: Vector) -> None:
         """Say that the `new` coefficients are a multiple of the `old`, to within rounding, and so are their scores."""
-        self._known = (new.copy(), factor * self.scores(old))
+        self._exact.rescale(factor, old, new)
+        self._rough.rescale(factor, old, new)
 
     def times(self, coefficients: Matrix, rows: Indices | None = None) -> Matrix:
         """K[rows] @ each row of the coefficients, in float64, and afresh."""
         if rows is None and len(coefficients) == 1:
-            self._known = (np.zeros(len(self)), np.zeros(len(self)))
+            self._exact = Ledger(len(self))
             return self.scores(coefficients[0])[None, :]
         columns = np.flatnonzero(coefficients.any(axis=0))
         points = self.points if rows is None else self.points[rows]
@@ -81,19 +125,38 @@ class Gram:
 
     def reach(self, columns: Indices | slice, coefficients: Vector) -> float:
         """What relative errors of 1 in the kernel values would do to a product: they add like a random walk."""
-        return _reach(self.diagonal[columns], coefficients)
+        diagonal = self.diagonal[columns]
+        return math.sqrt(np.abs(diagonal[coefficients != 0]).max(initial=0.0)) * _length(diagonal, coefficients)
 
     def rounding(self, coefficients: Vector, scores: Vector, intercept: float) -> float:
         """A generous estimate of float64's rounding error in `scores + intercept`."""
         return 2.0**-50 * (self.reach(slice(None), coefficients) + float(np.abs(scores).max()) + abs(intercept))
 
+    def _is_worth_screening(self, coefficients: Vector) -> bool:
+        used = int(np.count_nonzero(coefficients))
+        return self.source.screens and self.source.product_cost(len(self) - used, used) > _WORTH_SCREENING
+
+    def _rough_product(self, rows: Indices, columns: Indices, coefficients: Vector) -> tuple[Vector, float]:
+        return self.product(rows, columns, coefficients, np.float32), _length(self.diagonal[columns], coefficients)
+
+    def _exact_product(self, rows: Indices, columns: Indices, coefficients: Vector) -> tuple[Vector, float]:
+        if len(columns) > 2 * TILE and self.source.mirrors:
+            is_column = np.zeros(len(self), np.bool_)
+            is_column[columns] = True
+            if np.count_nonzero(own := is_column[rows]) == len(columns):
+                out = np.empty(len(rows))  # the rows and the columns are both in order
+                out[own] = symmetric_product(self.source, self.points[columns], coefficients, self.workers)
+                out[~own] = self.product(rows[~own], columns, coefficients, np.float64)
+                return out, 0.0
+        return self.product(rows, columns, coefficients, np.float64), 0.0
+
 
 @jit
-def _reach(diagonal: Vector, coefficients: Vector) -> float:
-    scale, largest, squares = 1e-300, 0.0, 0.0
-    for i in range(len(diagonal)):
-        if coefficients[i] != 0:
-            scale, largest = max(scale, abs(coefficients[i])), max(largest, abs(diagonal[i]))
+def _length(diagonal: Vector, coefficients: Vector) -> float:
+    """The root of the sum of k(x, x) coefficient^2."""
+    scale, squares = 1e-300, 0.0
+    for value in coefficients:
+        scale = max(scale, abs(value))
     for i in range(len(diagonal)):
         squares += (coefficients[i] / scale) * (coefficients[i] / scale) * abs(diagonal[i])
-    return scale * math.sqrt(largest) * math.sqrt(squares)
+    return scale * math.sqrt(squares)

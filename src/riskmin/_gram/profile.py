@@ -58,6 +58,20 @@ class Profile(NamedTuple):
             return bool(largest < 1e30)
         return bool(1e-12 < self._replace(offset=abs(self.offset)).diagonal(largest) < 1e18)
 
+    def float32_allowance(self, squared_norms: Vector, terms: int) -> Vector:
+        """See `Source.float32_allowance`.
+
+        Each rounding is given its largest possible size, and they are taken to be independent. By Hoeffding's
+        inequality, their sum then passes six times the root of their squares in under one row in ten million.
+        """
+        # Those in the sums over the stream, whose partial sums may be of one sign for a whole run.
+        summing = 64.0
+        if self.gaussian:  # a partial argument is at most |u|^2 + |v|^2, and k falls faster than that can grow
+            return 6 * 2.0**-24 * np.hypot(summing, math.sqrt(terms + 4) * (1.75 * squared_norms + 1.5))
+        return (
+            6 * 2.0**-24 * math.hypot(summing, math.sqrt(terms + 4) * self.degree) * self.diagonal(squared_norms) ** 0.5
+        )
+
 
 class Sink(NamedTuple):
     """Where the values K[lanes, stream] go. The arrays that are not wanted are empty.
@@ -87,6 +101,20 @@ def finish(profile: Profile, tile: Array, top: int, lines: int, left: int, count
     """Turn the arguments of stream[top:][:lines] and lanes[left:][:count] into kernel values, and pass them on."""
     coefficients, sums, _products, lane_coefficients, stream_products, block = sink
     step, stride = width(tile, 4), width(tile, PANEL)
+    # In the two commonest cases, the values go from the registers straight to their destination.
+    if profile.gaussian and len(coefficients) == 1 and not len(lane_coefficients):
+        for j in range(0, count, step):
+            part = fill(tile, 0.0, 4)
+            for i in range(lines):
+                part = fma(item(coefficients, top + i), exp2(load(tile, i * stride + j, 4)), part)
+            store(sums, j, load(sums, j, 4) + part)
+        return
+    if profile.gaussian and len(block) and count % step == 0:
+        for i in range(lines):
+            for j in range(0, count, step):
+                store(block, (top + i) * block.shape[1] + left + j, exp2(load(tile, i * stride + j, 4)))
+        return
+
     for j in range(0, count, step):
         if profile.gaussian:
             for i in range(lines):

@@ -24,6 +24,8 @@ class Source(ABC):
     cost: float
     #: Whether float32 values are cheaper than float64 ones, and in range.
     has_float32 = False
+    #: Whether it has a `float32_allowance`.
+    screens = False
     #: Whether k(b, a) may stand for k(a, b) in a float64 product.
     symmetric = True
     positive_definite: bool
@@ -43,6 +45,10 @@ class Source(ABC):
     @abstractmethod
     def against(self, queries: Rows) -> "Source":
         """A source with the same columns, whose rows are `queries`."""
+
+    def float32_allowance(self, points: Indices) -> Vector:
+        """For each of these rows, what a float32 product's error stays within, over sqrt(sum k(z, z) coefficient^2)."""
+        return np.full(len(points), np.inf)
 
     def block(self, rows: Indices, columns: Indices, dtype: DTypeLike = np.float64) -> Array:
         """K[rows, columns]"""

@@ -15,7 +15,7 @@ from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 # Nanoseconds of work. The least repays waking a thread; the most keeps Ctrl-C prompt.
 _LEAST_TASK = 2e5
 _MOST_CALL = 8e7
-_MOST_ROWS = 16 * TILE
+_MOST_ROWS = 64 * TILE
 # Nanoseconds a value above which a square block is computed on one side of its diagonal, in bands.
 _WORTH_MIRRORING = 5.0
 _BAND = 128
@@ -52,7 +52,7 @@ def product(source: Source, rows: Indices, columns: Indices, coefficients: Array
     """K[rows, columns] @ coefficients.T, from kernel values in the coefficients' precision."""
     out = np.zeros((len(rows), len(coefficients)))
     cost = source.product_cost(len(rows), len(columns))
-    if not cost:
+    if not cost or (cost < 2 * _LEAST_TASK and len(rows) and len(columns) <= TILE):
         source.multiply(rows, columns, coefficients, out)
         return out
     most_rows, span = _largest_call(source)
@@ -90,20 +90,28 @@ def symmetric_product(source: Source, points: Indices, coefficients: Vector, wor
 
 def block(source: Source, rows: Indices, columns: Indices, workers: Workers) -> Matrix:
     """K[rows, columns] in float64."""
-    out, (most_rows, span) = np.empty((len(rows), len(columns))), _largest_call(source)
+    out = np.empty((len(rows), len(columns)))
+    fill(source, rows, columns, out, workers)
+    return out
+
+
+def fill(source: Source, rows: Indices, columns: Indices, out: Array, workers: Workers) -> None:
+    """Write K[rows, columns] to `out`, in its precision."""
+    if 0 < source.cost * out.nbytes / 8 < 2 * _LEAST_TASK:
+        source.fill(rows, columns, out)
+        return
+    most_rows, span = _largest_call(source)
     if len(columns) > span:
         most_rows = max(most_rows * span // len(columns) // TILE, 1) * TILE
-    tasks = _row_ranges(len(rows), source.cost * out.size, workers.available, most_rows) if out.size else []
+    tasks = _row_ranges(len(rows), source.cost * out.nbytes / 8, workers.available, most_rows) if out.size else []
     workers.share(lambda part: source.fill(rows[part], columns, out[part]), tasks)
-    return out
 
 
 def square_block(source: Source, points: Indices, count: int, dtype: DTypeLike, workers: Workers) -> Array:
     """K[points[:count], points]"""
     out = aligned((count, len(points)), dtype)
     if source.cost < _WORTH_MIRRORING:
-        tasks = _row_ranges(count, source.cost * out.nbytes / 8, workers.available, _MOST_ROWS)
-        workers.share(lambda part: source.fill(points[:count][part], points, out[part]), tasks)
+        fill(source, points[:count], points, out, workers)
         return out
 
     def band(left: int) -> None:

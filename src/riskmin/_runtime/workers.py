@@ -57,6 +57,13 @@ def checkpoint() -> None:
         workers.checkpoint()
 
 
+def _next_of(queue: deque[Item]) -> Item | None:
+    try:
+        return queue.popleft()
+    except IndexError:
+        return None
+
+
 def _results(futures: list[Future[Result]]) -> list[Result]:
     pending = set(futures)
     while pending:  # on Windows, only a wait with a timeout lets Ctrl-C in
@@ -80,7 +87,7 @@ class Workers:
         self._pool: ThreadPoolExecutor | None = None
         self._name = f"riskmin-{id(self):x}"
         self._outer: Workers | None = getattr(_thread, "workers", None)
-        self._problems = 1
+        self._busy = 1
         self._reserved = 0
         self._changed = threading.Condition()
         #: One flag, which compiled code can poll.
@@ -101,7 +108,7 @@ class Workers:
     @property
     def available(self) -> int:
         """The threads that `share` would use now, this one included."""
-        return max(self.threads - self._problems, 0) + 1
+        return max(self.threads - self._busy, 0) + 1
 
     def checkpoint(self) -> None:
         """Call this between bounded pieces of work."""
@@ -115,18 +122,21 @@ class Workers:
         if self.threads == 1 or len(items) < 2:
             return [task(item) for item in items]
 
-        def run(item: Item) -> Result:
+        queue, results = deque(enumerate(items)), {}
+
+        def drain() -> None:
             try:
-                return task(item)
+                while (entry := _next_of(queue)) is not None:
+                    self.checkpoint()
+                    results[entry[0]] = task(entry[1])
             finally:
                 with self._changed:
-                    self._problems -= 1
+                    self._busy -= 1
 
-        self._problems = len(items)
-        futures = [self._submit(run, item) for item in items]
-        results = _results(futures)
-        self._problems = 1
-        return results
+        self._busy = min(self.threads, len(items))
+        _results([self._submit(drain) for _ in range(self._busy)])
+        self._busy = 1
+        return [results[place] for place in range(len(items))]
 
     def aside(self, task: Callable[[], Result]) -> Result:
         """`task()` in another thread, so that this one can take Ctrl-C. Long compiled calls must poll `cancelled`."""
@@ -134,16 +144,13 @@ class Workers:
 
     def share(self, task: Callable[[Item], None], items: Sequence[Item]) -> None:
         """`task(item)` for each item, in any order, in this thread and in any idle ones."""
-        queue = deque(items)
+        queue = deque(enumerate(items))
 
         def drain() -> None:
-            while True:
+            self.checkpoint()
+            while (entry := _next_of(queue)) is not None:
+                task(entry[1])
                 self.checkpoint()
-                try:
-                    item = queue.popleft()
-                except IndexError:
-                    return
-                task(item)
 
         helpers = [self._submit(drain) for _ in range(min(self.available, len(items)) - 1)]
         drain()
@@ -153,9 +160,11 @@ class Workers:
 
     @contextlib.contextmanager
     def reserve(self, size: int) -> Iterator[None]:
-        """Wait until `size` bytes fit in `memory` beside the other threads' reservations."""
+        """Wait until `size` bytes fit in `memory` beside the other threads' reservations, and lend them the core."""
         with self._changed:
+            self._busy -= 1
             self._changed.wait_for(lambda: self._reserved == 0 or self._reserved + size <= self.memory)
+            self._busy += 1
             self._reserved += size
         try:
             self.checkpoint()
@@ -167,7 +176,11 @@ class Workers:
 
     def _submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         if self._pool is None:
+            # Beside each thread that waits for memory, there is one to use its core.
             self._pool = ThreadPoolExecutor(
-                self.threads, thread_name_prefix=self._name, initializer=setattr, initargs=(_thread, "workers", self)
+                2 * self.threads - 1,
+                thread_name_prefix=self._name,
+                initializer=setattr,
+                initargs=(_thread, "workers", self),
             )
         return self._pool.submit(function, *arguments)

@@ -3,14 +3,15 @@
 import numpy as np
 
 from riskmin._runtime.jit import helper, jit
-from riskmin._solvers.program import Box, shifts
+from riskmin._solvers.program import Box, Program, shifts
 from riskmin._typing import Array, Indices, Matrix, Vector
 
 # The worst violators crowd in one place, where a few moves satisfy them all. So only this share of the
 # newcomers to a working set are the worst, and the rest are a sample of all violators.
-_WORST_SHARE = 0.3
+_WORST_SHARE = 0.2
 
 _GOLDEN = 0.6180339887
+_NO_ROWS, _NO_SCORES = np.empty(0, np.intp), np.empty(0)
 
 
 class ActiveSet:
@@ -21,9 +22,10 @@ class ActiveSet:
 
     def __init__(self, box: Box, beta: Vector, residual: Vector) -> None:
         self.box, self.beta, self.residual = box, beta, residual
-        self.members = np.arange(len(beta))
+        self.members: Indices = np.arange(len(beta))
+        self._wider: Indices | None = None
         self.extremes = np.empty((2, 2))
-        self.update(np.zeros(len(beta)))
+        self._measure(residual, _NO_ROWS, _NO_SCORES)
 
     def __len__(self) -> int:
         return len(self.members)
@@ -36,11 +38,33 @@ class ActiveSet:
 
     def update(self, change: Vector) -> None:
         """Subtract `change` from the members' residuals, and measure the violation again."""
-        self.violation = _update(self.box, self.beta, self.residual, self.members, change, self.extremes)
+        self.residual[self.members] -= change
+        self._measure(self.residual, _NO_ROWS, _NO_SCORES)
+
+    def rescore(self, program: Program, scores: Vector) -> None:
+        """Take the members' residuals from the scores of the program's rows, and measure the violation again."""
+        self._measure(program.y, program.rows, scores)
+
+    def _measure(self, y: Vector, rows: Indices, scores: Vector) -> None:
+        self.violation = measure(self.box, self.beta, self.residual, self.members, y, rows, scores, self.extremes)
 
     def shrink(self) -> None:
         """Drop the variables that are not part of any violating pair. Their residuals go stale."""
         self.members = self.members[: _shrink(self.box, self.beta, self.residual, self.members, self.extremes)]
+
+    @property
+    def is_narrowed(self) -> bool:
+        return self._wider is not None
+
+    def narrow(self, size: int, kept: Indices, turn: int) -> None:
+        """Set aside all members but those that `choose` would take. Their residuals go stale."""
+        self._wider, self.members = self.members, self.choose(size, kept, turn)
+
+    def widen(self) -> None:
+        """Take back the members that were set aside. They must be scored next."""
+        if self._wider is not None:
+            self.members = self._wider
+            self._wider = None
 
     def choose(self, size: int, kept: Indices, turn: int) -> Indices:
         """Up to `size` members, in order: `kept`, and violators. Each `turn` samples from another place."""
@@ -78,7 +102,17 @@ class ActiveSet:
 
 
 @jit
-def _update(box: Box, beta: Vector, residual: Vector, members: Indices, change: Vector, extremes: Matrix) -> float:
+def measure(
+    box: Box,
+    beta: Vector,
+    residual: Vector,
+    members: Indices,
+    y: Vector,
+    rows: Indices,
+    scores: Vector,
+    extremes: Matrix,
+) -> float:
+    """Write the members' extremes and return their violation. Any `scores` give them new residuals first."""
     lower, upper, epsilon, split = box
     violation = 0.0
     at = 0
@@ -86,7 +120,8 @@ def _update(box: Box, beta: Vector, residual: Vector, members: Indices, change: 
         top, bottom = -np.inf, np.inf
         while at < len(members) and (group == 1 or members[at] < split):
             i = members[at]
-            residual[i] -= change[at]
+            if len(scores):
+                residual[i] = y[i] - scores[rows[i]]
             rise, fall = shifts(beta[i], lower[i], upper[i], epsilon)
             top, bottom = max(top, residual[i] + rise), min(bottom, residual[i] + fall)
             at += 1
@@ -126,21 +161,21 @@ def _choose(
     for side in range(len(keys)):
         for place in range(keys.shape[1]):
             # Nothing short of the other side's extreme violates.
-            keys[side, place] = -extremes[side // 2, 0] if side % 2 else extremes[side // 2, 1]
+            keys[side, place] = (extremes[side // 2, 1] - extremes[side // 2, 0]) / 2
             heaps[side, place] = -1
     for at in range(cursor - len(members), cursor):
         i = members[at]
-        if marks[i]:
-            continue
         group = int(i >= split)
         middle = (extremes[group, 0] + extremes[group, 1]) / 2
         rise, fall = shifts(beta[i], lower[i], upper[i], epsilon)
-        for side in range(2 * group, 2 * group + 2):
-            key, level = (-residual[i] - fall, -middle) if side % 2 else (residual[i] + rise, middle)
-            if quotas[side] > 0 and key > level:
+        # Only the worse side is looked at, so that the test is the one branch, and is seldom passed.
+        is_fall = middle - (residual[i] + fall) > residual[i] + rise - middle
+        side, key = 2 * group + is_fall, max(middle - (residual[i] + fall), residual[i] + rise - middle)
+        if (key > keys[side, 0]) | ((key > 0) & (quotas[side] > 0)) and not marks[i]:
+            if quotas[side] > 0 and key > 0:
                 marks[i] = True
                 quotas[side] -= 1
-            elif key > keys[side, 0]:
+            else:
                 _replace_least(keys[side], heaps[side], key, i)
     for side in range(len(keys)):
         for place in range(keys.shape[1]):

@@ -16,6 +16,7 @@ import numpy as np
 
 from riskmin._problem import Limits, Stop
 from riskmin._solvers.active_set import ActiveSet
+from riskmin._solvers.growth import capacity_for, grow
 from riskmin._solvers.program import Program
 from riskmin._solvers.rounds import Rounds
 from riskmin._solvers.smo import smo
@@ -51,7 +52,13 @@ class Search:
                 continue
 
             beta, residual, dtype = self.beta.copy(), self.active.residual.copy(), self.rounds.dtype
-            self._phase(0.9 * target)  # the slack lets float32 residuals pass the float64 test
+            # The slack lets float32 residuals pass the float64 test.
+            if self._should_grow():
+                grow(self.rounds, self.active, 0.9 * target)
+                if self.active.violation > 10 * target and not self._limit_reached():
+                    self._phase(0.9 * target)
+            else:
+                self._phase(0.9 * target)
             self._refresh(np.float64)
             if self.active.violation <= target:
                 return Stop.SOLVED
@@ -60,6 +67,7 @@ class Search:
                 self.rounds.dtype = np.float64
                 if failures > 3:
                     return Stop.ROUNDING
+                self._refresh(np.float64)
 
     def sprint(self, matrix: Array, aim: float, budget: int) -> None:
         """Up to so many steps of SMO on the whole float32 matrix. With no block to gather, they are all it costs."""
@@ -86,16 +94,30 @@ class Search:
         program, gram = self.program, self.program.gram
         coefficients = program.coefficients(self.beta)
         self._exact = dtype is np.float64
-        if self._exact:
-            scores = gram.scores(coefficients)
+        if not self._exact:
+            scores = gram.estimates(coefficients)
+        elif self.rounds.dtype is np.float32:
+            scores = gram.screened_scores(coefficients, self._may_violate)
         else:
-            columns = np.flatnonzero(coefficients)
-            scores = gram.product(np.arange(len(gram)), columns, coefficients[columns], dtype)
+            scores = gram.scores(coefficients)
         self.active = ActiveSet(
             program.box, self.beta, program.y - (scores[program.rows] if program.shares_rows else scores)
         )
         sizes = program.coefficients(np.abs(self.beta))  # a row's variables may cancel
         self.rounding = gram.rounding(sizes, scores, self.active.least_level() + program.box.epsilon)
+
+    def _may_violate(self, scores: Vector, allowances: Vector) -> Array:
+        """The rows that could be part of a violating pair, or set a level, were their scores off by so much."""
+        program, box, beta = self.program, self.program.box, self.beta
+        residual, slack = program.y - scores[program.rows], allowances[program.rows]
+        rise = np.where(beta < box.upper, residual + np.where(beta >= 0, -box.epsilon, box.epsilon), -np.inf)
+        fall = np.where(beta > box.lower, residual + np.where(beta > 0, -box.epsilon, box.epsilon), np.inf)
+        marks = np.zeros(len(scores), np.bool_)
+        for group in box.groups():
+            ends = (rise - slack)[group].max(), (fall + slack)[group].min()
+            idle = ((rise + slack)[group] < min(ends)) & ((fall - slack)[group] > max(ends))
+            marks[program.rows[group][~idle]] = True
+        return marks
 
     def _phase(self, target: float) -> None:
         active, rounds, gram = self.active, self.rounds, self.program.gram
@@ -111,7 +133,7 @@ class Search:
             # A float32 solver that chases its own rounding errors can cycle for ever. This grows until it stops.
             reach = gram.reach(self.program.rows[move.chosen], move.delta)
             noise = math.hypot(noise, unit * reach, unit * active.violation)
-            rounds.spread(active, move)
+            rounds.spread(active, move, max(target, noise))
             self._report(target)
             if active.violation <= max(target, noise):
                 return
@@ -122,6 +144,13 @@ class Search:
                 # Shrinking may have been wrong: look again before spending many times what a look costs.
                 if rounds.work - work > 3 * self._refresh_cost(int(np.count_nonzero(self.beta != start))):
                     return
+
+    def _should_grow(self) -> bool:
+        rounds, program = self.rounds, self.program
+        is_new = not (rounds.count or self.beta.any()) and self.limits.max_steps is None
+        return (
+            is_new and rounds.dtype is np.float32 and len(program.box.groups()) == 1 and capacity_for(program.gram) > 0
+        )
 
     def _refresh_cost(self, changed: int) -> float:
         return self.program.gram.source.product_cost(len(self.beta), changed) + 100 * len(self.beta)

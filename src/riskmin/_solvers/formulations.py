@@ -79,8 +79,9 @@ def solve_nu_classification(problem: Problem, limits: Limits, guess: Vector | No
     if rho <= 100 * rounding and stop not in _CUT_SHORT:
         stop = Stop.NO_MARGIN
     rho = max(rho, violation, rounding) or 1.0
-    scaled = replace(problem, cost=problem.cost / rho)
-    return Solution(scaled, search.beta / rho, (positive + negative) / 2 / rho, search.rounds.steps, stop)
+    scaled, beta = replace(problem, cost=problem.cost / rho), search.beta / rho
+    problem.space.rescale(1 / rho, search.beta, beta)
+    return Solution(scaled, beta, (positive + negative) / 2 / rho, search.rounds.steps, stop)
 
 
 def solve_nu_regression(problem: Problem, limits: Limits, guess: Vector | None, *, nu: float) -> Solution:

@@ -55,6 +55,10 @@ class Program:
         """If not, variable t is row t."""
         return len(self.rows) > len(self.gram)
 
+    def rows_of(self, variables: Indices) -> Indices:
+        """The rows of some variables, each once. Both are in order."""
+        return np.flatnonzero(np.bincount(self.rows[variables])) if self.shares_rows else variables
+
     def coefficients(self, beta: Vector) -> Vector:
         """The sum of each row's variables. It may be `beta` itself."""
         if not self.shares_rows:

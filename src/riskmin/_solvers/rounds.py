@@ -15,13 +15,17 @@ from riskmin._typing import Array, Indices, Vector
 # A problem with no more variables than this is solved in one piece to rounding error, whatever `tol` is.
 SMALL = 256
 
-_LARGEST_USUAL_SET = 1024
+# Rows of a power of two in length would compete for the same places in the cache.
+_LARGEST_USUAL_SET = 960
+# Where many variables are active, some rounds in a row see only a pool of this many working sets. They end when
+# its violation has halved, or after so many. The others then catch up by the net change.
+_POOL, _POOL_ROUNDS = 6, 8
 # Bytes for each entry of a float64 block: its own, and its place in a Cholesky factor.
 _BYTES = 16
 # SMO steps for each variable, after which Newton's method is the quicker way to finish.
 _PATIENCE, _PATIENCE_WITH_ALL_FREE = 30, 5
 # The share of the violation that a round leaves, unless it holds every active variable.
-_REDUCTION, _REDUCTION_WITH_ALL_FREE = 0.25, 0.1
+_REDUCTION, _REDUCTION_WITH_ALL_FREE = 0.35, 0.1
 
 
 class Move(NamedTuple):
@@ -53,6 +57,7 @@ class Rounds:
         self._largest = max(int(math.sqrt(program.gram.workers.memory / _BYTES)), self._size)
         self._kept = np.empty(0, np.intp)
         self._focus: Indices | None = None
+        self._pool_goal, self._pool_end = 0.0, 0
 
     def focus(self, chosen: Indices, *, all_free: bool) -> None:
         """Let the next round solve these variables as if they were the only active ones."""
@@ -68,7 +73,8 @@ class Rounds:
         gram, self.count = self.program.gram, self.count + 1
         focus, self._focus = self._focus, None
         chosen = self._choose(active) if focus is None else focus
-        whole, old = focus is not None or len(chosen) == len(active), active.beta[chosen]
+        whole = focus is not None or (len(chosen) == len(active) and not active.is_narrowed)
+        old = active.beta[chosen]
         if not whole:
             goal = max(target, active.violation * (_REDUCTION_WITH_ALL_FREE if self.all_free else _REDUCTION))
         elif self.small:
@@ -79,24 +85,47 @@ class Rounds:
             solved = self._solve_block(active, gram.block(self.program.rows[chosen], self.dtype), chosen, goal)
         return Move(chosen, active.beta[chosen] - old, solved, whole)
 
-    def spread(self, active: ActiveSet, move: Move) -> None:
-        """Bring the other active residuals up to date."""
+    def record(self, steps: int, size: int, work: float) -> None:
+        """Count a round that was run elsewhere, on so many variables."""
+        self.count, self.steps = self.count + 1, self.steps + steps
+        self.work += work + steps * (100 + size / 2)
+
+    def spread(self, active: ActiveSet, move: Move, target: float) -> None:
+        """Bring the other active residuals up to date. The violation is above `target` if it is only a pool's."""
         program, moved = self.program, move.delta.nonzero()[0]
-        others, change = ~active.among(move.chosen)[active.members], np.zeros(len(active))
-        rows, columns = program.rows[active.members[others]], program.rows[move.chosen[moved]]
-        change[others] = program.gram.product(rows, columns, move.delta[moved], self.dtype)
-        active.update(change)
+        if self.dtype is np.float32:
+            self._estimate(active)
+            if active.is_narrowed and (
+                active.violation <= max(target, self._pool_goal) or self.count >= self._pool_end
+            ):
+                active.widen()
+                self._estimate(active)
+        else:
+            others, change = ~active.among(move.chosen)[active.members], np.zeros(len(active))
+            rows, columns = program.rows[active.members[others]], program.rows[move.chosen[moved]]
+            change[others] = program.gram.product(rows, columns, move.delta[moved], np.float64)
+            active.update(change)
         precision = 1.0 if self.dtype is np.float64 else 0.5
-        self.work += precision * program.gram.source.product_cost(len(rows), len(columns)) + 30 * len(active)
+        self.work += precision * program.gram.source.product_cost(len(active), len(moved)) + 30 * len(active)
 
         # Half of the next set is free variables of this one, the newest first: they will move again.
         free = move.chosen[program.box.restricted(move.chosen).is_free(active.beta[move.chosen])]
         veteran = active.among(self._kept)[free]
         self._kept = np.concatenate([free[~veteran], free[veteran]])[: self._size // 2]
 
+    def _estimate(self, active: ActiveSet) -> None:
+        program = self.program
+        active.rescore(
+            program, program.gram.estimates(program.coefficients(active.beta), program.rows_of(active.members))
+        )
+
     def _choose(self, active: ActiveSet) -> Indices:
         kept, size = self._kept, self._size
-        if self.limits.shrinking and len(active) > size:
+        if active.is_narrowed:
+            return active.choose(size, kept, self.count)
+        has_room_for_pool = self.dtype is np.float32 and len(active) > 1.5 * _POOL * size
+        # Rows that leave together catch up together, so they leave only every other round.
+        if self.limits.shrinking and len(active) > size and (has_room_for_pool or self.count % 2 == 0):
             active.shrink()
         if self.all_free:
             free = np.flatnonzero(self.program.box.is_free(active.beta))
@@ -104,6 +133,9 @@ class Rounds:
                 kept, size = free, min(len(free) + max(SMALL, len(free) // 3), self._largest)
         if len(active) <= min(size + self._size, self._largest):
             return active.members
+        if has_room_for_pool and len(active) > 1.5 * _POOL * size:
+            self._pool_goal, self._pool_end = active.violation / 2, self.count + _POOL_ROUNDS
+            active.narrow(_POOL * size, kept, self.count)
         return active.choose(size, kept, self.count)
 
     def _solve_block(self, active: ActiveSet, block: Array, chosen: Indices, goal: float) -> bool:

@@ -20,13 +20,16 @@ def smo(block: Array, box: Box, beta: Vector, residual: Vector, extremes: Matrix
 
     Returns the steps, at most `budget`. `extremes` are those of any superset of the variables.
     """
-    scratch = aligned((7, block.shape[1]), block.dtype)
-    noise = 4 * float(np.finfo(block.dtype).eps)
-    return _smo(block, box, beta, residual, extremes, goal, budget, noise, scratch)
+    return take_steps(block, box, beta, residual, extremes, goal, budget, *scratch_for(block))
+
+
+def scratch_for(block: Array) -> tuple[float, Array]:
+    """The relative noise in a block's values, and working memory."""
+    return 2.0**-21 if block.itemsize == 4 else 2.0**-50, aligned((7, block.shape[1]), block.dtype)
 
 
 @jit
-def _smo(
+def take_steps(
     block: Array,
     box: Box,
     beta: Vector,
@@ -37,6 +40,7 @@ def _smo(
     noise: float,
     scratch: Array,
 ) -> int:
+    """`smo`, for compiled code."""
     lower, upper, epsilon, split = box
     groups = 1 if split == len(beta) else 2
     # Residuals are held as offsets from their level, in units of the violation: that is what float32 can hold.

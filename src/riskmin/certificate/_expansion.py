@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmin._gram import Gram
-from riskmin._typing import Vector
+from riskmin._typing import Array, Vector
 from riskmin.certificate._record import Certificate, relative_gap
 from riskmin.losses import PiecewiseLoss
 
@@ -57,7 +57,12 @@ class ExpansionSums(NamedTuple):
         intercept: float,
     ) -> "ExpansionSums":
         lower, upper, epsilon, _ = loss.dual_terms(y, cost)
-        f = space.scores(coefficients)
+
+        def may_lose(f: Vector, allowance: Vector) -> Array:
+            """A row with no coefficient and no loss adds exactly 0 to every sum, whatever its score."""
+            return ~(loss.value(y, f + intercept - allowance) + loss.value(y, f + intercept + allowance) <= 0)
+
+        f = space.screened_scores(coefficients, may_lose)
         residual = (y - intercept) - f
         penalties = _finite(cost) * loss.value(y, f + intercept)
         # Each row's share of the gap is non-negative, so nothing large is subtracted.

@@ -165,7 +165,7 @@ def _solve(
     used = np.flatnonzero(beta)
     places, shares, _ = distinct.split(used, beta[used], np.ones(len(used)))
     coefficients[places] = shares
-    sums, norm = solution.sums(), float(beta @ gram.scores(beta))
+    sums, norm = solution.sums(), gram.squared_norm(beta)
     return Solved(coefficients, solution.intercept, norm, len(used), solution.steps, solution.stop, sums)
 
 

@@ -1,0 +1,73 @@
+"""Whole columns of a kernel matrix, computed once and kept in float32, for compiled code to read."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from riskmin._runtime.jit import helper
+from riskmin._runtime.simd import aligned, fill, fma, lanes, load, store, total, width
+from riskmin._typing import Array, Indices, Vector
+
+#: Columns come in multiples of this.
+BATCH = lanes(np.float32, 4)
+
+
+class Held(NamedTuple):
+    """Room for `len(columns)` columns of `height` rows. Whoever fills it counts how many are in use.
+
+    Each batch is a C-ordered matrix of its own in `values`. The batch that starts at place p ends at `ends[p]`.
+    """
+
+    height: int
+    columns: Indices
+    ends: Indices
+    values: Array
+    square: Array
+    scaled: Array
+
+    @classmethod
+    def empty(cls, height: int, capacity: int) -> Self:
+        values, square = aligned((height * capacity,), np.float32), aligned((capacity**2,), np.float32)
+        places = np.empty((2, capacity), np.intp)
+        return cls(height, places[0], places[1], values, square, np.empty(capacity, np.float32))
+
+    def batch(self, start: int, stop: int) -> Array:
+        """Where the values of `columns[start:stop]` belong."""
+        self.ends[start] = stop
+        return self.values[self.height * start : self.height * stop].reshape(self.height, -1)
+
+    def block(self, count: int) -> Array:
+        """Room for the square block of the first columns."""
+        return self.square[: count**2].reshape(count, count)
+
+
+@helper
+def gather_block(held: Held, out: Array) -> None:
+    """Write K[columns, columns] for as many columns as `out` has."""
+    count, start = len(out), 0
+    while start < count:
+        size = held.ends[start] - start
+        for i in range(count):
+            first = held.height * start + held.columns[i] * size
+            for j in range(0, size, width(out, 4)):
+                store(out, i * count + start + j, load(held.values, first + j, 4))
+        start += size
+
+
+@helper
+def multiply(held: Held, coefficients: Vector, out: Vector) -> None:
+    """Write K[:, columns] @ coefficients for as many columns as there are coefficients."""
+    scale = 1e-300  # it keeps the coefficients in float32's range
+    for value in coefficients:
+        scale = max(scale, abs(value))
+    for j in range(len(coefficients)):
+        held.scaled[j] = coefficients[j] / scale
+    for i in range(held.height):
+        sums, start = fill(held.values, 0.0, 4), 0
+        while start < len(coefficients):
+            size = held.ends[start] - start
+            for j in range(0, size, width(held.values, 4)):
+                values = load(held.values, held.height * start + i * size + j, 4)
+                sums = fma(values, load(held.scaled, start + j, 4), sums)
+            start += size
+        out[i] = scale * total(sums)
