@@ -8,13 +8,29 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import calibration, cluster, commands, linear, memory, nist, selection, spaces, speed, startup, trees
+from benchmarks import (
+    calibration,
+    cliffs,
+    cluster,
+    commands,
+    floor,
+    linear,
+    memory,
+    nist,
+    selection,
+    spaces,
+    speed,
+    startup,
+    trees,
+)
 from benchmarks.contestants import available
 from benchmarks.workloads import LARGE, SMALL, WORKLOADS
 
 SECTIONS = [
     "speed",
+    "floor",
     "small",
+    "cliffs",
     "memory",
     "startup",
     "calibration",
@@ -50,7 +66,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--workloads", nargs="+", choices=[*WORKLOADS, *LARGE, *SMALL], help="only these")
-    jobs = [*spaces.JOBS, *linear.JOBS, *trees.JOBS, *selection.JOBS, *commands.JOBS, *cluster.JOBS]
+    jobs = [*cliffs.JOBS, *spaces.JOBS, *linear.JOBS, *trees.JOBS, *selection.JOBS, *commands.JOBS, *cluster.JOBS]
     parser.add_argument(
         "--jobs", nargs="+", choices=jobs, default=jobs, help="only these, of the sections that have jobs"
     )
@@ -66,6 +82,8 @@ def main() -> None:
     print(describe_machine(), flush=True)
     if "speed" in options.sections and among(WORKLOADS):
         speed.report(among(WORKLOADS), options.data, options.peers, options.turns)
+    if "floor" in options.sections:
+        floor.report(among(WORKLOADS), options.data, options.turns)
     if "small" in options.sections:
         speed.report_small(among(SMALL), options.data)
     if "memory" in options.sections:
@@ -75,6 +93,7 @@ def main() -> None:
     if "calibration" in options.sections:
         calibration.report(among(calibration.WORKLOADS), options.data)
     with_jobs = {
+        "cliffs": cliffs,
         "spaces": spaces,
         "linear": linear,
         "trees": trees,

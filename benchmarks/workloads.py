@@ -40,7 +40,7 @@ def _arrays(data: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
         return file["X"], file["y"]
 
 
-def _classify(data: Path, name: str, n_train: int, **params: Any) -> Workload:
+def classify(data: Path, name: str, n_train: int, **params: Any) -> Workload:
     return Workload(*split(*_arrays(data, name), n_train), "SVC", params)
 
 
@@ -103,11 +103,11 @@ def twisted(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 WORKLOADS: dict[str, Callable[[Path], Workload]] = {
     "adult": _adult,
-    "magic": lambda data: _classify(data, "magic", 15000, C=10.0),
-    "magic-hard": lambda data: _classify(data, "magic", 15000, C=1000.0),
-    "letter": lambda data: _classify(data, "letter", 16000, C=10.0),
-    "covertype": lambda data: _classify(data, "covertype_sample", 40000, C=10.0),
-    "flights": lambda data: _classify(data, "flights", 60000, C=1.0),
+    "magic": lambda data: classify(data, "magic", 15000, C=10.0),
+    "magic-hard": lambda data: classify(data, "magic", 15000, C=1000.0),
+    "letter": lambda data: classify(data, "letter", 16000, C=10.0),
+    "covertype": lambda data: classify(data, "covertype_sample", 40000, C=10.0),
+    "flights": lambda data: classify(data, "flights", 60000, C=1.0),
     "fashion": lambda _: _fashion(20000),
     "california": _california,
     "reuters": _reuters,
@@ -115,12 +115,12 @@ WORKLOADS: dict[str, Callable[[Path], Workload]] = {
 
 LARGE: dict[str, Callable[[Path], Workload]] = {
     "fashion-full": lambda _: _fashion(60000),
-    "flights-full": lambda data: _classify(data, "flights", 320000, C=1.0),
+    "flights-full": lambda data: classify(data, "flights", 320000, C=1.0),
 }
 
 SMALL: dict[str, Callable[[Path], Workload]] = {
-    "heart": lambda data: _classify(data, "heart_scale", 200, C=1.0),
-    "spam": lambda data: _classify(data, "spam", 3500, C=10.0),
+    "heart": lambda data: classify(data, "heart_scale", 200, C=1.0),
+    "spam": lambda data: classify(data, "spam", 3500, C=10.0),
 }
 
 

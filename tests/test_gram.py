@@ -10,7 +10,6 @@ from scipy import sparse
 
 from riskmin._gram import Gram, bind, product
 from riskmin._gram.dense import DenseSource
-from riskmin._gram.profile import RUN
 from riskmin._gram.sparse import SparseSource
 from riskmin._runtime.workers import Workers
 from riskmin.kernels import Gaussian, Linear, Polynomial, Sigmoid
@@ -56,7 +55,7 @@ def test_blocks_and_products(name, count, features, density, storage, query_stor
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 def test_products_over_several_runs_of_columns(storage):
     random = np.random.default_rng(0)
-    X, table = random.normal(size=(2 * RUN + 5, 3)), random.normal(size=(2, 2 * RUN + 5))
+    X, table = random.normal(size=(725, 3)), random.normal(size=(2, 725))
     found = product(bind(Gaussian(gamma=1), storage(X)), np.arange(150), np.arange(len(X)), table, Workers())
     assert_allclose(found, kernel_matrix(X[:150], X) @ table.T, rtol=0, atol=1e-12)
 

@@ -24,8 +24,8 @@ from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 from riskmin.certificate import Tolerance
 from riskmin.losses import Hinge
 
-# Nanoseconds for a pair's kernel matrix. Below this, threads would only fight over the interpreter.
-_WORTH_A_THREAD = 3e5
+# Nanoseconds for the columns of a pair's support vectors. Below this, threads only fight over the interpreter.
+_WORTH_A_THREAD = 1e5
 
 
 def wants_probabilities(estimator: "KernelClassifier") -> bool:
@@ -117,10 +117,13 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             return part, self._calibrate(training, solution, folds[points], weights[points], share)
 
         order = sorted(pairs, key=effort.__getitem__, reverse=True)  # so that no long pair starts last
-        large = [
-            pair for pair in order if (sizes[pair[0]] + sizes[pair[1]]) ** 2 * training.source.cost > _WORTH_A_THREAD
-        ]
-        results = dict(zip(large, training.workers.map(fit_pair, large), strict=True))
+        rows = {pair: int(sizes[pair[0]] + sizes[pair[1]]) * bool(effort[pair]) for pair in pairs}
+        results, cost, support_share = {}, training.source.cost * (1 if folds is None else calibration.FOLDS), 1.0
+        if _WORTH_A_THREAD < rows[order[0]] ** 2 * cost < 250 * _WORTH_A_THREAD:  # it depends, so one pair shows
+            results[order[0]] = fit_pair(order[0])
+            support_share = len(results[order[0]][0].points) / rows[order[0]]
+        large = [pair for pair in order[len(results) :] if support_share * rows[pair] ** 2 * cost > _WORTH_A_THREAD]
+        results |= zip(large, training.workers.map(fit_pair, large), strict=True)
         parts, sigmoids = zip(*(results.get(pair) or fit_pair(pair) for pair in pairs), strict=True)
         self._store_sigmoids([] if folds is None else list(sigmoids))
         if all(part.certificate.converged for part in parts) and not all(s.finished for s in sigmoids):

@@ -126,6 +126,8 @@ class KernelMachine(FittedMachine):
             return bind(data.kernel, data.linear[0])
         source = bind_points(data.kernel, data.X, data.distinct, workers, series)
         advice.on_diagonal(source, len(data.distinct.weights))
+        if series is None:  # a search runs many fits side by side
+            workers.memory += source.point_bytes
         return source
 
     def _solve(

@@ -58,11 +58,13 @@ class CompiledSource(Source):
 
     def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
         vector, matrix = _NONE[out.dtype]
-        self._sweep(self._columns, columns, self._rows, rows, Sink(matrix, matrix, _NO_PRODUCTS, vector, vector, out))
+        self._sweep(
+            self._columns, columns, self._rows, rows, Sink(matrix, _NO_PRODUCTS, _NO_PRODUCTS, vector, vector, out)
+        )
 
     def multiply(self, rows: Indices, columns: Indices, coefficients: Array, out: Matrix) -> None:
         vector, matrix = _NONE[coefficients.dtype]
-        sums = np.zeros((len(coefficients), lanes(vector.dtype, PANEL)), vector.dtype)
+        sums = np.zeros((len(coefficients), lanes(vector.dtype, PANEL)))
         sink = Sink(np.ascontiguousarray(coefficients), sums, out, vector, vector, matrix)
         self._sweep(self._rows, rows, self._columns, columns, sink)
 

@@ -1,8 +1,8 @@
 """Gaussian and polynomial kernels on dense rows.
 
 In float64 the data is read where it lies, and a run of the stream is gathered into a strip. In float32 the strip is a
-copy of all the points. The points for the lanes are
-transposed into panels two registers wide, and each six lines of the strip meet each panel in twelve registers.
+copy of all the points. The points for the lanes are transposed into panels two registers wide, and each six lines of
+the strip meet each panel in twelve registers.
 """
 
 import threading
@@ -12,14 +12,17 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._gram.compiled import CompiledSource
-from riskmin._gram.profile import FAR, LINES, PANEL, RUN, Profile, Sink, finish, flush, repair_threshold
+from riskmin._gram.lazy import Lazy
+from riskmin._gram.profile import FAR, LINES, PANEL, Profile, Sink, finish, flush, repair_threshold
 from riskmin._runtime.jit import helper, jit, read_only
 from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, prefetch, put, store, total, width
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 
-_STRIP_BYTES = 4e6
+_STRIP_BYTES, _LONGEST_RUN = 4e6, 30 * LINES
 # Features that are transposed at a time, so that the writes stay in the L1 cache.
 _TRANSPOSED = 64
+# The most numbers that a single row of the matrix may read. They stay in the L2 cache.
+_LAZY_SIZE = 80_000
 
 
 class Points(NamedTuple):
@@ -56,7 +59,15 @@ class DenseSource(CompiledSource):
     def __init__(self, profile: Profile, X: Matrix, order: Indices, centre: Vector, squared_norms: Vector) -> None:
         self._centre = read_only(centre)
         super().__init__(profile, Side(profile, X, order, self._centre, squared_norms), squared_norms, X.shape[1])
-        self.cost = 1.0 + X.shape[1] / 22
+        self.cost, self.point_bytes = 1.0 + X.shape[1] / 22, 4 * len(order) * X.shape[1]
+
+    def lazy(self, points: Indices) -> Lazy | None:
+        if len(points) * (1 + len(self._centre)) > _LAZY_SIZE or not self.has_float32:
+            return None
+        lines = self._columns.points(np.dtype(np.float32)).lines.take(points, axis=0)
+        if self.profile.gaussian and lines[:, 0].min() < -FAR:
+            return None
+        return Lazy.of(self.profile, lines, self.diagonal(points))
 
     def _side(self, queries: Rows) -> Side:
         X = queries.toarray(order="C") if sparse.issparse(queries) else queries
@@ -65,7 +76,7 @@ class DenseSource(CompiledSource):
 
     def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
         size = 1 + len(self._centre)
-        run = min(6 * (1 + int(_STRIP_BYTES / (6 * size * dtype.itemsize))), RUN)
+        run = min(6 * (1 + int(_STRIP_BYTES / (6 * size * dtype.itemsize))), _LONGEST_RUN)
         panels = aligned((PANEL // 2, size, lanes(dtype, 2)), dtype)
         tile = aligned((LINES, lanes(dtype, PANEL)), dtype)
         return np.zeros((run * (dtype == np.float64), size), dtype), np.empty(run, np.intp), panels, tile
@@ -229,7 +240,9 @@ def survey(X: Matrix, order: Indices, centre: Vector, scale: float) -> tuple[Vec
 @jit
 def _survey(X: Matrix, order: Indices, centre: Vector, scale: float, norms: Vector, counts: Indices) -> None:
     for i in range(len(order)):
-        point = X[order[i]]
+        point, later = X[order[i]], order[min(i + 4, len(order) - 1)] * len(centre)
+        for k in range(0, min(len(centre), 256), 8):
+            prefetch(X, later + k)
         norms[i] = _squared_distance(point, centre, scale)
         count = 0
         for k in range(len(point)):

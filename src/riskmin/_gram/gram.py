@@ -1,17 +1,20 @@
 """The kernel matrix of one problem."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from riskmin._gram.general import MatrixSource
-from riskmin._gram.held import Held
+from riskmin._gram.held import BATCH, Held
+from riskmin._gram.lazy import Lazy
 from riskmin._gram.ledger import Ledger
+from riskmin._gram.profile import LINES
 from riskmin._gram.source import TILE, Source
 from riskmin._gram.tiling import fill, product, square_block, symmetric_product
-from riskmin._runtime.jit import jit
+from riskmin._runtime.jit import brief
 from riskmin._runtime.simd import lanes
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Indices, Matrix, Vector
@@ -31,7 +34,11 @@ class Gram:
         if not np.isfinite(self.diagonal).all():
             raise ValueError("The kernel's values overflow. Scale the features, or lower gamma or the degree.")
         self._rows = np.arange(len(points))
-        self._exact, self._rough = Ledger(len(points)), Ledger(len(points))
+        self._exact = Ledger(len(points))
+
+    @functools.cached_property
+    def _rough(self) -> Ledger:
+        return Ledger(len(self))
 
     def __len__(self) -> int:
         return len(self.points)
@@ -56,6 +63,10 @@ class Gram:
         scaled: Array = (coefficients / scale).astype(dtype)[None, :]
         return scale * product(self.source, self.points[rows], self.points[columns], scaled, self.workers)[:, 0]
 
+    def lazy(self, rows: Indices) -> Lazy | None:
+        """K[rows, rows] for compiled code to fill as it reads, if that suits the source."""
+        return self.source.lazy(self.points[rows])
+
     @contextlib.contextmanager
     def holding(self, capacity: int) -> Iterator[Held]:
         """Room for so many columns and their square block, out of the working memory."""
@@ -76,18 +87,20 @@ class Gram:
         self._rough.update(coefficients, self._rows if rows is None else rows, self._rough_product)
         return self._rough.scores
 
-    def take_estimates(self, coefficients: Vector, scores: Vector) -> None:
-        """Say that these `scores` were just computed from held columns."""
-        self._rough.enter(coefficients, self._rows, scores, _length(self.diagonal, coefficients))
+    def take_estimates(self, coefficients: Vector, scores: Vector, held_count: int) -> None:
+        """Say that these `scores` were just computed from so many held columns."""
+        if self._is_worth_screening(coefficients):  # else they are about as quick to compute again
+            longer_sums = max(held_count / BATCH / LINES, 1.0)
+            self._rough.enter(coefficients, self._rows, scores, longer_sums * _measures(self.diagonal, coefficients)[0])
 
     def screened_scores(self, coefficients: Vector, matters: Callable[[Vector, Vector], Array]) -> Vector:
         """`scores`, but with estimates in some rows that have no coefficient and that cannot matter.
 
         `matters(scores, allowances)` marks the rows that might, were each score off by up to its allowance.
         """
-        exact, rough = self._exact, self._rough
-        if not self._is_worth_screening(coefficients) or (is_exact := exact.is_current(coefficients)).all():
+        if not self._is_worth_screening(coefficients) or (is_exact := self._exact.is_current(coefficients)).all():
             return self.scores(coefficients)
+        exact, rough = self._exact, self._rough
         unit, wanted = self.source.float32_allowance(self.points), is_exact | (coefficients != 0)
         self.estimates(coefficients, np.flatnonzero(~wanted))
         for is_last in (False, True):
@@ -125,8 +138,8 @@ class Gram:
 
     def reach(self, columns: Indices | slice, coefficients: Vector) -> float:
         """What relative errors of 1 in the kernel values would do to a product: they add like a random walk."""
-        diagonal = self.diagonal[columns]
-        return math.sqrt(np.abs(diagonal[coefficients != 0]).max(initial=0.0)) * _length(diagonal, coefficients)
+        length, largest = _measures(self.diagonal[columns], coefficients)
+        return length * math.sqrt(largest)
 
     def rounding(self, coefficients: Vector, scores: Vector, intercept: float) -> float:
         """A generous estimate of float64's rounding error in `scores + intercept`."""
@@ -137,7 +150,8 @@ class Gram:
         return self.source.screens and self.source.product_cost(len(self) - used, used) > _WORTH_SCREENING
 
     def _rough_product(self, rows: Indices, columns: Indices, coefficients: Vector) -> tuple[Vector, float]:
-        return self.product(rows, columns, coefficients, np.float32), _length(self.diagonal[columns], coefficients)
+        length, _ = _measures(self.diagonal[columns], coefficients)
+        return self.product(rows, columns, coefficients, np.float32), length
 
     def _exact_product(self, rows: Indices, columns: Indices, coefficients: Vector) -> tuple[Vector, float]:
         if len(columns) > 2 * TILE and self.source.mirrors:
@@ -151,12 +165,14 @@ class Gram:
         return self.product(rows, columns, coefficients, np.float64), 0.0
 
 
-@jit
-def _length(diagonal: Vector, coefficients: Vector) -> float:
-    """The root of the sum of k(x, x) coefficient^2."""
-    scale, squares = 1e-300, 0.0
-    for value in coefficients:
-        scale = max(scale, abs(value))
+@brief
+def _measures(diagonal: Vector, coefficients: Vector) -> tuple[float, float]:
+    """The root of the sum of k(x, x) coefficient^2, and the largest k(x, x) that has a coefficient."""
+    scale, largest, squares = 1e-300, 0.0, 0.0
     for i in range(len(diagonal)):
-        squares += (coefficients[i] / scale) * (coefficients[i] / scale) * abs(diagonal[i])
-    return scale * math.sqrt(squares)
+        if coefficients[i] != 0:
+            scale, largest = max(scale, abs(coefficients[i])), max(largest, abs(diagonal[i]))
+    for i in range(len(diagonal)):
+        if coefficients[i] != 0:
+            squares += (coefficients[i] / scale) * (coefficients[i] / scale) * abs(diagonal[i])
+    return scale * math.sqrt(squares), largest

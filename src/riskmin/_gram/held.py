@@ -27,7 +27,7 @@ class Held(NamedTuple):
 
     @classmethod
     def empty(cls, height: int, capacity: int) -> Self:
-        values, square = aligned((height * capacity,), np.float32), aligned((capacity**2,), np.float32)
+        values, square = aligned((height * capacity,), np.float32), aligned((capacity, capacity), np.float32)
         places = np.empty((2, capacity), np.intp)
         return cls(height, places[0], places[1], values, square, np.empty(capacity, np.float32))
 
@@ -36,21 +36,17 @@ class Held(NamedTuple):
         self.ends[start] = stop
         return self.values[self.height * start : self.height * stop].reshape(self.height, -1)
 
-    def block(self, count: int) -> Array:
-        """Room for the square block of the first columns."""
-        return self.square[: count**2].reshape(count, count)
-
 
 @helper
-def gather_block(held: Held, out: Array) -> None:
-    """Write K[columns, columns] for as many columns as `out` has."""
-    count, start = len(out), 0
+def extend_square(held: Held, old: int, count: int) -> None:
+    """Make the corner of `square` K[columns, columns] for `count` columns, where it was that for `old`."""
+    start, stride = 0, len(held.square)
     while start < count:
         size = held.ends[start] - start
-        for i in range(count):
+        for i in range(old if start < old else 0, count):
             first = held.height * start + held.columns[i] * size
-            for j in range(0, size, width(out, 4)):
-                store(out, i * count + start + j, load(held.values, first + j, 4))
+            for j in range(0, size, width(held.values, 4)):
+                store(held.square, i * stride + start + j, load(held.values, first + j, 4))
         start += size
 
 

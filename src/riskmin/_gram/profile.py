@@ -16,14 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmin._runtime.jit import helper
-from riskmin._runtime.simd import exp2, fill, fma, item, load, put, store, total, width
+from riskmin._runtime.simd import accumulate, exp2, fill, fma, item, load, put, store, total, width
 from riskmin._typing import Array, Matrix, Vector
 from riskmin.kernels import Gaussian, Polynomial
 
-# A tile's width in registers, and its lines. It stays in the L1 cache.
+# A tile's width in registers, and its lines. It stays in the L1 cache. Sums over more lines are in float64.
 PANEL, LINES = 8, 36
-# The longest run of the stream that is summed in the working precision.
-RUN = 30 * LINES
 
 # The Gaussian argument is a difference of terms as large as the offsets. Up to this size, that costs a
 # few bits. Past it, values that matter are computed again from the points' differences.
@@ -64,8 +62,7 @@ class Profile(NamedTuple):
         Each rounding is given its largest possible size, and they are taken to be independent. By Hoeffding's
         inequality, their sum then passes six times the root of their squares in under one row in ten million.
         """
-        # Those in the sums over the stream, whose partial sums may be of one sign for a whole run.
-        summing = 64.0
+        summing = LINES / math.sqrt(3) + 3  # a tile's partial sums may all be of one sign; then the value's own digits
         if self.gaussian:  # a partial argument is at most |u|^2 + |v|^2, and k falls faster than that can grow
             return 6 * 2.0**-24 * np.hypot(summing, math.sqrt(terms + 4) * (1.75 * squared_norms + 1.5))
         return (
@@ -82,7 +79,7 @@ class Sink(NamedTuple):
     """
 
     coefficients: Array
-    sums: Array
+    sums: Matrix
     products: Matrix
     lane_coefficients: Array
     stream_products: Array
@@ -107,7 +104,7 @@ def finish(profile: Profile, tile: Array, top: int, lines: int, left: int, count
             part = fill(tile, 0.0, 4)
             for i in range(lines):
                 part = fma(item(coefficients, top + i), exp2(load(tile, i * stride + j, 4)), part)
-            store(sums, j, load(sums, j, 4) + part)
+            accumulate(sums, j, part)
         return
     if profile.gaussian and len(block) and count % step == 0:
         for i in range(lines):
@@ -129,7 +126,7 @@ def finish(profile: Profile, tile: Array, top: int, lines: int, left: int, count
             first, part = output * coefficients.shape[1] + top, fill(tile, 0.0, 4)
             for i in range(lines):
                 part = fma(item(coefficients, first + i), load(tile, i * stride + j, 4), part)
-            store(sums, output * stride + j, load(sums, output * stride + j, 4) + part)
+            accumulate(sums, output * stride + j, part)
 
     if len(lane_coefficients):
         for i in range(lines):
@@ -148,9 +145,10 @@ def finish(profile: Profile, tile: Array, top: int, lines: int, left: int, count
 
 
 @helper
-def flush(left: int, count: int, sums: Array, products: Matrix) -> None:
-    """Move the sums of lanes[left:][:count] to their float64 products."""
+def flush(left: int, count: int, sums: Matrix, products: Matrix) -> None:
+    """Move the sums of lanes[left:][:count] to their products."""
     for output in range(len(sums)):
         for j in range(count):
             products[left + j, output] += sums[output, j]
-        store(sums, output * width(sums, PANEL), fill(sums, 0.0, PANEL))
+        for j in range(sums.shape[1]):
+            sums[output, j] = 0.0

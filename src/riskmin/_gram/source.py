@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import DTypeLike
 
+from riskmin._gram.lazy import Lazy
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 
 # The side of a tile that is held in memory: it should stay in the L2 cache.
@@ -24,6 +25,8 @@ class Source(ABC):
     cost: float
     #: Whether float32 values are cheaper than float64 ones, and in range.
     has_float32 = False
+    #: Fewer columns than this take as long, in float32.
+    least_columns = 1
     #: Whether it has a `float32_allowance`.
     screens = False
     #: Whether k(b, a) may stand for k(a, b) in a float64 product.
@@ -33,6 +36,8 @@ class Source(ABC):
     is_foreign = False
     #: The bytes of kernel values that it has stored, out of the budget.
     stored_bytes = 0
+    #: The bytes that its points take in float32. Dear values deserve room in proportion, so a fit may hold as many.
+    point_bytes = 0
 
     @abstractmethod
     def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
@@ -49,6 +54,10 @@ class Source(ABC):
     def float32_allowance(self, points: Indices) -> Vector:
         """For each of these rows, what a float32 product's error stays within, over sqrt(sum k(z, z) coefficient^2)."""
         return np.full(len(points), np.inf)
+
+    def lazy(self, points: Indices) -> Lazy | None:
+        """K[points, points], if its rows are about as quick one at a time."""
+        return None
 
     def block(self, rows: Indices, columns: Indices, dtype: DTypeLike = np.float64) -> Array:
         """K[rows, columns]"""

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._gram.compiled import CompiledSource
-from riskmin._gram.profile import FAR, LINES, PANEL, RUN, Profile, Sink, finish, flush, repair_threshold
+from riskmin._gram.profile import FAR, LINES, PANEL, Profile, Sink, finish, flush, repair_threshold
 from riskmin._gram.sparse_layout import SparseLayout
 from riskmin._runtime.jit import helper, jit, read_only
 from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, put, store, width
@@ -51,6 +51,8 @@ class _Side:
 
 class SparseSource(CompiledSource):
     """The kernel on the rows of X, which `layout` has arranged."""
+
+    least_columns = lanes(np.float32, PANEL)
 
     def __init__(self, profile: Profile, X: sparse.csr_array, layout: SparseLayout) -> None:
         side = _Side(profile, X)
@@ -104,8 +106,7 @@ def _sweep(
                         if not tile[i, j] < threshold:
                             tile[i, j] = -0.5 * _squared_distance(B, point, A, chunk[j], profile.scale)
             finish(profile, tile, top, lines, left, len(chunk), sink)
-            if (top + lines) % RUN == 0 or top + lines == len(stream):
-                flush(left, len(chunk), sink.sums, sink.products)
+        flush(left, len(chunk), sink.sums, sink.products)
         for point in chunk:
             for at in range(item(A.starts, point), item(A.starts, point + 1)):
                 put(line_of, item(A.features, at), 0)

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from riskmin._design.columns import exact_centre, used_features
 from riskmin._runtime.jit import jit, read_only
+from riskmin._runtime.simd import item, prefetch, put
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 from riskmin.kernels._geometry import squared_norms
 
@@ -70,9 +71,13 @@ def compress(X: Matrix, order: Indices, centre: Vector, counts: Indices) -> spar
 
 @jit
 def _compress(X: Matrix, order: Indices, centre: Vector, values: Vector, features: Array) -> None:
-    at = 0
-    for row in order:
-        for k in range(len(centre)):
-            values[at] = X[row, k] - centre[k]
-            features[at] = k
-            at += X[row, k] != centre[k]
+    at, size = 0, len(centre)
+    for i in range(len(order)):
+        first, later = item(order, i) * size, item(order, min(i + 4, len(order) - 1)) * size
+        for k in range(0, size, 8):
+            prefetch(X, later + k)
+        for k in range(size):
+            value = item(X, first + k) - item(centre, k)
+            put(values, at, value)
+            put(features, at, k)
+            at += value != 0

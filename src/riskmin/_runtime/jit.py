@@ -32,7 +32,16 @@ _OPTIONS = {
 
 def jit(function: Function) -> Function:
     """Compile `function` for calls from Python. It releases the GIL and cannot allocate arrays."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    return _cached(function, _OPTIONS)
+
+
+def brief(function: Function) -> Function:
+    """A `jit` that keeps the GIL, for one pass over a vector. Getting it back from another thread would take longer."""
+    return _cached(function, _OPTIONS | {"nogil": False})
+
+
+def _cached(function: Function, options: dict[str, Any]) -> Function:
+    dispatcher = numba.njit(**options)(function)
     dispatcher.compile = _without_collection(dispatcher.compile)
     # With no writable folder, each process compiles for itself.
     with contextlib.suppress(RuntimeError, OSError):
@@ -117,6 +126,6 @@ class _LabelledFiles(IndexDataCacheFile):
 @functools.cache
 def _source_digest() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    marks = b"@jit", b"@helper", b"@inlined", b"@intrinsic"
+    marks = b"@jit", b"@brief", b"@helper", b"@inlined", b"@intrinsic"
     compiled = (text for text in sources if any(mark in text for mark in marks))
     return hashlib.sha256(b"".join(compiled)).hexdigest()

@@ -21,7 +21,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import DTypeLike
 
-from riskmin._runtime.jit import jit
+from riskmin._runtime.jit import brief
 from riskmin._typing import Array
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -44,7 +44,7 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     return np.ndarray(shape, dtype, raw, _misalignment(raw))
 
 
-@jit
+@brief
 def _misalignment(raw: Array) -> np.intp:
     return -np.intp(raw.ctypes.data) % _CACHE_LINE  # from Python, asking for an address takes microseconds
 
@@ -168,6 +168,19 @@ def store(typing: Any, array: Any, position: Any, pack: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values, pack), align=1)
 
     return (types.void(array, position, pack), generate) if array.dtype == pack.dtype else None
+
+
+@intrinsic
+def accumulate(typing: Any, array: Any, position: Any, pack: Any) -> Any:
+    """Add a pack of either precision to a float64 array, from `array.flat[position]` on."""
+    wide = Pack(types.float64, pack.count)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature, values, wide)
+        addend = values[2] if pack == wide else builder.fpext(values[2], context.get_value_type(wide))
+        builder.store(builder.fadd(builder.load(address, align=1), addend), address, align=1)
+
+    return (types.void(array, position, pack), generate) if array.dtype == wide.dtype else None
 
 
 @intrinsic(prefer_literal=True)

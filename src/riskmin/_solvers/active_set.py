@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from riskmin._runtime.jit import helper, jit
+from riskmin._runtime.jit import brief, helper, jit
 from riskmin._solvers.program import Box, Program, shifts
 from riskmin._typing import Array, Indices, Matrix, Vector
 
 # The worst violators crowd in one place, where a few moves satisfy them all. So only this share of the
 # newcomers to a working set are the worst, and the rest are a sample of all violators.
-_WORST_SHARE = 0.2
+_WORST_SHARE = 0.25
 
 _GOLDEN = 0.6180339887
 _NO_ROWS, _NO_SCORES = np.empty(0, np.intp), np.empty(0)
@@ -25,7 +25,7 @@ class ActiveSet:
         self.members: Indices = np.arange(len(beta))
         self._wider: Indices | None = None
         self.extremes = np.empty((2, 2))
-        self._measure(residual, _NO_ROWS, _NO_SCORES)
+        self.measure()
 
     def __len__(self) -> int:
         return len(self.members)
@@ -39,6 +39,9 @@ class ActiveSet:
     def update(self, change: Vector) -> None:
         """Subtract `change` from the members' residuals, and measure the violation again."""
         self.residual[self.members] -= change
+        self.measure()
+
+    def measure(self) -> None:
         self._measure(self.residual, _NO_ROWS, _NO_SCORES)
 
     def rescore(self, program: Program, scores: Vector) -> None:
@@ -93,15 +96,16 @@ class ActiveSet:
 
     def levels(self) -> list[float]:
         """Each group's multiplier: the mean over its free variables or else, as in LIBSVM, the midpoint."""
-        free, slopes = self.box.is_free(self.beta), self.residual - self.box.epsilon * np.sign(self.beta)
-        levels = []
-        for group, ends in zip(self.box.groups(), self.extremes, strict=False):
-            values = slopes[group][free[group]] if free[group].any() else ends[np.isfinite(ends)]
-            levels.append(float(values.sum()) / max(len(values), 1))
-        return levels
+        box, free = self.box, self.box.is_free(self.beta).nonzero()[0]
+        slopes = self.residual[free] - box.epsilon * np.sign(self.beta[free])
+        groups = [slopes] if box.split == len(self.beta) else np.split(slopes, [free.searchsorted(box.split)])
+        values = (
+            own if len(own) else ends[np.isfinite(ends)] for own, ends in zip(groups, self.extremes, strict=False)
+        )
+        return [float(own.sum()) / max(len(own), 1) for own in values]
 
 
-@jit
+@brief
 def measure(
     box: Box,
     beta: Vector,

@@ -1,8 +1,9 @@
 """Solving the quadratic program a working set at a time.
 
-A *phase* is a run of rounds, which use float32 while it serves and shrink the active set as they go. It
-ends in float64 residuals for all variables. Only those can end the search, so rounding and shrinking can
-cost time but not accuracy.
+A *phase* is a run of rounds, which use float32 while it serves and shrink the active set as they go. It ends in
+float64 residuals for every variable that is not 0, or that float32's error leaves in doubt. Only those can end the
+search, so rounding and shrinking can cost time but not accuracy. Where the support vectors' columns fit in memory,
+the first phase opens with a method that computes no value twice.
 
 Where rounds make slow progress, the search escalates, and never goes back:
 
@@ -22,6 +23,9 @@ from riskmin._solvers.rounds import Rounds
 from riskmin._solvers.smo import smo
 from riskmin._typing import Array, Vector
 
+# Up to so many variables, SMO on them all comes first, for at most so many steps each.
+_MOST_LAZY, _LAZY_STEPS = 2500, 6
+
 
 class Search:
     """The state of one solve, from a feasible `start`. `run` may be called again with a smaller aim.
@@ -31,7 +35,7 @@ class Search:
 
     def __init__(self, program: Program, start: Vector, limits: Limits, *, is_scored: bool = False) -> None:
         self.program, self.limits, self.beta = program, limits, start
-        self.rounds = Rounds(program, limits)
+        self.rounds, self._is_scored = Rounds(program, limits), is_scored
         # The rounds will soon change much of a start, so its residuals need no more precision than theirs.
         self._refresh(self.rounds.dtype if start.any() and not is_scored else np.float64)
         self._first_violation = self.active.violation
@@ -52,16 +56,10 @@ class Search:
                 continue
 
             beta, residual, dtype = self.beta.copy(), self.active.residual.copy(), self.rounds.dtype
-            # The slack lets float32 residuals pass the float64 test.
-            if self._should_grow():
-                grow(self.rounds, self.active, 0.9 * target)
-                if self.active.violation > 10 * target and not self._limit_reached():
-                    self._phase(0.9 * target)
-            else:
-                self._phase(0.9 * target)
-            self._refresh(np.float64)
+            is_far_off = self._phase(0.9 * target)  # the slack lets float32 residuals pass the float64 test
+            self._refresh(self.rounds.dtype if is_far_off else np.float64)
             if self.active.violation <= target:
-                return Stop.SOLVED
+                continue
             if self.active.violation <= self.rounding or not self._gain_since(beta, residual) > 0:
                 failures += dtype is np.float64
                 self.rounds.dtype = np.float64
@@ -94,63 +92,79 @@ class Search:
         program, gram = self.program, self.program.gram
         coefficients = program.coefficients(self.beta)
         self._exact = dtype is np.float64
-        if not self._exact:
+        if not np.count_nonzero(coefficients):
+            scores = np.zeros(len(gram))
+        elif not self._exact:
             scores = gram.estimates(coefficients)
         elif self.rounds.dtype is np.float32:
-            scores = gram.screened_scores(coefficients, self._may_violate)
+            scores = gram.screened_scores(coefficients, self._may_be_extreme)
         else:
             scores = gram.scores(coefficients)
         self.active = ActiveSet(
             program.box, self.beta, program.y - (scores[program.rows] if program.shares_rows else scores)
         )
-        sizes = program.coefficients(np.abs(self.beta))  # a row's variables may cancel
+        sizes = program.coefficients(np.abs(self.beta)) if program.shares_rows else self.beta  # its parts may cancel
         self.rounding = gram.rounding(sizes, scores, self.active.least_level() + program.box.epsilon)
 
-    def _may_violate(self, scores: Vector, allowances: Vector) -> Array:
-        """The rows that could be part of a violating pair, or set a level, were their scores off by so much."""
+    def _may_be_extreme(self, scores: Vector, allowances: Vector) -> Array:
+        """The rows that could set an extreme, were their scores off by so much."""
         program, box, beta = self.program, self.program.box, self.beta
         residual, slack = program.y - scores[program.rows], allowances[program.rows]
         rise = np.where(beta < box.upper, residual + np.where(beta >= 0, -box.epsilon, box.epsilon), -np.inf)
         fall = np.where(beta > box.lower, residual + np.where(beta > 0, -box.epsilon, box.epsilon), np.inf)
         marks = np.zeros(len(scores), np.bool_)
         for group in box.groups():
-            ends = (rise - slack)[group].max(), (fall + slack)[group].min()
-            idle = ((rise + slack)[group] < min(ends)) & ((fall - slack)[group] > max(ends))
+            top, bottom = (rise - slack)[group].max(), (fall + slack)[group].min()
+            idle = ((rise + slack)[group] < top) & ((fall - slack)[group] > bottom)
             marks[program.rows[group][~idle]] = True
         return marks
 
-    def _phase(self, target: float) -> None:
+    def _phase(self, target: float) -> bool:
+        """Says whether it stopped only to look at the shrunk variables, for which float32 will do."""
         active, rounds, gram = self.active, self.rounds, self.program.gram
+        if self._open(target) and (active.violation <= 10 * target or self._limit_reached()):
+            return False
         start, work, unit = self.beta.copy(), rounds.work, float(np.finfo(rounds.dtype).eps)
         noise = 0.0
         while True:
             move = rounds.solve(active, target)
             if not move.solved and rounds.dtype is np.float32:
                 rounds.dtype = np.float64
-                return
+                return False
             if (move.whole and move.solved) or not move.delta.any() or self._limit_reached():
-                return
+                return False
             # A float32 solver that chases its own rounding errors can cycle for ever. This grows until it stops.
             reach = gram.reach(self.program.rows[move.chosen], move.delta)
             noise = math.hypot(noise, unit * reach, unit * active.violation)
             rounds.spread(active, move, max(target, noise))
             self._report(target)
             if active.violation <= max(target, noise):
-                return
+                return False
             if rounds.count % 4 == 0:
                 if self._should_take_all_free():
                     rounds.all_free, rounds.dtype = True, np.float64
-                    return
+                    return False
                 # Shrinking may have been wrong: look again before spending many times what a look costs.
                 if rounds.work - work > 3 * self._refresh_cost(int(np.count_nonzero(self.beta != start))):
-                    return
+                    return active.violation > 30 * noise
 
-    def _should_grow(self) -> bool:
-        rounds, program = self.rounds, self.program
-        is_new = not (rounds.count or self.beta.any()) and self.limits.max_steps is None
-        return (
-            is_new and rounds.dtype is np.float32 and len(program.box.groups()) == 1 and capacity_for(program.gram) > 0
-        )
+    def _open(self, target: float) -> bool:
+        """Begin the first phase with a method that computes no value twice, if one suits. Says whether one did."""
+        program, rounds, active, count = self.program, self.rounds, self.active, len(self.beta)
+        support = int(np.count_nonzero(self.beta))
+        # A scored start is near enough for a round or two to finish it.
+        is_near = support and self._is_scored
+        if rounds.count or rounds.dtype is np.float64 or is_near or self.limits.max_steps is not None:
+            return False
+        gram, goal = program.gram, max(target, 1e-5 * active.violation)  # past five digits, float32 says nothing
+        if count <= min(_MOST_LAZY, math.sqrt(gram.workers.memory / 4)) and (lazy := gram.lazy(program.rows)):
+            with gram.workers.reserve(lazy.values.nbytes):
+                steps = smo(lazy, program.box, self.beta, active.residual, active.extremes, goal, _LAZY_STEPS * count)
+            rounds.record(steps, count, gram.source.product_cost(count, int(lazy.places[-1])) / 2)
+            active.measure()
+        elif len(program.box.groups()) == 1 and capacity_for(gram) > 2 * support:
+            grow(rounds, active, goal)
+        return bool(rounds.count)
 
     def _refresh_cost(self, changed: int) -> float:
         return self.program.gram.source.product_cost(len(self.beta), changed) + 100 * len(self.beta)

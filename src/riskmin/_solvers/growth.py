@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmin._gram import Gram
-from riskmin._gram.held import BATCH, Held, gather_block, multiply
+from riskmin._gram.held import BATCH, Held, extend_square, multiply
+from riskmin._gram.lazy import STORED, Lazy
 from riskmin._runtime.jit import helper, jit
+from riskmin._runtime.simd import aligned
 from riskmin._solvers.active_set import ActiveSet, measure
 from riskmin._solvers.program import Box, shifts
 from riskmin._solvers.rounds import Rounds
-from riskmin._solvers.smo import scratch_for, take_steps
+from riskmin._solvers.smo import SCRATCH_ROWS, take_steps
 from riskmin._typing import Array, Indices, Matrix, Vector
 
 # A batch may add this share to the set, so that reading the held columns costs little beside computing them.
@@ -40,6 +42,8 @@ class _State(NamedTuple):
     extremes: Matrix
     own: Matrix
     keys: Matrix
+    batch: int
+    stored: Lazy = STORED
 
 
 def capacity_for(gram: Gram) -> int:
@@ -52,40 +56,36 @@ def capacity_for(gram: Gram) -> int:
 
 
 def grow(rounds: Rounds, active: ActiveSet, target: float) -> None:
-    """From coefficients of 0, with every variable active, go on until the violation is `target` or the room is full."""
+    """Go on until the violation is `target` or the room is full. All variables must be active, and the support fit."""
     program, gram, count = rounds.program, rounds.program.gram, len(active)
-    capacity, scores = capacity_for(gram), np.zeros(count)
-    own, keys = np.empty((4, capacity)), np.empty((2, count))
-    state = _State(
-        program.box, program.y, active.beta, active.residual, scores, active.members, active.extremes, own, keys
-    )
-    target = max(target, 1e-5 * active.violation)  # past five digits, float32 residuals say nothing more
+    capacity, scores, support = capacity_for(gram), np.zeros(count), active.beta.nonzero()[0]
+    variables = program.box, program.y, active.beta, active.residual, scores, active.members, active.extremes
+    state = _State(*variables, np.empty((4, capacity)), np.empty((2, count)), max(gram.source.least_columns, BATCH))
+    scratch: Array = aligned((SCRATCH_ROWS * capacity,), np.float32)
     with gram.holding(capacity) as held:
-        old, new = 0, _take_in(state, held.columns, 0)
-        while active.violation > target and not (old and rounds.limits.watch.expired):
+        # The first `old` columns have been solved, and those up to `new` come next.
+        held.columns[: len(support)] = support
+        old, new = 0, _take_in(state, held.columns, len(support))
+        while not (old and rounds.limits.watch.expired):
+            gram.workers.checkpoint()
             if new > old:
                 gram.fill_held(held, old, new)
             goal = max(target, _REDUCTION * active.violation) if new > old else target
-            block, budget = held.block(new), min(_PATIENCE * new, 2 * 10**8 // new)
-            steps, active.violation, wanted = _round(state, held, block, goal, budget, *scratch_for(block))
+            budget, lines = min(_PATIENCE * new, 2 * 10**8 // new), scratch[: SCRATCH_ROWS * new].reshape(-1, new)
+            steps, active.violation, wanted = _round(state, held, old, goal, budget, lines)
             rounds.record(steps, new, gram.source.product_cost(count, new - old) / 2)
-            if (
-                steps == budget
-                or wanted == old
-                or old == capacity
-                or (new == capacity and active.violation > 100 * target)
-            ):
+            # With the room full, the held set gets a last round only if little is left to do.
+            is_full = new == capacity and active.violation > 100 * target
+            if not active.violation > target or steps == budget or wanted == old or is_full:
                 break
             old, new = new, wanted
-    gram.take_estimates(active.beta, scores)
+    gram.take_estimates(active.beta, scores, new)
 
 
 @jit
-def _round(
-    state: _State, held: Held, block: Array, goal: float, budget: int, noise: float, scratch: Array
-) -> tuple[int, float, int]:
+def _round(state: _State, held: Held, old: int, goal: float, budget: int, scratch: Array) -> tuple[int, float, int]:
     """Solve the held set, score every row, and name the next batch. Returns the steps, the violation and its end."""
-    box, count = state.box, len(block)
+    box, count = state.box, scratch.shape[1]
     beta, residual, lower, upper = (
         state.own[0][:count],
         state.own[1][:count],
@@ -95,9 +95,9 @@ def _round(
     for k in range(count):
         i = held.columns[k]
         beta[k], residual[k], lower[k], upper[k] = state.beta[i], state.residual[i], box.lower[i], box.upper[i]
-    gather_block(held, block)
+    extend_square(held, old, count)
     own_box = Box(lower, upper, box.epsilon, count)
-    steps = take_steps(block, own_box, beta, residual, state.extremes, goal, budget, noise, scratch)
+    steps = take_steps(held.square, state.stored, own_box, beta, residual, state.extremes, goal, budget, scratch)
     for k in range(count):
         state.beta[held.columns[k]] = beta[k]
     multiply(held, beta, state.scores)
@@ -125,8 +125,9 @@ def _take_in(state: _State, columns: Indices, count: int) -> int:
         keys[0, columns[k]] = keys[1, columns[k]] = -np.inf
 
     rising, falling = _count_above(keys[0], 0.0), _count_above(keys[1], 0.0)
-    size = min(rising + falling + -(rising + falling) % BATCH, BATCH * max(int(_GROWTH * count / BATCH), 1))
-    size = min(size, len(columns) - count)
+    batch = state.batch
+    size = min(rising + falling + -(rising + falling) % batch, batch * max(int(_GROWTH * count / batch), 1))
+    size = min(size + -count % BATCH, len(columns) - count)
     # Each side gets half, unless the other has violators to spare, and as far as it has variables.
     share = (size + rising - falling) // 2 if rising + falling <= size else min(max(size // 2, size - falling), rising)
     share = min(max(share, size - _count_above(keys[1], -np.inf)), _count_above(keys[0], -np.inf))

@@ -17,13 +17,15 @@ SMALL = 256
 
 # Rows of a power of two in length would compete for the same places in the cache.
 _LARGEST_USUAL_SET = 960
+# Nanoseconds for a kernel value.
+_DEAR = 5.0
 # Where many variables are active, some rounds in a row see only a pool of this many working sets. They end when
 # its violation has halved, or after so many. The others then catch up by the net change.
 _POOL, _POOL_ROUNDS = 6, 8
 # Bytes for each entry of a float64 block: its own, and its place in a Cholesky factor.
 _BYTES = 16
 # SMO steps for each variable, after which Newton's method is the quicker way to finish.
-_PATIENCE, _PATIENCE_WITH_ALL_FREE = 30, 5
+_PATIENCE, _PATIENCE_WITH_ALL_FREE = 40, 5
 # The share of the violation that a round leaves, unless it holds every active variable.
 _REDUCTION, _REDUCTION_WITH_ALL_FREE = 0.35, 0.1
 
@@ -53,7 +55,10 @@ class Rounds:
         #: Whether working sets hold every free variable, which ends the zigzag between overlapping sets.
         self.all_free = False
         # A block costs size^2 values and an update up to size * count: this keeps the two in balance.
-        self._size = min(max(int(16 * math.sqrt(count)), SMALL), _LARGEST_USUAL_SET)
+        # Where values are dear, the rounds' other costs count for less.
+        self._is_dear = program.gram.source.cost > _DEAR
+        factor = 7 if self._is_dear else 16
+        self._size = min(max(int(factor * math.sqrt(count)), SMALL), _LARGEST_USUAL_SET)
         self._largest = max(int(math.sqrt(program.gram.workers.memory / _BYTES)), self._size)
         self._kept = np.empty(0, np.intp)
         self._focus: Indices | None = None
@@ -76,7 +81,8 @@ class Rounds:
         whole = focus is not None or (len(chosen) == len(active) and not active.is_narrowed)
         old = active.beta[chosen]
         if not whole:
-            goal = max(target, active.violation * (_REDUCTION_WITH_ALL_FREE if self.all_free else _REDUCTION))
+            is_large = self.all_free or len(chosen) > self._size
+            goal = max(target, active.violation * (_REDUCTION_WITH_ALL_FREE if is_large else _REDUCTION))
         elif self.small:
             goal = min(target, 1e-14 * active.violation)
         else:  # past five digits, float32 residuals say nothing more
@@ -123,10 +129,16 @@ class Rounds:
         kept, size = self._kept, self._size
         if active.is_narrowed:
             return active.choose(size, kept, self.count)
-        has_room_for_pool = self.dtype is np.float32 and len(active) > 1.5 * _POOL * size
+        has_room_for_pool = self.dtype is np.float32 and not self._is_dear and len(active) > 1.5 * _POOL * size
         # Rows that leave together catch up together, so they leave only every other round.
         if self.limits.shrinking and len(active) > size and (has_room_for_pool or self.count % 2 == 0):
             active.shrink()
+        if self._is_dear and self.dtype is np.float32:
+            # Each free variable that moves costs a column, beside which a block of them all is cheap.
+            free = np.flatnonzero(self.program.box.is_free(active.beta))
+            larger = min(int(math.sqrt(len(free) * len(active))), 2 * self._largest - SMALL)
+            if larger > max(size, 1.2 * len(free)):
+                return active.members if len(active) <= larger else active.choose(larger, free, self.count)
         if self.all_free:
             free = np.flatnonzero(self.program.box.is_free(active.beta))
             if self.can_hold(len(free)):
@@ -146,7 +158,8 @@ class Rounds:
 
         budget = min(left, count * (_PATIENCE_WITH_ALL_FREE if self.all_free else _PATIENCE), 2 * 10**8 // count)
         steps = smo(block, box, beta, residual, active.extremes, goal, budget)
-        solved = steps < budget
+        # A large float32 block may only have run into the bound on one call.
+        solved = steps < (budget if self.dtype is np.float64 else min(left, count * _PATIENCE))
         self.work += 1e5 + 100 * steps + (steps + count * gram.source.cost) * count * block.itemsize / 8
 
         if not solved and self.dtype is np.float64 and steps < left:

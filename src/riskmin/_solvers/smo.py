@@ -6,6 +6,7 @@ second-order model (Fan, Chen and Lin, JMLR 6, 2005), and moves the pair to its 
 
 import numpy as np
 
+from riskmin._gram.lazy import STORED, Lazy, place_of
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import aligned, fill, fma, if_greater, largest, load, maximum, ramp, store, width
 from riskmin._solvers.program import Box, next_stop, shifts
@@ -13,39 +14,40 @@ from riskmin._typing import Array, Matrix, Vector
 
 # Rows of the scratch matrix. Rises and falls have one for each group, in which the other group is barred.
 _RESIDUAL, _DIAGONAL, _RISE, _FALL, _FIRST_RESIDUAL = 0, 1, 2, 4, 6
+SCRATCH_ROWS = 7
 
 
-def smo(block: Array, box: Box, beta: Vector, residual: Vector, extremes: Matrix, goal: float, budget: int) -> int:
+def smo(
+    block: Array | Lazy, box: Box, beta: Vector, residual: Vector, extremes: Matrix, goal: float, budget: int
+) -> int:
     """Improve `beta` and update `residual`, in place, until the violation is `goal`.
 
     Returns the steps, at most `budget`. `extremes` are those of any superset of the variables.
     """
-    return take_steps(block, box, beta, residual, extremes, goal, budget, *scratch_for(block))
-
-
-def scratch_for(block: Array) -> tuple[float, Array]:
-    """The relative noise in a block's values, and working memory."""
-    return 2.0**-21 if block.itemsize == 4 else 2.0**-50, aligned((7, block.shape[1]), block.dtype)
+    values, lazy = (block.values, block) if isinstance(block, Lazy) else (block, STORED)
+    scratch = aligned((SCRATCH_ROWS, values.shape[1]), values.dtype)
+    return take_steps(values, lazy, box, beta, residual, extremes, goal, budget, scratch)
 
 
 @jit
 def take_steps(
     block: Array,
+    lazy: Lazy,
     box: Box,
     beta: Vector,
     residual: Vector,
     extremes: Matrix,
     goal: float,
     budget: int,
-    noise: float,
     scratch: Array,
 ) -> int:
-    """`smo`, for compiled code."""
+    """`smo`, for compiled code. The block may be the corner of a larger one, as wide as `scratch`."""
     lower, upper, epsilon, split = box
-    groups = 1 if split == len(beta) else 2
+    noise = 2.0**-21 if block.itemsize == 4 else 2.0**-50
+    groups, is_lazy = 1 if split == len(beta) else 2, len(lazy.places) > 0
     # Residuals are held as offsets from their level, in units of the violation: that is what float32 can hold.
     unit = max(max(extremes[0, 0] - extremes[0, 1], extremes[1, 0] - extremes[1, 1]), goal)
-    for k in range(block.shape[1]):
+    for k in range(scratch.shape[1]):
         scratch[_RESIDUAL, k], scratch[_DIAGONAL, k] = 0.0, 1.0
         for group in range(2):
             scratch[_RISE + group, k], scratch[_FALL + group, k] = -np.inf, np.inf
@@ -55,24 +57,26 @@ def take_steps(
             scratch[_RESIDUAL, k] = (residual[k] - (level if level > -np.inf else 0.0)) / unit
             scratch[_FIRST_RESIDUAL, k] = scratch[_RESIDUAL, k]
             # The block's own diagonal, not the true one: twins must have no curvature between them.
-            scratch[_DIAGONAL, k] = block[k, k]
+            scratch[_DIAGONAL, k] = lazy.diagonal[k] if is_lazy else block[k, k]
             _set_shifts(box, beta, k, unit, scratch)
 
-    steps = settled = group = i = j = 0
+    steps = settled = group = row_i = row_j = 0
     move = 0.0
     while settled < groups:
         group = (group + 1) % groups
-        i, rise = _update_and_pick_first(block, i, j, move / unit, scratch, _RISE + group)
+        i, rise = _update_and_pick_first(block, row_i, row_j, move / unit, scratch, _RISE + group)
         if steps == budget:
             break
-        j, violation = _pick_second(block, i, rise, noise, scratch, _FALL + group)
+        row_i = place_of(lazy, i) if is_lazy else i
+        j, violation = _pick_second(block, row_i, block[row_i, i], rise, noise, scratch, _FALL + group)
         if not violation * unit > goal:
             settled, move = settled + 1, 0.0
             continue
 
         slope = (rise - (scratch[_RESIDUAL, j] + scratch[_FALL + group, j])) * unit
-        size = np.float64(block[i, i]) + block[j, j]
-        curvature = max(size - 2.0 * block[i, j], noise * abs(size) + 1e-290)
+        row_j = place_of(lazy, j) if is_lazy else j
+        size = np.float64(block[row_i, i]) + block[row_j, j]
+        curvature = max(size - 2.0 * block[row_i, j], noise * abs(size) + 1e-290)
         ceiling = next_stop(beta[i], lower[i], upper[i], epsilon, True)
         floor = next_stop(beta[j], lower[j], upper[j], epsilon, False)
         move = min(slope / curvature, min(ceiling - beta[i], beta[j] - floor))
@@ -98,11 +102,11 @@ def _set_shifts(box: Box, beta: Vector, variable: int, unit: float, scratch: Arr
 @helper
 def _update_and_pick_first(block: Array, i: int, j: int, move: float, scratch: Array, row: int) -> tuple[int, float]:
     """Apply the last step to the residuals. Return the place and the size of the largest rise."""
-    count, step = block.shape[1], width(block, 2)
+    count, stride, step = scratch.shape[1], block.shape[1], width(block, 2)
     best, where = fill(block, -np.inf, 2), fill(block, 0.0, 2)
     place = ramp(where)
     for k in range(0, count, step):
-        difference = load(block, j * count + k, 2) - load(block, i * count + k, 2)
+        difference = load(block, j * stride + k, 2) - load(block, i * stride + k, 2)
         residual = fma(move, difference, load(scratch, k, 2))
         store(scratch, k, residual)
         rise = residual + load(scratch, row * count + k, 2)
@@ -113,16 +117,17 @@ def _update_and_pick_first(block: Array, i: int, j: int, move: float, scratch: A
 
 
 @helper
-def _pick_second(block: Array, i: int, rise: float, noise: float, scratch: Array, row: int) -> tuple[int, float]:
-    """The place of the best partner for `i`, and the violation."""
-    count, step = block.shape[1], width(block, 2)
+def _pick_second(
+    block: Array, i: int, own: float, rise: float, noise: float, scratch: Array, row: int
+) -> tuple[int, float]:
+    """The place of the best partner for the variable whose row is `i`, and the violation."""
+    count, stride, step = scratch.shape[1], block.shape[1], width(block, 2)
     zero = fill(block, 0.0, 2)
     best, where, violation, place = zero, zero, zero, ramp(zero)
-    own = block[i, i]
     least = noise * abs(own) + 1e-36
     for k in range(0, count, step):
         slope = maximum(rise - (load(scratch, k, 2) + load(scratch, row * count + k, 2)), 0.0)
-        curvature = fma(-2.0, load(block, i * count + k, 2), load(scratch, count + k, 2) + own)
+        curvature = fma(-2.0, load(block, i * stride + k, 2), load(scratch, count + k, 2) + own)
         gain = slope * slope / maximum(curvature, least)
         where, best = if_greater(gain, best, place, where), maximum(gain, best)
         violation = maximum(slope, violation)
