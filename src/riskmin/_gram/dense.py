@@ -205,11 +205,13 @@ def _arguments(strip: Array, places: Indices, top: int, lines: int, panels: Arra
     for i in range(0, lines, 6):
         p, q, r = item(places, top + i), item(places, top + i + 1), item(places, top + i + 2)
         s, t, u = item(places, top + i + 3), item(places, top + i + 4), item(places, top + i + 5)
+        later = u + size  # the next six lines, if they are in order, as whole columns' are
         for panel in range(used):
             z = load(panels, panel * size * step, 2)
             a, b, c = z + item(strip, p), z + item(strip, q), z + item(strip, r)
             d, e, f = z + item(strip, s), z + item(strip, t), z + item(strip, u)
             for k in range(1, size):
+                prefetch(strip, later + 6 * k)
                 z = load(panels, (panel * size + k) * step, 2)
                 a, b = fma(item(strip, p + k), z, a), fma(item(strip, q + k), z, b)
                 c, d = fma(item(strip, r + k), z, c), fma(item(strip, s + k), z, d)

@@ -5,11 +5,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from riskmin._runtime.jit import helper
-from riskmin._runtime.simd import aligned, fill, fma, lanes, load, store, total, width
+from riskmin._runtime.simd import aligned, fill, fma, lanes, load, prefetch, store, total, width
 from riskmin._typing import Array, Indices, Vector
 
 #: Columns come in multiples of this.
 BATCH = lanes(np.float32, 4)
+# Rows by which fetching leads reading.
+_AHEAD = 6
 
 
 class Held(NamedTuple):
@@ -63,7 +65,9 @@ def multiply(held: Held, coefficients: Vector, out: Vector) -> None:
         while start < len(coefficients):
             size = held.ends[start] - start
             for j in range(0, size, width(held.values, 4)):
-                values = load(held.values, held.height * start + i * size + j, 4)
-                sums = fma(values, load(held.scaled, start + j, 4), sums)
+                at = held.height * start + i * size + j
+                for k in range(0, width(held.values, 4), 16):  # the batches are too many streams for the CPU to follow
+                    prefetch(held.values, at + _AHEAD * size + k)
+                sums = fma(load(held.values, at, 4), load(held.scaled, start + j, 4), sums)
             start += size
         out[i] = scale * total(sums)
