@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DATA ?= ../shared/data
 
-.PHONY: demo test bench
+.PHONY: demo test docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/digits.py
@@ -13,7 +13,11 @@ test: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build --strict
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+
+docs: $(VENV)/installed-docs
+	$(BIN)/mkdocs build --strict
 
 # An OPENBLAS_CORETYPE for an older CPU would slow some contestants and not others.
 bench: $(VENV)/installed-bench

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import (
     calibration,
+    chart,
     cliffs,
     cluster,
     commands,
@@ -28,6 +29,7 @@ from benchmarks.workloads import LARGE, SMALL, WORKLOADS
 
 SECTIONS = [
     "speed",
+    "large",
     "floor",
     "small",
     "cliffs",
@@ -72,6 +74,7 @@ def main() -> None:
     )
     parser.add_argument("--peers", nargs="+", choices=available()[1:], default=available()[1:])
     parser.add_argument("--turns", type=int, default=3, help="timed turns for each contestant")
+    parser.add_argument("--chart", type=Path, help="draw the ratios of speed and large in this file")
     options = parser.parse_args()
     if not options.data.is_dir():
         parser.error(f"there is no folder {options.data}")
@@ -80,8 +83,13 @@ def main() -> None:
         return [name for name in names if name in (options.workloads or names)]
 
     print(describe_machine(), flush=True)
+    seconds = {}
     if "speed" in options.sections and among(WORKLOADS):
-        speed.report(among(WORKLOADS), options.data, options.peers, options.turns)
+        seconds |= speed.report(among(WORKLOADS), options.data, options.peers, options.turns)
+    if "large" in options.sections and among(LARGE):
+        seconds |= speed.report_large(among(LARGE), options.data, options.peers)
+    if options.chart and seconds:
+        chart.draw(seconds, options.chart)
     if "floor" in options.sections:
         floor.report(among(WORKLOADS), options.data, options.turns)
     if "small" in options.sections:

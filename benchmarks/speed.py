@@ -38,7 +38,8 @@ def race(workload: Workload, names: list[str], turns: int) -> dict[str, Result]:
     return {name: Result(median(fits[name]), median(predictions[name]), models[name]) for name in names}
 
 
-def report(workloads: list[str], data: Path, peers: list[str], turns: int) -> None:
+def report(workloads: list[str], data: Path, peers: list[str], turns: int) -> dict[str, dict[str, float]]:
+    """Returns each contestant's seconds to fit each workload."""
     names, ratios, table = ["riskmin", *peers], [], {}
     print_header("Fit, in seconds", "workload", *names, "fastest peer / riskmin", f"dual objective / {peers[0]}'s - 1")
     for name in workloads:
@@ -60,6 +61,23 @@ def report(workloads: list[str], data: Path, peers: list[str], turns: int) -> No
         print_row(name, *times, *(f"{gain:.1f}" for gain in gains[name]))
     means = (f"{geometric_mean(column):.1f}" for column in zip(*gains.values(), strict=True))
     print_row("geometric mean", *[""] * (1 + len(rivals)), *means)
+    return {name: {who: result.fit for who, result in results.items()} for name, results in table.items()}
+
+
+def report_large(workloads: list[str], data: Path, peers: list[str]) -> dict[str, dict[str, float]]:
+    """One turn, and without scikit-learn, which takes from many minutes to hours."""
+    names, table = ["riskmin", *(peer for peer in peers if peer != "sklearn")], {}
+    ratios = (f"{peer} / riskmin" for peer in names[1:])
+    print_header("Large fits, in seconds", "workload", *names, *ratios, "dual objective / the peers' best - 1")
+    for name in workloads:
+        workload = load(name, data)
+        results = race(workload, names, turns=1)
+        ours, *theirs = (seconds := {who: result.fit for who, result in results.items()}).values()
+        own, *others = (dual_objective(result.model, workload) for result in results.values())
+        cells = (f"{figure:.1f}" for figure in (ours, *theirs, *(each / ours for each in theirs)))
+        print_row(name, *cells, f"{own / max(others, default=own) - 1:+.0e}")
+        table[name] = seconds
+    return table
 
 
 def report_small(workloads: list[str], data: Path) -> None:

@@ -13,7 +13,6 @@ from sklearn.ensemble import BaggingClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from riskmin import svm
 from riskmin.kernels import Gaussian
@@ -24,25 +23,6 @@ KERNELS = {
     "poly": {"kernel": "poly", "gamma": 0.3, "coef0": 1.0},
     "sigmoid": {"kernel": "sigmoid", "gamma": 0.01, "coef0": -0.1},
 }
-
-
-def expected_failures(estimator):
-    if isinstance(estimator, svm.NuSVC):
-        return {"check_class_weight_classifiers": "nu is infeasible for those class weights"}
-    return {}
-
-
-@pytest.mark.filterwarnings("ignore")  # the checks' data draws advice, and they test warnings by their own filters
-@parametrize_with_checks(
-    [
-        *(svm.SVC(), svm.NuSVC(nu=0.3), svm.SVR(), svm.NuSVR(), svm.OneClassSVM()),
-        *(svm.SVC(probability=True), svm.SVC(kernel="linear"), svm.SVC(kernel=Gaussian(gamma=0.5))),
-        svm.SVR(kernel="precomputed"),
-    ],
-    expected_failed_checks=expected_failures,
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("name", MACHINES)

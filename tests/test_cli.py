@@ -84,12 +84,12 @@ def test_the_saved_model_is_the_librarys_on_all_rows(table):
 )
 def test_each_space_and_loss(table, target, flags, estimator):
     found = summary(f"fit {table(target)} --target y {flags} -o model")
-    assert estimator in found["model"]
+    assert estimator in found["estimator"]
     name = "r2" if target == "values" else "balanced_accuracy"
     assert found["scores"][name] > found["baselines"]["constant"][name] + 0.2
     inspected = summary("inspect model")
-    assert [inspected[key] for key in ("model", "scores", "certificate")] == [
-        found[key] for key in ("model", "scores", "certificate")
+    assert [inspected[key] for key in ("estimator", "scores", "certificate")] == [
+        found[key] for key in ("estimator", "scores", "certificate")
     ]
     assert estimator in " ".join(output("inspect model").split())
 
@@ -272,7 +272,7 @@ def test_models_from_python(table):
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*.riskmin")), ids=lambda path: path.stem)
 def test_any_saved_model_can_be_inspected(path):
-    assert summary(f"inspect {path}")["model"].partition("(")[0] in output(f"inspect {path}")
+    assert summary(f"inspect {path}")["estimator"].partition("(")[0] in output(f"inspect {path}")
 
 
 def test_inspect_shows_rules_and_coefficients(folder):
@@ -360,3 +360,20 @@ def test_raw_adult(data_file):
         summary(f"fit {data_file('adult.csv.gz')} --target income --param probability=false")["scores"]["accuracy"]
         > 0.85
     )
+
+
+def test_inspecting_a_pipeline_and_a_search_that_was_not_refitted(folder):
+    X, y = pd.DataFrame({"age": [20, 50, 30, 60], "height": [1, 2, 2, 3]}), [0, 1, 0, 1]
+    rm.save(make_pipeline(StandardScaler(), rm.Ridge()).fit(X, y), "pipeline")
+    found = summary("inspect pipeline")
+    assert (list(found["coefficients"]), found["columns"][0]["treatment"]) == (
+        ["age", "height"],
+        "through the pipeline",
+    )
+    rm.save(rm.SearchCV(rm.LinearSVC(), {"C": [1]}, cv=2, refit=False).fit(X, y), "search")
+    assert "SearchCV" in output("inspect search")
+
+
+def test_a_path_is_not_reworded(folder):
+    assert "data/sample_weight.csv" in refusal("fit data/sample_weight.csv --target y")
+    assert "sample_weight.csv" in refusal("fit sample_weight.csv --target y")

@@ -91,3 +91,9 @@ def test_a_median_is_exact_from_any_first_guess(seed, count, digits, low, width)
     repeated = np.sort(values.repeat(weights))
     assert bracket.low == repeated[(len(repeated) - 1) // 2]
     assert rounds <= 4
+
+
+def test_the_target_among_the_features_is_refused_under_a_logarithm_too():
+    table = dd.from_pandas(pd.DataFrame(np.random.default_rng(0).random((60, 2)) + 1, columns=["x", "y"]), 2)
+    with pytest.raises(ValueError, match="still has the target"):
+        rm.distributed.fit(rm.TableRegressor(rm.Ridge(), log_target=True), table, table["y"])

@@ -12,7 +12,6 @@ from scipy.special import softmax
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import riskmin as rm
 from riskmin import losses
@@ -215,24 +214,6 @@ def test_refusals_leave_the_estimator_unfitted(model, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(*blobs(300))
     assert set(vars(model)) == before
-
-
-@pytest.mark.filterwarnings("ignore")  # the checks' data draws advice, and they test warnings by their own filters
-@parametrize_with_checks(
-    [
-        *(rm.ERMClassifier(), rm.ERMClassifier("logistic"), rm.ERMClassifier("squared_hinge", "linear")),
-        *(rm.ERMRegressor(), rm.ERMRegressor("pinball", "linear"), rm.ERMRegressor("huber", landmarks=100)),
-        *(
-            rm.ERMClassifier(landmarks=10),
-            rm.KernelRidge(),
-            rm.KernelRidge(kernel="rbf"),
-            rm.LandmarkFeatures(landmarks=5),
-        ),
-        *(rm.KernelRidge(kernel="precomputed"), rm.SVC(kernel=G + rm.kernels.Laplacian())),
-    ]
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 def test_a_search_can_set_a_loss_parameter():

@@ -91,3 +91,9 @@ def test_a_tiny_effective_sample_is_a_warning(alpha, mean, spread):
 def test_refusals(train, target, alpha, cause):
     with pytest.raises(ValueError, match=cause):
         importance_weights(train, target, alpha=alpha)
+
+
+def test_dates_are_refused_rather_than_read_in_their_stored_unit():
+    days = np.arange(40).astype("M8[D]")[:, None]
+    with pytest.raises(ValueError, match="holds times"):
+        importance_weights(days.astype("M8[us]"), days.astype("M8[s]"))

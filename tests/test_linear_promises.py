@@ -1,4 +1,4 @@
-"""What every linear and generative estimator keeps to: weights, storage, limits, threads and bad input."""
+"""What the linear and generative estimators keep to, beyond the promises of them all."""
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from estimators import data, fitted, over, read_only
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, scores, wave, wide_indices
 from scipy import sparse
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
 from sklearn.ensemble import BaggingClassifier
@@ -17,7 +18,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 import riskmin as rm
-from riskmin._runtime.workers import Workers
 
 ITERATIVE = [
     rm.LinearRegression(solver="iterative"),
@@ -33,35 +33,6 @@ MODELS = [
     *(rm.LinearRegression(), rm.Ridge(), rm.RecursiveLeastSquares()),
     *(rm.GaussianBayesClassifier(), rm.GaussianBayesClassifier("full", "auto"), rm.GaussianBayesClassifier("diagonal")),
 ]
-
-
-def over(models):
-    return pytest.mark.parametrize("model", models, ids=repr)
-
-
-def data(model, count=120, features=4):
-    """Features that float32 holds exactly, and that an offset of 2^30 does not round."""
-    X, y = blobs(count, 3, features, spread=2) if is_classifier(model) else wave(count, features)
-    return np.round(X * 256) / 256, y
-
-
-def fitted(model, X, y, weights=None, **settings):
-    return clone(model).set_params(**settings).fit(X, y, weights)
-
-
-@over(MODELS)
-def test_a_weight_is_a_repetition(model):
-    (X, y), weights = data(model), np.arange(120) % 4
-    X[0] = 1e100  # it has no weight
-    weighted, repeated = fitted(model, X, y, weights), fitted(model, X.repeat(weights, axis=0), y.repeat(weights))
-    assert_allclose(scores(weighted, X[1:]), scores(repeated, X[1:]), atol=1e-8)
-    assert_allclose(weighted.certificate_.objective, repeated.certificate_.objective)
-
-
-def read_only(X):
-    X = X.copy()
-    X.flags.writeable = False
-    return X
 
 
 STORAGE = {
@@ -155,27 +126,6 @@ def test_a_limit_warns_and_leaves_a_model(limit, count, model):
     assert np.isfinite(scores(early, X)).all()
 
 
-@over(ITERATIVE)
-def test_verbose_draws_a_bar(model, capsys):
-    fitted(model, *data(model), verbose=True)
-    out, err = capsys.readouterr()
-    assert (out, type(model).__name__ in err, "100%" in err) == ("", True, True)
-
-
-@over([model for model in MODELS if "n_jobs" in model.get_params()])
-def test_an_interrupted_fit_leaves_the_last_model(model, monkeypatch):
-    def interrupt(_):
-        raise KeyboardInterrupt
-
-    X, y = data(model)
-    model = fitted(model, X, y)
-    before = scores(model, X)
-    monkeypatch.setattr(Workers, "checkpoint", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(X[:, :2], y)
-    assert_array_equal(scores(model, X), before)
-
-
 @over([rm.LogisticRegression(), rm.LinearSVC(), rm.LinearSVC(loss="hinge"), rm.LinearSVR()])
 def test_a_warm_start_saves_steps(model):
     X, y = data(model, 2000)
@@ -207,34 +157,11 @@ def test_edited_coefficients_take_effect():
     assert_allclose(model.predict([[3], [100]]), [7, 201])
 
 
-@over([rm.Ridge(), rm.LogisticRegression(), rm.LinearSVC(), rm.LinearSVR(), rm.RecursiveLeastSquares(alpha=1)])
-def test_huge_weights_beside_a_penalty_warn(model):
-    with pytest.warns(UserWarning, match="mean sample_weight is 2e"):
-        fitted(model, *data(model), np.full(120, 2e5))
-
-
 @over([rm.LinearRegression(), rm.LogisticRegression(C=np.inf), rm.QuantileRegressor(), rm.GaussianBayesClassifier()])
 @pytest.mark.parametrize("weight", [1e-30, 1e30])
 def test_with_no_penalty_the_weights_scale_does_not_matter(weight, model):
     X, y = data(model, 121)
     assert_allclose(fitted(model, X, y, np.full(121, weight)).coef_, fitted(model, X, y).coef_)
-
-
-@over(MODELS)
-@pytest.mark.parametrize(
-    ("spoil", "cause"),
-    [
-        (lambda X, y: (X, y, -np.ones(120)), "not negative"),
-        (lambda X, y: (X, y, np.full(120, np.nan)), "must be finite"),
-        (lambda X, y: (X, y, np.zeros(120)), "Every sample_weight is zero"),
-        (lambda X, y: (X, y[1:]), "X has 120 rows, y has 119"),
-        (lambda X, y: (X * np.nan, y), "NaN"),
-        (lambda X, y: (X, y * np.nan), "NaN"),
-    ],
-)
-def test_bad_input_is_refused(spoil, cause, model):
-    with pytest.raises(ValueError, match=cause):
-        fitted(model, *spoil(*data(model)))
 
 
 @pytest.mark.parametrize(
@@ -252,3 +179,26 @@ def test_bad_input_is_refused(spoil, cause, model):
 def test_an_option_is_refused_by_name(model, name):
     with pytest.raises(ValueError, match=name):
         model.fit(*data(model))
+
+
+@over([rm.Ridge(), rm.LogisticRegression()])
+def test_scores_that_overflow_are_refused(model):
+    X, y = data(model)
+    with pytest.raises(ValueError, match="scores overflow"):
+        fitted(model, X / 1000, y, **{"C": 1e9} if is_classifier(model) else {"alpha": 0}).predict(
+            np.full((1, 4), 1e307)
+        )
+
+
+def test_sparse_coefficients_predict_the_same():
+    X, y = blobs(90, 3)
+    model = rm.LogisticRegression().fit(X, y)
+    expected, coefficients = model.predict_proba(X), model.coef_
+    assert sparse.issparse(model.sparsify().coef_)
+    assert_allclose(model.predict_proba(X), expected)
+    assert_array_equal(model.densify().coef_, coefficients)
+
+
+def test_a_search_can_set_the_tube_of_a_loss_object():
+    model = rm.LinearSVR(loss=rm.losses.EpsilonInsensitive()).set_params(loss__epsilon=1.0)
+    assert model.loss == rm.losses.EpsilonInsensitive(1.0)

@@ -27,7 +27,7 @@ KNOWN = {
 }
 every = pytest.mark.parametrize("loss", KNOWN, ids=repr)
 convex = pytest.mark.parametrize("loss", [loss for loss in KNOWN if hasattr(loss, "conjugate")], ids=repr)
-piecewise = pytest.mark.parametrize("loss", [loss for loss in KNOWN if hasattr(loss, "dual_terms")], ids=repr)
+piecewise = pytest.mark.parametrize("loss", [loss for loss in KNOWN if hasattr(loss, "_dual_terms")], ids=repr)
 seeds = given(seed=st.integers(0, 2**32))
 
 
@@ -94,7 +94,7 @@ def test_fenchel_and_young(loss, seed):
 @seeds
 def test_the_dual_terms_give_the_loss_back(loss, seed):
     y, score, cost = draw(loss, seed)
-    terms, residual = loss.dual_terms(y, cost), y - score
+    terms, residual = loss._dual_terms(y, cost), y - score
     best, other = terms.maximiser(residual, cost), np.clip(np.sin(seed + y + cost), terms.lower, terms.upper)
     assert_allclose(terms.value(residual, cost), cost * loss.value(y, score), atol=1e-12)
     assert_allclose([terms.shortfall(best, residual, cost), terms.breach(best, residual, cost)], 0, atol=1e-12)

@@ -135,7 +135,7 @@ def test_wide_text_gets_a_model_that_can_be_fitted(frame):
     words = ["".join(letters) for letters in random.choice(list("abcdefgh"), (6000, 9))]
     notes = [" ".join(random.choice(words, 60)) for _ in frame.id]
     frame.assign(note=notes, other=notes[::-1])[["note", "other", "label"]].to_csv("text.csv", index=False)
-    assert summary("fit 'text.*' --target label --param probability=false", warns="")["model"].startswith("SVC")
+    assert summary("fit 'text.*' --target label --param probability=false", warns="")["estimator"].startswith("SVC")
 
 
 def test_a_long_parquet_file_is_divided(frame, monkeypatch):

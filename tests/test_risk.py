@@ -147,3 +147,10 @@ def test_refusals(call, cause):
 def test_a_failing_candidate_is_named():
     with pytest.raises(NotFittedError, match="candidate 1"):
         select_hypothesis([first, rm.Ridge()], *wave(9), "squared")
+
+
+@pytest.mark.parametrize("model", [rm.SVC(), rm.ERMClassifier()], ids=repr)
+def test_votes_are_not_taken_for_scores(model):
+    X, y = np.arange(30.0)[:, None], np.arange(30) // 10
+    with pytest.raises(ValueError, match="votes by pairs"):
+        empirical_risk(model.fit(X, y), X, y, "hinge")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kernel_matrix
 from scipy import sparse
+from sklearn.base import clone
 
 from riskmin._gram import Gram, bind, dense, held, lazy, tiling
 from riskmin._gram import sparse as sparse_source
@@ -145,3 +146,36 @@ def test_a_thread_that_waits_for_memory_lends_its_core():
 
     with Workers(2, memory=100) as workers:
         assert workers.map(task, [True, False]) == [True, False]
+
+
+def test_near_twins_that_round_alike_are_caught():
+    random = np.random.default_rng(1)
+    X = random.normal(size=(3, 4))[random.integers(0, 3, 8000)] + 1e-9 * random.normal(size=(8000, 4))
+    kernel, beta, nothing = Gaussian(gamma=1), (np.arange(8000) < 4000) * 1.0, np.zeros(8000, bool)
+    gram = Gram(bind(kernel, X), np.arange(8000), Workers())
+    found = gram.screened_scores(beta, lambda scores, allowances: nothing)[-300:]
+    allowance = gram.source.float32_allowance(gram.points)[-300:] * np.sqrt(4000)
+    assert (np.abs(found - kernel_matrix(X[-300:], X[:4000]).sum(axis=1)) <= allowance / 4).all()
+
+
+def test_a_coefficient_that_has_come_and_gone_leaves_no_trace():
+    random = np.random.default_rng(0)
+    X, beta = random.normal(size=(200, 3)), random.normal(size=200)
+    X[0] *= 1e5
+    gram = Gram(bind(Polynomial(3), X), np.arange(200), Workers())
+    for outlier in (1.0, 0.1, 1e-4, 0.0):
+        beta[0] = outlier
+        found = gram.scores(beta)
+    assert_allclose(found, kernel_matrix(X, X[1:], "poly", coef0=1.0) @ beta[1:], rtol=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_warm_start_across_new_outliers_is_right(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(1500, 10))
+    y, moved = X[:, 0] + random.normal(size=1500) / 2 > 0, X * np.where(np.arange(1500) < 3, 1000, 1)[:, None]
+    model = SVC(kernel="poly", gamma=0.1, coef0=1, warm_start=True)
+    warm = model.fit(X, y).fit(moved, y)
+    losses = np.maximum(0, 1 - np.where(y, 1, -1) * warm.decision_function(moved))
+    assert warm.certificate_.objective == pytest.approx(losses.sum() + 2 / warm.margin_[0] ** 2, rel=1e-6)
+    assert warm.certificate_.objective == pytest.approx(clone(model).fit(moved, y).certificate_.objective, rel=1e-3)

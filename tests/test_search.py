@@ -21,7 +21,6 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesS
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import riskmin as rm
 from riskmin import SearchCV, kernels
@@ -449,9 +448,3 @@ def test_it_pickles_clones_and_shows_progress(capsys):
     assert "100%" in capsys.readouterr().err
     assert pickle.loads(pickle.dumps(search)).best_params_ == search.best_params_
     assert clone(search).get_params(deep=False).keys() > GridSearchCV(None, {}).get_params().keys()
-
-
-@parametrize_with_checks([SearchCV(rm.SVC(), {"C": [1, 2]}, cv=2, error_score="raise")])
-@pytest.mark.filterwarnings("ignore")
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)

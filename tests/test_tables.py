@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import ensemble
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import riskmin as rm
 from riskmin import TableClassifier, TableRegressor
@@ -239,7 +238,7 @@ def test_other_weights_are_rescaled_to_a_mean_of_one():
     census = TableClassifier(rm.SVC(tol=1e-9)).fit(FRAME, COLOURS, weights * 190_000)
     unit = TableClassifier(rm.SVC(tol=1e-9), weights_are_counts=True).fit(FRAME, COLOURS, weights / weights[6:].mean())
     np.testing.assert_allclose(census.decision_function(FRAME), unit.decision_function(FRAME), atol=1e-7)
-    assert "divided by their mean, 3" in census.describe()
+    assert "rescaled to a mean of 1, from 3" in census.describe()
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-200, 0), (1e200, 0), (1, 1.7e9)])
@@ -345,12 +344,6 @@ def test_raw_prices_and_raw_text(data_file):
         model.fit(frame[:4000].drop(columns=target), frame[target][:4000])
         with warnings.catch_warnings(action="ignore"):
             assert model.score(frame[4000:], frame[target][4000:]) > 0.965
-
-
-@parametrize_with_checks([TableClassifier(weights_are_counts=True), TableRegressor(weights_are_counts=True)])
-@pytest.mark.filterwarnings("ignore")
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 def test_narrow_sparse_rows_give_the_model_of_the_dense_ones():

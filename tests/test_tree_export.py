@@ -11,6 +11,7 @@ import pytest
 from sklearn import tree
 from sklearn.exceptions import NotFittedError
 
+import riskmin as rm
 from riskmin import DecisionTreeClassifier, DecisionTreeRegressor, OptimalTreeClassifier, export_graphviz, export_text
 
 
@@ -101,3 +102,12 @@ def test_only_the_full_text_spells_out_long_sets_of_categories():
     assert "and 42 more}" in str(model)
     assert max(len(str(model)), len(export_graphviz(model))) < 2000
     assert all(name in export_text(model) for name in names[::2])
+
+
+@pytest.mark.parametrize("log_target", [False, True])
+@pytest.mark.parametrize("is_searched", [False, True])
+def test_a_tree_inside_a_table_model_speaks_in_the_users_units(is_searched, log_target):
+    tree = rm.DecisionTreeRegressor(max_depth=1)
+    inner = rm.SearchCV(tree, {"max_depth": [1]}, cv=2) if is_searched else tree
+    model = rm.TableRegressor(inner, log_target=log_target).fit(pd.DataFrame({"age": [20, 50, 30, 60]}), [8, 90, 8, 90])
+    assert rm.export_text(model) == "age <= 40: 8 (n = 2)\nage > 40: 90 (n = 2)"

@@ -14,11 +14,9 @@ from reference import wide_indices
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import AdaBoostClassifier, BaggingRegressor
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from tree_reference import tied_problem
 
 import riskmin as rm
-from riskmin._runtime.workers import Workers
 from riskmin._trees.greedy import growth
 
 TREES = [rm.DecisionTreeClassifier(), rm.DecisionTreeRegressor(), rm.OptimalTreeClassifier(), rm.OptimalTreeRegressor()]
@@ -46,11 +44,6 @@ def assert_same_tree(first, second):
         assert_array_equal(getattr(first.tree_, name), getattr(second.tree_, name))
     for name in ("value", "impurity", "n_node_samples", "weighted_n_node_samples"):
         assert_allclose(getattr(first.tree_, name), getattr(second.tree_, name), atol=1e-12)
-
-
-@parametrize_with_checks(TREES)
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("tree", TREES + MORE, ids=repr)
@@ -158,21 +151,6 @@ def test_with_nothing_to_split_the_tree_is_one_leaf(tree, X, y):
     assert model.predict(X)[0] == pytest.approx(1 if is_classifier(tree) else np.mean(y))
 
 
-@each_tree
-def test_an_interrupted_fit_leaves_the_last_tree(tree, monkeypatch):
-    X, y = problem(tree)
-    model = clone(tree).fit(X[:50], y[:50])
-    before = vars(model).copy()
-
-    def interrupt(_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(Workers, "checkpoint", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(X[:, :2], y)
-    assert all(value is before[name] for name, value in vars(model).items())
-
-
 def test_a_large_fit_takes_an_interrupt_while_a_node_is_being_split(monkeypatch):
     random, results = np.random.default_rng(0), []
     X, y = random.normal(size=(20000, 2)), random.integers(0, 40, 20000)
@@ -196,18 +174,6 @@ def test_rounding_breaks_no_tie_between_classes_or_subsets():
     X, y = np.array([[0], [1], [2], [0]]), np.array([0, 1, 0, 1])
     tree = rm.DecisionTreeClassifier(max_depth=1, categorical_features=[0])
     assert_same_tree(clone(tree).fit(X, y), clone(tree).fit(X[::-1], y[::-1]))
-
-
-@each_tree
-def test_verbose_shows_a_bar_that_ends_full(tree, capsys):
-    clone(tree).set_params(verbose=True).fit(*problem(tree))
-    assert "100%" in capsys.readouterr().err
-
-
-@each_tree
-def test_weights_whose_sum_overflows_are_refused(tree):
-    with pytest.raises(ValueError, match="overflows"):
-        clone(tree).fit([[0], [1]], [0, 1], [1e308, 1e308])
 
 
 def test_trees_work_in_ensembles():

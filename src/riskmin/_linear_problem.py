@@ -45,7 +45,7 @@ class Piecewise:
 
     @cached_property
     def terms(self) -> DualTerms:
-        return self.loss.dual_terms(self.y, self.cost)
+        return self.loss._dual_terms(self.y, self.cost)
 
     def size(self, w: Vector, residual: Vector, spread: float) -> float:
         """The objective, as a yardstick for a solver's error: outliers do not inflate it, and it is never 0."""

@@ -13,8 +13,8 @@ from riskmin._design.columns import dense_rows
 from riskmin._design.design import row_blocks
 from riskmin._estimator import advice
 from riskmin._estimator.base import N_JOBS, Estimator
-from riskmin._estimator.classes import encode_labels
-from riskmin._estimator.validation import all_or_nothing, check_matrix, check_target, check_weights
+from riskmin._estimator.classes import CERTAIN, encode_labels
+from riskmin._estimator.validation import all_or_nothing, check_matrix, check_scores, check_target, check_weights
 from riskmin._gaussian import risk
 from riskmin._gaussian.known import FORMS, known_moments
 from riskmin._gaussian.mixture import Mixture
@@ -227,11 +227,10 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
                 mixture.standardised(dense_rows(X, rows)) for rows in row_blocks(X.shape[0], X.shape[1], least=64)
             )
             scores = np.vstack([mixture.scores(z) for z in blocks])
-        if not np.isfinite(scores[:, mixture.priors > 0]).all():
-            raise ValueError("The scores overflow: X holds values far larger than the training data did.")
+        check_scores(scores[:, mixture.priors > 0])
         # An infinite score would spoil the means that ensembles take. This one still leaves a class no chance.
         best = scores.max(axis=1, keepdims=True)
-        return np.where(mixture.priors > 0, scores, best - 750 - 1e-9 * np.abs(best))
+        return np.where(mixture.priors > 0, scores, best - CERTAIN - 1e-9 * np.abs(best))
 
     def decision_function(self, X: Rows) -> Array:
         """With two classes, the log odds of `classes_[1]`. With more, each class's log posterior, up to a constant."""

@@ -4,11 +4,13 @@ Wherever riskmin takes a loss, its name in snake case stands for it with its def
 """
 
 import functools
+import inspect
 import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -36,9 +38,11 @@ __all__ = [
 def _on_arrays(method: Callable[[Any, Vector, Vector], Vector]) -> Callable[..., Vector]:
     """Let a method take lists and series too, by position."""
 
+    signature = inspect.signature(method)
+
     @functools.wraps(method)
-    def converting(self: "Loss", y: ArrayLike, *values: ArrayLike, **named: ArrayLike) -> Vector:
-        (other,) = *values, *named.values()
+    def converting(self: "Loss", *given: ArrayLike, **named: ArrayLike) -> Vector:
+        y, other = given if len(given) == 2 and not named else signature.bind(self, *given, **named).args[1:]
         return method(self, self._checked(y), np.asarray(other, dtype=np.float64))
 
     return converting
@@ -71,26 +75,26 @@ class PiecewiseLoss(Loss):
     """A convex loss made of linear and quadratic pieces. Its dual terms determine all the rest."""
 
     @abstractmethod
-    def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
+    def _dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
         """The dual form of `cost * value(y, score)`."""
 
     @_on_arrays
     def derivative(self, y: Vector, score: Vector) -> Vector:
         """dL/dz; on a kink, the slope nearest to 0."""
         ones = np.ones(np.shape(y))
-        return 0.0 - self.dual_terms(y, ones).maximiser(y - score, ones)
+        return 0.0 - self._dual_terms(y, ones).maximiser(y - score, ones)
 
     @_on_arrays
     def conjugate(self, y: Vector, slope: Vector) -> Vector:
         """L*(y, u), the supremum of u z - L(y, z) over z."""
-        lower, upper, epsilon, softness = self.dual_terms(y, np.ones(np.shape(y)))
+        lower, upper, epsilon, softness = self._dual_terms(y, np.ones(np.shape(y)))
         inside = (lower <= -slope) & (-slope <= upper)
         return np.where(inside, slope * y + epsilon * np.abs(slope) + softness * slope**2 / 2, np.inf)
 
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """A score of least risk when given to every row."""
         y, weights = _weighted(self._checked(y), sample_weight)
-        return self.dual_terms(y, weights).best_offset(y, weights)
+        return self._dual_terms(y, weights).best_offset(y, weights)
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,7 @@ class Squared(PiecewiseLoss):
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.square(y - score)
 
-    def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
+    def _dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
         return DualTerms(lower=np.full_like(cost, -np.inf), upper=np.full_like(cost, np.inf), softness=0.5)
 
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -125,7 +129,7 @@ class Absolute(PiecewiseLoss):
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.abs(y - score)
 
-    def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
+    def _dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
         return DualTerms(lower=-cost, upper=cost)
 
 
@@ -140,7 +144,7 @@ class Pinball(PiecewiseLoss):
     quantile: float = 0.5
 
     def __post_init__(self) -> None:
-        if not 0 < self.quantile < 1:
+        if not (isinstance(self.quantile, Real) and 0 < self.quantile < 1):
             raise ValueError(f"quantile must be between 0 and 1, exclusive, not {self.quantile!r}.")
 
     @_on_arrays
@@ -148,7 +152,7 @@ class Pinball(PiecewiseLoss):
         residual = y - score
         return np.maximum(self.quantile * residual, (self.quantile - 1) * residual)
 
-    def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
+    def _dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
         return DualTerms(lower=(self.quantile - 1) * cost, upper=self.quantile * cost)
 
 
@@ -163,7 +167,7 @@ class Huber(PiecewiseLoss):
     delta: float = 1.0
 
     def __post_init__(self) -> None:
-        if not 0 < self.delta < math.inf:
+        if not (isinstance(self.delta, Real) and 0 < self.delta < math.inf):
             raise ValueError(f"delta must be a finite number above 0, not {self.delta!r}.")
 
     @_on_arrays
@@ -172,7 +176,7 @@ class Huber(PiecewiseLoss):
         slope = np.minimum(distance, self.delta)
         return slope * (distance - slope / 2)
 
-    def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
+    def _dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
         return DualTerms(lower=-self.delta * cost, upper=self.delta * cost, softness=1.0)
 
 
@@ -181,7 +185,7 @@ class _Tube(PiecewiseLoss):
     epsilon: float = 0.1
 
     def __post_init__(self) -> None:
-        if not 0 <= self.epsilon < math.inf:
+        if not (isinstance(self.epsilon, Real) and 0 <= self.epsilon < math.inf):
             raise ValueError(f"epsilon must be a finite number of at least 0, not {self.epsilon!r}.")
 
 
@@ -197,7 +201,7 @@ class EpsilonInsensitive(_Tube):
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.maximum(0.0, np.abs(y - score) - self.epsilon)
 
-    def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
+    def _dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
         return DualTerms(lower=-cost, upper=cost, epsilon=float(self.epsilon))
 
 
@@ -209,8 +213,8 @@ class SquaredEpsilonInsensitive(_Tube):
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.square(np.maximum(0.0, np.abs(y - score) - self.epsilon))
 
-    def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
-        return Squared().dual_terms(y, cost)._replace(epsilon=float(self.epsilon))
+    def _dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
+        return Squared()._dual_terms(y, cost)._replace(epsilon=float(self.epsilon))
 
 
 @dataclass(frozen=True)
@@ -225,7 +229,7 @@ class Hinge(MarginLoss, PiecewiseLoss):
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.maximum(0.0, 1.0 - y * score)
 
-    def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
+    def _dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
         return DualTerms(lower=np.minimum(0.0, y * cost), upper=np.maximum(0.0, y * cost))
 
 
@@ -237,7 +241,7 @@ class SquaredHinge(MarginLoss, PiecewiseLoss):
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.square(np.maximum(0.0, 1.0 - y * score))
 
-    def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
+    def _dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
         return DualTerms(lower=np.minimum(0.0, y * np.inf), upper=np.maximum(0.0, y * np.inf), softness=0.5)
 
 
@@ -295,7 +299,7 @@ class Shortfall(PiecewiseLoss):
     def value(self, y: Vector, score: Vector) -> Vector:
         return np.maximum(0.0, y - score)
 
-    def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
+    def _dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
         return DualTerms(lower=np.zeros_like(cost), upper=cost)
 
 

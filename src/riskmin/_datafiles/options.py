@@ -9,7 +9,7 @@ FORMATS = ("csv", "parquet", "xlsx", "libsvm")
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """`header` is the line that names the columns, or 0 for none. `types` are as a table model's `column_types`."""
+    """`header` is the line that names the columns, or 0 for none. `types` has a column's kind, or its dates' form."""
 
     format: str | None = None
     separator: str | None = None

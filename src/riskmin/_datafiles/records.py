@@ -21,7 +21,7 @@ _CHARACTERS_AT_ONCE = 2**23
 
 
 def sheet_of(
-    records: Iterator[Record], place: Place, header: int | None, wanted: Collection[str], separator: str = ","
+    records: Iterator[Record], place: Place, header: int | None, wanted: Collection[str], separator: str
 ) -> Sheet:
     """`header` is the user's word on its line. A line with one of the `wanted` names is likely to be it."""
     first = _first(record for record in records if record[0] >= (header or 0))

@@ -13,6 +13,8 @@ from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 
 # With a smaller share of non-zeros than this, sparse products are the quicker.
 _MOSTLY_ZERO = 0.2
+# Sparse rows are stored as dense above this share.
+_MOSTLY_FULL = 1 / 3
 
 
 def design_of(X: Rows, rows: Indices | None, workers: Workers, *, intercept: bool, copy: bool) -> tuple[Design, Frame]:
@@ -26,7 +28,7 @@ def design_of(X: Rows, rows: Indices | None, workers: Workers, *, intercept: boo
         X = X if rows is None else X[rows]
         frame = Frame.of(Ranges.of_sparse(X, *feature_places(X)), width, intercept=intercept)
         packed = SparseDesign(framed_sparse(X, frame), workers)
-        is_full = packed.size > max(_MOSTLY_ZERO, 1 / 3) * count * frame.size
+        is_full = packed.size > _MOSTLY_FULL * count * frame.size
         return (DenseDesign(packed.block(slice(None)), workers) if is_full else packed), frame
 
     def ranges_of(block: slice) -> Ranges:

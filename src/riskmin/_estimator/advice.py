@@ -20,7 +20,7 @@ from riskmin.certificate import Certificate
 _PACKAGE = Path(__file__).parents[1]
 
 _CAUSES = {
-    Stop.STEP_LIMIT: "it reached max_iter={max_iter}. Raise max_iter, or set it to -1.",
+    Stop.STEP_LIMIT: "it reached max_iter={max_iter}. Raise max_iter, scale the features, or {ease}.",
     Stop.TIME_LIMIT: "it reached time_limit={time_limit} seconds. The model is the best so far; allow more time.",
     Stop.TOO_SLOW: (
         "it was making very slow progress. Scale the features, {ease}, or raise cache_size; "
@@ -30,17 +30,12 @@ _CAUSES = {
         "the classes overlap so much that no margin exists at nu={nu}, and the model is meaningless. "
         "Raise nu, or use SVC."
     ),
-}
-_LINEAR_CAUSES = {
-    Stop.STEP_LIMIT: "it reached its limit of steps. Raise max_iter, scale the features, or {ease}.",
-    Stop.TIME_LIMIT: _CAUSES[Stop.TIME_LIMIT],
     Stop.SEPARABLE: (
         "no minimiser exists, because some or all rows are separable from another class, and with no penalty the "
         "coefficients can grow for ever. Their size here is arbitrary. Use a finite C."
     ),
 }
-_LINEAR_ROUNDING = "rounding error in float64 is too large for this problem. Scale the features, or {ease}."
-_ROUNDING = "rounding error in float64 is too large for this problem. Scale the features, {ease}, or raise tol."
+_ROUNDING = "rounding error in float64 is too large for this problem. Scale the features, or {ease}."
 _INDEFINITE = (
     "the kernel is not known to be positive definite, and with one that is not, this loss may have no stationary "
     "point. Use another kernel, or {ease}."
@@ -71,40 +66,51 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     remark(message, category, level)
 
 
+def _filled(cause: str, settings: dict[str, Any]) -> str:
+    """With the estimator's settings, and the changes to them that would make its problem easier."""
+    penalty = next(
+        ([f"{'lower' if name == 'C' else 'raise'} {name}"] for name in ("C", "nu", "alpha") if name in settings), []
+    )
+    ease = " or ".join(penalty + ["raise tol"] * ("tol" in settings))
+    return cause.format(**settings, ease=ease).replace("max_iter=None", "the default max_iter")
+
+
+def _not_converged(estimator: Any, cause: str) -> None:
+    warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
+
+
 def on_failure(estimator: Any, certificate: Certificate, stop: Stop) -> None:
     settings = estimator.get_params(deep=False)
     cause = _CAUSES.get(stop, _INSEPARABLE if settings.get("C") == np.inf else _ROUNDING)
     if certificate.kind == "stationarity" and getattr(estimator, "solver_", None) == "newton" and not stop.is_limit:
         cause = _INDEFINITE
-    cause = cause.format(
-        **settings, ease="lower C" if "C" in settings else "raise nu" if "nu" in settings else "raise alpha"
-    )
+    cause = _filled(cause, settings)
     # A small violation is no comfort when the scores are as small, or as uncertain.
     if "landmarks" in settings and certificate.gap is not None:
         cause += f" (The relative gap is {certificate.gap:.3g}, and the violation {certificate.violation:.3g}.)"
     elif settings["tol"] and (certificate.violation or 0.0) > settings["tol"]:
         cause += f" (The violation is {certificate.violation:.3g}, and tol={settings['tol']:g}.)"
-    warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
+    _not_converged(estimator, cause)
 
 
 def on_short_calibration(estimator: Any) -> None:
+    cause = _filled("Raise time_limit or max_iter, or {ease}.", estimator.get_params(deep=False))
     warn(
         f"{type(estimator).__name__} converged, but some cross-validation fits behind its probabilities did "
-        "not, so those may be poorly calibrated. Raise time_limit or max_iter, or lower C.",
+        f"not, so those may be poorly calibrated. {cause}",
         ConvergenceWarning,
     )
 
 
 def on_linear_failure(estimator: Any, certificate: Certificate, stop: Stop) -> None:
     settings = estimator.get_params(deep=False)
-    ease = "lower C" if "C" in settings else "raise tol" if "tol" in settings else "raise alpha"
-    cause = _LINEAR_CAUSES.get(stop, _LINEAR_ROUNDING).format(**settings, ease=ease)
+    cause = _filled(_CAUSES.get(stop, _ROUNDING), settings)
     if stop is Stop.STEP_LIMIT and settings.get("solver") == "gd":
         cause += " Gradient descent is slow unless the features are on one scale and far from dependent."
     if stop is not Stop.SEPARABLE:
         name, value = ("violation", certificate.violation) if certificate.gap is None else ("gap", certificate.gap)
         cause += f" (The relative {name} is {value:.3g}.)"
-    warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
+    _not_converged(estimator, cause)
 
 
 def on_search_failure(estimator: Any, certificate: Certificate, *, is_finished: bool) -> None:
@@ -115,7 +121,7 @@ def on_search_failure(estimator: Any, certificate: Certificate, *, is_finished: 
         f"{certificate.objective:.6g}; none can be below {certificate.lower_bound:.6g}. Allow more time, lower "
         "max_depth, or use fewer features."
     )
-    warn(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
+    _not_converged(estimator, cause)
 
 
 def on_indefinite_landmarks(kept: int, count: int) -> None:
@@ -145,8 +151,8 @@ def on_diagonal(source: Source, count: int) -> None:
         )
 
 
-def on_unused_gamma(gamma: Any) -> None:
-    warn(f"gamma={gamma!r} has no effect: a kernel object has its own parameters. In a search, set kernel__gamma.")
+def on_unused_setting(name: str, value: Any) -> None:
+    warn(f"{name}={value!r} has no effect: a kernel object has its own parameters. In a search, set kernel__{name}.")
 
 
 def on_weights(weights: Vector, effect: str = "multiplies C") -> None:

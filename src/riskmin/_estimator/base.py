@@ -65,6 +65,8 @@ class Estimator(BaseEstimator):
 
 def generator(random_state: Any) -> np.random.Generator:
     """With None it is the same every time, so that a result depends on the data alone."""
+    if isinstance(random_state, np.random.Generator):
+        return random_state
     return np.random.default_rng(0 if random_state is None else check_random_state(random_state).randint(2**31))
 
 

@@ -4,9 +4,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import assert_all_finite
+from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
 from riskmin._typing import Array, Indices, Matrix, Vector
+
+CLASS_WEIGHT = [StrOptions({"balanced"}), dict, None]
+#: A lead in log odds that leaves the other class no chance in float64.
+CERTAIN = 750.0
 
 
 def encode_labels(y: Array, *, may_be_one: bool = False, is_part: bool = False) -> tuple[Array, Indices]:
@@ -27,7 +32,7 @@ def encode_labels(y: Array, *, may_be_one: bool = False, is_part: bool = False) 
     if y.dtype.kind not in "biuU" or 2 * len(classes) > len(y):
         check_classification_targets(np.repeat(classes, 2) if is_part else y)
     if len(classes) < 2 and not may_be_one:
-        raise ValueError(f"The number of classes has to be greater than one; got 1 class, {classes.tolist()[0]!r}.")
+        raise ValueError(f"A classifier needs at least two classes, but got 1 class, {classes.tolist()[0]!r}.")
     return classes, labels
 
 
@@ -41,6 +46,17 @@ def classes_with_weight(totals: Array, least: int = 2) -> Array:
             "Check sample_weight and class_weight."
         )
     return present
+
+
+def weighted_classes(setting: Any, classes: Array, totals: Array, least: int = 2) -> tuple[Vector, Array]:
+    """`class_weights`, and which classes have any weight after them."""
+    factors = class_weights(setting, classes, totals)
+    return factors, classes_with_weight(totals * factors, least)
+
+
+def logits(scores: Array) -> Matrix:
+    """A column for each class, from a `decision_function` of log odds."""
+    return np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
 
 
 def largest_nu(totals: Vector) -> tuple[float, int, int]:

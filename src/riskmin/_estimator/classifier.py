@@ -1,6 +1,7 @@
 """One-versus-one classification over a two-class kernel machine."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,12 +13,13 @@ from sklearn.utils.metaestimators import available_if
 
 from riskmin._estimator import advice, calibration, voting
 from riskmin._estimator.calibration import Sigmoid
-from riskmin._estimator.classes import class_weights, classes_with_weight, encode_labels
-from riskmin._estimator.layout import class_pairs
+from riskmin._estimator.classes import CLASS_WEIGHT, encode_labels, weighted_classes
+from riskmin._estimator.layout import Pairs
 from riskmin._estimator.machine import KernelMachine
 from riskmin._estimator.training import Part, Training, constant_part
 from riskmin._gram import first_twins
 from riskmin._problem import Solution
+from riskmin._runtime.workers import Workers
 from riskmin._solvers.formulations import solve
 from riskmin._solvers.path import Solver
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
@@ -39,13 +41,26 @@ def _offers_probabilities(estimator: "KernelClassifier") -> bool:
     return True
 
 
+def _each_pair(
+    fit: Callable[[tuple[int, int]], tuple[Part, Sigmoid]], pairs: Pairs, cost: float, workers: Workers
+) -> list[tuple[Part, Sigmoid]]:
+    """The results in LIBSVM's order, from threads for those pairs that repay one. `cost` is that of a kernel value."""
+    order, sizes, results, support_share = pairs.longest_first, pairs.sizes, {}, 1.0
+    if _WORTH_A_THREAD < sizes[order[0]] ** 2 * cost < 250 * _WORTH_A_THREAD:  # it depends, so one pair shows
+        results[order[0]] = fit(order[0])
+        support_share = len(results[order[0]][0].points) / sizes[order[0]]
+    large = [pair for pair in order[len(results) :] if support_share * sizes[pair] ** 2 * cost > _WORTH_A_THREAD]
+    results |= zip(large, workers.map(fit, large), strict=True)
+    return [results.get(pair) or fit(pair) for pair in pairs.shares]
+
+
 class KernelClassifier(ClassifierMixin, KernelMachine):
     """A subclass gives the cost of a unit of weight, and the solver for a pair."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **KernelMachine._parameter_constraints,
         "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "class_weight": CLASS_WEIGHT,
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],
         "break_ties": ["boolean"],
         "random_state": ["random_state"],
@@ -80,35 +95,21 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     def _check_targets(self, y: Array, weights: Vector) -> Array:
         self.classes_, labels = encode_labels(y)
         totals = np.bincount(labels, weights, len(self.classes_))
-        self.class_weight_ = class_weights(self.class_weight, self.classes_, totals)
-        self._present = classes_with_weight(totals * self.class_weight_)
+        self.class_weight_, self._present = weighted_classes(self.class_weight, self.classes_, totals)
         return labels
 
     def _fit_parts(self, training: Training, y: Array) -> list[Part]:
-        classes, weights = len(self.classes_), training.distinct.weights
-        pairs = class_pairs(classes)
-        C, solver = self._solver(np.bincount(y, weights, classes) * self.class_weight_)
-        starts, tolerance = y.searchsorted(np.arange(classes + 1)), Tolerance(self.tol)
-        sizes = np.diff(starts) * self._present
-        effort = {pair: float(sizes[pair[0]] * sizes[pair[1]]) for pair in pairs}
-        folds = None
-        if wants_probabilities(self):
-            random = None if self.random_state is None else check_random_state(self.random_state)
-            compared = training.distinct.compared
-            twins = np.arange(len(y)) if compared else first_twins(training.source, y, training.workers)
-            if training.groups is not None:
-                of_points = np.asarray(training.groups)[training.distinct.first_rows]
-                _, firsts, places = np.unique(of_points, return_index=True, return_inverse=True)
-                twins = firsts[places]
-            folds = calibration.assign_folds(y, twins, random)
-        whole = sum(effort.values()) * (1 if folds is None else 1 + calibration.FOLDS)
+        weights, pairs, tolerance = training.distinct.weights, Pairs(y, self._present), Tolerance(self.tol)
+        C, solver = self._solver(np.bincount(y, weights, len(self.classes_)) * self.class_weight_)
+        folds = self._folds(training, y) if wants_probabilities(self) else None
+        fits = 1 if folds is None else 1 + calibration.FOLDS
 
         def fit_pair(pair: tuple[int, int]) -> tuple[Part, Sigmoid]:
-            if not effort[pair]:
+            if not pairs.shares[pair]:
                 score = 1.0 if self._present[pair[0]] else -1.0
                 return constant_part(score, positive_definite=training.source.positive_definite), Sigmoid()
-            points = np.concatenate([np.arange(starts[label], starts[label + 1]) for label in pair])
-            labels, share = y[points], effort[pair] / whole
+            points = pairs.points(pair)
+            labels, share = y[points], pairs.shares[pair] / fits
             signs, unit_cost = np.where(labels == pair[0], 1.0, -1.0), C * self.class_weight_[labels]
             limits = training.limits(tolerance, share)
             part, solution = training.fit(solver, Hinge(), signs, unit_cost, limits, points=points, pair=pair)
@@ -116,19 +117,21 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
                 return part, Sigmoid()
             return part, self._calibrate(training, solution, folds[points], weights[points], share)
 
-        order = sorted(pairs, key=effort.__getitem__, reverse=True)  # so that no long pair starts last
-        rows = {pair: int(sizes[pair[0]] + sizes[pair[1]]) * bool(effort[pair]) for pair in pairs}
-        results, cost, support_share = {}, training.source.cost * (1 if folds is None else calibration.FOLDS), 1.0
-        if _WORTH_A_THREAD < rows[order[0]] ** 2 * cost < 250 * _WORTH_A_THREAD:  # it depends, so one pair shows
-            results[order[0]] = fit_pair(order[0])
-            support_share = len(results[order[0]][0].points) / rows[order[0]]
-        large = [pair for pair in order[len(results) :] if support_share * rows[pair] ** 2 * cost > _WORTH_A_THREAD]
-        results |= zip(large, training.workers.map(fit_pair, large), strict=True)
-        parts, sigmoids = zip(*(results.get(pair) or fit_pair(pair) for pair in pairs), strict=True)
+        parts, sigmoids = zip(*_each_pair(fit_pair, pairs, training.source.cost * fits, training.workers), strict=True)
         self._store_sigmoids([] if folds is None else list(sigmoids))
         if all(part.certificate.converged for part in parts) and not all(s.finished for s in sigmoids):
             advice.on_short_calibration(self)
         return list(parts)
+
+    def _folds(self, training: Training, y: Array) -> Indices:
+        """Those that calibrate. They keep identical points together, or whole groups."""
+        random = None if self.random_state is None else check_random_state(self.random_state)
+        twins = np.arange(len(y)) if training.distinct.compared else first_twins(training.source, y, training.workers)
+        if training.groups is not None:
+            of_points = np.asarray(training.groups)[training.distinct.first_rows]
+            _, firsts, places = np.unique(of_points, return_index=True, return_inverse=True)
+            twins = firsts[places]
+        return calibration.assign_folds(y, twins, random)
 
     def _store_sigmoids(self, sigmoids: list[Sigmoid]) -> None:
         """In LIBSVM's form: P(first class) = 1 / (1 + exp(A score + B))."""

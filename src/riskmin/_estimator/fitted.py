@@ -12,6 +12,7 @@ from riskmin._estimator.kernel_model import KernelModel
 from riskmin._estimator.layout import Layout
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
 from riskmin._estimator.training import Part
+from riskmin._estimator.validation import check_coefficients
 from riskmin._rows import count_rows, kept
 from riskmin._typing import Array, Indices, Rows
 from riskmin.certificate import combine
@@ -33,8 +34,7 @@ class FittedMachine(KernelModel):
         intercepts = np.array([part.intercept for part in parts])
         vectors = None if kernel == "precomputed" else kept(X, layout.support)
         scorer = LinearScorer.of(parts, *linear) if linear else KernelScorer(kernel, vectors, layout, intercepts)
-        if not (np.isfinite(layout.coefficients).all() and np.isfinite(scorer.intercepts).all()):
-            raise ValueError("The coefficients overflow. Scale the features and the target, or lower C.")
+        check_coefficients(layout.coefficients, scorer.intercepts)
 
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (count_rows(X),)
         self.certificate_ = combine([part.certificate for part in parts])

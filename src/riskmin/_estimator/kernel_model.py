@@ -1,6 +1,7 @@
 """What every model with a kernel shares: its training data, its kernel, its scores and its function."""
 
 import functools
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -15,11 +16,12 @@ from riskmin._estimator.kernel_choice import KernelParameters, resolve_kernel, t
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
 from riskmin._estimator.series import Series
 from riskmin._estimator.spread import FeatureSpread
-from riskmin._estimator.validation import check_rows, check_target, check_weights
+from riskmin._estimator.validation import check_rows, check_scores, check_target, check_weights
 from riskmin._rows import comparable, count_rows
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Matrix, Rows, Vector
-from riskmin.kernels import Gaussian, Kernel, Laplacian, Matern
+from riskmin.kernels import Kernel
+from riskmin.kernels._radial import has_one_width
 from riskmin.rkhs import Function
 
 #: What an estimator that takes no target passes as y.
@@ -52,9 +54,10 @@ class KernelUser(KernelParameters):
 
     def _kernel_for(self, X: Rows, spread: Callable[[], FeatureSpread]) -> Any:
         kernel = self._resolve_kernel(X, spread)
-        if isinstance(self.kernel, Kernel) and self.gamma not in ("scale", None):
-            advice.on_unused_gamma(self.gamma)
-        if type(kernel) in (Gaussian, Laplacian, Matern) and not kernel._rate.ndim:
+        for name in ("gamma", "degree", "coef0") if isinstance(self.kernel, Kernel) else ():
+            if (value := getattr(self, name)) not in (inspect.signature(type(self)).parameters[name].default, "scale"):
+                advice.on_unused_setting(name, value)
+        if has_one_width(kernel):
             advice.on_feature_scales(spread(), getattr(self, "feature_names_in_", None), type(kernel).__name__)
         return kernel
 
@@ -116,8 +119,7 @@ class KernelModel(KernelUser):
         results = []
         with self._workers(self.cache_size * 1e6) as workers:
             for scores in self._batches(X, workers):
-                if not np.isfinite(scores).all():
-                    raise ValueError("The scores overflow: X holds values far larger than the training data did.")
+                check_scores(scores)
                 results.append(convert(scores))
         return np.concatenate(results)
 

@@ -9,12 +9,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskmin._typing import Indices, Matrix, Vector
+from riskmin._typing import Array, Indices, Matrix, Vector
 
 
 def class_pairs(classes: int) -> list[tuple[int, int]]:
     """The pairs in LIBSVM's order. A single problem without classes is the pair (0, 0)."""
     return list(itertools.combinations(range(classes), 2)) or [(0, 0)]
+
+
+class Pairs:
+    """The pairs of classes among points that are sorted by their `labels`. Only the `present` classes count."""
+
+    def __init__(self, labels: Indices, present: Array) -> None:
+        self._starts = labels.searchsorted(np.arange(len(present) + 1))
+        sizes = (np.diff(self._starts) * present).tolist()
+        efforts = {(i, j): sizes[i] * sizes[j] for i, j in class_pairs(len(present))}
+        total = sum(efforts.values()) or 1
+        #: Each pair's share of the work, in LIBSVM's order. A pair with a class that is not present has none.
+        self.shares = {pair: effort / total for pair, effort in efforts.items()}
+        self.sizes = {(i, j): (sizes[i] + sizes[j]) * bool(effort) for (i, j), effort in efforts.items()}
+        #: The order in which no long pair starts last.
+        self.longest_first = sorted(efforts, key=efforts.__getitem__, reverse=True)
+
+    def points(self, pair: tuple[int, int]) -> Indices:
+        return np.concatenate([np.arange(self._starts[label], self._starts[label + 1]) for label in pair])
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,12 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from riskmin._design import Design, Frame, design_of
 from riskmin._estimator import advice
 from riskmin._estimator.base import N_JOBS, TIME_LIMIT, as_configured
-from riskmin._estimator.classes import class_weights, classes_with_weight, encode_labels, for_all_classes
+from riskmin._estimator.classes import (
+    CLASS_WEIGHT,
+    encode_labels,
+    for_all_classes,
+    weighted_classes,
+)
 from riskmin._estimator.linear_model import IterativeModel, weighted_rows
 from riskmin._estimator.validation import all_or_nothing, check_matrix, check_target, check_weights
 from riskmin._problem import LinearSolution
@@ -36,21 +41,12 @@ CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
-def costs(C: float, weights: Vector, name: str = "C times sample_weight") -> Vector:
-    """C times the weights, for a problem with a penalty."""
-    with np.errstate(over="ignore"):
-        cost = float(C) * weights
-        if not (cost.min() > 1e-250 and cost.sum() < 1e250):
-            raise ValueError(f"{name} is out of range: it runs from {cost.min():g} to {cost.max():g}.")
-    return cost
-
-
 class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
     """A subclass fits the classes that have weight. The others stay in `classes_`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **CONSTRAINTS,
-        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "class_weight": CLASS_WEIGHT,
     }
 
     _path = ("C",)
@@ -91,8 +87,8 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
             weights = check_weights(sample_weight, len(labels))
             if is_penalised and sample_weight is not None:
                 advice.on_weights(weights[weights > 0])
-            weights = weights * class_weights(self.class_weight, classes, np.bincount(labels, weights))[labels]
-            present = classes_with_weight(np.bincount(labels, weights), least=1)
+            factors, present = weighted_classes(self.class_weight, classes, np.bincount(labels, weights), least=1)
+            weights = weights * factors[labels]
             rows, index = weighted_rows(weights)
             design, frame = design_of(X, rows, workers, intercept=self.fit_intercept, copy=True)
 

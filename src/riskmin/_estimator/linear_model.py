@@ -13,7 +13,15 @@ from riskmin._design.columns import dense_rows
 from riskmin._design.design import row_blocks
 from riskmin._estimator import advice
 from riskmin._estimator.base import Estimator, with_sections
-from riskmin._estimator.validation import check_matrix, check_numbers, check_target, check_weights
+from riskmin._estimator.spread import rough_median
+from riskmin._estimator.validation import (
+    check_coefficients,
+    check_matrix,
+    check_numbers,
+    check_scores,
+    check_target,
+    check_weights,
+)
 from riskmin._problem import Limits, LinearSolution, Stop
 from riskmin._runtime.watch import Watch, progress_bar
 from riskmin._runtime.workers import Workers
@@ -71,8 +79,7 @@ class LinearModel(Estimator):
 
     def _store(self, coefficients: Matrix, intercepts: Vector, origin: Vector, levels: Vector, *, flat: bool) -> None:
         """Each row of `coefficients` scores `levels` at `origin`. `flat` drops the axis of a single row."""
-        if not np.isfinite(coefficients).all() or not np.isfinite(intercepts).all():
-            raise ValueError("The coefficients overflow. Scale the features and the target.")
+        check_coefficients(coefficients, intercepts)
         self.coef_, self.intercept_ = (
             (coefficients[0] + 0.0, intercepts[0]) if flat else (coefficients + 0.0, intercepts)
         )
@@ -103,6 +110,12 @@ class LinearModel(Estimator):
         """A column for each row of coefficients."""
         self._check_fitted()
         X = check_matrix(self, X, reset=False, in_place=True)
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = self._about_the_origin(X)
+        check_scores(scores)
+        return scores
+
+    def _about_the_origin(self, X: Rows) -> Matrix:
         coefficients = self._dense_coefficients()
         plain = coefficients.copy()
         plain[:, self._shifted] = 0.0
@@ -141,7 +154,7 @@ class IterativeModel(LinearModel):
         rows, index = weighted_rows(weights)
         design, frame = design_of(X, rows, workers, intercept=self.fit_intercept, copy=True)
         y = y[index]
-        centre = np.median(y[:: len(y) // 4096 + 1], keepdims=True) * frame.first
+        centre = np.array([rough_median(y) * frame.first])
         return design, frame, y - centre, weights[index], level_of(centre, frame)
 
     def _store_solution(self, frame: Frame, solution: LinearSolution, level: Matrix) -> None:

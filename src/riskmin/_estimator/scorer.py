@@ -8,7 +8,8 @@ from scipy import sparse
 
 from riskmin._estimator.layout import Layout, class_pairs
 from riskmin._estimator.training import Part
-from riskmin._gram import Source, bind, product, query_batches
+from riskmin._gram import Source, product, query_batches
+from riskmin._gram.binding import bind_kept
 from riskmin._rows import count_rows, take
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Indices, Matrix, Rows, Vector
@@ -72,10 +73,7 @@ class KernelScorer:
         if not len(support):
             return np.tile(self.intercepts, (count, 1))
         if self._source is None:
-            precomputed = self.vectors is None
-            self._source = (
-                bind(self.kernel, np.empty((0, 0)), support) if precomputed else bind(self.kernel, self.vectors)
-            )
+            self._source = bind_kept(self.kernel, self.vectors, support)
         return self.from_source(self._source.against(X), count, np.arange(len(support)), workers)
 
     def from_source(self, source: Source, count: int, columns: Indices, workers: Workers) -> Matrix:

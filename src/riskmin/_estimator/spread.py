@@ -43,8 +43,8 @@ class FeatureSpread(NamedTuple):
             zeros = self.width - len(self.features)
             origin = 0.0 if zeros else self.means[0]  # so that equal means differ by exactly 0
             means = self.means - origin
-            mean = means.sum() / self.width
-            return float((self.variances.sum() + ((means - mean) ** 2).sum() + zeros * mean**2) / self.width)
+            level = means.sum() / self.width
+            return float((self.variances.sum() + ((means - level) ** 2).sum() + zeros * level**2) / self.width)
 
 
 def _of_dense(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
@@ -70,6 +70,17 @@ def _of_sparse(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
     zero_shares = np.where(has_zeros, np.maximum(1 - np.bincount(places, entry_shares, count), 0.0), 0.0)
     variances = np.bincount(places, entry_shares * (X.data - means[places]) ** 2, count) + zero_shares * means**2
     return FeatureSpread(X.shape[1], features, means, variances, high - low)
+
+
+def rough_median(values: Vector) -> float:
+    """That of a few thousand of them: an origin that costs the others no digits."""
+    return float(np.median(values[:: len(values) // 4096 + 1]))
+
+
+def mean(values: Vector, weights: Vector, origin: float | None = None) -> float:
+    """The weighted mean, taken about an origin, by default the first value, so that an offset costs no digits."""
+    origin = values[0] if origin is None else origin
+    return float(origin + weights / weights.sum() @ (values - origin))
 
 
 def deviation(values: Vector, weights: Vector) -> float:

@@ -54,7 +54,7 @@ class Training:
     #: Those of the rows, for calibration.
     groups: Any = None
 
-    def limits(self, tolerance: Tolerance, share: float = 0.0) -> Limits:
+    def limits(self, tolerance: Tolerance, share: float) -> Limits:
         """The limits of a solve that makes up this share of the progress bar."""
         return Limits(tolerance, self.max_steps, self.shrinking, Watch.shares(self.deadline, self.advance)(share))
 

@@ -94,9 +94,13 @@ def check_target(estimator: Any, y: Any, count: int, *, several: bool = False) -
             raise ValueError("y has no columns.")
     else:
         y = column_or_1d(y, warn=True)
-    if len(y) != count:
-        raise ValueError(f"X and y have inconsistent numbers of samples: X has {count} rows, y has {len(y)}.")
+    check_lengths(count, len(y))
     return y
+
+
+def check_lengths(rows: int, targets: int) -> None:
+    if rows != targets:
+        raise ValueError(f"X and y have inconsistent numbers of samples: X has {rows} rows, y has {targets}.")
 
 
 def check_numbers(y: Any) -> Array:
@@ -135,7 +139,34 @@ def check_weights(sample_weight: Any, count: int, *, may_be_zero: bool = False) 
         )
     if not (may_be_zero or weights.any()):
         raise ValueError("Every sample_weight is zero, which leaves no rows. At least one weight must be positive.")
+    check_total_weight(weights)
     return weights
+
+
+def check_total_weight(weights: Vector) -> None:
+    """With room to spare, as solvers multiply their sums by residuals."""
+    with np.errstate(over="ignore"):
+        if not weights.sum() < 1e304:
+            raise ValueError("The weights are so large that their sum overflows. Divide them by a constant.")
+
+
+def costs(C: float, weights: Vector, name: str = "C times sample_weight") -> Vector:
+    """C times the weights, for a problem with a penalty."""
+    with np.errstate(over="ignore"):
+        cost = float(C) * weights
+        if not (cost.min() > 1e-250 and cost.sum() < 1e250):
+            raise ValueError(f"{name} is out of range: it runs from {cost.min():g} to {cost.max():g}.")
+    return cost
+
+
+def check_coefficients(*arrays: Array) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise ValueError("The coefficients overflow. Scale the features and the target, or strengthen the penalty.")
+
+
+def check_scores(scores: Array) -> None:
+    if not np.isfinite(scores).all():
+        raise ValueError("The scores overflow: X holds values far larger than the training data did.")
 
 
 @contextlib.contextmanager

@@ -68,6 +68,11 @@ def bind(kernel: Any, X: Rows, order: Indices | None = None) -> Source:
     return FunctionSource(kernel, X, rows)
 
 
+def bind_kept(kernel: Any, points: Rows | None, numbers: Indices) -> Source:
+    """`bind`, for the points that a model has kept. Of a precomputed kernel's it has only the `numbers`."""
+    return bind(kernel, np.empty((0, 0)), numbers) if isinstance(kernel, str) else bind(kernel, points)
+
+
 def bind_unchecked(kernel: Kernel, X: Rows, order: Indices | None = None) -> Source:
     """`bind`, for rows and queries in any form."""
     if not kernel._takes_vectors:

@@ -23,6 +23,10 @@ from riskmin._typing import Array, Indices, Matrix, Vector
 _WORTH_SCREENING = 1e6
 # Estimates are trusted while the errors that are seen stay below this share of their allowance.
 _TRUSTED = 0.25
+# So many rows, evenly spread, are always scored both ways.
+_WITNESSES = 64
+# A float64 score is computed afresh once its updates have left so many times the rounding error that this would.
+_MOST_DRIFT = 4.0
 
 
 class Gram:
@@ -79,7 +83,7 @@ class Gram:
 
     def scores(self, coefficients: Vector) -> Vector:
         """K @ coefficients in float64. When few have changed since the last call, only those cost time."""
-        self._exact.update(coefficients, self._rows, self._exact_product)
+        self._update_exact(coefficients, self._rows)
         return self._exact.scores.copy()
 
     def estimates(self, coefficients: Vector, rows: Indices | None = None) -> Vector:
@@ -102,10 +106,12 @@ class Gram:
             return self.scores(coefficients)
         exact, rough = self._exact, self._rough
         unit, wanted = self.source.float32_allowance(self.points), is_exact | (coefficients != 0)
-        self.estimates(coefficients, np.flatnonzero(~wanted))
+        is_estimated, witnesses = ~wanted, slice(None, None, -(-len(self) // _WITNESSES))
+        is_estimated[witnesses] = wanted[witnesses] = True
+        self.estimates(coefficients, np.flatnonzero(is_estimated))
         for is_last in (False, True):
             rows = np.flatnonzero(wanted)
-            exact.update(coefficients, rows, self._exact_product)
+            self._update_exact(coefficients, rows)
             # The allowances are statistical, so every row that is known both ways puts them to the test.
             both = rows[rough.is_current(coefficients)[rows] & (rough.noise[rows] > 0)]
             if not (np.abs(rough.scores - exact.scores)[both] <= _TRUSTED * (unit * rough.noise)[both]).all():
@@ -119,7 +125,7 @@ class Gram:
     def squared_norm(self, coefficients: Vector) -> float:
         """coefficients' K coefficients, in float64."""
         used = np.flatnonzero(coefficients)
-        self._exact.update(coefficients, used, self._exact_product)
+        self._update_exact(coefficients, used)
         return float(coefficients[used] @ self._exact.scores[used])
 
     def rescale(self, factor: float, old: Vector, new: Vector) -> None:
@@ -153,7 +159,16 @@ class Gram:
         length, _ = _measures(self.diagonal[columns], coefficients)
         return self.product(rows, columns, coefficients, np.float32), length
 
+    def _update_exact(self, coefficients: Vector, rows: Indices) -> None:
+        """A coefficient that has come and gone leaves its rounding error behind, which an outlier's makes huge."""
+        exact = self._exact
+        exact.update(coefficients, rows, self._exact_product)
+        if len(drifted := rows[exact.noise[rows] > _MOST_DRIFT * _measures(self.diagonal, coefficients)[0]]):
+            used = np.flatnonzero(coefficients)
+            exact.enter(coefficients, drifted, *self._exact_product(drifted, used, coefficients[used]))
+
     def _exact_product(self, rows: Indices, columns: Indices, coefficients: Vector) -> tuple[Vector, float]:
+        length, _ = _measures(self.diagonal[columns], coefficients)
         if len(columns) > 2 * TILE and self.source.mirrors:
             is_column = np.zeros(len(self), np.bool_)
             is_column[columns] = True
@@ -161,8 +176,8 @@ class Gram:
                 out = np.empty(len(rows))  # the rows and the columns are both in order
                 out[own] = symmetric_product(self.source, self.points[columns], coefficients, self.workers)
                 out[~own] = self.product(rows[~own], columns, coefficients, np.float64)
-                return out, 0.0
-        return self.product(rows, columns, coefficients, np.float64), 0.0
+                return out, length
+        return self.product(rows, columns, coefficients, np.float64), length
 
 
 @brief

@@ -61,6 +61,7 @@ class Profile(NamedTuple):
 
         Each rounding is given its largest possible size, and they are taken to be independent. By Hoeffding's
         inequality, their sum then passes six times the root of their squares in under one row in ten million.
+        Near twins do round alike, so a `Gram` also tests the allowance on the rows that it has.
         """
         summing = LINES / math.sqrt(3) + 3  # a tile's partial sums may all be of one sign; then the value's own digits
         if self.gaussian:  # a partial argument is at most |u|^2 + |v|^2, and k falls faster than that can grow

@@ -83,4 +83,4 @@ def certificate(found: Summary) -> tuple[list[tuple[str, str]], str]:
         if found[name] is not None:
             rows.append((name.replace("_", " "), format(found[name], form)))
     meaning = _KINDS[found["kind"]] + f" The space is {found['restricted_to']}." * bool(found["restricted_to"])
-    return rows, meaning + f" The figures cover {found['parts']} problems together." * bool(found["parts"])
+    return rows, meaning + f" The figures cover {found['n_parts']} problems together." * bool(found["n_parts"])

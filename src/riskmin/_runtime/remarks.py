@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 
 _collector: ContextVar[list[str] | None] = ContextVar("collector", default=None)
@@ -24,3 +24,18 @@ def collected() -> Iterator[list[str]]:
         yield found
     finally:
         _collector.reset(token)
+
+
+class Ration:
+    """Lets the first few of a long run of remarks through, and says when it stops."""
+
+    MOST = 5
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def of(self, messages: Iterable[str]) -> Iterator[str]:
+        for message in messages:
+            self._count += 1
+            if self._count <= self.MOST:
+                yield message + " No more are shown." * (self._count == self.MOST)

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -174,7 +174,7 @@ class Workers:
                 self._reserved -= size
                 self._changed.notify_all()
 
-    def _submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    def _submit(self, function: Callable[[], Result]) -> Future[Result]:
         if self._pool is None:
             # Beside each thread that waits for memory, there is one to use its core.
             self._pool = ThreadPoolExecutor(
@@ -183,4 +183,4 @@ class Workers:
                 initializer=setattr,
                 initargs=(_thread, "workers", self),
             )
-        return self._pool.submit(function, *arguments)
+        return self._pool.submit(function)

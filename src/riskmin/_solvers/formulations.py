@@ -32,7 +32,7 @@ def solve(problem: Problem, limits: Limits, guess: Vector | None = None) -> Solu
 def program_of(problem: Problem) -> tuple[Program, float]:
     """The problem's dual, and the offset that was taken off its targets."""
     count, offset = len(problem.y), _offset(problem.y)
-    terms = problem.loss.dual_terms(problem.y, problem.cost)
+    terms = problem.loss._dual_terms(problem.y, problem.cost)
     box = Box(terms.lower, terms.upper, terms.epsilon, split=count)
     return Program(problem.space, np.arange(count), problem.y - offset, box), offset
 
@@ -41,7 +41,7 @@ def concluded(problem: Problem, search: Search, stop: Stop, offset: float) -> So
     """The model at the end of a search on `program_of(problem)`."""
     (intercept,) = search.active.levels()
     if stop in _CUT_SHORT and np.isfinite(problem.cost).all():
-        terms = problem.loss.dual_terms(problem.y, problem.cost)
+        terms = problem.loss._dual_terms(problem.y, problem.cost)
         intercept = terms.best_offset(search.active.residual, problem.cost, problem.total)
     elif problem.total:
         # Rows on the boundary must score at least 0, however a later prediction rounds.
@@ -57,7 +57,7 @@ def solve_nu_classification(problem: Problem, limits: Limits, guess: Vector | No
     The rows with y = +1 must come first.
     """
     count, half = len(problem.y), nu * float(problem.cost.sum()) / 2
-    terms = problem.loss.dual_terms(problem.y, problem.cost)
+    terms = problem.loss._dual_terms(problem.y, problem.cost)
     box = Box(terms.lower, terms.upper, terms.epsilon, split=int(np.count_nonzero(problem.y > 0)))
     program = Program(problem.space, np.arange(count), np.zeros(count), box)
     search = Search(program, _start_of_two_groups(guess, box, half), limits)

@@ -16,7 +16,7 @@ from riskmin._study.readers import File, Findings, Roles, TableReader, VectorRea
 from riskmin._typing import Array, Rows, Vector
 from riskmin.selection._folds import Sample
 from riskmin.selection._recommend import Task, task_of
-from riskmin.tables._frames import as_text
+from riskmin.tables._frames import as_text, stacked_frames
 
 MOST_CLASSES = 1000
 
@@ -149,7 +149,7 @@ def _stacked(files: list[File]) -> Rows:
     if sparse.issparse(files[0].X):
         return sparse.vstack([file.X for file in files], format="csr")
     try:
-        return pl.concat([file.X for file in files], how="vertical_relaxed")
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).partition("\n")[0]
+        return stacked_frames([file.X for file in files])
+    except ValueError as error:
+        cause = str(error.__cause__).partition("\n")[0]
         raise files[1].place.error(f"its columns are not of the training file's types ({cause}).") from error

@@ -10,12 +10,11 @@ from riskmin._datafiles.folders import Part, files_of
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.typist import Spelling
 from riskmin._study import columns
-from riskmin._study.models import quantile_of
 from riskmin._study.queries import Predictor
 from riskmin._study.readers import LABEL
 from riskmin._study.scores import Outputs, class_scores, value_scores
 from riskmin._typing import Array, Vector
-from riskmin.selection._stages import fitted_final
+from riskmin.selection._stages import fitted_final, quantile_of
 
 
 class _Scored(NamedTuple):

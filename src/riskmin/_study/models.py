@@ -93,18 +93,10 @@ def key_of(estimator: Any, name: str) -> str:
 
 def set_checked(estimator: Any, key: str, value: Any) -> None:
     if key.startswith("loss__"):
-        estimator.loss = dataclasses.replace(losses.as_loss(estimator.loss), **{key.removeprefix("loss__"): value})  # type: ignore[type-var]
+        estimator.set_params(**{key: value})
         return
     kernels = ["rbf", "linear", "poly", "sigmoid"]
     if key == "kernel" and value not in kernels:
         raise ValueError(f"--param kernel must be one of {', '.join(kernels)}, not {value!r}. rbf is the Gaussian.")
     setattr(estimator, key, value)
     estimator._validate_params()
-
-
-def quantile_of(estimator: Any) -> float | None:
-    """The one that a model of the pinball loss aims at."""
-    loss = getattr(estimator, "loss", None)
-    if loss == "pinball" or isinstance(loss, losses.Pinball):
-        return float(getattr(loss, "quantile", 0.5))
-    return float(estimator.quantile) if isinstance(estimator, QuantileRegressor) else None

@@ -17,19 +17,19 @@ from riskmin._datafiles.records import is_numeral
 from riskmin._datafiles.sheet import Sheet
 from riskmin._datafiles.sources import Vectors, data_file
 from riskmin._datafiles.typist import Spelling, Typist
-from riskmin._runtime.remarks import collected
+from riskmin._runtime.remarks import Ration, collected
 from riskmin._study.columns import filled
 from riskmin._study.readers import LABEL, features_of, refuse_names
 from riskmin._study.scores import Outputs
 from riskmin._typing import Array, Indices, Rows
 from riskmin.modelfile import load
+from riskmin.selection._stages import chosen
 from riskmin.tables._base import TableModel
 from riskmin.tables._cells import MISSING
 from riskmin.tables._encoders import Categories, Dates, Encoder, Numbers
 from riskmin.tables._origin import Origin
 from riskmin.tables._preparation import Preparation
 
-_MOST_WARNINGS = 5
 _NO_ORIGIN = Origin(1, None, (), "", 0, "", {})
 # So many of a model's outputs are held at once, however many classes it has.
 _OUTPUTS_AT_ONCE = 2**21
@@ -49,7 +49,7 @@ class Predictor:
 
     def __init__(self, path: str) -> None:
         model = load(path)
-        self.model = getattr(model, "best_estimator_", model)
+        self.model = chosen(model)
         if not hasattr(self.model, "predict"):
             raise ValueError(f"{path} holds a {type(model).__name__} that makes no predictions.")
         self.classes: Array | None = np.array([-1, 1]) if is_outlier_detector(self.model) else None
@@ -57,7 +57,7 @@ class Predictor:
         table = self.model if isinstance(self.model, TableModel) else TableModel
         self.target, self._origin = table._target_name, table._origin or _NO_ORIGIN
         self._names = list(getattr(self.model, "feature_names_in_", ()))
-        self._warnings = 0
+        self._ration = Ration()
 
     def spelling_of_target(self) -> Spelling:
         if self.classes is None:
@@ -174,10 +174,8 @@ class Predictor:
                 yield
         except ValueError as error:
             raise span.error(str(error)) from error
-        for text in caught:
-            self._warnings += 1
-            if self._warnings <= _MOST_WARNINGS:
-                span.warn(text + " No more are shown." * (self._warnings == _MOST_WARNINGS))
+        for text in self._ration.of(caught):
+            span.warn(text)
 
 
 def _spelling(encoder: Encoder | Any) -> Spelling:

@@ -19,6 +19,7 @@ from riskmin.selection import SearchCV
 from riskmin.selection._folds import Sample, fitted
 from riskmin.selection._grid import automatic_grid
 from riskmin.selection._recommend import recommendation
+from riskmin.selection._stages import quantile_of
 from riskmin.tables import Column, TableClassifier, TableRegressor
 
 #: What a table model puts before its estimator's parameters.
@@ -103,7 +104,7 @@ class Recipe:
         for name, values in wishes.grid.items():
             for value in values:
                 models.set_checked(clone(estimator), self._keys[name], value)
-        self.quantile = None if wishes.loss == "absolute" else models.quantile_of(estimator)
+        self.quantile = None if wishes.loss == "absolute" else quantile_of(estimator)
         self.metric = self._metric()
         if hasattr(estimator, "probability") and "probability" not in names:
             estimator.probability = wishes.calibrate or self.needs_probabilities

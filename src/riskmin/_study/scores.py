@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from riskmin._estimator.spread import deviation
 from riskmin._study.metrics import METRICS
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 from riskmin.losses import Pinball
@@ -99,10 +100,7 @@ def _area(truth: Indices, scores: Matrix, weights: Vector) -> float:
 def value_scores(truth: Vector, values: Vector, weights: Vector, quantile: float | None = None) -> dict[str, float]:
     shares = weights / weights.max()
     shares, errors = shares / shares.sum(), truth - values
-    rmse, spread = (
-        _root_mean_square(errors, shares),
-        _root_mean_square(truth - truth[0] - shares @ (truth - truth[0]), shares),
-    )
+    rmse, spread = _root_mean_square(errors, shares), deviation(truth, shares)
     found = {"rmse": rmse, "mae": float(shares @ np.abs(errors))}
     if spread:
         found["r2"] = 1 - (rmse / spread) * (rmse / spread)

@@ -1,5 +1,6 @@
 """A model and its validation as plain values, for JSON, the terminal and the report alike."""
 
+import contextlib
 import itertools
 import re
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
 
 from riskmin._study.data import Data
 from riskmin._study.recipe import PREFIX
@@ -14,9 +16,9 @@ from riskmin._study.validation import Trial, Validation
 from riskmin.certificate._record import as_values
 from riskmin.selection import SearchCV
 from riskmin.selection._grid import edges
-from riskmin.selection._stages import fitted_final
+from riskmin.selection._stages import chosen, fitted_final
 from riskmin.tables import Column
-from riskmin.tables._base import TableModel
+from riskmin.tables._base import TableModel, on_one_line
 from riskmin.tables._sparse import SparsePreparation
 from riskmin.tree import export_text
 
@@ -37,10 +39,8 @@ def of_fit(validation: Validation, final: Trial) -> dict[str, Any]:
     found["columns"] += [
         Column(name, "ignore", f"no feature, as it is {why}", 0)._asdict() for name, why in unused.items()
     ]
-    found["notes"] = [each for each in found["notes"] if not each.startswith("Weights")]
-    if recipe.wishes.weights_are_counts:
-        found["notes"].append("Weights: counts of rows, as they are.")
-    elif recipe.data.sample.weights is not None:
+    if recipe.data.sample.weights is not None and not recipe.wishes.weights_are_counts:  # the model got them rescaled
+        found["notes"] = [each for each in found["notes"] if not each.startswith("Weights")]
         found["notes"].append(f"Weights: rescaled to a mean of 1, from {recipe.data.mean_weight:.6g}.")
     if final.search is not None and recipe.data.whole is not None:
         found["notes"].append("Tuning: on a sample of the rows.")
@@ -61,10 +61,10 @@ def of_fit(validation: Validation, final: Trial) -> dict[str, Any]:
 
 def of_model(model: Any) -> dict[str, Any]:
     """For any model that `load` gives."""
-    final, outer = fitted_final(model), getattr(model, "best_estimator_", model)
+    final, outer = fitted_final(model), chosen(model)
     task = "classification" if is_classifier(model) else "regression" if is_regressor(model) else None
     found: dict[str, Any] = {"task": task}
-    if task == "classification":
+    if task == "classification" and hasattr(model, "classes_"):  # a search that was not refitted has none
         found["classes"] = model.classes_.tolist()
     if isinstance(outer, TableModel):
         found |= {"target": outer._target_name, "columns": [each._asdict() for each in outer.columns_]}
@@ -72,11 +72,12 @@ def of_model(model: Any) -> dict[str, Any]:
         if origin := outer._origin:
             found |= {"rows": origin.rows, "validation": origin.validation, "scores": origin.scores}
     elif hasattr(model, "feature_names_in_"):
-        found["columns"] = [Column(name, "number", "as it is", 1)._asdict() for name in model.feature_names_in_]
+        treatment = "as it is" if final is outer else "through the pipeline"
+        found["columns"] = [Column(name, "number", treatment, 1)._asdict() for name in model.feature_names_in_]
     certificate = getattr(final, "certificate_", None)
     return found | {
-        "n_features": getattr(model, "n_features_in_", None),
-        "model": estimator_name(outer.estimator_ if isinstance(outer, TableModel) else outer),
+        "n_features_in": getattr(model, "n_features_in_", None),
+        "estimator": on_one_line(outer.estimator_ if isinstance(outer, TableModel) else outer),
         "parameters": final.get_params(deep=False),
         "size": _size(final),
         "certificate": certificate and as_values(certificate),
@@ -85,17 +86,18 @@ def of_model(model: Any) -> dict[str, Any]:
 
 def of_contents(model: Any) -> dict[str, Any]:
     """A tree's rules, or a linear model's coefficients for each feature."""
-    final, outer = fitted_final(model), getattr(model, "best_estimator_", model)
+    final, outer = fitted_final(model), chosen(model)
     if not hasattr(final, "tree_") and not hasattr(final, "coef_"):
         return {}
     names = list(getattr(outer, "feature_names_out_", getattr(final, "feature_names_in_", ())))
+    if not names and isinstance(outer, Pipeline) and hasattr(outer, "feature_names_in_"):
+        with contextlib.suppress(AttributeError):  # a step need not name its outputs
+            names = list(outer[:-1].get_feature_names_out())
     if isinstance(preparation := getattr(outer, "_preparation", None), SparsePreparation) and outer._origin:
         names = [f"index {column + outer._origin.first_index}" for column in preparation.used]
     if hasattr(final, "tree_"):
-        rules = export_text(final, feature_names=names or None, max_depth=_DEEPEST_RULE)
-        return {
-            "rules": "Each leaf has the logarithm of its prediction.\n" * getattr(outer, "_is_logarithm", False) + rules
-        }
+        holder = outer if isinstance(outer, TableModel) and chosen(outer.estimator_) is final else final
+        return {"rules": export_text(holder, feature_names=names or None, max_depth=_DEEPEST_RULE)}
     weights = sparse.csc_array(final.coef_ if sparse.issparse(final.coef_) else np.atleast_2d(final.coef_))
     used, classes = np.unique(weights.tocoo().col), [str(label) for label in getattr(final, "classes_", ())]
     if hasattr(final, "support_") and len(classes) > 2:
@@ -106,10 +108,6 @@ def of_contents(model: Any) -> dict[str, Any]:
         "coefficients": {names[place] if names else f"x{place}": row for place, row in zip(used, rows, strict=True)},
         "intercepts": np.broadcast_to(final.intercept_, weights.shape[0]).tolist(),
     }
-
-
-def estimator_name(estimator: Any) -> str:
-    return " ".join(repr(estimator).split())
 
 
 def _size(model: Any) -> str | None:

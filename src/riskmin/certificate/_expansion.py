@@ -56,7 +56,7 @@ class ExpansionSums(NamedTuple):
         coefficients: Vector,
         intercept: float,
     ) -> "ExpansionSums":
-        lower, upper, epsilon, _ = loss.dual_terms(y, cost)
+        lower, upper, epsilon, _ = loss._dual_terms(y, cost)
 
         def may_lose(f: Vector, allowance: Vector) -> Array:
             """A row with no coefficient and no loss adds exactly 0 to every sum, whatever its score."""
@@ -91,7 +91,7 @@ class ExpansionSums(NamedTuple):
     @classmethod
     def of_unused(cls, loss: PiecewiseLoss, y: Vector, cost: Vector, scores: Vector) -> "ExpansionSums":
         """Of further rows, which have these scores and coefficients of 0."""
-        lower, upper, epsilon, _ = loss.dual_terms(y, cost)
+        lower, upper, epsilon, _ = loss._dual_terms(y, cost)
         losses, residual = float(_finite(cost) @ loss.value(y, scores)), y - scores
         raising = float((residual - epsilon).max(where=upper > 0, initial=0.0))
         lowering = float((-residual - epsilon).max(where=lower < 0, initial=0.0))

@@ -33,7 +33,7 @@ class LogisticSums(NamedTuple):
         duals = risk.duals(rivals)
         pulls = balanced_pulls = design.transposed_times(duals)
         gap = 0.0
-        if problem.intercept and not _is_free(problem.penalty, intercept=True):
+        if problem.intercept and not has_no_penalty(problem.penalty, intercept=True):
             changes = balanced_rivals(risk, rivals, flows)
             gap = divergence(risk, logarithms, changes)
             balanced_pulls = design.transposed_times(risk.duals(rivals + changes))
@@ -52,7 +52,7 @@ def certify_chances(sums: LogisticSums, penalty: Vector, w: Matrix, tol: float, 
     """
     objective, sizes = float(sums.loss + (penalty * w * w).sum() / 2), sums.sizes + penalty * np.abs(w)
     violation = float((np.abs(sums.pulls - penalty * w) / np.maximum(sizes, 1e-300)).max(initial=0.0))
-    if _is_free(penalty, intercept=intercept):
+    if has_no_penalty(penalty, intercept=intercept):
         converged = violation <= max(tol, CANCELLED)
         return Certificate(
             kind="gradient", objective=objective, lower_bound=None, gap=None, violation=violation, converged=converged
@@ -61,7 +61,7 @@ def certify_chances(sums: LogisticSums, penalty: Vector, w: Matrix, tol: float, 
     return from_gap(objective, sums.gap + float(of_columns.sum()), violation, tol)
 
 
-def _is_free(penalty: Vector, *, intercept: bool) -> bool:
+def has_no_penalty(penalty: Vector, *, intercept: bool) -> bool:
     return len(penalty) > intercept and not penalty.any()
 
 

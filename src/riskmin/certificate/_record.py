@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+Kind = Literal["duality-gap", "search-bound", "residual", "gradient", "stationarity", "none"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Certificate:
@@ -34,7 +36,7 @@ class Certificate:
         For a landmark model, the span that was searched. The bound holds there, not in the kernel's whole space.
     """
 
-    kind: Literal["duality-gap", "search-bound", "residual", "gradient", "stationarity", "none"]
+    kind: Kind
     objective: float
     lower_bound: float | None
     gap: float | None
@@ -59,7 +61,9 @@ class Certificate:
 
 def as_values(certificate: Certificate) -> dict[str, Any]:
     """Its fields, with the number of its parts in place of them."""
-    return vars(certificate) | {"parts": len(certificate.parts)}
+    values = vars(certificate).copy()
+    values["n_parts"] = len(values.pop("parts"))
+    return values
 
 
 def of_no_loss() -> Certificate:

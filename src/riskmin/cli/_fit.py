@@ -89,7 +89,7 @@ def fit(
             text = page(found, validation, final, warnings_so_far())
         with output(report) as file:
             file.write(text.encode(errors="replace"))
-    say(_text.as_json(found | {"warnings": warnings_so_far()}) if as_json else _text.of_model(found))
+    say(_text.as_json(found) if as_json else _text.of_model(found))
 
 
 def _value(text: str) -> Any:

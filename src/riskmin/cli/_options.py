@@ -109,11 +109,12 @@ class FileOptions:
         int | None, typer.Option(metavar="LINE", min=0, help="The line of the names. With 0, columns are 1, 2, ...")
     ] = None
     sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook.")] = None
-    format: Annotated[str | None, _option("NAME", "csv, parquet, xlsx or libsvm, if the contents mislead.")] = None
+    format: Annotated[str | None, _option("NAME", "csv, tsv, parquet, xlsx or libsvm, if the contents mislead.")] = None
 
     @property
     def reading(self) -> Reading:
         given: dict[str, Any] = vars(self) | {"missing": tuple(self.missing or ())}
+        given["format"] = self.format and as_name(self.format).replace("tsv", "csv")
         given["separator"] = "\t" if self.separator in ("tab", r"\t") else self.separator
         given["types"] = dict(pair(text, "--type", "COL=TYPE", at_last=True) for text in given.pop("type") or ())
         return Reading(**given)

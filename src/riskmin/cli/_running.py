@@ -20,8 +20,6 @@ from riskmin._runtime.watch import reporting_to
 # The library's advice, in the command line's words.
 _WORDING = {
     r"column_types": "--type",
-    r"with StandardScaler": "with svm-scale",
-    r"with TransformedTargetRegressor": "with svm-scale -y",
     r"sample_weight": "weight",
     r"No column of X, with n_samples=\d+, can": "no column can",
     r'set class_weight="balanced"': "give --balanced",
@@ -33,6 +31,9 @@ _WORDING = {
     r"does not grow with the rows: .*memory_limit": "does not grow with the rows: --model landmarks",
     r"it is no zip\.": "it is no zip. For a LIBSVM model, use `riskmin svm-predict`.",
 }
+# Only LIBSVM's programs leave the scaling to the user.
+_FOR_LIBSVM = {r"with StandardScaler": "with svm-scale", r"with TransformedTargetRegressor": "with svm-scale -y"}
+_FOR_TABLES = {r"Standardise y, for example with TransformedTargetRegressor, or raise C": "Raise C"}
 _warnings: list[str] = []
 
 
@@ -55,10 +56,12 @@ def say(text: str, *, err: bool = False) -> None:
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
     """Turn any failure into one message and an exit status. RISKMIN_TRACEBACK=1 lets it through."""
 
+    wording = _WORDING | (_FOR_LIBSVM if command.__name__.startswith("svm_") else _FOR_TABLES)
+
     @functools.wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
         try:
-            with _showing_warnings(), _stopping_cleanly():
+            with _showing_warnings(wording), _stopping_cleanly():
                 command(*arguments, **options)
         except KeyboardInterrupt:
             _fail("interrupted.", 130)
@@ -68,7 +71,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
         except Exception as error:
             if os.environ.get("RISKMIN_TRACEBACK"):
                 raise
-            _fail(_message(error), 1)
+            _fail(_message(error, wording), 1)
 
     return run
 
@@ -78,28 +81,29 @@ def _fail(message: str, status: int) -> NoReturn:
     raise typer.Exit(status)
 
 
-def _message(error: Exception) -> str:
+def _message(error: Exception, wording: dict[str, str]) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):
         return f"there is not enough memory. {error}".strip()
     if isinstance(error, ValueError | OSError):
-        return _reworded(str(error))
+        return _reworded(str(error), wording)
     return f"this is a bug: {error!r:.300}. Set RISKMIN_TRACEBACK=1 to see where."
 
 
-def _reworded(text: str) -> str:
-    for pattern, words in _WORDING.items():
-        text = re.sub(rf"(?<!')\b{pattern}(?![\w'])", words, text)
+def _reworded(text: str, wording: dict[str, str]) -> str:
+    """The names of columns, which are quoted, and of files are left alone."""
+    for pattern, words in wording.items():
+        text = re.sub(rf"(?<!['/\\-])\b{pattern}(?![\w'/\\-]|\.\w)", words, text)
     return " ".join(line.strip() for line in text.strip().split("\n")[:3])
 
 
 @contextlib.contextmanager
-def _showing_warnings() -> Iterator[None]:
+def _showing_warnings(wording: dict[str, str]) -> Iterator[None]:
     _warnings.clear()
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (text := _reworded(str(message))) not in _warnings:
+        if (text := _reworded(str(message), wording)) not in _warnings:
             _warnings.append(text)
             say(f"warning: {text}", err=True)
 

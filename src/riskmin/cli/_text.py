@@ -8,12 +8,13 @@ from typing import Any
 from riskmin._report import words
 from riskmin._report.words import Summary
 from riskmin._study.metrics import METRICS
+from riskmin.cli._running import warnings_so_far
 
 _MOST_COLUMNS, _MOST_COEFFICIENTS = 60, 20
 
 
 def as_json(summary: Summary) -> str:
-    return json.dumps(_plain(summary), indent=2, allow_nan=False)
+    return json.dumps(_plain(summary | {"warnings": warnings_so_far()}), indent=2, allow_nan=False)
 
 
 def _plain(value: Any) -> Any:
@@ -32,8 +33,10 @@ def of_model(summary: Summary) -> str:
     head = [("Data", words.source(summary))] if "file" in summary else []
     head += [("Task", words.task(summary))] if summary["task"] else []
     head += [("Fitted to", f"{summary['rows']:,} rows")] if "rows" in summary and "file" not in summary else []
-    head += [("Features", f"{summary['n_features']:,}")] if "columns" not in summary and summary["n_features"] else []
-    model = [("Model", summary["model"]), *(("", summary[key]) for key in ("size", "reason") if summary.get(key))]
+    head += (
+        [("Features", f"{summary['n_features_in']:,}")] if "columns" not in summary and summary["n_features_in"] else []
+    )
+    model = [("Model", summary["estimator"]), *(("", summary[key]) for key in ("size", "reason") if summary.get(key))]
     model += [("Tuned", words.search(summary))] if summary.get("search") else []
     parts = [_labelled(head), _columns(summary), _labelled(model), _contents(summary), _scores(summary)]
     parts.append(of_certificate(summary["certificate"]) if summary["certificate"] else [])

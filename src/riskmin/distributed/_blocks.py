@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+import polars as pl
 from dask.sizeof import sizeof
 from scipy import sparse
 
 from riskmin._rows import concatenate, take
 from riskmin._typing import Array, Indices, Rows
+from riskmin.tables._frames import stacked_frames
 
 # A row's number has its block above so many bits, and its place in the block below them.
 _ROW_BITS = 40
@@ -35,7 +38,13 @@ class Piece(NamedTuple):
         return None if not is_kept.any() else self if is_kept.all() else self.only(np.flatnonzero(is_kept))
 
     def joined(self, other: "Piece") -> "Piece":
-        return Piece(concatenate(self.X, other.X), *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
+        if isinstance(self.X, pl.DataFrame):
+            X = stacked_frames([self.X, other.X])
+        elif hasattr(self.X, "iloc"):
+            X = pd.concat([self.X, other.X], ignore_index=True)
+        else:
+            X = concatenate(self.X, other.X)
+        return Piece(X, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
 
     @property
     def size(self) -> int:

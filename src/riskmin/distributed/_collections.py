@@ -39,8 +39,7 @@ class Parts(NamedTuple):
     def of(cls, rows: Any, name: str) -> "Parts":
         """Of anything but a Dask data frame."""
         if isinstance(rows, da.Array):
-            if rows.ndim != 2 and (name == "X" or rows.ndim != 1):
-                raise ValueError(f"{name} must have a row for each sample, but its shape is {rows.shape}.")
+            _check_shape(rows.shape, name)
             rows = rows.rechunk({1: -1}) if rows.numblocks[1:] > (1,) else rows
             lengths = None if np.isnan(rows.shape[0]) else list(rows.chunks[0])
             return cls(list(rows.to_delayed().ravel()), lengths)
@@ -48,8 +47,7 @@ class Parts(NamedTuple):
             raise TypeError(f"{name} must be a Dask array, data frame or series, not a {type(rows).__name__}.")
         refuse_lazy(rows)
         rows = rows.tocsr() if sparse.issparse(rows) else rows if hasattr(rows, "shape") else np.asarray(rows)
-        if len(rows.shape) != 2 and (name == "X" or len(rows.shape) != 1):
-            raise ValueError(f"{name} must have a row for each sample, but its shape is {rows.shape}.")
+        _check_shape(rows.shape, name)
         count, cells = count_rows(rows), rows.nnz if sparse.issparse(rows) else int(np.prod(rows.shape))
         step = max(count * _CELLS // max(cells, 1), 1)
         runs = [take(rows, slice(start, start + step)) for start in range(0, max(count, 1), step)]
@@ -92,8 +90,15 @@ def _together(*partitions: Any) -> tuple[Any, ...]:
     return partitions
 
 
+def _check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2 and (name == "X" or len(shape) != 1):
+        raise ValueError(f"{name} must have a row for each sample, but its shape is {shape}.")
+
+
 def dataset_of(X: Any, y: Any, sample_weight: Any, cluster: Cluster) -> Dataset:
     """Rows are matched by position. Parts of unknown lengths are taken to match if they are equally many."""
+    if isinstance(sample_weight, np.ndarray) and not sample_weight.ndim:
+        sample_weight = float(sample_weight)
     others = {"y": y, "sample_weight": sample_weight}
     if isinstance(X, dd.Series):
         raise ValueError("X must be a data frame, not a series. For one column, use to_frame().")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from riskmin._estimator.spread import deviation
+from riskmin._estimator.spread import deviation, mean
 from riskmin._typing import Array, Vector
 from riskmin.distributed._medians import Bins, Bracket
 from riskmin.distributed._rounds import by_field
@@ -30,8 +30,7 @@ class Level(NamedTuple):
 
     @classmethod
     def of(cls, values: Vector, weights: Vector) -> "Level":
-        total = float(weights.sum())
-        return cls(total, float(values[0] + weights / total @ (values - values[0])), deviation(values, weights))
+        return cls(float(weights.sum()), mean(values, weights), deviation(values, weights))
 
     def merged(self, other: "Level") -> "Level":
         total, apart = self.weight + other.weight, other.mean - self.mean

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from riskmin._estimator.linear_classifier import costs
+from riskmin._estimator.validation import costs
 from riskmin._problem import Limits, LinearSolution
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.linear.screening import sample_size

@@ -9,7 +9,7 @@ import numpy as np
 from riskmin._design import Basis, Frame
 from riskmin._design import triangle as triangles
 from riskmin._design.basis import triangle_of
-from riskmin._estimator.classes import class_weights, classes_with_weight
+from riskmin._estimator.classes import weighted_classes
 from riskmin._estimator.linear_model import level_of
 from riskmin._problem import LinearSolution
 from riskmin._runtime.watch import deadline_after
@@ -33,8 +33,7 @@ def fit_linear_classifier(estimator: Any, dataset: Dataset) -> None:
     classes, totals, _ = data.labels
     if is_penalised:
         data.advise_on_weights()
-    factors = class_weights(estimator.class_weight, classes, totals)
-    present = classes_with_weight(totals * factors, least=1)
+    factors, present = weighted_classes(estimator.class_weight, classes, totals, least=1)
     unit_costs, ranks = factors * present * (estimator.C if is_penalised else 1.0), np.cumsum(present) - 1
     if present.sum() == 1:
         solutions = [LinearSolution.of_no_loss(frame.size)]

@@ -26,7 +26,7 @@ class _Chances(NamedTuple):
     def risk(self, problem: Softmax, of_anchors: Matrix) -> LogRisk:
         return problem.risk
 
-    def notes(self, problem: Softmax, risk: LogRisk, scores: Matrix, of_anchors: Matrix, duals: Matrix) -> Matrix:
+    def notes(self, problem: Softmax, risk: LogRisk, scores: Matrix, duals: Matrix) -> Matrix:
         """The flows between classes. On their diagonal, which is free, each class's rows that are not surely right."""
         rivals = np.exp(risk.logarithms(scores)) * (1 - risk.is_own)
         return flows_of(risk, rivals) + np.diag(risk.is_own @ (rivals.sum(axis=0) > 1e-4))

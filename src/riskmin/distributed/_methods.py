@@ -50,11 +50,15 @@ def method_for(estimator: Any) -> Fit:
     return method
 
 
+class NoDistributedForm(ValueError):
+    """A fault of the kind of estimator, rather than of one setting or of the data."""
+
+
 def refuse(estimator: Any, condition: str, advice: str) -> NoReturn:
     name = estimator.__name__ if isinstance(estimator, type) else type(estimator).__name__
     if isinstance(estimator, type):
         raise ValueError(f"The estimator must be an instance, such as {name}(), and not the class.")
-    raise ValueError(
+    raise NoDistributedForm(
         f"{name}{condition} has no distributed form. {advice} The rows are never gathered for you: if they fit on "
         "one machine, compute them and call the estimator's own fit."
     )

@@ -45,7 +45,7 @@ class _Stage(NamedTuple):
             risk = SoftRisk(terms._replace(softness=width), y + width * (duals / cost), cost)
         return risk
 
-    def notes(self, problem: Piecewise, risk: SoftRisk, scores: Matrix, of_anchors: Matrix, duals: Matrix) -> Vector:
+    def notes(self, problem: Piecewise, risk: SoftRisk, scores: Matrix, duals: Matrix) -> Vector:
         terms, cost, residual, beta = problem.terms, problem.cost, problem.y - scores[0], duals[0]
         moved = risk.terms.softness * beta / cost - (risk.y - problem.y)
         return np.array(

@@ -34,7 +34,7 @@ class Surface(Protocol):
 
     def risk(self, problem: Any, of_anchors: Matrix) -> SmoothRisk: ...
 
-    def notes(self, problem: Any, risk: Any, scores: Matrix, of_anchors: Matrix, duals: Matrix) -> Vector | Matrix:
+    def notes(self, problem: Any, risk: Any, scores: Matrix, duals: Matrix) -> Vector | Matrix:
         """Whatever else the method wants summed."""
 
 
@@ -159,7 +159,7 @@ def _sums(surface: Surface, w: Matrix, share: float, problem: Any) -> Sums:
         is_curved if share == 1 else is_curved & (np.random.default_rng(0).random(len(is_curved)) < share)
     )
     hessian = _hessian(design if len(rows) == len(is_curved) else design.take(rows), root.at(rows)) / share
-    notes = surface.notes(problem, risk, scores, of_anchors, duals)
+    notes = surface.notes(problem, risk, scores, duals)
     return Sums(risk.value(scores), design.transposed_times(duals), hessian, int(is_curved.sum()), notes)
 
 

@@ -4,11 +4,9 @@ import functools
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import polars as pl
 from sklearn.base import is_classifier
 
-from riskmin._rows import concatenate
 from riskmin._typing import Array
 from riskmin.distributed._blocks import Piece
 from riskmin.distributed._dataset import Dataset
@@ -55,7 +53,7 @@ def raw_sample(dataset: Dataset, census: Census, size: float, *, with_witnesses:
     share = min(size / census.checked().rows, 1.0)
     shares = None if census.labels is None else np.maximum(share, 20 / np.maximum(census.labels.counts, 1))
     read = functools.partial(_drawn, share, census.classes, shares, with_witnesses)
-    return dataset.scan(read, joined)
+    return dataset.scan(read, Piece.joined)
 
 
 def _drawn(
@@ -71,25 +69,3 @@ def _drawn(
         if is_usable(column) and column.filter(is_drawn).drop_nulls().n_unique() < 2:
             is_drawn[column.arg_unique().head(3).to_numpy()] = True
     return rows.where(is_drawn)
-
-
-def joined(first: Piece, second: Piece) -> Piece:
-    if isinstance(first.X, pl.DataFrame):
-        X = stacked_frames([first.X, second.X])
-    elif hasattr(first.X, "iloc"):
-        X = pd.concat([first.X, second.X], ignore_index=True)
-    else:
-        X = concatenate(first.X, second.X)
-    return Piece(X, *map(np.concatenate, zip(first[1:], second[1:], strict=True)))
-
-
-def stacked_frames(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """A column that is empty in one of them takes its type from the others."""
-    typed = [
-        each.with_columns(pl.lit(None).alias(c.name) for c in each if not c.count() and is_usable(c)) for each in frames
-    ]
-    try:
-        return pl.concat(typed, how="vertical_relaxed")
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).partition("\n")[0]
-        raise ValueError(f"A column of X is of different types in different blocks ({cause}).") from error

@@ -23,7 +23,7 @@ from riskmin._typing import Array, Indices
 from riskmin.distributed._blocks import Piece, place_of
 from riskmin.distributed._cluster import Cluster, in_a_task
 from riskmin.distributed._dataset import Dataset, parcel, unpacked
-from riskmin.distributed._methods import Fit, refuse
+from riskmin.distributed._methods import Fit, NoDistributedForm, refuse
 from riskmin.distributed._raw import census_of, raw_sample
 from riskmin.distributed._survey import Census, survey, weights_of
 from riskmin.selection import SearchCV
@@ -46,9 +46,10 @@ def check_search(search: SearchCV, check: Callable[[Any], None]) -> None:
     for candidate in ParameterGrid(search.param_grid or {}):
         try:
             check(with_settings(search.estimator, candidate))
-        except ValueError as error:
-            if "no distributed form" in str(error):  # any other fault is that candidate's, and gives it `error_score`
-                raise
+        except NoDistributedForm:
+            raise
+        except ValueError:  # any other fault is that candidate's, and gives it `error_score`
+            continue
 
 
 def search_in_memory(search: SearchCV, X: Any, y: Any, sample_weight: Any, cluster: Cluster) -> None:
@@ -177,9 +178,8 @@ class _InPlace(Runner):
     def _only(self, rows: Indices) -> Dataset:
         lengths = self._census.lengths
         counts = np.bincount(self._census.positions(self._numbers[rows]), minlength=lengths.total())
-        starts = np.cumsum([0, *(lengths[block] for block in range(max(lengths)))])
         return self._dataset.viewed(
-            functools.partial(_repeated, counts.astype(np.min_scalar_type(counts.max())), starts)
+            functools.partial(_repeated, counts.astype(np.min_scalar_type(counts.max())), self._census.starts)
         )
 
 

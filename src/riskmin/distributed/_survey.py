@@ -98,10 +98,15 @@ class Census(NamedTuple):
     def classes(self) -> Array | None:
         return None if self.labels is None else self.labels.classes
 
+    @property
+    def starts(self) -> Indices:
+        """The position of each block's first row."""
+        return np.cumsum([0, *(self.lengths[block] for block in range(max(self.lengths)))])
+
     def positions(self, numbers: Indices) -> Indices:
         """Among all rows."""
         blocks, rows = place_of(numbers)
-        return np.cumsum([0, *(self.lengths[block] for block in range(max(self.lengths)))])[blocks] + rows
+        return self.starts[blocks] + rows
 
     def checked(self) -> Tally:
         """Raise the first fault, with its place."""
@@ -265,6 +270,8 @@ def weights_of(piece: Piece) -> Vector:
 
 
 def _targets(y: Array, *, several: bool) -> Array:
+    if y.shape[1:] == (0,):
+        raise ValueError("y has no columns.")
     if y.ndim == 1 or several:
         return y
     if y.shape[1] != 1:

@@ -44,7 +44,7 @@ def fit_table(table: Any, dataset: Dataset, fit: Fit) -> None:
     wanted = max(min(SAMPLE_ROWS, _MOST_CELLS / columns.width), 500)
     sample = raw_sample(dataset, census, wanted, with_witnesses=True)
     rows, share = Table(sample.X), len(sample.y) / tally.rows
-    table._refuse_target_among(rows, dataset.target_name, np.exp(sample.y) if is_logarithm else sample.y)
+    table._refuse_target_among(rows, dataset.target_name, sample.y, is_logarithm=is_logarithm)
     readings = readings_of(rows, sample.weights, table.column_types or {}, share)
     encoders, level = _learnt(dataset, readings, sample, census.labels is None)
     found = {name: encoders.get(name) or SetAside(*reading[:2]) for name, reading in readings.items()}

@@ -7,13 +7,21 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.exceptions import NotFittedError
+from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
 
 from riskmin._estimator import voting
-from riskmin._estimator.classes import class_weights, classes_with_weight, encode_labels, for_all_classes
-from riskmin._estimator.layout import class_pairs
-from riskmin._estimator.linear_classifier import costs
+from riskmin._estimator.classes import (
+    CERTAIN,
+    CLASS_WEIGHT,
+    encode_labels,
+    for_all_classes,
+    logits,
+    weighted_classes,
+)
+from riskmin._estimator.layout import Pairs
+from riskmin._estimator.validation import costs
 from riskmin._problem import Stop
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
@@ -21,9 +29,6 @@ from riskmin.certificate import of_no_loss
 from riskmin.erm._model import Minimiser, Watches, documented
 from riskmin.erm._space import Piece, Space, Task
 from riskmin.losses import Logistic, Loss, MarginLoss, PiecewiseLoss, as_loss
-
-# A lead in score at which the logistic loss is 0 in float64.
-_CERTAIN = 750.0
 
 
 def _is_logistic(estimator: "ERMClassifier") -> bool:
@@ -69,7 +74,7 @@ class ERMClassifier(ClassifierMixin, Minimiser):
         **Minimiser._parameter_constraints,
         "loss": "no_validation",  # type: ignore[dict-item]
         "C": [Interval(Real, 0, None, closed="neither")],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "class_weight": CLASS_WEIGHT,
     }
 
     loss: str | Loss
@@ -109,8 +114,7 @@ class ERMClassifier(ClassifierMixin, Minimiser):
             )
         self.classes_, labels = encode_labels(y)
         totals = np.bincount(labels, weights, len(self.classes_))
-        self.class_weight_ = class_weights(self.class_weight, self.classes_, totals)
-        self._present = classes_with_weight(totals * self.class_weight_, least=1)
+        self.class_weight_, self._present = weighted_classes(self.class_weight, self.classes_, totals, least=1)
         self._is_softmax = type(self._loss) is Logistic and len(self.classes_) > 2
         return labels
 
@@ -135,31 +139,28 @@ class ERMClassifier(ClassifierMixin, Minimiser):
             piece = space.fit(whole) if present.sum() > 1 else _constant(0.0)
             # The intercepts travel as a first column.
             w = for_all_classes(np.column_stack([piece.intercepts, piece.coefficients]), present, share=0.5)
-            return [piece._replace(intercepts=w[:, 0] - _CERTAIN * ~present, coefficients=w[:, 1:])]
+            return [piece._replace(intercepts=w[:, 0] - CERTAIN * ~present, coefficients=w[:, 1:])]
 
-        starts, pairs = y.searchsorted(np.arange(len(present) + 1)), class_pairs(len(present))
-        sizes = np.diff(starts) * present
-        effort = {pair: float(sizes[pair[0]] * sizes[pair[1]]) for pair in pairs}
-        total = sum(effort.values())
+        pairs = Pairs(y, present)
 
         def fit_pair(pair: tuple[int, int]) -> Piece:
-            if not effort[pair]:
-                return _constant((1.0 if present[pair[0]] else -1.0) * (_CERTAIN if is_logistic else 1.0))
-            points = np.concatenate([np.arange(starts[label], starts[label + 1]) for label in pair])
+            if not pairs.shares[pair]:
+                return _constant((1.0 if present[pair[0]] else -1.0) * (CERTAIN if is_logistic else 1.0))
+            points = pairs.points(pair)
             is_first = y[points] == pair[0]
             # Of two classes the second is +1 to the user, which matters to a loss that is not symmetric.
             sign = 1.0 if is_logistic or isinstance(loss, MarginLoss) else self._sign
             targets = is_first.astype(np.intp) if is_logistic else np.where(is_first, sign, -sign)
-            task = pose(points, targets, effort[pair] / total)
+            task = pose(points, targets, pairs.shares[pair])
             piece = space.fit(task)
             task.watch.report(1.0)
             return piece._replace(coefficients=sign * piece.coefficients, intercepts=sign * piece.intercepts)
 
-        order = sorted(pairs, key=effort.__getitem__, reverse=True)  # so that no long pair starts last
+        order = pairs.longest_first
         found = dict(
             zip(order, workers.map(fit_pair, order) if space.is_concurrent else map(fit_pair, order), strict=True)
         )
-        return [found[pair] for pair in pairs]
+        return [found[pair] for pair in pairs.shares]
 
     def decision_function(self, X: Rows) -> Array:
         """With two classes, one score a row, positive for `classes_[1]`. With more, a column for each class.
@@ -198,8 +199,8 @@ class ERMClassifier(ClassifierMixin, Minimiser):
     def _logits(self, X: Rows) -> Matrix:
         scores = self.decision_function(X)
         if type(self._loss) is not Logistic:
-            raise ValueError(f"The model was fitted with {self._loss}, which gives no probabilities. Fit it again.")
-        return np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
+            raise NotFittedError(f"The model was fitted with {self._loss}, which gives no probabilities. Fit it again.")
+        return logits(scores)
 
 
 def _constant(score: float) -> Piece:

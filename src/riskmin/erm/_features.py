@@ -8,6 +8,7 @@ import numpy as np
 from riskmin._design import Basis, Design, Frame, design_of
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
 from riskmin._estimator.series import Series
+from riskmin._estimator.validation import check_coefficients
 from riskmin._linear_problem import LeastSquares, Piecewise, Softmax
 from riskmin._problem import Limits, LinearSolution, Stop
 from riskmin._runtime.workers import Workers
@@ -77,13 +78,13 @@ class FeatureSpace(Space):
 
 
 def limits_of(task: Task) -> Limits:
-    return Limits(Tolerance(task.tol or (_TOL if task.has_kinks else SMOOTH_TOL)), _MOST_STEPS, watch=task.watch)
+    tolerance = Tolerance(task.tol or (_TOL if task.has_kinks else SMOOTH_TOL))
+    return Limits(tolerance, None if task.watch.has_deadline else _MOST_STEPS, watch=task.watch)
 
 
 def piece_of(frame: Frame, found: LinearSolution) -> Piece:
     w = np.atleast_2d(found.w)
-    if not np.isfinite(w).all():
-        raise ValueError("The coefficients overflow. Scale the features and the target.")
+    check_coefficients(w)
     stop = Stop.TOO_SLOW if found.stop is Stop.STEP_LIMIT else found.stop
     return Piece(
         frame.features, w[:, frame.first :] / frame.scale, frame.intercepts(w), found.steps, stop, found.certificate

@@ -16,7 +16,8 @@ from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
 from riskmin._estimator.kernel_model import KernelUser
 from riskmin._estimator.landmarks import Landmarks
 from riskmin._estimator.validation import all_or_nothing, check_rows, check_weights
-from riskmin._gram import Source, bind, query_batches
+from riskmin._gram import Source, query_batches
+from riskmin._gram.binding import bind_kept
 from riskmin._rows import count_rows
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Matrix, Rows
@@ -113,12 +114,8 @@ class LandmarkFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kernel
     def transform(self, X: Rows) -> Matrix:
         """The features of each row of X."""
         self._check_fitted()
-        X, kernel = check_rows(self, X, self.kernel_, reset=False), self.kernel_
-        source = (
-            bind(kernel, np.empty((0, 0)), self.landmarks_)
-            if kernel == "precomputed"
-            else bind(kernel, self.landmarks_)
-        )
+        X = check_rows(self, X, self.kernel_, reset=False)
+        source = bind_kept(self.kernel_, self.landmarks_, self.landmarks_)
         features, top = np.empty((count_rows(X), self._n_features_out)), 0
         with self._workers() as workers:
             for batch in query_batches(X, 1, stays_sparse=sparse.issparse(self.landmarks_)):

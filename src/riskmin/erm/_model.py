@@ -3,7 +3,6 @@
 import contextlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, is_dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -16,8 +15,9 @@ from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
 from riskmin._estimator.kernel_model import KernelModel
 from riskmin._estimator.landmarks import Landmarks
+from riskmin._estimator.loss_choice import LossParameters
 from riskmin._estimator.series import Series, bind_points
-from riskmin._estimator.validation import all_or_nothing
+from riskmin._estimator.validation import all_or_nothing, check_coefficients
 from riskmin._rows import as_rows, count_rows
 from riskmin._runtime.watch import Watch, deadline_after, progress_bar
 from riskmin._runtime.workers import Workers
@@ -28,7 +28,6 @@ from riskmin.erm._features import FeatureSpace
 from riskmin.erm._space import Piece, Space
 from riskmin.erm._span import SpanSpace
 from riskmin.kernels import Linear
-from riskmin.losses import as_loss
 
 #: Gives the watch of a task that makes up this share of the fit.
 Watches = Callable[[float], Watch]
@@ -76,7 +75,7 @@ coef_, n_iter_, n_features_in_, feature_names_in_
 )
 
 
-class Minimiser(KernelModel):
+class Minimiser(LossParameters, KernelModel):
     """A fit is five steps: validate, merge rows, choose the space, solve and certify each task, store.
 
     A subclass says what its targets are, and poses the tasks.
@@ -99,24 +98,6 @@ class Minimiser(KernelModel):
     tol: float | None
     time_limit: float | None
     verbose: bool | int
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        params = super().get_params(deep)
-        if deep and is_dataclass(loss := params.get("loss")) and not isinstance(loss, type):
-            params |= {f"loss__{name}": value for name, value in asdict(loss).items()}
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. Losses are immutable, as kernels are, so `loss__delta` and the like swap in a new one."""
-        nested = [key for key in params if key.startswith("loss__")]
-        if nested and hasattr(self, "loss"):
-            loss: Any = as_loss((vars(self) | params)["loss"])
-            changes = {key.removeprefix("loss__"): params.pop(key) for key in nested}
-            known = list(asdict(loss)) if is_dataclass(type(loss)) else []
-            if unknown := changes.keys() - known:
-                raise ValueError(f"{loss} has no parameter {min(unknown)!r}. Its parameters are {known}.")
-            params["loss"] = replace(loss, **changes)
-        return super().set_params(**params)
 
     @abstractmethod
     def _fit_pieces(self, space: Space, y: Array, weights: Vector, workers: Workers, watch: Watches) -> list[Piece]:
@@ -185,8 +166,7 @@ class Minimiser(KernelModel):
         return solve
 
     def _store(self, pieces: list[Piece], space: Space, y: Array) -> None:
-        if not all(np.isfinite(part).all() for piece in pieces for part in (piece.coefficients, piece.intercepts)):
-            raise ValueError("The coefficients overflow. Scale the features and the target.")
+        check_coefficients(*(part for piece in pieces for part in (piece.coefficients, piece.intercepts)))
         self._scorer = space.scorer(pieces, self._pair_labels(y))
         self.intercept_ = self._sign * self._scorer.intercepts + 0.0
         self.n_iter_ = max(piece.steps for piece in pieces)

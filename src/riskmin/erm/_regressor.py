@@ -8,8 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
-from riskmin._estimator.linear_classifier import costs
-from riskmin._estimator.validation import check_numbers
+from riskmin._estimator.validation import check_numbers, costs
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Rows, Vector
 from riskmin.erm._model import Minimiser, Watches, documented

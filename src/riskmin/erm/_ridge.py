@@ -16,11 +16,10 @@ from riskmin._estimator.base import generator
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import resolve_kernel
 from riskmin._estimator.landmarks import Landmarks
-from riskmin._estimator.linear_classifier import costs
 from riskmin._estimator.scorer import LinearScorer
 from riskmin._estimator.series import Series
 from riskmin._estimator.spread import FeatureSpread
-from riskmin._estimator.validation import check_alphas, check_numbers
+from riskmin._estimator.validation import check_alphas, check_numbers, costs
 from riskmin._rows import count_rows, take
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Matrix, Rows, Vector

@@ -11,7 +11,7 @@ from riskmin._design.columns import exact_scale
 from riskmin._dual import DualTerms
 from riskmin._estimator.scorer import KernelScorer, LinearScorer
 from riskmin._estimator.series import Series
-from riskmin._estimator.spread import bulk_deviation
+from riskmin._estimator.spread import bulk_deviation, rough_median
 from riskmin._problem import Stop
 from riskmin._runtime.watch import Watch
 from riskmin._smooth import LogRisk, SmoothRisk, SoftRisk
@@ -52,7 +52,7 @@ class Task(NamedTuple):
 
     def smooth_risk(self) -> SmoothRisk:
         if isinstance(self.loss, PiecewiseLoss):
-            return SoftRisk(self.loss.dual_terms(self.y, self.cost), self.y, self.cost)
+            return SoftRisk(self.loss._dual_terms(self.y, self.cost), self.y, self.cost)
         return LogRisk(self.y, int(self.y.max()) + 1, self.cost)
 
     def risk(self, scores: Matrix) -> float:
@@ -64,7 +64,7 @@ class Task(NamedTuple):
 
     @property
     def has_kinks(self) -> bool:
-        return isinstance(self.loss, PiecewiseLoss) and not self.loss.dual_terms(self.y[:1], self.cost[:1]).softness
+        return isinstance(self.loss, PiecewiseLoss) and not self.loss._dual_terms(self.y[:1], self.cost[:1]).softness
 
 
 @dataclass(frozen=True)
@@ -76,10 +76,10 @@ class _InUnits(PiecewiseLoss):
 
     def value(self, y: Vector, score: Vector) -> Vector:
         ones = np.ones(len(y))
-        return self.dual_terms(y, ones).value(y - score, ones)
+        return self._dual_terms(y, ones).value(y - score, ones)
 
-    def dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
-        lower, upper, epsilon, softness = self.loss.dual_terms(y * self.unit, cost)
+    def _dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
+        lower, upper, epsilon, softness = self.loss._dual_terms(y * self.unit, cost)
         return DualTerms(lower / self.unit, upper / self.unit, epsilon / self.unit, softness)
 
 
@@ -117,7 +117,7 @@ class Space(ABC):
         if not task.is_regression or self.solver(task) == "decomposition":
             return self._fit(task)
         assert isinstance(task.loss, PiecewiseLoss)
-        origin = float(np.median(task.y[:: len(task.y) // 4096 + 1])) * self.intercept
+        origin = rough_median(task.y) * self.intercept
         unit = 1.0 if task.has_kinks else float(exact_scale(task.scale)) / 2
         piece = self._fit(task._replace(loss=_InUnits(task.loss, unit), y=(task.y - origin) / unit))
         certificate = rescaled(piece.certificate, unit, unit)

@@ -171,3 +171,8 @@ def _checked(name: str, width: Any, *, least: float) -> Array:
 
 def _hashable(values: Any) -> Width:
     return tuple(values.tolist()) if np.ndim(values) else float(values)
+
+
+def has_one_width(kernel: object) -> bool:
+    """Whether it is a built-in kernel of distance that treats all features alike."""
+    return isinstance(kernel, Radial) and type(kernel) in (Gaussian, Laplacian, Matern) and not kernel._rate.ndim

@@ -1,8 +1,16 @@
 """Linear models: least squares, in a batch or online, and quantile and logistic regression."""
 
+from riskmin.linear._inference import StandardErrors
 from riskmin.linear._least_squares import LinearRegression, Ridge
 from riskmin.linear._logistic import LogisticRegression
 from riskmin.linear._online import RecursiveLeastSquares
 from riskmin.linear._quantile import QuantileRegressor
 
-__all__ = ["LinearRegression", "LogisticRegression", "QuantileRegressor", "RecursiveLeastSquares", "Ridge"]
+__all__ = [
+    "LinearRegression",
+    "LogisticRegression",
+    "QuantileRegressor",
+    "RecursiveLeastSquares",
+    "Ridge",
+    "StandardErrors",
+]

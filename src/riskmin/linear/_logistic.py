@@ -9,8 +9,10 @@ from scipy.special import log_softmax, softmax
 from sklearn.utils._param_validation import Hidden, Interval, StrOptions
 
 from riskmin._design import Design, Frame
-from riskmin._estimator.linear_classifier import LinearClassifier, costs
+from riskmin._estimator.classes import CERTAIN, logits
+from riskmin._estimator.linear_classifier import LinearClassifier
 from riskmin._estimator.linear_model import documented, refuse
+from riskmin._estimator.validation import costs
 from riskmin._linear_problem import Softmax
 from riskmin._problem import LinearSolution
 from riskmin._solvers.linear.logistic import solve_logistic
@@ -63,7 +65,7 @@ class LogisticRegression(LinearClassifier):
         "solver": [StrOptions({"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"})],
     }
     _share_of_score = 0.5
-    _lead = 750.0
+    _lead = CERTAIN
 
     penalty: str | None
     l1_ratio: float | None
@@ -117,12 +119,8 @@ class LogisticRegression(LinearClassifier):
 
     def predict_proba(self, X: Rows) -> Matrix:
         """The probability of each class, for each row of X."""
-        return softmax(self._logits(X), axis=1)
+        return softmax(logits(self.decision_function(X)), axis=1)
 
     def predict_log_proba(self, X: Rows) -> Matrix:
         """The logarithm of `predict_proba`, which stays finite where that underflows."""
-        return log_softmax(self._logits(X), axis=1)
-
-    def _logits(self, X: Rows) -> Matrix:
-        scores = self._scores(X)
-        return np.hstack([np.zeros_like(scores), scores]) if len(self.classes_) == 2 else scores
+        return log_softmax(logits(self.decision_function(X)), axis=1)

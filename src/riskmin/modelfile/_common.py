@@ -1,6 +1,6 @@
 """The parts that many models have."""
 
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from riskmin.certificate import Certificate
+from riskmin.certificate._record import Kind
 from riskmin.modelfile._checks import (
     FLAG,
     TEXT,
@@ -46,7 +47,7 @@ def _classes(value: Any, sizes: Sizes) -> Any:
 def _certificate(parts: Part) -> Part:
     return record(
         Certificate,
-        kind=one_of("duality-gap", "search-bound", "residual", "gradient", "stationarity", "none"),
+        kind=one_of(*get_args(Kind)),
         objective=ANY_NUMBER,
         lower_bound=optional(ANY_NUMBER),
         gap=optional(ANY_NUMBER),

@@ -26,12 +26,8 @@ def tree(
 ) -> Axes:
     """A greedy or optimal tree, with each leaf coloured by what it predicts. The parameters are `export_text`'s.
 
-    With no `max_depth`, it shows as many levels as have at most 16 ends. A branch that goes on ends in "...". The tree
-    may be inside a search or a table model.
+    With no `max_depth`, it shows as many levels as have at most 16 ends. A branch that goes on ends in "...".
     """
-    model = getattr(model, "best_estimator_", model)
-    if hasattr(model, "feature_names_out_"):
-        model, feature_names = model.estimator_, model.feature_names_out_ if feature_names is None else feature_names
     words = Wording(model, feature_names, class_names, brief=True)
     if max_depth is None:
         max_depth = min(words.tree._splits.depth_within(2 * _MOST_LEAVES - 1), 8)
@@ -70,7 +66,7 @@ def tree(
             prediction, support = words.outcome(node)
             label, colour = (
                 f"{_wrapped(prediction, _LETTERS, 2)}\n{support}{ellipsis(words.tree, node)}",
-                _colour(model, node),
+                _colour(words, node),
             )
         else:
             label, colour = _wrapped(words.feature(node), letters[node], 2), (1.0, 1.0, 1.0)
@@ -84,9 +80,9 @@ def _wrapped(text: str, width: int, most: int) -> str:
     return literal(textwrap.fill(text, min(width, 45), max_lines=most, placeholder=" ...", break_on_hyphens=False))
 
 
-def _colour(model: Any, node: int) -> Colour:
-    values = model.tree_.value[:, 0]
-    if hasattr(model, "classes_"):
+def _colour(words: Wording, node: int) -> Colour:
+    values = words.tree.value[:, 0]
+    if words.has_classes:
         count = values.shape[1]
         return tint(colours(count)[values[node].argmax()], 0.55 * (values[node].max() * count - 1) / max(count - 1, 1))
     means = values[:, 0] / 2

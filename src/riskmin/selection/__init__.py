@@ -3,13 +3,14 @@
 from riskmin.selection._diagnose import Diagnosis, diagnose
 from riskmin.selection._importance import importance_weights
 from riskmin.selection._recommend import Recommendation, recommend
-from riskmin.selection._risk import empirical_risk, select_hypothesis
+from riskmin.selection._risk import Selection, empirical_risk, select_hypothesis
 from riskmin.selection._search import SearchCV
 
 __all__ = [
     "Diagnosis",
     "Recommendation",
     "SearchCV",
+    "Selection",
     "diagnose",
     "empirical_risk",
     "importance_weights",

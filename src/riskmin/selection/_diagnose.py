@@ -13,12 +13,11 @@ from sklearn.pipeline import Pipeline
 
 from riskmin._rows import count_rows
 from riskmin._typing import Array, Rows, Vector
-from riskmin.linear import QuantileRegressor
 from riskmin.losses import Loss, Pinball, Squared, ZeroOne, as_loss
 from riskmin.selection._constant import best_constant
 from riskmin.selection._folds import Fold, Sample, fitted, folds_of
 from riskmin.selection._held_out import Losses
-from riskmin.selection._stages import fresh
+from riskmin.selection._stages import fresh, quantile_of
 from riskmin.selection._verdict import Evidence, Verdict
 
 
@@ -179,9 +178,7 @@ def _default_loss(model: Any) -> Loss:
         return ZeroOne()
     while (inner := model[-1] if isinstance(model, Pipeline) else getattr(model, "estimator", None)) is not None:
         model = inner
-    if isinstance(model, QuantileRegressor) or getattr(model, "loss", None) == "pinball":
-        return Pinball(getattr(model, "quantile", 0.5))
-    return model.loss if isinstance(getattr(model, "loss", None), Pinball) else Squared()
+    return Squared() if (quantile := quantile_of(model)) is None else Pinball(quantile)
 
 
 def _checked_baseline(baseline: Any, weights: Vector, folds: list[Fold]) -> tuple[float | None, Array | None]:

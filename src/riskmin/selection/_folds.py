@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params, has_fit_parameter
 
 from riskmin._estimator.advice import warn
-from riskmin._estimator.validation import check_weights, refuse_lazy
+from riskmin._estimator.validation import check_lengths, check_weights, refuse_lazy
 from riskmin._rows import as_rows, count_rows
 from riskmin._typing import Array, Indices, Rows, Vector
 
@@ -31,8 +31,10 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, X: Rows, y: Any, sample_weight: Any, groups: Any = None) -> "Sample":
         refuse_lazy(X)
-        X, y = indexable(X, y)
+        (X,), (y,) = indexable(X), indexable(y)
         count = count_rows(as_rows(X))
+        if y is not None:
+            check_lengths(count, count_rows(as_rows(y, "y")))
         if groups is not None and count_rows(as_rows(groups, "groups")) != count:
             raise ValueError(f"groups has {count_rows(groups)} entries, but X has {count} rows.")
         weights = None if sample_weight is None else check_weights(sample_weight, count)
@@ -56,7 +58,8 @@ class Fold(NamedTuple):
 
 def folds_of(cv: Any, estimator: Any, sample: Sample) -> list[Fold]:
     """scikit-learn's folds, except that a number of them keeps groups whole, and deals only rows that have weight."""
-    splitter, weights = check_cv(cv, sample.y, classifier=is_classifier(estimator)), sample.all_weights
+    with np.errstate(invalid="ignore"):  # scikit-learn casts a missing label before it refuses it
+        splitter, weights = check_cv(cv, sample.y, classifier=is_classifier(estimator)), sample.all_weights
     rows, X, y, groups = np.arange(len(weights)), sample.X, sample.y, sample.groups
     if cv is None or isinstance(cv, int | np.integer):
         if groups is not None:

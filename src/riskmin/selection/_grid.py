@@ -20,8 +20,9 @@ from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Rows, Vector
 from riskmin.bayes import GaussianBayesClassifier
 from riskmin.erm import KernelRidge
-from riskmin.kernels import Gaussian, Laplacian, Matern
+from riskmin.kernels import Matern
 from riskmin.kernels._geometry import distances
+from riskmin.kernels._radial import has_one_width
 from riskmin.linear import LinearRegression, LogisticRegression, QuantileRegressor, RecursiveLeastSquares, Ridge
 from riskmin.losses import PiecewiseLoss, as_loss
 from riskmin.selection._folds import Sample
@@ -90,7 +91,7 @@ def _of_kernel_model(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
     kernel = model._choose_kernel(X, distinct)
     some = slice(None, None, -(-len(distinct.weights) // _SAMPLED_POINTS))
     rows, shares, grid, spread = distinct.first_rows[some].copy(), distinct.weights[some], {}, 1.0
-    if type(kernel) in (Gaussian, Laplacian, Matern) and not kernel._rate.ndim:
+    if has_one_width(kernel):
         rates = _rates(X[rows], shares, kernel._power)
         if isinstance(kernel, Matern):
             grid["kernel__length_scale"] = [math.sqrt(0.5 / rate) for rate in rates]
@@ -156,7 +157,7 @@ def _unit_of_cost(loss: Any, scale: float) -> float:
     """A residual of y's spread over the loss's slope there: 1 for a square, and that spread for a loss with kinks."""
     if not isinstance(loss := as_loss(loss), PiecewiseLoss):
         return 1.0
-    lower, upper, _, softness = loss.dual_terms(np.ones(1), np.ones(1))
+    lower, upper, _, softness = loss._dual_terms(np.ones(1), np.ones(1))
     return max(2 * scale / float(upper[0] - lower[0]), 1.0 if softness else 0.0)
 
 

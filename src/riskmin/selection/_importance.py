@@ -12,6 +12,7 @@ from riskmin._design.design import row_blocks
 from riskmin._estimator import advice
 from riskmin._estimator.base import generator
 from riskmin._estimator.spread import FeatureSpread, bulk_deviation
+from riskmin._estimator.validation import refuse_lazy, refuse_times
 from riskmin._rows import concatenate
 from riskmin._runtime.blas import single_threaded_blas
 from riskmin._typing import Matrix, Rows, Vector
@@ -75,6 +76,9 @@ def importance_weights(X_train: Rows, X_target: Rows, *, alpha: float = 0.1, ran
 
 
 def _checked(X_train: Rows, X_target: Rows) -> tuple[Rows, Rows]:
+    for X in X_train, X_target:
+        refuse_lazy(X)
+        refuse_times(X)
     names = [list(X.columns) for X in (X_train, X_target) if hasattr(X, "columns")]
     if len(names) == 2 and names[0] != names[1]:
         raise ValueError(f"X_train has the columns {names[0]}, but X_target has {names[1]}.")
@@ -93,9 +97,7 @@ def _checked(X_train: Rows, X_target: Rows) -> tuple[Rows, Rows]:
 def _rates(X: Rows) -> Vector:
     """1 / variance for each feature, or 0 for a constant. Outliers are moved inwards, or they would hide a shift."""
     count = X.shape[0]
-    spread = FeatureSpread.of(X, np.arange(count), ones := np.ones(count))
-    variances = np.zeros(spread.width)
-    variances[spread.features] = spread.variances
+    variances = FeatureSpread.of(X, np.arange(count), ones := np.ones(count)).of_all_features().variances
     X = X.tocsc() if sparse.issparse(X) else X
     # In a column of so few non-zeros, all of them would be moved to 0.
     for feature in np.flatnonzero((X != 0).sum(axis=0) >= count / 20):
@@ -103,7 +105,7 @@ def _rates(X: Rows) -> Vector:
             variances[feature] = np.square(bulk_deviation(dense_rows(X[:, [feature]], slice(None))[:, 0], ones))
     if not np.isfinite(variances).all():
         raise ValueError("The features are so large that their variance overflows. Scale them.")
-    return np.divide(1, variances, where=variances > 1e-300, out=np.zeros(spread.width))
+    return np.divide(1, variances, where=variances > 1e-300, out=np.zeros(X.shape[1]))
 
 
 def _clipped(ratios: Matrix, alpha: float) -> Matrix:

@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 from riskmin._estimator.classes import encode_labels
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.spread import bulk_deviation
-from riskmin._estimator.validation import check_numbers, check_target, check_weights, refuse_times
+from riskmin._estimator.validation import check_numbers, check_target, check_weights, refuse_lazy, refuse_times
 from riskmin._gram import bind
 from riskmin._rows import as_vectors
 from riskmin._typing import Array, Rows, Vector
@@ -68,6 +68,7 @@ def recommend(X: Rows, y: Any, sample_weight: Any = None, *, task: Task | None =
     """
     if task not in (None, "classification", "regression"):
         raise ValueError(f'task must be "classification", "regression" or None, not {task!r}.')
+    refuse_lazy(X)
     refuse_times(X)
     try:
         X = as_vectors(check_array(X, accept_sparse="csr", input_name="X"))

@@ -8,6 +8,7 @@ from scipy.special import log_softmax
 from riskmin._estimator.validation import check_numbers
 from riskmin._typing import Array, Indices, Rows, Vector
 from riskmin.losses import Logistic, Loss, MarginLoss, ZeroOne
+from riskmin.selection._stages import fitted_final
 
 
 def row_losses(model: Any, X: Rows, y: Array, rows: Indices, loss: Loss) -> Vector:
@@ -70,13 +71,16 @@ def _of_classifier(model: Any, output: Any, truth: Array, loss: Loss) -> Vector:
             return -(output(model.predict_log_proba) if has_logarithms else np.log(output(model.predict_proba)))[is_own]
     if not hasattr(model, "decision_function"):
         raise ValueError(f"{loss} needs scores, but {type(model).__name__} has no decision_function. Try 'zero_one'.")
-    if len(classes) > 2 and any(
-        name.endswith("decision_function_shape") for name in getattr(model, "get_params", dict)()
-    ):
+    if len(classes) > 2 and _votes_by_pairs(model):
         raise ValueError(
             f"{loss} needs a score for each class, but {type(model).__name__} votes by pairs. Try 'zero_one'."
         )
     return _of_scores(output(model.decision_function), is_own, loss)
+
+
+def _votes_by_pairs(model: Any) -> bool:
+    has_shape = any(name.endswith("decision_function_shape") for name in getattr(model, "get_params", dict)())
+    return has_shape or not getattr(fitted_final(model), "_is_softmax", True)
 
 
 def _of_function(values: Array, truth: Array, loss: Loss) -> Vector:

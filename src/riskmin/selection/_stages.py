@@ -8,6 +8,8 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from riskmin._typing import Rows
+from riskmin.linear import QuantileRegressor
+from riskmin.losses import Pinball
 from riskmin.selection._folds import Sample, fit_arguments
 
 
@@ -47,6 +49,19 @@ def inner_of(model: Any) -> tuple[str, Any] | None:
 def fitted_final(model: Any) -> Any:
     """The innermost model of a fitted pipeline, table or search."""
     return model if (inner := inner_of(model)) is None else fitted_final(inner[1])
+
+
+def chosen(model: Any) -> Any:
+    """The model that a fitted search chose, or any other model itself."""
+    return getattr(model, "best_estimator_", model)
+
+
+def quantile_of(estimator: Any) -> float | None:
+    """The one that a model of the pinball loss aims at."""
+    loss = getattr(estimator, "loss", None)
+    if loss == "pinball" or isinstance(loss, Pinball):
+        return float(getattr(loss, "quantile", 0.5))
+    return float(estimator.quantile) if isinstance(estimator, QuantileRegressor) else None
 
 
 def fresh(estimator: Any) -> Any:

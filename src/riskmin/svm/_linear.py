@@ -9,9 +9,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from riskmin._design import Design, Frame
 from riskmin._estimator import advice
 from riskmin._estimator.base import with_sections
-from riskmin._estimator.linear_classifier import CONSTRAINTS, LinearClassifier, costs
+from riskmin._estimator.linear_classifier import CONSTRAINTS, LinearClassifier
 from riskmin._estimator.linear_model import IterativeModel, LinearRegressor, documented, refuse
-from riskmin._estimator.validation import all_or_nothing
+from riskmin._estimator.loss_choice import LossParameters
+from riskmin._estimator.validation import all_or_nothing, costs
 from riskmin._linear_problem import Piecewise
 from riskmin._problem import LinearSolution
 from riskmin._runtime.watch import deadline_after
@@ -164,7 +165,7 @@ class LinearSVC(LinearClassifier, _LinearMachine):
 
 @_shared
 @documented
-class LinearSVR(LinearRegressor, _LinearMachine):
+class LinearSVR(LinearRegressor, _LinearMachine, LossParameters):
     """Minimise  C sum_i q_i loss(y_i, w . x_i + b) + |w|^2 / 2.
 
     Parameters

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from riskmin._estimator.validation import all_or_nothing, check_target, check_weights, forget_features
 from riskmin._typing import Array, Rows, Vector
 from riskmin.certificate import Certificate
+from riskmin.selection import SearchCV
 from riskmin.selection._folds import Sample, fitted
 from riskmin.selection._recommend import Task, recommend
 from riskmin.selection._stages import Prepared, fitted_final
@@ -116,12 +117,19 @@ class TableModel(BaseEstimator, ABC):
     @property
     def _is_tree(self) -> bool:
         """A tree is the same in any units, and its rules read best in the user's own."""
-        return isinstance(self.estimator, TreeModel)
+        return isinstance(
+            self.estimator.estimator if isinstance(self.estimator, SearchCV) else self.estimator, TreeModel
+        )
 
-    def _refuse_target_among(self, table: Table, name: Any, y: Array) -> None:
+    def _refuse_target_among(self, table: Table, name: Any, y: Array, *, is_logarithm: bool = False) -> None:
         if name is None or table.is_sparse or str(name) not in table or (self.column_types or {}).get(name) == "ignore":
             return
-        if is_usable(column := table.column(str(name))) and column.to_list() == y.tolist():
+        column = table.column(str(name))
+        if is_logarithm and column.dtype.is_numeric():
+            is_target = np.allclose(column.to_numpy(), np.exp(y), rtol=1e-12, atol=0)
+        else:
+            is_target = is_usable(column) and column.to_list() == y.tolist()
+        if is_target:
             raise ValueError(f"X still has the target, {name!r}, which the model would only copy. Drop that column.")
 
     def _prepared(self, sample: Sample) -> Prepared:
@@ -179,15 +187,20 @@ class TableModel(BaseEstimator, ABC):
         rows = [(each.name if each.name.isprintable() else repr(each.name), *each[1:3]) for each in self.columns_]
         width = min(max(len(name) for name, *_ in rows), 30)
         lines = [f"{name:{width}}  {kind:10}  {treatment}" for name, kind, treatment in rows]
-        model = " ".join(repr(self.estimator_).split())
-        return "\n".join([*lines, *self._notes(), f"Model: {model}. {self.reason_ or ''}".rstrip()])
+        return "\n".join(
+            [*lines, *self._notes(), f"Model: {on_one_line(self.estimator_)}. {self.reason_ or ''}".rstrip()]
+        )
 
     def _notes(self) -> list[str]:
-        weights = [f"Weights: divided by their mean, {self._weight_unit:.4g}."] * (self._weight_unit != 1)
-        return weights + self._target_lines()
+        weights = [f"Weights: rescaled to a mean of 1, from {self._weight_unit:.6g}."] * (self._weight_unit != 1)
+        return weights + ["Weights: counts of rows, as they are."] * self.weights_are_counts + self._target_lines()
 
     def _target_lines(self) -> list[str]:
         return []
+
+
+def on_one_line(estimator: Any) -> str:
+    return " ".join(repr(estimator).split())
 
 
 def _as_taken(features: Rows, model: Any) -> Rows:

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from riskmin._design.columns import exact_scale
-from riskmin._estimator.spread import deviation, quantiles
+from riskmin._estimator.spread import deviation, mean, quantiles
 from riskmin._typing import Array, Matrix, Rows, Vector
 from riskmin.tables import _dates, _numerals, _words
 from riskmin.tables._cells import MISSING, Parsed
@@ -64,7 +64,7 @@ class Scaling(NamedTuple):
             return cls(0.0, 1.0, median, low, high, not known.all())
         spread = None
         if not ((values == low) | (values == high)).all():
-            spread = median + float(weights / weights.sum() @ (values - median)), deviation(values, weights)
+            spread = mean(values, weights, median), deviation(values, weights)
         return cls.standard(low, high, median, spread, not known.all())
 
     @classmethod

@@ -14,6 +14,7 @@ from sklearn.utils import check_array
 from riskmin._estimator.validation import refuse_lazy
 from riskmin._rows import as_vectors, column_of
 from riskmin._typing import Array, Rows
+from riskmin.tables._fork import refuse_dead_polars
 
 
 class Table:
@@ -21,6 +22,7 @@ class Table:
 
     def __init__(self, X: Rows) -> None:
         refuse_lazy(X)
+        refuse_dead_polars()
         self.has_names, self.is_sparse = hasattr(X, "columns"), sparse.issparse(X)
         if self.is_sparse:
             X = as_vectors(check_array(X, accept_sparse="csr", input_name="X"))
@@ -168,3 +170,15 @@ def as_text(column: pl.Series) -> pl.Series:
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     text = column.cast(pl.String).str.strip_chars()
     return text.set(text == "", None)
+
+
+def stacked_frames(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """A column that is empty in one of them takes its type from the others."""
+    typed = [
+        each.with_columns(pl.lit(None).alias(c.name) for c in each if not c.count() and is_usable(c)) for each in frames
+    ]
+    try:
+        return pl.concat(typed, how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0]
+        raise ValueError(f"A column of X is of different types in different blocks ({cause}).") from error

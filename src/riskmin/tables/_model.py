@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskmin._estimator.base import with_sections
 from riskmin._estimator.classes import encode_labels
-from riskmin._estimator.spread import deviation
+from riskmin._estimator.spread import deviation, mean
 from riskmin._estimator.validation import check_numbers
 from riskmin._typing import Array, Matrix, Rows, Vector
 from riskmin.tables._base import TableModel
@@ -28,7 +28,7 @@ weights_are_counts : bool, default=False
 estimator_ : estimator
     The fitted model. Its features are those of `prepare`, and are named in `feature_names_out_`.
 columns_ : list of Column
-    Each column's name, kind, treatment and number of features. `describe` prints them.
+    Each column's name, kind, treatment and number of features. `describe` gives them as text.
 reason_ : str or None
     Why `recommend` chose the estimator, if it did.
 certificate_ : Certificate
@@ -164,7 +164,7 @@ class TableRegressor(RegressorMixin, TableModel):
             self.target_mean_, self.target_scale_ = 0.0, 1.0
             return y
         shares = weights / weights.sum()
-        self.target_mean_ = float(y[0] + shares @ (y - y[0]))
+        self.target_mean_ = mean(y, weights)
         self.target_scale_ = deviation(y, shares) or 1.0
         return (y - self.target_mean_) / self.target_scale_
 
@@ -176,6 +176,9 @@ class TableRegressor(RegressorMixin, TableModel):
 
     def predict(self, X: Rows) -> Vector:
         """The prediction for each row, in the units of y. It warns as `TableClassifier.predict` does."""
-        values = self._ask("predict", X) * self.target_scale_ + self.target_mean_
+        return self._in_units_of_y(self._ask("predict", X))
+
+    def _in_units_of_y(self, values: Vector) -> Vector:
+        values = values * self.target_scale_ + self.target_mean_
         with np.errstate(over="ignore"):
             return np.exp(values) if self._is_logarithm else values

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from riskmin._estimator.base import N_JOBS, Estimator, with_sections
 from riskmin._estimator.classes import classes_with_weight, encode_labels
-from riskmin._estimator.validation import all_or_nothing, check_numbers, check_target, check_weights
+from riskmin._estimator.validation import all_or_nothing, check_numbers, check_target, check_total_weight, check_weights
 from riskmin._runtime.workers import Workers
 from riskmin._trees.splits import Splits
 from riskmin._trees.summary import gains, summarise, totals
@@ -83,8 +83,7 @@ class TreeModel(Estimator, ABC):
         weights = check_weights(sample_weight, X.shape[0])
         with np.errstate(over="ignore", invalid="ignore"):
             y, cost, classes = self._encode(check_target(self, y, X.shape[0]), weights)
-            if not np.isfinite(cost.sum() + weights.sum()):
-                raise ValueError("The weights are so large that their sum overflows. Divide them by a constant.")
+        check_total_weight(cost)
         if len(rows := np.flatnonzero(cost)) < len(cost):
             X, y, cost, weights = X[rows], y[rows], cost[rows], weights[rows]
         return Data(X, y, Target.of(y, cost, weights, classes))

@@ -28,6 +28,7 @@ def export_text(
     Parameters
     ----------
     model : a fitted tree
+        It may be inside a table model or a search.
     feature_names, class_names : list, optional
         By default, the columns and labels that the tree was fitted with.
     max_depth : int, optional
@@ -75,7 +76,7 @@ def export_graphviz(
     for node, parent, _, is_last in walk(words.tree, max_depth):
         if is_last:
             value, (prediction, support) = words.tree.value[node, 0], words.outcome(node)
-            if hasattr(model, "classes_"):
+            if words.has_classes:
                 colour = _tint(int(value.argmax()), (value.max() * len(value) - 1) / max(len(value) - 1, 1))
             else:
                 colour = _tint(1, (means[node] - low) / span)

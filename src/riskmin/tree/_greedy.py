@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskmin._estimator import advice
 from riskmin._estimator.base import with_sections
-from riskmin._estimator.classes import class_weights
+from riskmin._estimator.classes import CLASS_WEIGHT, class_weights
 from riskmin._runtime.watch import Watch, progress_bar
 from riskmin._runtime.workers import Workers
 from riskmin._trees import pruning
@@ -172,7 +172,7 @@ class DecisionTreeClassifier(TreeClassifier, _GreedyTree):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **_CONSTRAINTS,
-        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "class_weight": CLASS_WEIGHT,
         "criterion": [StrOptions(set(_CRITERIA) - {"squared_error"})],
     }
 

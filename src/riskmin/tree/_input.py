@@ -38,6 +38,7 @@ def as_numbers(estimator: Any, X: Rows, categories: Categories | None, *, reset:
     """A numeric array or a canonical CSR array. A missing category is NaN, and an unknown one -1."""
     if reset:
         forget_features(estimator)
+    refuse_lazy(X)
     refuse_times(X, skip={f for f, known in enumerate(categories or ()) if known is not None})
     takes_missing = estimator.__sklearn_tags__().input_tags.allow_nan
     form = {"accept_sparse": "csr", "dtype": _DTYPES, "ensure_all_finite": "allow-nan" if takes_missing else True}

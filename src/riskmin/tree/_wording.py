@@ -12,12 +12,17 @@ from riskmin.tree._structure import Tree
 class Wording:
     """Names are the user's own if given, and otherwise those that the model was fitted with.
 
-    A `brief` wording cuts long lists of categories short.
+    The tree may be inside a table model, a search, or both. A `brief` wording cuts long lists of categories short.
     """
 
     def __init__(
         self, model: Any, feature_names: Sequence[Any] | None, class_names: Sequence[Any] | None, *, brief: bool
     ) -> None:
+        model = getattr(model, "best_estimator_", model)
+        in_units = getattr(model, "_in_units_of_y", np.asarray)
+        if hasattr(type(model), "feature_names_out_"):
+            feature_names = model.feature_names_out_ if feature_names is None else feature_names
+            model = getattr(model.estimator_, "best_estimator_", model.estimator_)
         if not hasattr(type(model), "_check_fitted") or not hasattr(model, "get_n_leaves"):
             raise TypeError(
                 f"The model must be one of riskmin's trees, not {type(model).__module__}.{type(model).__name__}."
@@ -29,8 +34,10 @@ class Wording:
         own = getattr(model, "feature_names_in_", [f"x{feature}" for feature in range(model.n_features_in_)])
         self._features = _names(feature_names, own, "feature_names")
         self._classes = _names(class_names, getattr(model, "classes_", []), "class_names")
+        self.has_classes = bool(self._classes)
         # Means get enough digits to differ, even where the targets share a large offset.
-        means = self.tree.value[:, 0, 0] / 2
+        self._means = in_units(self.tree.value[:, 0, 0])
+        means = self._means / 2
         span = np.ptp(means)
         self._digits = 4 + int(min(np.log10(max(np.abs(means).max() / span, 1.0)), 13)) if span else 6
 
@@ -63,7 +70,7 @@ class Wording:
         if "." in size:
             size = _shortest(self.tree.n_node_samples[node], np.inf, 4)
         if not self._classes:
-            return _shortest(value[0], 2.0, self._digits), f"n = {size}"
+            return _shortest(self._means[node], 2.0, self._digits), f"n = {size}"
         share = value.max()
         return self._classes[value.argmax()], f"{share if share == 1 else min(share, 0.99):.0%} of {size}"
 

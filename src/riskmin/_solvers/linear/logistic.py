@@ -16,6 +16,7 @@ from riskmin._problem import Limits, LinearSolution, Stop
 from riskmin._solvers.linear.newton_step import conjugate_gradients, invert, line_search, most_factorised
 from riskmin._typing import Array, Matrix
 from riskmin.certificate import certify_logistic
+from riskmin.certificate._logistic import has_no_penalty
 
 
 class _Point:
@@ -82,7 +83,7 @@ def solve_logistic(problem: Softmax, limits: Limits, guess: Matrix | None = None
     if guess is not None:  # on other data it may be far worse, and so sure of itself that it has no curvature
         w = min(w, _centred(guess), key=lambda start: certify_logistic(problem, start, tol).objective)
     point = _Point(problem, design.times(w))
-    is_free = len(penalty) > problem.intercept and not penalty.any()
+    is_free = has_no_penalty(penalty, intercept=problem.intercept)
     # Of the relative decrement. The step that meets it is still taken, which squares the error once more.
     goal = 1e-20 if design.size * len(w) < 1e5 else max(tol**2, 1e-20)
     steps, error, stalls, drifts, total = 0, 1.0, 0, 0, problem.cost.sum()

@@ -14,7 +14,7 @@ from riskmin._datafiles.errors import listed, quoted
 from riskmin._datafiles.folders import Part
 from riskmin._datafiles.sheet import key_of
 from riskmin._datafiles.sources import data_file
-from riskmin._runtime.remarks import collected
+from riskmin._runtime.remarks import Ration, collected
 from riskmin._study import columns
 from riskmin._study.data import MOST_CLASSES
 from riskmin._study.many.heads import as_sheet
@@ -23,9 +23,6 @@ from riskmin._typing import Array
 from riskmin.distributed._blocks import Piece, numbered
 from riskmin.distributed._cluster import in_a_task
 from riskmin.tables._frames import as_text, plain
-
-_MOST_REMARKS = 5
-
 
 #: For a column's name and a separator, its decimal mark or its dates' form.
 Choices = dict[tuple[str, str], str]
@@ -127,7 +124,7 @@ class Opened:
                 kept += [piece] * is_kept
                 if path:
                     pickle.dump(piece, file)
-        self.contents = Contents(rows, targets, choices, remarks[:_MOST_REMARKS])
+        self.contents = Contents(rows, targets, choices, remarks[: Ration.MOST])
         self._pieces: Iterable[Piece] = kept if is_kept else _Spilled(path) if path else block
         self._size = sum(piece.size for piece in kept)
 

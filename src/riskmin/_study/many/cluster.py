@@ -15,13 +15,12 @@ from distributed.comm import CommClosedError, resolve_address
 
 from riskmin._datafiles.folders import Part, parts_of
 from riskmin._datafiles.writing import CsvWriter
-from riskmin._runtime.remarks import collected, remark
+from riskmin._runtime.remarks import Ration, collected, remark
 from riskmin._study.predictions import Predictions
 from riskmin.distributed._cluster import Cluster, in_a_task, quiet_about_graphs
 from riskmin.distributed._dataset import parcel, unpacked
 
 _SECONDS_TO_CONNECT = 10
-_MOST_REMARKS = 5
 
 
 @contextlib.contextmanager
@@ -56,16 +55,16 @@ def write_predictions(predictions: Predictions, files: list[str], out: BinaryIO)
     assert cluster.client is not None
     shared = cluster.client.compute(parcel(predictions))
     waiting: collections.deque[Future] = collections.deque()
-    header, said = b"", 0
+    header, ration = b"", Ration()
 
     def write_next() -> None:
-        nonlocal header, said
+        nonlocal header
         own, rows, remarks = waiting.popleft().result()
         out.write(b"" if header else own)
         out.write(rows)
-        for text in remarks[: max(_MOST_REMARKS - said, 0)]:
+        for text in ration.of(remarks):
             remark(text)
-        header, said = header or own, said + len(remarks)
+        header = header or own
 
     for part in parts_of([os.path.abspath(path) for path in files]):
         waiting.append(cluster.client.submit(_predicted, shared, *part, pure=False))

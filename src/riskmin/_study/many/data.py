@@ -18,7 +18,7 @@ from riskmin._datafiles.errors import Place, listed, quoted
 from riskmin._datafiles.folders import Part, parts_of
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.sources import data_file
-from riskmin._runtime.remarks import remark
+from riskmin._runtime.remarks import Ration, remark
 from riskmin._study import columns
 from riskmin._study.data import Data, judged_task, usable, with_test_targets
 from riskmin._study.many.blocks import Contents, FileBlock, Opened, distinct_targets
@@ -28,16 +28,16 @@ from riskmin._typing import Array
 from riskmin.distributed._blocks import Piece
 from riskmin.distributed._cluster import Cluster
 from riskmin.distributed._dataset import Dataset
-from riskmin.distributed._raw import as_table, census_of, joined, raw_sample, stacked_frames
+from riskmin.distributed._raw import as_table, census_of, raw_sample
 from riskmin.distributed._sampling import chances
 from riskmin.distributed._survey import Census
 from riskmin.selection._folds import Fold, Sample
 from riskmin.selection._recommend import Task
 from riskmin.tables import TableClassifier, TableRegressor
+from riskmin.tables._frames import stacked_frames
 
 # The most rows that are held out, and that are tuned on; and the most cells in either.
 _HELD_OUT, _TUNED, _CELLS = 100_000, 30_000, 2**23
-_MOST_REMARKS = 10
 # The most by which packing, or a Parquet file's encoding, is taken to have shrunk a file.
 _PACKING = 8
 
@@ -86,7 +86,7 @@ def many_files(
         opened = cluster.persist(*(delayed(Opened)(block, 2 * size < cluster.room, folder) for block in blocks))
         contents = cluster.compute(*map(delayed(operator.attrgetter("contents")), opened))
         _check_agreement(parts, contents)
-        for text in [text for each in contents for text in each.remarks][:_MOST_REMARKS]:
+        for text in Ration().of(text for each in contents for text in each.remarks):
             remark(text)
         place, count = Place(name), sum(each.rows for each in contents)
         if (values := distinct_targets([each.targets for each in contents])) is None:
@@ -142,8 +142,8 @@ def _sampled(
         own = file.others["weight"].cast(pl.Float64).to_numpy() if whole.is_weighted else np.ones(len(file.lines))
         X, y = stacked_frames([X, as_table(Piece(file.X, None, None, file.lines)).X]), with_test_targets(y, task, file)
         weights, method = np.append(weights, own), f"the test file's {len(own):,} rows"
-    elif held := whole.viewed(functools.partial(side, True)).scan(as_table, joined):
-        X, y, weights, _ = joined(rows, held)
+    elif held := whole.viewed(functools.partial(side, True)).scan(as_table, Piece.joined):
+        X, y, weights, _ = rows.joined(held)
         method = f"{len(held.y):,} of the rows, drawn at random"
     folds = [Fold(np.arange(count), np.arange(count, len(y)))] * (len(y) > count)
     sample = Sample(X, y, weights if whole.is_weighted else None)
