@@ -81,7 +81,7 @@ class Ledger:
                 return
         elif newest != _UNSCORED:
             stamps, then, undone = self._stamps[rows], now.copy(), latest
-            order = np.argsort(-stamps, kind="stable")
+            order = np.argsort((latest - stamps).astype(np.min_scalar_type(latest + 1)), kind="stable")  # by radix
             for places in np.split(order, np.flatnonzero(np.diff(stamps[order])) + 1):
                 if (stamp := int(stamps[places[0]])) == _UNSCORED:
                     break

@@ -243,6 +243,19 @@ def sqrt(typing: Any, pack: Any) -> Any:
 
 
 @intrinsic
+def rough_reciprocal(typing: Any, pack: Any) -> Any:
+    """1 / x to within 5%, for normal x > 0: the bits of x are nearly its logarithm. A division takes far longer."""
+    size = pack.dtype.bitwidth
+
+    def emit(builder: Any, x: Any) -> Any:
+        bits = ir.VectorType(ir.IntType(size), pack.count)
+        twice_one = ir.Constant(bits, [0x7EF311C7 if size == 32 else 0x7FDE623822FC16E6] * pack.count)
+        return builder.bitcast(builder.sub(twice_one, builder.bitcast(x, bits)), x.type)
+
+    return pack(pack), _lanewise(emit)
+
+
+@intrinsic
 def product_error(typing: Any, a: Any, b: Any) -> Any:
     """What rounding takes from a * b, exactly, for packs or for two float64 scalars."""
 

@@ -1,5 +1,7 @@
 """The variables still in play: their violation, shrinking them, and choosing a working set among them."""
 
+import math
+
 import numpy as np
 
 from riskmin._runtime.jit import brief, helper, jit
@@ -96,13 +98,37 @@ class ActiveSet:
 
     def levels(self) -> list[float]:
         """Each group's multiplier: the mean over its free variables or else, as in LIBSVM, the midpoint."""
-        box, free = self.box, self.box.is_free(self.beta).nonzero()[0]
-        slopes = self.residual[free] - box.epsilon * np.sign(self.beta[free])
-        groups = [slopes] if box.split == len(self.beta) else np.split(slopes, [free.searchsorted(box.split)])
-        values = (
-            own if len(own) else ends[np.isfinite(ends)] for own, ends in zip(groups, self.extremes, strict=False)
-        )
-        return [float(own.sum()) / max(len(own), 1) for own in values]
+        found = []
+        for group, ends in zip(self.box.groups(), self.extremes.tolist(), strict=False):
+            total, count = _free_slopes(self.box, self.beta, self.residual, group.start, group.stop)
+            if not count:
+                total, count = sum(finite := [end for end in ends if math.isfinite(end)]), len(finite)
+            found.append(total / max(count, 1))
+        return found
+
+    def gap_and_dual(self, y: Vector) -> tuple[float, float]:
+        """The duality gap and the dual objective, for one group that sums to 0 in a finite box."""
+        return _gap_and_dual(self.box, self.beta, self.residual, y, self.levels()[0])
+
+
+@brief
+def _free_slopes(box: Box, beta: Vector, residual: Vector, start: int, stop: int) -> tuple[float, int]:
+    """Their sum and their number."""
+    (lower, upper, epsilon, _), total, count = box, 0.0, 0
+    for i in range(start, stop):
+        if (lower[i] < beta[i]) & (beta[i] < upper[i]) & ((beta[i] != 0) | (epsilon == 0)):
+            total, count = total + (residual[i] - (epsilon if beta[i] > 0 else -epsilon)), count + 1
+    return total, count
+
+
+@brief
+def _gap_and_dual(box: Box, beta: Vector, residual: Vector, y: Vector, level: float) -> tuple[float, float]:
+    (lower, upper, epsilon, _), gap, dual = box, 0.0, 0.0
+    for i in range(len(beta)):
+        own, kink = residual[i] - level, epsilon * abs(beta[i])
+        gap += max(upper[i] * max(own - epsilon, 0.0), lower[i] * min(own + epsilon, 0.0)) - beta[i] * own + kink
+        dual += beta[i] * (y[i] + residual[i]) / 2 - kink
+    return gap, dual
 
 
 @brief

@@ -119,12 +119,9 @@ def _narrow_wide_gap(search: Search, problem: Problem, tol: float) -> None:
     """On rows that can be fitted exactly, a large cost makes breaches within `tol` most of the objective."""
     if not (problem.space.source.positive_definite and np.isfinite(problem.cost).all()):
         return
-    program, beta, active = search.program, search.beta, search.active
-    residual, kinks = active.residual - active.levels()[0], program.box.epsilon * np.abs(beta).sum()
-    gap = problem.cost @ problem.loss.value(problem.y, problem.y - residual) - beta @ residual + kinks
-    dual = beta @ (program.y + active.residual) / 2 - kinks
+    gap, dual = search.active.gap_and_dual(search.program.y)
     if gap > 50 * tol * dual > 0:
-        search.refine(active.violation * tol * dual / gap)
+        search.refine(search.active.violation * tol * dual / gap)
 
 
 def _offset(y: Vector) -> float:

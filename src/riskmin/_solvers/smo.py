@@ -8,7 +8,19 @@ import numpy as np
 
 from riskmin._gram.lazy import STORED, Lazy, place_of
 from riskmin._runtime.jit import helper, jit
-from riskmin._runtime.simd import aligned, fill, fma, if_greater, largest, load, maximum, ramp, store, width
+from riskmin._runtime.simd import (
+    aligned,
+    fill,
+    fma,
+    if_greater,
+    largest,
+    load,
+    maximum,
+    ramp,
+    rough_reciprocal,
+    store,
+    width,
+)
 from riskmin._solvers.program import Box, next_stop, shifts
 from riskmin._typing import Array, Matrix, Vector
 
@@ -128,7 +140,7 @@ def _pick_second(
     for k in range(0, count, step):
         slope = maximum(rise - (load(scratch, k, 2) + load(scratch, row * count + k, 2)), 0.0)
         curvature = fma(-2.0, load(block, i * stride + k, 2), load(scratch, count + k, 2) + own)
-        gain = slope * slope / maximum(curvature, least)
+        gain = slope * slope * rough_reciprocal(maximum(curvature, least))
         where, best = if_greater(gain, best, place, where), maximum(gain, best)
         violation = maximum(slope, violation)
         place = place + step

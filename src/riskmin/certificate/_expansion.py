@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmin._gram import Gram
+from riskmin._runtime.jit import brief
 from riskmin._typing import Array, Vector
 from riskmin.certificate._record import Certificate, relative_gap
 from riskmin.losses import PiecewiseLoss
@@ -63,28 +64,17 @@ class ExpansionSums(NamedTuple):
             return ~(loss.value(y, f + intercept - allowance) + loss.value(y, f + intercept + allowance) <= 0)
 
         f = space.screened_scores(coefficients, may_lose)
-        residual = (y - intercept) - f
         penalties = _finite(cost) * loss.value(y, f + intercept)
-        # Each row's share of the gap is non-negative, so nothing large is subtracted.
-        shares = penalties - coefficients * residual + epsilon * np.abs(coefficients)
+        gap, raising, lowering, size, is_inside = _breaches(
+            coefficients, (y - intercept) - f, penalties, lower, upper, float(epsilon)
+        )
         return cls(
             float(penalties.sum() + coefficients @ f / 2 + total * intercept),
-            float(np.maximum(shares, 0.0).sum()),
-            float(
-                np.where(coefficients >= 0, residual - epsilon, residual + epsilon).max(
-                    where=coefficients < upper, initial=0.0
-                )
-            ),
-            -float(
-                np.where(coefficients > 0, residual - epsilon, residual + epsilon).min(
-                    where=coefficients > lower, initial=0.0
-                )
-            ),
-            space.rounding(coefficients, f, abs(intercept) + epsilon * bool(coefficients.any())),
-            bool(
-                np.all((lower <= coefficients) & (coefficients <= upper))
-                and abs(coefficients.sum() - total) <= 1e-9 * np.abs(coefficients).sum()
-            ),
+            gap,
+            raising,
+            lowering,
+            space.rounding(coefficients, f, abs(intercept) + epsilon * bool(size)),
+            bool(is_inside and abs(coefficients.sum() - total) <= 1e-9 * size),
             space.source.positive_definite,
         )
 
@@ -117,6 +107,23 @@ def certify_expansion(sums: ExpansionSums, tolerance: Tolerance) -> Certificate:
         violation=violation,
         converged=bool(sums.is_feasible and tolerance.is_met(violation, sums.rounding)),
     )
+
+
+@brief
+def _breaches(
+    coefficients: Vector, residual: Vector, penalties: Vector, lower: Vector, upper: Vector, epsilon: float
+) -> tuple[float, float, float, float, bool]:
+    """The gap, `raising` and `lowering`; the sum of |coefficients|, and whether they are in their box."""
+    gap, raising, lowering, size, is_inside = 0.0, 0.0, 0.0, 0.0, True
+    for i in range(len(coefficients)):
+        beta, slope = coefficients[i], residual[i]
+        # Each row's share of the gap is non-negative, so nothing large is subtracted.
+        share = penalties[i] - beta * slope + epsilon * abs(beta)
+        gap += 0.0 if share < 0 else share
+        raising = max(raising, slope - (epsilon if beta >= 0 else -epsilon) if beta < upper[i] else 0.0)
+        lowering = max(lowering, (epsilon if beta > 0 else -epsilon) - slope if beta > lower[i] else 0.0)
+        size, is_inside = size + abs(beta), is_inside & (lower[i] <= beta) & (beta <= upper[i]) & (slope == slope)
+    return gap, raising, lowering, size, is_inside
 
 
 def _finite(cost: Vector) -> Vector:
