@@ -20,7 +20,8 @@ tol : float, default=1e-3
 shrinking : bool, default=True
     Whether to set aside rows that seem settled. It changes the time, not the tolerance.
 cache_size : float, default=200
-    Megabytes for kernel values. More helps only when thousands of support vectors lie on the margin.
+    Megabytes for kernel values, besides 4 bytes for each entry of a dense X. More helps when thousands of
+    support vectors lie on the margin, or when rows are many and have hundreds of features.
 verbose : bool, default=False
     Whether to show a progress bar on standard error.
 max_iter : int, default=-1
