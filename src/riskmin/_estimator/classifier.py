@@ -27,7 +27,7 @@ from riskmin.certificate import Tolerance
 from riskmin.losses import Hinge
 
 # Nanoseconds for the columns of a pair's support vectors. Below this, threads only fight over the interpreter.
-_WORTH_A_THREAD = 1e5
+_WORTH_A_THREAD = 5e5
 
 
 def wants_probabilities(estimator: "KernelClassifier") -> bool:
@@ -46,7 +46,7 @@ def _each_pair(
 ) -> list[tuple[Part, Sigmoid]]:
     """The results in LIBSVM's order, from threads for those pairs that repay one. `cost` is that of a kernel value."""
     order, sizes, results, support_share = pairs.longest_first, pairs.sizes, {}, 1.0
-    if _WORTH_A_THREAD < sizes[order[0]] ** 2 * cost < 250 * _WORTH_A_THREAD:  # it depends, so one pair shows
+    if _WORTH_A_THREAD < sizes[order[0]] ** 2 * cost < 50 * _WORTH_A_THREAD:  # it depends, so one pair shows
         results[order[0]] = fit(order[0])
         support_share = len(results[order[0]][0].points) / sizes[order[0]]
     large = [pair for pair in order[len(results) :] if support_share * sizes[pair] ** 2 * cost > _WORTH_A_THREAD]
