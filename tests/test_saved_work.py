@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import blobs, kernel_matrix
+from reference import blobs, coefficients, kernel_matrix, violation
 from scipy import sparse
 from sklearn.base import clone
 
@@ -18,6 +18,7 @@ from riskmin._gram.profile import Profile
 from riskmin._runtime.simd import aligned
 from riskmin._runtime.workers import Workers
 from riskmin._solvers import decomposition, growth, smo
+from riskmin._solvers.rounds import Rounds
 from riskmin.kernels import Gaussian, Polynomial
 from riskmin.svm import SVC, SVR
 
@@ -179,3 +180,14 @@ def test_a_warm_start_across_new_outliers_is_right(seed):
     losses = np.maximum(0, 1 - np.where(y, 1, -1) * warm.decision_function(moved))
     assert warm.certificate_.objective == pytest.approx(losses.sum() + 2 / warm.margin_[0] ** 2, rel=1e-6)
     assert warm.certificate_.objective == pytest.approx(clone(model).fit(moved, y).certificate_.objective, rel=1e-3)
+
+
+def test_many_free_variables_are_solved_together(monkeypatch):
+    sizes, solve = [], Rounds.solve
+    monkeypatch.setattr(Rounds, "solve", lambda *a: (move := solve(*a), sizes.append(len(move.chosen)))[0])
+    X, y = blobs(4000, features=6, spread=3)
+    model = SVC(C=100, gamma=0.15).fit(X, y)
+    beta, signs = coefficients(model, 4000), 2.0 * y - 1
+    scores = kernel_matrix(X, model.support_vectors_, gamma=0.15) @ model.dual_coef_[0]
+    assert max(sizes) > 2000
+    assert violation(scores, beta, signs, np.minimum(0, 100 * signs), np.maximum(0, 100 * signs)) <= 1e-3

@@ -133,6 +133,11 @@ class Rounds:
         # Rows that leave together catch up together, so they leave only every other round.
         if self.limits.shrinking and len(active) > size and (has_room_for_pool or self.count % 2 == 0):
             active.shrink()
+        # Small sets would zigzag among so many free variables, and little else is left.
+        if self.dtype is np.float32 and 2 * size < len(active) <= 2 * self._largest - SMALL:
+            is_free = self.program.box.is_free(active.beta)
+            if np.count_nonzero(is_free) > max(2 * size, 0.7 * len(active)):
+                return active.members
         if self._is_dear and self.dtype is np.float32:
             # Each free variable that moves costs a column, beside which a block of them all is cheap.
             free = np.flatnonzero(self.program.box.is_free(active.beta))

@@ -21,7 +21,7 @@ from riskmin.svm import SVC, SVR, LinearSVC
 Task = Literal["classification", "regression"]
 
 # Seconds on two cores, for each unit of a kernel value's cost. The "costs" benchmark measures them.
-_EXACT_PER_PAIR = {"classification": 3e-10, "regression": 4.5e-10}
+_EXACT_PER_PAIR = {"classification": 2e-10, "regression": 4.5e-10}
 _LANDMARKS_PER_ROW = 4e-5
 # Each pair of classes also pays for its own factorisations.
 _LANDMARKS_PER_PROBLEM = 2.0
