@@ -161,7 +161,7 @@ def rows(count, width):
         (rows(5000, 10), "kernel", "exactly"),
         (rows(8, 10), "kernel", "exactly"),
         (np.tile(rows(1000, 2), (400, 1)), "kernel", "1,000 distinct rows"),
-        (rows(400_000, 3), "landmarks", "400,000"),
+        (rows(500_000, 3), "landmarks", "500,000"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 from reference import blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import riskmin
 from riskmin._runtime.workers import Workers, thread_count
@@ -43,6 +43,7 @@ FIT = """
 """
 
 
+@threadpool_limits.wrap(2)
 def test_fits_from_several_threads():
     X, y = blobs(2000, classes=3)
     pools, expected = threadpool_info(), SVC().fit(X, y).decision_function(X)
