@@ -59,7 +59,7 @@ def test_scores_agree(name, count, kernel, weighted, storage):
 @pytest.mark.parametrize("name", ["SVC", "SVR"])
 @pytest.mark.parametrize("C", [0.1, 10, 100, 1000])
 def test_default_tolerance_gives_as_good_an_objective(name, C):
-    X, y = data_for(name, 1500)
+    X, y = data_for(name, 700 if (name, C) == ("SVR", 1000) else 1500)  # the peer would take most of a minute
     ours, theirs = (getattr(module, name)(C=C).fit(X, y) for module in (svm, peer))
     K, target, epsilon = kernel_of(theirs, X, X), 2.0 * y - 1 if name == "SVC" else y, theirs.epsilon
     mine, best = (dual_objective(K, coefficients(model, len(y)), target, epsilon) for model in (ours, theirs))
