@@ -22,7 +22,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_sco
 
 import riskmin as rm
 from riskmin import kernels as k
-from riskmin._gram import Gram, bind, product
+from riskmin._gram import Batch, Gram, bind, product
 from riskmin._runtime.workers import Workers
 
 XOR = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([-1, 1, 1, -1])
@@ -46,6 +46,9 @@ def test_values(name, storage):
     for dtype, error in [(np.float64, 1e-13), (np.float32, 1e-5)][: 1 + source.has_float32]:
         assert_allclose(gram.block(points, dtype)[:, :33], K, atol=error * K.max())
         assert_allclose(gram.product(points, points, table[0], dtype), K @ table[0], atol=30 * error * K.max())
+    if source.most_lazy(np.float64):
+        found = Batch(source, points[None, :32], Workers()).scores(table[:1, :32])
+        assert_allclose(found[0], K[:32, :32] @ table[0, :32], atol=1e-12 * K.max())
     both = source.multiply_both_ways(points[:9], points, table[0, :9], table[1])
     assert_allclose(np.concatenate(both), np.append(K[:9] @ table[1], table[0, :9] @ K[:9]), atol=1e-11 * K.max())
     for queries in (Z, storage(Z)):

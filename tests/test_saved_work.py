@@ -19,7 +19,7 @@ from riskmin._runtime.simd import aligned
 from riskmin._runtime.workers import Workers
 from riskmin._solvers import decomposition, growth, smo
 from riskmin._solvers.rounds import Rounds
-from riskmin.kernels import Gaussian, Polynomial
+from riskmin.kernels import Gaussian, Laplacian, Matern, Polynomial
 from riskmin.svm import SVC, SVR
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -43,7 +43,15 @@ def test_a_ledger_catches_up_whichever_rows_were_left_out(seed, share):
 
 
 @given(
-    st.sampled_from([Gaussian(gamma=0.01), Gaussian(gamma=1), Polynomial(3, 0.1, 1.0)]),
+    st.sampled_from(
+        [
+            Gaussian(gamma=0.01),
+            Gaussian(gamma=1),
+            Polynomial(3, 0.1, 1.0),
+            Laplacian(gamma=0.1),
+            Matern(nu=1.5, length_scale=3.0),
+        ]
+    ),
     st.sampled_from([2, 20, 200]),
     st.sampled_from([np.asarray, sparse.csr_array]),
     st.booleans(),

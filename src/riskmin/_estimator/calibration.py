@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from riskmin._problem import Problem, Solution, Stop
+from riskmin._solvers.batch import Solutions
 from riskmin._typing import Array, Indices, Matrix, Vector
 
 FOLDS = 5
@@ -59,6 +60,25 @@ def held_out_scores(
         scores[held] += fitted.intercept
         finished &= fitted.stop in (Stop.SOLVED, Stop.ROUNDING)
     return scores, finished
+
+
+def sigmoids_of_batch(
+    full: Solutions, solve: Callable[[Matrix], Solutions], y: Matrix, cost: Matrix, weights: Matrix, folds: Array
+) -> dict[int, Sigmoid]:
+    """`held_out_scores` and `fit_sigmoid` for each problem whose fits are all solved. A fold left out has no cost."""
+    scores, finished = full.scores + full.intercepts[:, None], full.are_solved()
+    for fold in range(FOLDS):
+        is_held = (folds == fold) & (weights > 0)
+        signs = y * ((folds != fold) & (weights > 0))
+        is_fitted = finished & is_held.any(axis=1) & (signs.max(axis=1) > 0) & (signs.min(axis=1) < 0)
+        fitted = solve(cost * (~is_held & is_fitted[:, None]))
+        is_held &= (is_fitted & fitted.are_solved())[:, None]
+        np.add(fitted.scores, fitted.intercepts[:, None], out=scores, where=is_held)
+        finished &= ~is_fitted | fitted.are_solved()
+    return {
+        k: Sigmoid(*fit_sigmoid(*(values[k, weights[k] > 0] for values in (scores, y, weights))))
+        for k in np.flatnonzero(finished).tolist()
+    }
 
 
 def fit_sigmoid(scores: Vector, y: Vector, weights: Vector) -> tuple[float, float]:

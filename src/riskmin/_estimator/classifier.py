@@ -12,9 +12,10 @@ from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from riskmin._estimator import advice, calibration, voting
+from riskmin._estimator.batches import fit_in_batches
 from riskmin._estimator.calibration import Sigmoid
 from riskmin._estimator.classes import CLASS_WEIGHT, encode_labels, weighted_classes
-from riskmin._estimator.layout import Pairs
+from riskmin._estimator.layout import Pair, Pairs
 from riskmin._estimator.machine import KernelMachine
 from riskmin._estimator.training import Part, Training, constant_part
 from riskmin._gram import first_twins
@@ -42,16 +43,20 @@ def _offers_probabilities(estimator: "KernelClassifier") -> bool:
 
 
 def _each_pair(
-    fit: Callable[[tuple[int, int]], tuple[Part, Sigmoid]], pairs: Pairs, cost: float, workers: Workers
-) -> list[tuple[Part, Sigmoid]]:
-    """The results in LIBSVM's order, from threads for those pairs that repay one. `cost` is that of a kernel value."""
-    order, sizes, results, support_share = pairs.longest_first, pairs.sizes, {}, 1.0
-    if _WORTH_A_THREAD < sizes[order[0]] ** 2 * cost < 50 * _WORTH_A_THREAD:  # it depends, so one pair shows
+    fit: Callable[[Pair], tuple[Part, Sigmoid]],
+    order: list[Pair],
+    sizes: dict[Pair, int],
+    cost: float,
+    workers: Workers,
+) -> dict[Pair, tuple[Part, Sigmoid]]:
+    """Use threads for those pairs that repay one. `cost` is that of a kernel value."""
+    results, support_share = {}, 1.0
+    if order and _WORTH_A_THREAD < sizes[order[0]] ** 2 * cost < 50 * _WORTH_A_THREAD:  # it depends, so one pair shows
         results[order[0]] = fit(order[0])
         support_share = len(results[order[0]][0].points) / sizes[order[0]]
     large = [pair for pair in order[len(results) :] if support_share * sizes[pair] ** 2 * cost > _WORTH_A_THREAD]
     results |= zip(large, workers.map(fit, large), strict=True)
-    return [results.get(pair) or fit(pair) for pair in pairs.shares]
+    return {pair: results.get(pair) or fit(pair) for pair in order}
 
 
 class KernelClassifier(ClassifierMixin, KernelMachine):
@@ -102,22 +107,24 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         weights, pairs, tolerance = training.distinct.weights, Pairs(y, self._present), Tolerance(self.tol)
         C, solver = self._solver(np.bincount(y, weights, len(self.classes_)) * self.class_weight_)
         folds = self._folds(training, y) if wants_probabilities(self) else None
-        fits = 1 if folds is None else 1 + calibration.FOLDS
+        fits, unit_costs = 1 if folds is None else 1 + calibration.FOLDS, C * self.class_weight_[y]
 
-        def fit_pair(pair: tuple[int, int]) -> tuple[Part, Sigmoid]:
+        def fit_pair(pair: Pair) -> tuple[Part, Sigmoid]:
             if not pairs.shares[pair]:
                 score = 1.0 if self._present[pair[0]] else -1.0
                 return constant_part(score, positive_definite=training.source.positive_definite), Sigmoid()
             points = pairs.points(pair)
-            labels, share = y[points], pairs.shares[pair] / fits
-            signs, unit_cost = np.where(labels == pair[0], 1.0, -1.0), C * self.class_weight_[labels]
+            signs, share = np.where(y[points] == pair[0], 1.0, -1.0), pairs.shares[pair] / fits
             limits = training.limits(tolerance, share)
-            part, solution = training.fit(solver, Hinge(), signs, unit_cost, limits, points=points, pair=pair)
+            part, solution = training.fit(solver, Hinge(), signs, unit_costs[points], limits, points=points, pair=pair)
             if folds is None:
                 return part, Sigmoid()
             return part, self._calibrate(training, solution, folds[points], weights[points], share)
 
-        parts, sigmoids = zip(*_each_pair(fit_pair, pairs, training.source.cost * fits, training.workers), strict=True)
+        results = fit_in_batches(training, pairs, unit_costs, tolerance, folds) if solver is solve else {}
+        left = [pair for pair in pairs.longest_first if pair not in results]
+        results |= _each_pair(fit_pair, left, pairs.sizes, training.source.cost * fits, training.workers)
+        parts, sigmoids = zip(*(results[pair] for pair in pairs.shares), strict=True)
         self._store_sigmoids([] if folds is None else list(sigmoids))
         if all(part.certificate.converged for part in parts) and not all(s.finished for s in sigmoids):
             advice.on_short_calibration(self)

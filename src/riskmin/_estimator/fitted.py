@@ -40,8 +40,9 @@ class FittedMachine(KernelModel):
         self.certificate_ = combine([part.certificate for part in parts])
         steps = np.array([min(part.steps, 2**31 - 1) for part in parts], np.int32)
         self.n_iter_ = steps if classes > 1 else int(steps[0])
+        least = -np.inf if self.certificate_.kind == "stationarity" else 0.0  # else only rounding goes below 0
         with np.errstate(divide="ignore", invalid="ignore"):
-            self.margin_ = 2 / np.sqrt([part.squared_norm + 0.0 for part in parts])
+            self.margin_ = 2 / np.sqrt(np.maximum([part.squared_norm for part in parts], least) + 0.0)
         self._publish(kernel, layout, vectors, scorer)
 
     def _store_briefly(self, X: Rows, distinct: Distinct, kernel: Any, part: Part) -> None:

@@ -11,6 +11,8 @@ import numpy as np
 
 from riskmin._typing import Array, Indices, Matrix, Vector
 
+Pair = tuple[int, int]
+
 
 def class_pairs(classes: int) -> list[tuple[int, int]]:
     """The pairs in LIBSVM's order. A single problem without classes is the pair (0, 0)."""
@@ -33,6 +35,14 @@ class Pairs:
 
     def points(self, pair: tuple[int, int]) -> Indices:
         return np.concatenate([np.arange(self._starts[label], self._starts[label + 1]) for label in pair])
+
+    def padded(self, pairs: list[Pair], length: int) -> tuple[Array, Matrix, Array]:
+        """A row of each pair's points, filled with its last; +1 for its first class; and what is not filling."""
+        (first, second), places = np.array(pairs).T[:, :, None], np.arange(length)
+        starts, ends = self._starts[:-1], self._starts[1:]
+        is_first = places < ends[first] - starts[first]
+        points = starts[first] + places + ~is_first * (starts[second] - ends[first])
+        return np.minimum(points, ends[second] - 1), 2.0 * is_first - 1, points < ends[second]
 
 
 @dataclass(frozen=True)

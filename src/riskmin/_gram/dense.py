@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._gram.compiled import CompiledSource
-from riskmin._gram.lazy import Lazy
+from riskmin._gram.lazy import PointSets
 from riskmin._gram.profile import FAR, LINES, PANEL, Profile, Sink, finish, flush, repair_threshold
 from riskmin._runtime.jit import helper, jit, read_only
 from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, prefetch, put, store, total, width
@@ -21,8 +21,8 @@ from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 _STRIP_BYTES, _LONGEST_RUN = 4e6, 30 * LINES
 # Features that are transposed at a time, so that the writes stay in the L1 cache.
 _TRANSPOSED = 64
-# The most numbers that a single row of the matrix may read. They stay in the L2 cache.
-_LAZY_SIZE = 80_000
+# The most that a single row of the matrix may read. It stays in the L2 cache.
+_LAZY_BYTES = 320_000
 
 
 class Points(NamedTuple):
@@ -61,13 +61,14 @@ class DenseSource(CompiledSource):
         super().__init__(profile, Side(profile, X, order, self._centre, squared_norms), squared_norms, X.shape[1])
         self.cost, self.point_bytes = 1.0 + X.shape[1] / 22, 4 * len(order) * X.shape[1]
 
-    def lazy(self, points: Indices) -> Lazy | None:
-        if len(points) * (1 + len(self._centre)) > _LAZY_SIZE or not self.has_float32:
-            return None
-        lines = self._columns.points(np.dtype(np.float32)).lines.take(points, axis=0)
-        if self.profile.gaussian and lines[:, 0].min() < -FAR:
-            return None
-        return Lazy.of(self.profile, lines, self.diagonal(points))
+    def most_lazy(self, dtype: type) -> int:
+        is_in_range = dtype is np.float64 or self.has_float32
+        return _LAZY_BYTES // (np.dtype(dtype).itemsize * (1 + len(self._centre))) if is_in_range else 0
+
+    def point_sets(self, points: Array, dtype: type) -> PointSets:
+        out = aligned((len(points), 1 + len(self._centre), points.shape[1]), dtype)
+        _lay_out(self._columns.points(np.dtype(np.float64)), points, self._centre, self.profile.scale, out)
+        return PointSets(self.profile, out)
 
     def _side(self, queries: Rows) -> Side:
         X = queries.toarray(order="C") if sparse.issparse(queries) else queries
@@ -158,6 +159,17 @@ def _gather(B: Points, stream: Indices, start: int, run: int, centre: Vector, sc
 @jit
 def _gather_all(B: Points, stream: Indices, centre: Vector, scale: float, lines: Array) -> None:
     _gather(B, stream, 0, len(stream), centre, scale, lines)
+
+
+@jit
+def _lay_out(A: Points, sets: Array, centre: Vector, scale: float, out: Array) -> None:
+    """Centre and scale each set of points into the columns of a matrix, below a line of their offsets."""
+    for s in range(len(sets)):
+        for j in range(sets.shape[1]):
+            out[s, 0, j], first = A.offsets[sets[s, j]], A.order[sets[s, j]] * len(centre)
+            at = s * out.shape[1] * out.shape[2] + j
+            for k in range(len(centre)):
+                put(out, at + (k + 1) * out.shape[2], (item(A.X, first + k) - item(centre, k)) * scale)
 
 
 @helper

@@ -43,6 +43,9 @@ class DistanceSource(DenseSource):
         self._last_step = self.profile._replace(gaussian=not linear, degree=1)
         self._no_centre = read_only(np.zeros(X.shape[1]))
 
+    def most_lazy(self, dtype: type) -> int:
+        return 0  # a lazy matrix would have the Gaussian's values
+
     def _sweep(self, lane_side: Side, in_lanes: Indices, stream_side: Side, stream: Indices, sink: Sink) -> None:
         strip, places, panels, tile = self._scratch(sink.block.dtype)
         # Float32 needs centred points. In float64, differences of the points themselves lose nothing.

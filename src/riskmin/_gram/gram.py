@@ -9,7 +9,7 @@ import numpy as np
 
 from riskmin._gram.general import MatrixSource
 from riskmin._gram.held import BATCH, Held
-from riskmin._gram.lazy import Lazy
+from riskmin._gram.lazy import Lazy, padded_size
 from riskmin._gram.ledger import Ledger
 from riskmin._gram.profile import LINES
 from riskmin._gram.source import TILE, Source
@@ -68,8 +68,10 @@ class Gram:
         return scale * product(self.source, self.points[rows], self.points[columns], scaled, self.workers)[:, 0]
 
     def lazy(self, rows: Indices) -> Lazy | None:
-        """K[rows, rows] for compiled code to fill as it reads, if that suits the source."""
-        return self.source.lazy(self.points[rows])
+        """K[rows, rows] in float32, for up to `most_lazy` rows, unless a point is too far out."""
+        padded = rows.take(np.arange(padded_size(len(rows), np.float32)), mode="clip")
+        sets = self.source.point_sets(self.points[None, padded], np.float32)
+        return Lazy.of(sets, self.diagonal[rows]) if sets.are_near()[0] else None
 
     @contextlib.contextmanager
     def holding(self, capacity: int) -> Iterator[Held]:

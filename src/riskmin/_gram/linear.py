@@ -7,6 +7,7 @@ from scipy import sparse
 
 from riskmin._design.columns import dense_rows
 from riskmin._gram.dense import typical_row
+from riskmin._gram.lazy import PointSets
 from riskmin._gram.source import Source
 from riskmin._gram.sparse_layout import SparseLayout
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
@@ -26,6 +27,12 @@ class LinearSource(Source):
 
     def diagonal(self, points: Indices) -> Vector:
         return self._blocks.diagonal(points)
+
+    def most_lazy(self, dtype: type) -> int:
+        return self._blocks.most_lazy(dtype)
+
+    def point_sets(self, points: Array, dtype: type) -> PointSets:
+        return self._blocks.point_sets(points, dtype)
 
     def against(self, queries: Rows) -> Source:
         return self._blocks.against(queries)

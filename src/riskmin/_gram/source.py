@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import DTypeLike
 
-from riskmin._gram.lazy import Lazy
+from riskmin._gram.lazy import PointSets
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 
 # The side of a tile that is held in memory: it should stay in the L2 cache.
@@ -55,9 +55,13 @@ class Source(ABC):
         """For each of these rows, what a float32 product's error stays within, over sqrt(sum k(z, z) coefficient^2)."""
         return np.full(len(points), np.inf)
 
-    def lazy(self, points: Indices) -> Lazy | None:
-        """K[points, points], if its rows are about as quick one at a time."""
-        return None
+    def most_lazy(self, dtype: type) -> int:
+        """The most points for which the rows of their matrix are about as quick one at a time."""
+        return 0
+
+    def point_sets(self, points: Array, dtype: type) -> PointSets:
+        """A set for each row of `points`. Only a source with a `most_lazy` has them."""
+        raise NotImplementedError
 
     def block(self, rows: Indices, columns: Indices, dtype: DTypeLike = np.float64) -> Array:
         """K[rows, columns]"""

@@ -15,6 +15,7 @@ import math
 
 import numpy as np
 
+from riskmin._gram import Source
 from riskmin._problem import Limits, Stop
 from riskmin._solvers.active_set import ActiveSet
 from riskmin._solvers.growth import capacity_for, grow
@@ -24,7 +25,12 @@ from riskmin._solvers.smo import smo
 from riskmin._typing import Array, Vector
 
 # Up to so many variables, SMO on them all comes first, for at most so many steps each.
-_MOST_LAZY, _LAZY_STEPS = 2500, 6
+_MOST_LAZY, LAZY_STEPS = 2500, 6
+
+
+def most_lazy(source: Source, memory: float) -> float:
+    """The most variables for which a search opens so."""
+    return min(_MOST_LAZY, math.sqrt(memory / 4), source.most_lazy(np.float32))
 
 
 class Search:
@@ -157,9 +163,9 @@ class Search:
         if rounds.count or rounds.dtype is np.float64 or is_near or self.limits.max_steps is not None:
             return False
         gram, goal = program.gram, max(target, 1e-5 * active.violation)  # past five digits, float32 says nothing
-        if count <= min(_MOST_LAZY, math.sqrt(gram.workers.memory / 4)) and (lazy := gram.lazy(program.rows)):
+        if count <= most_lazy(gram.source, gram.workers.memory) and (lazy := gram.lazy(program.rows)):
             with gram.workers.reserve(lazy.values.nbytes):
-                steps = smo(lazy, program.box, self.beta, active.residual, active.extremes, goal, _LAZY_STEPS * count)
+                steps = smo(lazy, program.box, self.beta, active.residual, active.extremes, goal, LAZY_STEPS * count)
             rounds.record(steps, count, gram.source.product_cost(count, int(lazy.places[-1])) / 2)
             active.measure()
         elif len(program.box.groups()) == 1 and capacity_for(gram) > 2 * support:

@@ -115,12 +115,16 @@ def solve_nu_regression(problem: Problem, limits: Limits, guess: Vector | None, 
     return Solution(found, beta, (above + below) / 2 + offset, steps, stop)
 
 
-def _narrow_wide_gap(search: Search, problem: Problem, tol: float) -> None:
+def is_gap_wide(gap: float, dual: float, tol: float) -> bool:
     """On rows that can be fitted exactly, a large cost makes breaches within `tol` most of the objective."""
+    return gap > 50 * tol * dual > 0
+
+
+def _narrow_wide_gap(search: Search, problem: Problem, tol: float) -> None:
     if not (problem.space.source.positive_definite and np.isfinite(problem.cost).all()):
         return
     gap, dual = search.active.gap_and_dual(search.program.y)
-    if gap > 50 * tol * dual > 0:
+    if is_gap_wide(gap, dual, tol):
         search.refine(search.active.violation * tol * dual / gap)
 
 

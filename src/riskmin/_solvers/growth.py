@@ -43,7 +43,7 @@ class _State(NamedTuple):
     own: Matrix
     keys: Matrix
     batch: int
-    stored: Lazy = STORED
+    stored: Lazy = STORED[np.dtype(np.float32)]
 
 
 def capacity_for(gram: Gram) -> int:

@@ -25,7 +25,7 @@ _POOL, _POOL_ROUNDS = 6, 8
 # Bytes for each entry of a float64 block: its own, and its place in a Cholesky factor.
 _BYTES = 16
 # SMO steps for each variable, after which Newton's method is the quicker way to finish.
-_PATIENCE, _PATIENCE_WITH_ALL_FREE = 40, 5
+PATIENCE, _PATIENCE_WITH_ALL_FREE = 40, 5
 # The share of the violation that a round leaves, unless it holds every active variable.
 _REDUCTION, _REDUCTION_WITH_ALL_FREE = 0.35, 0.1
 
@@ -161,10 +161,10 @@ class Rounds:
         box, beta, residual = self.program.box.restricted(chosen), active.beta[chosen], active.residual[chosen]
         left = 2**62 if limits.max_steps is None else limits.max_steps - self.steps
 
-        budget = min(left, count * (_PATIENCE_WITH_ALL_FREE if self.all_free else _PATIENCE), 2 * 10**8 // count)
+        budget = min(left, count * (_PATIENCE_WITH_ALL_FREE if self.all_free else PATIENCE), 2 * 10**8 // count)
         steps = smo(block, box, beta, residual, active.extremes, goal, budget)
         # A large float32 block may only have run into the bound on one call.
-        solved = steps < (budget if self.dtype is np.float64 else min(left, count * _PATIENCE))
+        solved = steps < (budget if self.dtype is np.float64 else min(left, count * PATIENCE))
         self.work += 1e5 + 100 * steps + (steps + count * gram.source.cost) * count * block.itemsize / 8
 
         if not solved and self.dtype is np.float64 and steps < left:

@@ -36,7 +36,7 @@ def smo(
 
     Returns the steps, at most `budget`. `extremes` are those of any superset of the variables.
     """
-    values, lazy = (block.values, block) if isinstance(block, Lazy) else (block, STORED)
+    values, lazy = (block.values, block) if isinstance(block, Lazy) else (block, STORED[block.dtype])
     scratch = aligned((SCRATCH_ROWS, values.shape[1]), values.dtype)
     return take_steps(values, lazy, box, beta, residual, extremes, goal, budget, scratch)
 
@@ -94,8 +94,10 @@ def take_steps(
         move = min(slope / curvature, min(ceiling - beta[i], beta[j] - floor))
         if not 0.0 < move < np.inf:
             break
-        beta[i] = ceiling if move >= ceiling - beta[i] else min(beta[i] + move, ceiling)
-        beta[j] = floor if move >= beta[j] - floor else max(beta[j] - move, floor)
+        # A variable that only rounding kept from its stop would count as free, and would set the level.
+        reach = move * (1 + 2.0**-48)
+        beta[i] = ceiling if reach >= ceiling - beta[i] else min(beta[i] + move, ceiling)
+        beta[j] = floor if reach >= beta[j] - floor else max(beta[j] - move, floor)
         _set_shifts(box, beta, i, unit, scratch)
         _set_shifts(box, beta, j, unit, scratch)
         steps, settled = steps + 1, 0

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskmin._gram import Gram
+from riskmin._gram import Batch, Gram
 from riskmin._runtime.jit import brief
-from riskmin._typing import Array, Vector
+from riskmin._typing import Array, Matrix, Vector
 from riskmin.certificate._record import Certificate, relative_gap
 from riskmin.losses import PiecewiseLoss
 
@@ -77,6 +77,25 @@ class ExpansionSums(NamedTuple):
             bool(is_inside and abs(coefficients.sum() - total) <= 1e-9 * size),
             space.source.positive_definite,
         )
+
+    @classmethod
+    def of_each(
+        cls, space: Batch, loss: PiecewiseLoss, y: Matrix, cost: Matrix, coefficients: Matrix, intercepts: Vector
+    ) -> list["ExpansionSums"]:
+        """Of a batch of problems, whose costs are finite and whose totals are 0."""
+        lower, upper, epsilon, _ = loss._dual_terms(y, cost)
+        f, offsets = space.scores(coefficients), intercepts[:, None]
+        penalties, found = cost * loss.value(y, f + offsets), []
+        objectives = penalties.sum(axis=1) + np.einsum("ij,ij->i", coefficients, f) / 2
+        numbers = np.column_stack([objectives, space.rounding(coefficients, intercepts), coefficients.sum(axis=1)])
+        residuals, epsilon = (y - offsets) - f, float(epsilon)
+        for k, (objective, rounding, total) in enumerate(numbers.tolist()):
+            *breaches, size, is_inside = _breaches(
+                coefficients[k], residuals[k], penalties[k], lower[k], upper[k], epsilon
+            )
+            is_feasible = is_inside and abs(total) <= 1e-9 * size
+            found.append(cls._make([objective, *breaches, rounding, is_feasible, space.source.positive_definite]))
+        return found
 
     @classmethod
     def of_unused(cls, loss: PiecewiseLoss, y: Vector, cost: Vector, scores: Vector) -> "ExpansionSums":
