@@ -124,3 +124,10 @@ def test_calibration_keeps_groups_whole():
     assert leaky_loss > 1.25 * np.log(2)
     with pytest.raises(ValueError, match="groups has shape"):
         svm.SVC().fit(X, y, groups=groups[1:])
+
+
+def test_rounding_in_equal_scores_is_not_taken_for_evidence():
+    y = np.repeat([1.0, -1.0], [30, 10])
+    expected = fit_sigmoid(np.zeros(40), y, np.ones(40))
+    assert_allclose(fit_sigmoid(1e-16 * y, y, np.ones(40)), expected, atol=1e-9)
+    assert expit(expected[1]) == pytest.approx(0.75, abs=0.01)

@@ -15,6 +15,8 @@ FOLDS = 5
 
 # The slope of a sigmoid, for scores of unit spread, when held-out scores say nothing or point the wrong way.
 _LEAST_SLOPE = 1e-2
+# The margin is at 1, so scores that differ by less than this do so by rounding.
+_LEAST_SPREAD = 1e-13
 _LEAST_PAIR_PROBABILITY = 1e-7
 
 
@@ -88,8 +90,8 @@ def fit_sigmoid(scores: Vector, y: Vector, weights: Vector) -> tuple[float, floa
     targets = np.where(y > 0, (positive + 1) / (positive + 2), 1 / (negative + 2))
     shares = weights / weights.sum()
     centre = float(shares @ scores)
-    spread = float(np.sqrt(shares @ (scores - centre) ** 2)) or 1.0
-    z, ones = (scores - centre) / spread, np.ones(len(y))
+    spread, ones = float(np.sqrt(shares @ (scores - centre) ** 2)), np.ones(len(y))
+    z, spread = ((scores - centre) / spread, spread) if spread > _LEAST_SPREAD else (np.zeros(len(y)), 1.0)
 
     slope, offset = _logistic_fit(np.column_stack([z, ones]), 0.0, targets, shares)
     if slope < _LEAST_SLOPE:
