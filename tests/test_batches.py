@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from riskmin._estimator import batches, classifier
 from riskmin._gram import dense, lazy
 from riskmin._runtime.simd import aligned
-from riskmin._runtime.watch import reporting_to
+from riskmin._runtime.watch import Watch, reporting_to
 from riskmin._solvers import batch
 from riskmin.kernels import Laplacian
 from riskmin.svm import SVC
@@ -153,3 +153,18 @@ def test_the_progress_bar_fills_once():
     with reporting_to(shares.append):
         SVC(gamma=0.25, probability=True).fit(X, y)
     assert sum(shares) == pytest.approx(1)
+
+
+def test_no_pass_starts_after_the_deadline():
+    def last_pass(*arguments):
+        passes.append(arguments)
+        return smo(*arguments)
+
+    smo, passes = batch._smo, []
+    with (
+        mock.patch.object(batch, "_smo", last_pass),
+        mock.patch.object(Watch, "expired", property(lambda _: bool(passes))),
+        pytest.warns(ConvergenceWarning, match="time_limit"),
+    ):
+        SVC(tol=1e-9, time_limit=100, n_jobs=1).fit(*blobs(1000, classes=5))
+    assert len(passes) == 1

@@ -37,11 +37,11 @@ def fit_in_batches(
 
     def fit(task: tuple[list[Pair], type]) -> dict[Pair, tuple[Part, Sigmoid]]:
         members, dtype = task
-        if training.limits(tolerance, 0.0).watch.expired:
+        if (limits := training.limits(tolerance, 0.0)).watch.expired:
             return {}
         points, y, is_own = pairs.padded(members, padded_size(pairs.sizes[members[0]], dtype))
         batch, own_cost = Batch(training.source, points, training.workers), cost[points] * is_own
-        solve = functools.partial(solve_batch, batch, y, tolerance=tolerance, dtype=dtype)
+        solve = functools.partial(solve_batch, batch, y, limits=limits, dtype=dtype)
         solutions = solve(own_cost)
         parts = _parts(solutions, points, unit_cost)
         if folds is None:

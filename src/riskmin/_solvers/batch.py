@@ -10,6 +10,7 @@ import numpy as np
 
 from riskmin._gram import Batch, Source
 from riskmin._gram.lazy import Lazy, emptied
+from riskmin._problem import Limits
 from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import aligned
 from riskmin._solvers.decomposition import LAZY_STEPS, most_lazy
@@ -18,7 +19,7 @@ from riskmin._solvers.program import Box
 from riskmin._solvers.rounds import PATIENCE, SMALL
 from riskmin._solvers.smo import SCRATCH_ROWS, take_steps
 from riskmin._typing import Array, Indices, Matrix, Vector
-from riskmin.certificate import Certificate, ExpansionSums, Tolerance, certify_expansion
+from riskmin.certificate import Certificate, ExpansionSums, certify_expansion
 from riskmin.losses import Hinge
 
 # A pass is a run of SMO and a check in float64. Later ones serve a small `tol`, a large C, or SMO that creeps.
@@ -58,9 +59,9 @@ def precision_for(count: int, source: Source, memory: float) -> type | None:
     return np.float32 if count <= most_lazy(source, memory) else None
 
 
-def solve_batch(batch: Batch, y: Matrix, cost: Matrix, tolerance: Tolerance, dtype: type) -> Solutions:
+def solve_batch(batch: Batch, y: Matrix, cost: Matrix, limits: Limits, dtype: type) -> Solutions:
     """Points of no cost are only scored."""
-    loss, is_small, problems = Hinge(), dtype is np.float64, len(y)
+    loss, tolerance, is_small, problems = Hinge(), limits.tolerance, dtype is np.float64, len(y)
     lower, upper, _, _ = loss._dual_terms(y, cost)
     # A problem with no budget is finished, or has been given up.
     budgets = np.count_nonzero(cost, axis=1) * (PATIENCE if is_small else LAZY_STEPS) * batch.sets(dtype).are_near()
@@ -68,7 +69,7 @@ def solve_batch(batch: Batch, y: Matrix, cost: Matrix, tolerance: Tolerance, dty
     beta, residual, steps, certificates = np.zeros(y.shape), y.copy(), np.zeros(problems, np.intp), {}
     rises, falls, intercepts = np.ones(problems), -np.ones(problems), np.zeros(problems)
     for _ in range(_PASSES):
-        if not budgets.any():
+        if not budgets.any() or limits.watch.expired:
             break
         goals = aims if is_small else np.maximum(aims, 1e-5 * (rises - falls))  # past five digits, float32 says nothing
         taken = _smo(batch, dtype, _Pass(lower, upper, beta, residual, rises, falls, goals, budgets.copy()))
