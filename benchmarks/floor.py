@@ -16,12 +16,13 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.contestants import estimator, print_header, print_row
 from benchmarks.workloads import Workload, load
+from riskmin._gram import batch as gram_batch
 from riskmin._gram import bind, dense
 from riskmin._gram import sparse as sparse_source
 from riskmin._gram.lazy import Lazy
 from riskmin._rows import as_vectors
 from riskmin._runtime.workers import usable_cores
-from riskmin._solvers import decomposition
+from riskmin._solvers import batch, decomposition
 from riskmin._solvers.smo import smo
 
 _SIDE = 4096
@@ -58,7 +59,22 @@ def counting() -> Iterator[list[tuple[int, int, float]]]:
             sweeps.append((32, int(block.places[-1]) * len(block.diagonal), 0.0))
         return steps
 
+    def counted_batch_rows(room: Lazy, points: Any, diagonal: Any, state: Any, *scratch: Any) -> None:
+        for k in np.flatnonzero(state.steps):  # one at a time, because the next problem takes over the room
+            own = slice(k, k + 1)
+            smo_each(room, points[own], diagonal[own], state._make(part[own] for part in state), *scratch)
+            sweeps.append((8 * points.itemsize, int(room.places[-1]) * len(room.diagonal), 0.0))
+
+    def counted_batch_scores(sets: Any, problems: Any, coefficients: Any, *more: Any) -> None:
+        start = time.perf_counter()
+        multiply(sets, problems, coefficients, *more)
+        seconds = time.perf_counter() - start
+        sweeps.append((64, int(np.count_nonzero(coefficients[problems])) * coefficients.shape[1], seconds))
+
+    smo_each, multiply = batch._smo_each, gram_batch._multiply
     with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(batch, "_smo_each", counted_batch_rows))
+        stack.enter_context(mock.patch.object(gram_batch, "_multiply", counted_batch_scores))
         stack.enter_context(mock.patch.object(decomposition, "smo", counted_rows))
         for kind in (dense.DenseSource, sparse_source.SparseSource):
             stack.enter_context(mock.patch.object(kind, "_sweep", counted(kind._sweep)))
