@@ -1,5 +1,7 @@
 """The commands on a folder or a pattern."""
 
+import contextlib
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -12,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import riskmin as rm
 from riskmin._datafiles import folders
-from riskmin._study.many import heads
+from riskmin._study.many import blocks, heads
 
 
 @pytest.fixture
@@ -158,6 +160,22 @@ def test_a_long_parquet_file_is_divided(frame, monkeypatch):
 def test_a_fault_names_its_file_and_line(frame, change, message):
     change(frame[:3]).to_csv("parts/z/bad.csv", index=False)
     assert message in refusal("fit parts --target price --log-target")
+
+
+def test_a_task_that_outlives_an_error_does_not_hide_it(frame, monkeypatch):
+    def fail(self, *arguments):
+        late.append(arguments)
+        raise ValueError("the true cause")
+
+    def remove_folder(*arguments, **options):
+        with contextlib.suppress(FileNotFoundError):
+            start(object.__new__(blocks.Opened), *next(each for each in late if each[2]))
+        rmdir(*arguments, **options)
+
+    late, start, rmdir = [], blocks.Opened.__init__, os.rmdir
+    monkeypatch.setattr(blocks.Opened, "__init__", fail)
+    monkeypatch.setattr(os, "rmdir", remove_folder)
+    assert "the true cause" in refusal("fit 'all.*' --target price")
 
 
 @pytest.mark.parametrize(

@@ -111,14 +111,21 @@ class Contents(NamedTuple):
     remarks: list[str]
 
 
-class Opened:
-    """A block after its first reading. Text is slow to parse, so it is `kept` in memory, or else in a `folder`."""
+def spill_file(block: FileBlock, folder: str | None) -> Path | None:
+    """An empty one, for text. A task may outlive another's error, so it must not add to a folder that is then going."""
+    if folder is None or block.part.rows is not None:
+        return None
+    (path := Path(folder, str(block.number))).touch()
+    return path
 
-    def __init__(self, block: FileBlock, is_kept: bool, folder: str | None) -> None:
+
+class Opened:
+    """A block after its first reading. Text is slow to parse, so it is `kept` in memory, or else in a `spill_file`."""
+
+    def __init__(self, block: FileBlock, is_kept: bool, path: Path | None) -> None:
         rows, targets, kept = 0, None, []
         choices: Choices = {}
-        path = None if folder is None or block.part.rows is not None else Path(folder, str(block.number))
-        with in_a_task(), collected() as remarks, open(path or os.devnull, "wb") as file:
+        with in_a_task(), collected() as remarks, open(path or os.devnull, "r+b") as file:
             for piece in block.read(choices):
                 rows, targets = rows + len(piece.y), distinct_targets([targets, piece.y])
                 kept += [piece] * is_kept

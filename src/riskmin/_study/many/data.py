@@ -21,7 +21,7 @@ from riskmin._datafiles.sources import data_file
 from riskmin._runtime.remarks import Ration, remark
 from riskmin._study import columns
 from riskmin._study.data import Data, judged_task, usable, with_test_targets
-from riskmin._study.many.blocks import Contents, FileBlock, Opened, distinct_targets
+from riskmin._study.many.blocks import Contents, FileBlock, Opened, distinct_targets, spill_file
 from riskmin._study.many.heads import heads_of
 from riskmin._study.readers import Roles, TableReader
 from riskmin._typing import Array
@@ -82,8 +82,11 @@ def many_files(
         Place(test).warn("it is a training file too, so the scores are of rows that the model has seen.")
     size = sum(os.path.getsize(path) * (1 if path.lower().endswith((".csv", ".tsv")) else _PACKING) for path in files)
     with contextlib.nullcontext() if cluster.client else tempfile.TemporaryDirectory(prefix="riskmin-") as folder:
-        blocks = (delayed(FileBlock(k, part, reader, is_positive), traverse=False) for k, part in enumerate(parts))
-        opened = cluster.persist(*(delayed(Opened)(block, 2 * size < cluster.room, folder) for block in blocks))
+        blocks = [FileBlock(k, part, reader, is_positive) for k, part in enumerate(parts)]
+        opening, is_kept = delayed(Opened), 2 * size < cluster.room
+        opened = cluster.persist(
+            *(opening(delayed(block, traverse=False), is_kept, spill_file(block, folder)) for block in blocks)
+        )
         contents = cluster.compute(*map(delayed(operator.attrgetter("contents")), opened))
         _check_agreement(parts, contents)
         for text in Ration().of(text for each in contents for text in each.remarks):
