@@ -8,6 +8,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 from benchmarks.contestants import estimator, print_header, print_row
 from benchmarks.workloads import Workload, classify, load
@@ -37,6 +38,19 @@ def _weighted(name: str, weight: float) -> Callable[[Path], Workload]:
     return make
 
 
+def _as_sparse(data: Path) -> Workload:
+    workload = load("letter", data)
+    return workload._replace(X=sparse.csr_matrix(workload.X))
+
+
+def _small_classes(kind: str, **params: object) -> Callable[[Path], Workload]:
+    def make(data: Path) -> Workload:
+        workload = _variant("letter", kind, **params)(data)
+        return workload._replace(X=workload.X[:2000], y=workload.y[:2000])
+
+    return make
+
+
 VARIANTS = {
     "poly, magic": _variant("magic", "SVC", kernel="poly"),
     "poly, spam": _variant("spam", "SVC", kernel="poly", coef0=1.0),
@@ -55,6 +69,11 @@ VARIANTS = {
     "probability=True, letter": _variant("letter", "SVC", C=10.0, probability=True),
     "class weight 1,000, magic": _weighted("magic", 1000.0),
     "class weight 1,000, spam": _weighted("spam", 1000.0),
+    "CSR input, letter": _as_sparse,
+    "2,000 rows of letter": _small_classes("SVC", C=10.0),
+    "linear, 2,000 rows of letter": _small_classes("SVC", kernel="linear"),
+    "sigmoid, 2,000 rows of letter": _small_classes("SVC", kernel="sigmoid"),
+    "NuSVC(nu=0.1), 2,000 rows of letter": _small_classes("NuSVC", nu=0.1),
 }
 
 

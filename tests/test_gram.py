@@ -1,10 +1,13 @@
 """Each compiled path against plainly written kernels."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from paths import kept_sparse
 from reference import kernel_matrix
 from scipy import sparse
 
@@ -12,7 +15,8 @@ from riskmin._gram import Gram, bind, product
 from riskmin._gram.dense import DenseSource
 from riskmin._gram.sparse import SparseSource
 from riskmin._runtime.workers import Workers
-from riskmin.kernels import Gaussian, Linear, Polynomial, Sigmoid
+from riskmin.kernels import Gaussian, Laplacian, Linear, Polynomial, Sigmoid
+from riskmin.svm import SVC
 
 KERNELS = {
     "rbf": lambda gamma: Gaussian(gamma=gamma),
@@ -26,7 +30,7 @@ KERNELS = {
     st.sampled_from(list(KERNELS)),
     st.sampled_from([1, 5, 31, 33, 257, 700]),
     st.sampled_from([1, 3, 17, 130]),
-    st.sampled_from([0.1, 1.0]),
+    st.sampled_from([0.1, 0.6, 1.0]),
     st.sampled_from([np.asarray, sparse.csr_array]),
     st.sampled_from([np.asarray, sparse.csr_array]),
     st.integers(0, 2**32 - 1),
@@ -53,6 +57,7 @@ def test_blocks_and_products(name, count, features, density, storage, query_stor
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@kept_sparse
 def test_products_over_several_runs_of_columns(storage):
     random = np.random.default_rng(0)
     X, table = random.normal(size=(725, 3)), random.normal(size=(2, 725))
@@ -84,6 +89,7 @@ def test_the_exponential_over_its_range(dtype, least, ulps):
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-13), (np.float32, 5e-5)])
+@kept_sparse
 def test_neighbours_far_from_the_centre(dtype, error, storage):
     random = np.random.default_rng(0)
     X = np.repeat(random.normal(size=(10, 3)) * 10.0 ** np.arange(10)[:, None], 30, axis=0) + random.normal(
@@ -98,6 +104,22 @@ def test_scaled_one_hot_columns_take_the_sparse_path():
     X = np.eye(40)[random.integers(40, size=500)] * 3 - 0.2
     assert isinstance(bind(Gaussian(), X), SparseSource)
     assert isinstance(bind(Gaussian(), X + random.normal(size=X.shape)), DenseSource)
+
+
+def test_sparse_rows_take_the_dense_path_only_if_mostly_full():
+    X = np.random.default_rng(0).normal(size=(300, 20))
+    assert isinstance(bind(Gaussian(), sparse.csr_array(X)), DenseSource)
+    assert isinstance(bind(Gaussian(), sparse.csr_array(X * (X > 0))), SparseSource)
+
+
+@pytest.mark.parametrize("kernel", [Gaussian(gamma=1e-3), Laplacian(gamma=1e-3)])
+def test_nearly_empty_queries_are_made_dense_a_batch_at_a_time(kernel):
+    X = np.random.default_rng(0).normal(size=(260, 500))
+    model, queries = SVC(kernel=kernel).fit(sparse.csr_array(X), np.arange(260) % 2), sparse.csr_array((9000, 500))
+    with mock.patch.object(DenseSource, "against", autospec=True, side_effect=DenseSource.against) as against:
+        scores = model.decision_function(queries)
+    assert 0 < max(call.args[1].shape[0] for call in against.call_args_list) * 500 <= 2**22
+    assert_allclose(scores, model.decision_function(np.zeros((1, 500)))[0], atol=1e-12)
 
 
 def test_queries_with_features_that_very_wide_training_rows_lack():

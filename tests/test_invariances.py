@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from paths import kept_sparse
 from reference import MACHINES, blobs, coefficients, data_for, kernel_matrix, kernel_of, scores, wave, wide_indices
 from scipy import sparse
 
@@ -110,7 +111,11 @@ def test_storage_does_not_matter_and_is_not_modified(storage, kernel):
     assert contents(stored) == before
 
 
-@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def half_empty(X):
+    return sparse.csr_array(np.hstack([X, 0 * X]))
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array, half_empty])
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR", "NuSVR"])
 def test_offsets_and_constant_columns_do_not_matter(name, kernel, storage):
@@ -123,6 +128,7 @@ def test_offsets_and_constant_columns_do_not_matter(name, kernel, storage):
 
 @pytest.mark.parametrize("unit", [1e-100, 1e100])
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@kept_sparse
 def test_the_unit_of_all_features_does_not_matter(unit, storage):
     X, y = blobs(500)
     scaled, model = storage(X * unit), svm.SVC(tol=1e-8)
@@ -152,6 +158,7 @@ def test_constant_features_predict_the_heavier_class(kernel):
 @pytest.mark.filterwarnings("ignore:The features' scales")
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("gap", [0, 30, 1e7])
+@kept_sparse
 def test_scores_are_right_to_rounding_in_any_batch(gap, storage):
     """Two clusters far apart, so that no centre is near every row."""
     X, y = blobs(600)

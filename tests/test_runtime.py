@@ -118,6 +118,8 @@ def test_other_vector_widths(tmp_path):
     """The code for AVX-512's 64-byte registers, compiled for a CPU with no wide registers at all."""
     ending = """
     from scipy import sparse
+    from riskmin._gram import binding
+    binding._DENSE_DENSITY = 2.0
     print(fit(), SVC(tol=1e-9).fit(sparse.csr_array(X), X[:, 0] * X[:, 1] > 0).certificate_.objective)
     """
     program = FIT + ending

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from paths import kept_sparse
 from reference import blobs, coefficients, kernel_matrix, violation
 from scipy import sparse
 from sklearn.base import clone
@@ -42,6 +43,7 @@ def test_a_ledger_catches_up_whichever_rows_were_left_out(seed, share):
         assert_allclose(ledger.scores[current], (K @ beta)[current], rtol=0, atol=1e-12 * np.abs(beta).sum())
 
 
+@kept_sparse
 @given(
     st.sampled_from(
         [
@@ -119,6 +121,7 @@ def test_each_opening_reaches_the_optimum_that_it_certifies(opening, cache_size,
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("opening", ["lazy", "grow", "rounds"])
+@kept_sparse
 def test_no_fit_reads_memory_that_it_has_not_written(opening, storage, monkeypatch):
     X, y = problem(opening)
     found = []

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from riskmin._design.columns import dense_rows, exact_scale
-from riskmin._gram import Gram, Source, bind_unchecked, product, query_batches
+from riskmin._gram import Gram, Source, bind_unchecked, product, query_batches, stays_sparse
 from riskmin._rows import as_rows, as_vectors, comparable, concatenate, count_rows, kept, take
 from riskmin._runtime.blas import single_threaded_blas
 from riskmin._runtime.workers import Workers, thread_count
@@ -120,7 +120,7 @@ class Function:
         if self._points is not None and not len(self._coefficients):
             return np.zeros(count_rows(X))
         with _threads() as workers:
-            for batch in query_batches(X, 1, stays_sparse=sparse.issparse(self._points)):
+            for batch in query_batches(X, 1, stays_sparse=stays_sparse(self._points)):
                 if _is_explicit(self.kernel):
                     values.append(_checked_dots(_features(self.kernel, batch), self._weights()))
                 else:

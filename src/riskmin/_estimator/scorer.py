@@ -8,7 +8,7 @@ from scipy import sparse
 
 from riskmin._estimator.layout import Layout, class_pairs
 from riskmin._estimator.training import Part
-from riskmin._gram import Source, product, query_batches
+from riskmin._gram import Source, product, query_batches, stays_sparse
 from riskmin._gram.binding import bind_kept
 from riskmin._rows import count_rows, take
 from riskmin._runtime.workers import Workers
@@ -56,7 +56,7 @@ class KernelScorer:
         return self.__dict__ | {"_source": None}  # it is laid out for this CPU
 
     def batches(self, X: Rows, workers: Workers) -> Iterator[Matrix]:
-        for batch in query_batches(X, len(self.intercepts), stays_sparse=sparse.issparse(self.vectors)):
+        for batch in query_batches(X, len(self.intercepts), stays_sparse=stays_sparse(self.vectors)):
             yield self._scores(batch, workers)
 
     def functions(self, sign: float) -> list[Function]:

@@ -1,7 +1,7 @@
 """A kernel bound to data. Dense, sparse, precomputed and callable kernels differ here and nowhere else."""
 
 from riskmin._gram.batch import Batch
-from riskmin._gram.binding import bind, bind_for_training, bind_unchecked
+from riskmin._gram.binding import bind, bind_for_training, bind_unchecked, stays_sparse
 from riskmin._gram.gram import Gram
 from riskmin._gram.inspection import first_twins, seems_definite
 from riskmin._gram.linear import centred
@@ -21,4 +21,5 @@ __all__ = [
     "product",
     "query_batches",
     "seems_definite",
+    "stays_sparse",
 ]

@@ -30,8 +30,12 @@ _DOT_PRODUCT = Profile(gaussian=False, scale=1.0, offset=0.0, degree=1)
 
 # Dense rows go the sparse way when centring leaves at most this share of non-zeros, as one-hot columns do.
 _SPARSE_DENSITY = 0.3
+# Sparse rows go the dense way from this share of non-zeros, where that takes no more room. LIBSVM's files often do.
+_DENSE_DENSITY = 2 / 3
+# So few rows stay as they came.
+_FEW_ROWS = 256
 
-# Sparse rows are made dense, for a kernel with no sparse sweep, if that takes at most so many times the room.
+# For a kernel with no sparse sweep, sparse rows are made dense if that takes at most so many times the room.
 _MOST_SWELLING = 12
 
 
@@ -56,6 +60,8 @@ def bind(kernel: Any, X: Rows, order: Indices | None = None) -> Source:
         return NormalizedSource(bind(kernel.kernel, X, order), len(rows), kernel.kernel.diag)
     if type(kernel) in (Gaussian, Laplacian, Matern) and kernel._rate.ndim:
         return _rescaled(kernel, X, rows)
+    if type(kernel) in (Linear, Gaussian, Polynomial) and len(rows) > _FEW_ROWS and _is_mostly_full(X):
+        X, order, rows = X[rows].toarray(order="C"), None, np.arange(len(rows))
     if type(kernel) is Linear:
         return _linear(X if order is None else X[order])
     if type(kernel) in (Gaussian, Polynomial):
@@ -63,7 +69,7 @@ def bind(kernel: Any, X: Rows, order: Indices | None = None) -> Source:
     if type(kernel) is Laplacian or (type(kernel) is Matern and kernel.nu in MATERN_POLYNOMIALS):
         if not sparse.issparse(X):
             return DistanceSource(kernel, X, rows)
-        if X.shape[1] <= _MOST_SWELLING * (1 + X.nnz / X.shape[0]):
+        if not stays_sparse(X):
             return DistanceSource(kernel, X[rows].toarray(order="C"), np.arange(len(rows)))
     return FunctionSource(kernel, X, rows)
 
@@ -99,6 +105,17 @@ def bind_for_training(kernel: Any, X: Rows, order: Indices, workers: Workers, *,
     if isinstance(kernel, Kernel):
         source.positive_definite &= kernel.positive_definite
     return source
+
+
+def stays_sparse(points: Rows | None) -> bool:
+    """Whether these points are so sparse that no source on them makes sparse queries dense."""
+    if points is None or not sparse.issparse(points):
+        return False
+    return bool(points.shape[1] > _MOST_SWELLING * (1 + points.nnz / max(points.shape[0], 1)))
+
+
+def _is_mostly_full(X: Rows) -> bool:
+    return sparse.issparse(X) and bool(X.nnz >= _DENSE_DENSITY * X.shape[0] * X.shape[1])
 
 
 def _is_mapped(kernel: Any) -> TypeGuard[Mapped]:
@@ -156,7 +173,7 @@ def _compiled(profile: Profile, X: Rows, order: Indices) -> Source:
 
     centre = typical_row(X, order) if profile.gaussian else np.zeros(X.shape[1])
     norms, counts = survey(X, order, centre, profile.scale)
-    worthwhile = len(order) > 256 and X.shape[1] >= 16 and counts.mean() <= _SPARSE_DENSITY * X.shape[1]
+    worthwhile = len(order) > _FEW_ROWS and X.shape[1] >= 16 and counts.mean() <= _SPARSE_DENSITY * X.shape[1]
     # The sparse form holds only centred values, whose rounding would show in rows very far from the centre.
     if worthwhile and (norms.max() < 1e6 or not centre.any()):
         return SparseSource(profile, compress(X, order, centre, counts), SparseLayout(centre))

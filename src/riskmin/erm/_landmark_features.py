@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from riskmin._design.design import row_blocks
@@ -16,7 +15,7 @@ from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
 from riskmin._estimator.kernel_model import KernelUser
 from riskmin._estimator.landmarks import Landmarks
 from riskmin._estimator.validation import all_or_nothing, check_rows, check_weights
-from riskmin._gram import Source, query_batches
+from riskmin._gram import Source, query_batches, stays_sparse
 from riskmin._gram.binding import bind_kept
 from riskmin._rows import count_rows
 from riskmin._runtime.workers import Workers
@@ -118,7 +117,7 @@ class LandmarkFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kernel
         source = bind_kept(self.kernel_, self.landmarks_, self.landmarks_)
         features, top = np.empty((count_rows(X), self._n_features_out)), 0
         with self._workers() as workers:
-            for batch in query_batches(X, 1, stays_sparse=sparse.issparse(self.landmarks_)):
+            for batch in query_batches(X, 1, stays_sparse=stays_sparse(self.landmarks_)):
                 self._write(source.against(batch), features[top : top + count_rows(batch)], workers)
                 top += count_rows(batch)
         if not (np.isfinite(features.min()) and np.isfinite(features.max())):
