@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DATA ?= ../shared/data
 
+# Packages are installed with no bytecode. Unless it is cached on first use, each new process takes seconds longer.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test docs bench
 
 demo: $(VENV)/installed
