@@ -6,19 +6,24 @@ DATA ?= ../shared/data
 # Packages are installed with no bytecode. Unless it is cached on first use, each new process takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test docs bench
+.PHONY: demo test check-types check-rest docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/digits.py
 
 # The peers' BLAS threads would fight with the other process for the cores.
 test: $(VENV)/installed-dev
+	$(MAKE) --jobs=2 check-types check-rest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
+
+check-types: $(VENV)/installed-dev
+	$(BIN)/mypy
+
+check-rest: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/mkdocs build --strict
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 docs: $(VENV)/installed-docs
 	$(BIN)/mkdocs build --strict
