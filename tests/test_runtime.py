@@ -1,12 +1,9 @@
-"""Threads, forks, stopping, progress, and the cache of compiled code."""
+"""Threads, forks, stopping and progress."""
 
 import _thread
 import itertools
 import os
 import shutil
-import subprocess
-import sys
-import textwrap
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from processes import run
 from reference import blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
@@ -24,15 +22,6 @@ import riskmin
 from riskmin._runtime.workers import Workers, thread_count
 from riskmin.kernels import Gaussian
 from riskmin.svm import SVC
-
-
-def run(program, cwd=None, **environment):
-    command = [sys.executable, "-c", textwrap.dedent(program)]
-    environment = os.environ | environment
-    result = subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True, timeout=240, check=False)
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip()
-
 
 FIT = """
     import numpy as np
@@ -78,40 +67,6 @@ def test_no_writable_folder(tmp_path):
     program = FIT + "    print(fit(X[:100]))"
     assert run(program, tmp_path, HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR=blocked) == run(program)
     assert not list(tmp_path.rglob("*.nbi"))
-
-
-def test_the_cache_follows_callees_and_survives_damage(tmp_path):
-    package = tmp_path / "riskmin"
-    shutil.copytree(Path(riskmin.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    callee = "from riskmin._runtime.jit import helper\n@helper\ndef inner():\n    return {}\n"
-    caller = (
-        "from riskmin._runtime.jit import jit\nfrom riskmin.a import inner\n@jit\ndef outer():\n    return inner()\n"
-    )
-    (package / "b.py").write_text(caller)
-
-    def value_and_hits():
-        program = "from riskmin.b import outer; print(outer(), len(outer.stats.cache_hits))"
-        return run(program, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
-
-    (package / "a.py").write_text(callee.format(1))
-    assert [value_and_hits(), value_and_hits()] == ["1 0", "1 1"]
-    code = next(tmp_path.rglob("*.nbc"))
-    stale = code.read_bytes()
-    (package / "a.py").write_text(callee.format(22))
-    assert value_and_hits() == "22 0"
-    code.write_bytes(stale)  # as if the disk had filled up after the index was written
-    assert [value_and_hits(), value_and_hits()] == ["22 0", "22 1"]
-    next(tmp_path.rglob("*.nbi")).write_bytes(b"damaged")
-    assert [value_and_hits(), value_and_hits()] == ["22 0", "22 1"]
-
-
-def test_the_cache_never_gives_the_code_for_other_types(tmp_path):
-    """Processes that compile at once can choose the same file name."""
-    (tmp_path / "a.py").write_text("from riskmin._runtime.jit import jit\n@jit\ndef first(x):\n    return x[0]\n")
-    program = "import numpy as np; from a import first; print(first(np.ones(1, int)), first(np.ones(1)))"
-    assert run(program, tmp_path, NUMBA_CACHE_DIR=str(tmp_path)) == "1 1.0"
-    shutil.copy(*sorted(tmp_path.rglob("*.nbc"), reverse=True))
-    assert run(program, tmp_path, NUMBA_CACHE_DIR=str(tmp_path)) == "1 1.0"
 
 
 def test_other_vector_widths(tmp_path):

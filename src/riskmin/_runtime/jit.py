@@ -1,18 +1,17 @@
-"""The one way in which riskmin compiles a function, and the policy for caching the result."""
+"""The one way in which riskmin compiles a function, and the time that this takes."""
 
 import contextlib
-import functools
 import gc
-import hashlib
-from collections.abc import Callable
-from pathlib import Path
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
+from riskmin._runtime.compile_cache import CompileCache
 from riskmin._typing import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -42,10 +41,10 @@ def brief(function: Function) -> Function:
 
 def _cached(function: Function, options: dict[str, Any]) -> Function:
     dispatcher = numba.njit(**options)(function)
-    dispatcher.compile = _without_collection(dispatcher.compile)
+    dispatcher.compile = _compiling()(dispatcher.compile)
     # With no writable folder, each process compiles for itself.
     with contextlib.suppress(RuntimeError, OSError):
-        dispatcher._cache = _Cache(function)
+        dispatcher._cache = CompileCache(function)
     return cast(Function, dispatcher)
 
 
@@ -67,65 +66,59 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def _without_collection(compile: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """The compiler makes so many objects that the garbage collector would take a fifth of its time."""
+def compiling_seconds() -> float:
+    """The wall-clock time so far during which any thread of this process was compiling or loading compiled code."""
+    return _stopwatch.seconds()
 
-    def paused(signature: Any) -> Any:
-        was_enabled = gc.isenabled()
-        gc.disable()
+
+class _Stopwatch:
+    """A clock that runs while at least one thread is inside `running`."""
+
+    def __init__(self) -> None:
+        self._total = 0.0
+        self._since = 0.0
+        self.forget_threads()
+
+    def forget_threads(self) -> None:
+        """The threads that were compiling do not exist in the child of a fork."""
+        self._lock = threading.Lock()
+        self._entries = 0
+
+    def seconds(self) -> float:
+        with self._lock:
+            if self._entries == 0:
+                return self._total
+            return self._total + (time.monotonic() - self._since)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        with self._lock:
+            if self._entries == 0:
+                self._since = time.monotonic()
+            self._entries += 1
         try:
-            return compile(signature)
+            yield
         finally:
-            if was_enabled:
-                gc.enable()
-
-    return paused
-
-
-class _Cache(FunctionCache):
-    """A cache that expires when any compiled module changes, and whose faults only cost time."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        # Numba would watch only the function's own file, and miss a change in a callee.
-        self._cache_file = _LabelledFiles(self.cache_path, self._impl.filename_base, _source_digest())
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            # Numba would first load its whole compiler, which takes longer than all the cached code does.
-            rtsys.initialize(context)
-            return self._load_overload(signature, context)
-        except Exception:  # a damaged pickle can raise anything
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(signature, compiled)
+            with self._lock:
+                self._entries -= 1
+                if self._entries == 0:
+                    self._total += time.monotonic() - self._since
 
 
-class _LabelledFiles(IndexDataCacheFile):
-    """Files of code that say what they were compiled from, and for which types.
+_stopwatch = _Stopwatch()
 
-    Numba writes its index before the file that it names. A full disk, or another process that is compiling too, can
-    leave an index that points to the wrong code.
-    """
-
-    def save(self, key: Any, code: Any) -> None:
-        super().save(key, (self._label(key), code))
-
-    def load(self, key: Any) -> Any:
-        entry = super().load(key)
-        return entry[1] if entry and entry[0] == self._label(key) else None
-
-    def _label(self, key: Any) -> tuple[Any, ...]:
-        return numba.__version__, _source_digest(), key
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_stopwatch.forget_threads)
 
 
-@functools.cache
-def _source_digest() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    marks = b"@jit", b"@brief", b"@helper", b"@inlined", b"@intrinsic"
-    compiled = (text for text in sources if any(mark in text for mark in marks))
-    return hashlib.sha256(b"".join(compiled)).hexdigest()
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+    """Time the compiler, and pause the garbage collector, which would take a fifth of that time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        with _stopwatch.running():
+            yield
+    finally:
+        if was_enabled:
+            gc.enable()
