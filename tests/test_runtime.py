@@ -128,7 +128,9 @@ def test_progress_goes_to_standard_error_when_asked(capsys, verbose):
 
 def test_thread_counts(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
+    monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda *_: 6)  # a container's quota
     assert [thread_count(n) for n in (None, -1, -2, -99, 9)] == [6, 6, 5, 1, 9]
     monkeypatch.setenv("OMP_NUM_THREADS", "2,1")
     assert thread_count(None) == 2

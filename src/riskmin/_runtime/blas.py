@@ -1,40 +1,91 @@
-"""Holding the BLAS at one thread while riskmin's own threads run."""
+"""Holding the BLAS at one thread while riskmin's own threads run.
+
+Some libraries have one limit for the process, which is restored when the last fit ends. MKL, and OpenBLAS on OpenMP,
+have one for each thread, which that thread sets and restores.
+"""
 
 import os
 import threading
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, get_cached_controller
+
+#: A library's controller, and the number of threads to restore.
+Limit = tuple[Any, int]
+
+
+def limit_this_thread() -> list[Limit]:
+    """Limit the libraries whose limit belongs to the calling thread, and return their former limits."""
+    return _limit([library for library in _libraries() if _is_per_thread(library)])
+
+
+def _libraries() -> list[Any]:
+    return [library for library in get_cached_controller().lib_controllers if library.user_api == "blas"]
+
+
+def _is_per_thread(library: Any) -> bool:
+    return library.internal_api == "mkl" or (library.internal_api == "openblas" and library.threading_layer == "openmp")
+
+
+def _limit(libraries: list[Any]) -> list[Limit]:
+    former = [(library, threads) for library in libraries if (threads := library.get_num_threads()) not in (1, None)]
+    for library, _ in former:
+        _set_threads(library, 1)
+    return former
+
+
+def _restore(limits: list[Limit]) -> None:
+    """The latest first. A limit that the user has changed meanwhile stays."""
+    for library, threads in reversed(limits):
+        if library.get_num_threads() == 1:
+            _set_threads(library, threads)
+
+
+def _set_threads(library: Any, threads: int) -> None:
+    # threadpoolctl gives OpenBLAS to the first thread that sets its limit, and ignores all others. Another thread's
+    # claim must not keep this one out, and this one's must not keep the user out.
+    OpenBLASController.clear_controlling_thread(force=True)
+    library.set_num_threads(threads)
+    OpenBLASController.clear_controlling_thread()
+
+
+class _ThreadLimits(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[list[Limit]] = []
 
 
 class _SingleThreadedBlas:
-    """A reference-counted limit. Separate limits that overlap would leave the process at one thread."""
+    """A context that any threads may enter, nested or overlapping."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._controller: Any = None
-        self._limit: Any = None
+        self._process_limits: list[Limit] = []
+        self._thread_limits = _ThreadLimits()
 
     def __enter__(self) -> None:
+        shared = [library for library in _libraries() if not _is_per_thread(library)]
+        self._thread_limits.stack.append(limit_this_thread())
         with self._lock:
-            if self._holders == 0:
-                if self._controller is None:  # finding the libraries takes milliseconds
-                    self._controller = ThreadpoolController().select(user_api="blas")
-                self._limit = self._controller.limit(limits=1)
+            self._process_limits += _limit(shared)
             self._holders += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
-            if self._holders == 1:
-                self._limit.restore_original_limits()
-            self._holders = max(self._holders - 1, 0)
+            self._holders -= 1
+            self._restore_if_idle()
+        _restore(self._thread_limits.stack.pop())
+
+    def _restore_if_idle(self) -> None:
+        if self._holders == 0:
+            _restore(self._process_limits)
+            self._process_limits = []
 
     def after_fork(self) -> None:
-        """The threads that held the limit do not exist in the child."""
+        """Only the thread that forked exists in the child."""
         self._lock = threading.Lock()
-        self._holders = min(self._holders, 1)
-        self.__exit__()
+        self._holders = len(self._thread_limits.stack)
+        self._restore_if_idle()
 
 
 single_threaded_blas = _SingleThreadedBlas()

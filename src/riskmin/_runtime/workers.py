@@ -9,15 +9,18 @@ from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from typing import Self, TypeVar
 
+import joblib
 import numpy as np
+
+from riskmin._runtime.blas import limit_this_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, capped by `OMP_NUM_THREADS`, which joblib sets."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, by its affinity and CPU quota, capped by `OMP_NUM_THREADS`."""
+    cores = joblib.cpu_count()
     cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
 
@@ -177,10 +180,9 @@ class Workers:
     def _submit(self, function: Callable[[], Result]) -> Future[Result]:
         if self._pool is None:
             # Beside each thread that waits for memory, there is one to use its core.
-            self._pool = ThreadPoolExecutor(
-                2 * self.threads - 1,
-                thread_name_prefix=self._name,
-                initializer=setattr,
-                initargs=(_thread, "workers", self),
-            )
+            self._pool = ThreadPoolExecutor(2 * self.threads - 1, self._name, initializer=self._start_thread)
         return self._pool.submit(function)
+
+    def _start_thread(self) -> None:
+        _thread.workers = self
+        limit_this_thread()  # the limit ends with the thread
