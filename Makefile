@@ -2,19 +2,35 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DATA ?= ../shared/data
+NEWEST_PYTHON ?= $(shell $(PYTHON) .ci/versions.py newest-python)
+OLDEST_PYTHON ?= $(shell $(PYTHON) .ci/versions.py oldest-python)
+NEWEST_VENV ?= .venv-newest
+OLDEST_VENV ?= .venv-oldest
 
 # Packages are installed with no bytecode. Unless it is cached on first use, each new process takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test check-types check-rest docs bench
+.PHONY: demo test test-versions test-newest test-oldest check-types check-rest docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/digits.py
 
-# The peers' BLAS threads would fight with the other process for the cores.
+# The peers' BLAS threads would fight with the other process for the cores. The tests of BLAS limits lift this one.
+PYTEST = OPENBLAS_NUM_THREADS=1 $(1)/bin/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
+
 test: $(VENV)/installed-dev
 	$(MAKE) --jobs=2 check-types check-rest
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(call PYTEST,$(VENV))
+
+# The newest Python with the newest libraries, and the oldest Python with the lower bounds of pyproject.toml.
+test-versions: test-newest test-oldest
+
+test-newest: $(NEWEST_VENV)/installed-newest
+	$(NEWEST_VENV)/bin/python -m pip install --quiet --upgrade scikit-learn
+	$(call PYTEST,$(NEWEST_VENV))
+
+test-oldest: $(OLDEST_VENV)/installed-oldest
+	$(call PYTEST,$(OLDEST_VENV))
 
 check-types: $(VENV)/installed-dev
 	$(BIN)/mypy
@@ -40,4 +56,15 @@ $(VENV)/installed: pyproject.toml
 
 $(VENV)/installed-%: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --no-compile --group $*
+	touch $@
+
+$(NEWEST_VENV)/installed-newest: pyproject.toml
+	"$(NEWEST_PYTHON)" -m venv --clear --upgrade-deps $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile --editable ".[dask]" --group dev
+	touch $@
+
+$(OLDEST_VENV)/installed-oldest: pyproject.toml
+	"$(OLDEST_PYTHON)" -m venv --clear --upgrade-deps $(@D)
+	$(PYTHON) .ci/versions.py lower-bounds > $(@D)/bounds.txt
+	$(@D)/bin/python -m pip install --quiet --no-compile --editable ".[dask]" --group dev --constraint $(@D)/bounds.txt
 	touch $@
