@@ -95,7 +95,7 @@ def test_without_ties_the_tree_is_that_of_scikit_learn(criterion, settings, miss
     for model in (ours, theirs):
         if "min_samples_leaf" in settings and criterion != "squared_error":  # it counts rows, whatever their class
             model.set_params(class_weight={0: 1.37, 1: 0.83, 2: 1.09, 3: 0.61})
-        model.fit(X, y, None if "min_samples_leaf" in settings else w)
+        model.fit(X, y, w)
     assert sorted(leaves_of(ours, X)) == sorted(leaves_of(theirs, X))
     assert (ours.get_depth(), ours.get_n_leaves()) == (theirs.get_depth(), theirs.get_n_leaves())
     assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
@@ -143,12 +143,24 @@ def test_the_zero_one_criterion_breaks_its_ties_by_gini_impurity():
     assert make("zero_one").fit(np.arange(11)[:, None], y).tree_.threshold[0] == 5.5
 
 
-def test_a_leaf_size_counts_weight():
-    assert DecisionTreeClassifier(min_samples_leaf=2).fit([[0], [1]], [0, 1], [2, 2]).get_n_leaves() == 2
-    assert DecisionTreeClassifier(min_samples_leaf=2).fit([[0], [1]], [0, 1], [2, 1.9]).get_n_leaves() == 1
-    x = np.arange(20)
-    assert DecisionTreeRegressor(min_samples_leaf=1).fit(x[:, None], x, np.full(20, 0.1)).get_n_leaves() == 2
-    assert DecisionTreeRegressor().fit(x[:, None], x, np.full(20, 0.05)).get_n_leaves() == 20
+@pytest.mark.parametrize("unit", [1, 1e-6])
+@pytest.mark.parametrize(
+    "limits", [{"min_samples_leaf": 50}, {"min_samples_split": 120}, {"min_samples_split": 1.0}], ids=str
+)
+def test_min_samples_count_rows_of_any_positive_weight(limits, unit):
+    X, y, _ = untied("gini", 1000)
+    weights = unit * np.random.default_rng(0).uniform(100, 900, 1000) * (np.arange(1000) % 10 > 0)
+    kept = weights > 0
+    ours = DecisionTreeClassifier(**limits).fit(X, y, weights)
+    theirs = tree.DecisionTreeClassifier(**limits).fit(X[kept], y[kept], weights[kept])
+    assert ours.get_n_leaves() > 1
+    assert sorted(leaves_of(ours, X[kept])) == sorted(leaves_of(theirs, X[kept]))
+
+
+def test_min_weight_fraction_leaf_counts_weight():
+    model = DecisionTreeClassifier(min_weight_fraction_leaf=0.5)
+    assert model.fit([[0], [1], [1]], [0, 1, 1], [0.3, 0.1, 0.2]).get_n_leaves() == 2
+    assert model.fit([[0], [1]], [0, 1], [2, 1.9]).get_n_leaves() == 1
 
 
 def test_weights_of_any_spread_grow_a_full_tree():

@@ -22,7 +22,7 @@ from riskmin._trees.greedy import growth
 TREES = [rm.DecisionTreeClassifier(), rm.DecisionTreeRegressor(), rm.OptimalTreeClassifier(), rm.OptimalTreeRegressor()]
 MORE = [
     rm.DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=6, class_weight="balanced"),
-    rm.DecisionTreeClassifier(criterion="zero_one", min_samples_leaf=3),
+    rm.DecisionTreeClassifier(criterion="zero_one", min_weight_fraction_leaf=0.07),
     rm.DecisionTreeRegressor(categorical_features=[0], max_leaf_nodes=6),
     rm.DecisionTreeRegressor(ccp_alpha=0.011),
     rm.OptimalTreeClassifier(3),
@@ -183,10 +183,8 @@ def test_trees_work_in_ensembles():
     assert BaggingRegressor(rm.DecisionTreeRegressor(), random_state=0).fit(X, y).score(X, y) > 0.7
 
 
-@pytest.mark.parametrize(
-    "tree", [rm.DecisionTreeClassifier(min_samples_leaf=1), rm.OptimalTreeClassifier(leaf_penalty=1)], ids=repr
-)
-def test_a_count_that_boosting_turns_into_no_tree_is_warned_of(tree):
+def test_a_leaf_penalty_that_boosting_turns_into_no_tree_is_warned_of():
+    tree = rm.OptimalTreeClassifier(leaf_penalty=1)
     with pytest.warns(UserWarning, match="weights sum to 1.*allows no split"):
         clone(tree).fit(*problem(tree), np.full(200, 1 / 200))
 

@@ -36,7 +36,7 @@ def best_split(X, y, w, criterion, least=0, categorical=()):
     loss, best = leaf_loss(y, w, criterion), None
     for feature in range(X.shape[1] if len(set(y)) > 1 else 0):
         for left in partitions(X[:, feature], feature in categorical):
-            if min(w[left].sum(), w[~left].sum()) >= least:
+            if min(left.sum(), (~left).sum()) >= least:
                 gain = loss - sum(leaf_loss(y[side], w[side], criterion) for side in (left, ~left))
                 if best is None or gain > best[0] + 1e-9:
                     best = gain, feature, left

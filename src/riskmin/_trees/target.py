@@ -13,7 +13,7 @@ SQUARED, ENTROPY, ZERO_ONE = range(3)
 
 @dataclass(frozen=True)
 class Target:
-    """For each row: a number or a class's index, the positive cost of its loss, and what it adds to a leaf's size.
+    """For each row: a number or a class's index, the positive cost of its loss, and its sample weight.
 
     `classes` is 0 for regression. Numbers and costs are divided by their units, which are powers of two, so
     that squares and products stay in range.
@@ -21,19 +21,19 @@ class Target:
 
     y: Vector
     cost: Vector
-    size: Vector
+    weight: Vector
     classes: int
     y_unit: float
     cost_unit: float
 
     @classmethod
-    def of(cls, y: Array, cost: Vector, size: Vector, classes: int) -> "Target":
+    def of(cls, y: Array, cost: Vector, weight: Vector, classes: int) -> "Target":
         y_unit = 1.0 if classes else float(exact_scale(np.abs(y).max()))
         cost_unit = float(exact_scale(cost.max()))
-        return cls(y / y_unit, np.maximum(cost / cost_unit, 1e-300), np.array(size), classes, y_unit, cost_unit)
+        return cls(y / y_unit, np.maximum(cost / cost_unit, 1e-300), np.array(weight), classes, y_unit, cost_unit)
 
     def take(self, rows: Indices) -> "Target":
-        return replace(self, y=self.y[rows], cost=self.cost[rows], size=self.size[rows])
+        return replace(self, y=self.y[rows], cost=self.cost[rows], weight=self.weight[rows])
 
     def scaled(self, loss: float) -> float:
         """A sum of losses, from the user's units to these."""

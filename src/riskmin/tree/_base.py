@@ -94,7 +94,7 @@ class TreeModel(Estimator, ABC):
         summary = summarise(splits, leaves, target, criterion)
         with np.errstate(over="ignore"):
             impurity = summary.loss / summary.cost * target.y_unit * target.y_unit
-        value, sizes = summary.value[:, None, :] * target.y_unit, totals(splits, leaves, target.size)[:, 0]
+        value, sizes = summary.value[:, None, :] * target.y_unit, totals(splits, leaves, target.weight)[:, 0]
         self.tree_ = Tree(splits, value, impurity, sizes, summary.cost * target.cost_unit)
         features = splits.questions["feature"][splits.parents]
         importances = np.bincount(features, gains(splits, summary.loss), self.n_features_in_)

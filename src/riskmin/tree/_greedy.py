@@ -1,5 +1,6 @@
 """DecisionTreeClassifier and DecisionTreeRegressor."""
 
+import math
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -8,7 +9,6 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from riskmin._estimator import advice
 from riskmin._estimator.base import with_sections
 from riskmin._estimator.classes import CLASS_WEIGHT, class_weights
 from riskmin._runtime.watch import Watch, progress_bar
@@ -25,7 +25,7 @@ from riskmin.tree._input import Categories, find_categories
 
 _CRITERIA = {"gini": SQUARED, "entropy": ENTROPY, "log_loss": ENTROPY, "zero_one": ZERO_ONE, "squared_error": SQUARED}
 
-# So that ten weights of a tenth make a leaf of 1.
+# So that rounding does not take a leaf below the share of the weight that it holds.
 _FORGIVING = 1 - 1e-10
 
 _CONSTRAINTS: dict[str, list[Any]] = {
@@ -48,8 +48,9 @@ max_depth : int, optional
     The most splits between the root and a leaf.
 max_leaf_nodes : int, optional
     The most leaves. The leaf that gains most is split first.
-min_samples_leaf, min_samples_split : float, optional
-    The least sample weight of a leaf, and of a node that is split. Below 1, a share of the total weight.
+min_samples_leaf, min_samples_split : int or float, optional
+    The fewest rows in a leaf, and in a node that is split. A row of any positive weight counts once. A float below 1
+    is a share of those rows, as is `min_samples_split=1.0`.
 min_weight_fraction_leaf : float, default=0.0
     The least share of the total weight in a leaf, with class weights counted too.
 min_impurity_decrease : float, default=0.0
@@ -101,10 +102,6 @@ class _GreedyTree(TreeModel):
             watch = Watch(advance=advance)
             splits = grow(data.X, codes, target, criterion, self._limits(target), workers, watch)
             watch.report(1.0)
-        if len(splits) == 1:
-            advice.on_shares_as_counts(
-                target.size, min_samples_leaf=self.min_samples_leaf, min_samples_split=self.min_samples_split
-            )
         if self.ccp_alpha:
             loss = summarise(splits, splits.apply(data.X, workers), target, criterion).loss
             splits = pruning.prune(splits, loss, target.scaled_mean(self.ccp_alpha))
@@ -118,16 +115,19 @@ class _GreedyTree(TreeModel):
         def count(setting: int | None) -> int:
             return 2**62 if setting is None else min(int(setting), 2**62)
 
-        def size(setting: float | None) -> float:
-            least = float(setting or 0.0)
-            return (least if least >= 1 else least * float(target.size.sum())) * _FORGIVING
+        n_rows = len(target.y)
 
+        def rows(setting: float | None) -> int:
+            least = setting or 0
+            return max(math.ceil(least * n_rows if least < 1 else min(least, n_rows + 1)), 1)
+
+        splits_only_root = self.min_samples_split == 1 and not isinstance(self.min_samples_split, Integral)
         return Limits(
             max_depth=count(self.max_depth),
             max_leaves=count(self.max_leaf_nodes),
             least_leaf_cost=float(self.min_weight_fraction_leaf * target.cost.sum()) * _FORGIVING,
-            least_leaf_size=size(self.min_samples_leaf),
-            least_split_size=size(self.min_samples_split),
+            least_leaf_rows=rows(self.min_samples_leaf),
+            least_split_rows=n_rows if splits_only_root else rows(self.min_samples_split),
             least_gain=target.scaled_mean(self.min_impurity_decrease),
         )
 

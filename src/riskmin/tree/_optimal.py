@@ -67,7 +67,7 @@ class _OptimalTree(TreeModel):
             watch.report(float(self._is_finished))
         splits = prune(splits, summarise(splits, splits.apply(points, workers), target, loss).loss, penalty)
         if len(splits) == 1 and target.classes:
-            advice.on_shares_as_counts(data.target.size, leaf_penalty=self.leaf_penalty)
+            advice.on_shares_as_counts(data.target.weight, leaf_penalty=self.leaf_penalty)
         leaves, values = self._store(splits, data, loss, workers), self.tree_.value[:, 0]
 
         predictions = values.argmax(axis=1) if target.classes else values[:, 0] / target.y_unit
@@ -95,7 +95,7 @@ def _distinct_points(data: Data) -> tuple[Matrix, Target]:
                 "Select some features first, or grow a greedy tree."
             )
         points = points.toarray()
-    return points, replace(data.target.take(distinct.first_rows), cost=distinct.weights, size=distinct.weights)
+    return points, replace(data.target.take(distinct.first_rows), cost=distinct.weights, weight=distinct.weights)
 
 
 @documented

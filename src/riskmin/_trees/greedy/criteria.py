@@ -12,7 +12,7 @@ from riskmin._runtime.jit import helper, inlined
 from riskmin._trees.target import ENTROPY, ZERO_ONE
 from riskmin._typing import Array, Vector
 
-ROW = np.dtype([("cost", "f8"), ("size", "f8"), ("amount", "f8"), ("label", "i8")])
+ROW = np.dtype([("cost", "f8"), ("weight", "f8"), ("amount", "f8"), ("label", "i8")])
 
 # For each label at a node: its total, its share of the node's cost, and its sum on the left of a trial split.
 TALLY = np.dtype([("total", "f8"), ("share", "f8"), ("left", "f8")])
@@ -25,9 +25,9 @@ class Whole(NamedTuple):
     labels: int
     rows: int
     cost: float
-    size: float
+    weight: float
     least_cost: float
-    least_size: float
+    least_rows: int
     loss: float
     slack: float
 
@@ -84,13 +84,13 @@ def describe_classes(
 
 
 @inlined
-def worth(whole: Whole, tallies: Array, cost: float, size: float) -> tuple[float, float]:
-    """The fall in the loss when the left side has this cost and size, or -inf if a side is too small; and a tie-break.
+def worth(whole: Whole, tallies: Array, cost: float, count: int) -> tuple[float, float]:
+    """The fall in the loss with this cost and count of rows on the left, or -inf for too small a side; and a tie-break.
 
     Most splits leave the 0/1 loss as it is, so its ties go by Gini impurity.
     """
     rest = whole.cost - cost
-    if min(size, whole.size - size) < whole.least_size or min(cost, rest) < whole.least_cost:
+    if min(count, whole.rows - count) < whole.least_rows or min(cost, rest) < whole.least_cost:
         return -np.inf, 0.0
     if not (rest > 1e-14 * whole.cost and cost * rest > 0):  # a side is lost in rounding
         return 0.0, 0.0

@@ -52,7 +52,9 @@ class _Growth:
         nodes, order = np.zeros(2 * count, NODE), np.arange(count, dtype=np.int32)
         nodes[0]["stop"], nodes[0]["last"] = count, entries
         space = np.empty(count, ROW), np.empty_like(order), np.empty_like(order), np.empty(entries, ENTRY)
-        self.training = Training(target.y, target.cost, target.size, criterion, workers.cancelled, nodes, order, *space)
+        self.training = Training(
+            target.y, target.cost, target.weight, criterion, workers.cancelled, nodes, order, *space
+        )
         self.is_best_first = limits.max_leaves < count
         self._columns, self._limits, self._workers, self._watch = columns, limits, workers, watch
         self._classes, self._categories = target.classes, int(categories.max()) + 1

@@ -34,8 +34,8 @@ class Limits(NamedTuple):
     max_depth: int = 2**62
     max_leaves: int = 2**62
     least_leaf_cost: float = 0.0
-    least_leaf_size: float = 0.0
-    least_split_size: float = 0.0
+    least_leaf_rows: int = 1
+    least_split_rows: int = 2
     least_gain: float = 0.0
 
 
@@ -44,7 +44,7 @@ class Training(NamedTuple):
 
     y: Vector
     cost: Vector
-    size: Vector
+    weight: Vector
     criterion: int
     cancelled: Array
     nodes: Array
@@ -69,10 +69,10 @@ def split(number: int, columns: Columns, training: Training, limits: Limits, scr
     """Split a node and set up its children, if the limits allow. Return the gain, or -1 for a leaf."""
     node = training.nodes[number]
     order, rows = training.order[node.start : node.stop], training.rows[node.start : node.stop]
-    if node.depth >= limits.max_depth or len(rows) == 1:
+    if node.depth >= limits.max_depth or len(rows) < max(limits.least_split_rows, 2 * limits.least_leaf_rows):
         return -1.0
     whole = _describe(order, rows, training, limits, scratch)
-    if not whole.labels or whole.size < max(limits.least_split_size, 2 * limits.least_leaf_size):
+    if not whole.labels:
         return -1.0
 
     entries = columns.entries[node.first : node.last]
@@ -118,11 +118,11 @@ def split(number: int, columns: Columns, training: Training, limits: Limits, scr
 
 @helper
 def _describe(order: Array, rows: Array, training: Training, limits: Limits, scratch: Scratch) -> Whole:
-    cost = size = 0.0
+    cost = weight = 0.0
     for at in range(len(rows)):
         row, source = rows[at], np.uintp(order[at])
-        row.cost, row.size = training.cost[source], training.size[source]
-        cost, size = cost + row.cost, size + row.size
+        row.cost, row.weight = training.cost[source], training.weight[source]
+        cost, weight = cost + row.cost, weight + row.weight
     criterion, tallies = training.criterion, scratch.tallies
     if len(scratch.label_of):
         labels, loss = describe_classes(training.y, order, rows, tallies, cost, scratch.label_of, criterion)
@@ -132,13 +132,12 @@ def _describe(order: Array, rows: Array, training: Training, limits: Limits, scr
         slack = 1e-12 * loss
     # With no limit, even a side that rounding takes below zero is allowed.
     least_cost = limits.least_leaf_cost if limits.least_leaf_cost > 0 else -np.inf
-    least_size = limits.least_leaf_size if limits.least_leaf_size > 0 else -np.inf
-    return Whole(criterion, labels, len(rows), cost, size, least_cost, least_size, loss, slack)
+    return Whole(criterion, labels, len(rows), cost, weight, least_cost, limits.least_leaf_rows, loss, slack)
 
 
 @helper
 def _mark_threshold(node: Any, run: Array, common: float, rows: Array, goes_to: Array, whole: Whole) -> None:
-    """Set `goes_to` to 1 for the rows that go right. If none was missing, such values will join the larger side."""
+    """Set `goes_to` to 1 for the rows that go right. If none was missing, such values will join the heavier side."""
     threshold, missing_right = node.threshold, not node.missing_go_to_left
     for at in range(node.start, node.stop if len(run) < whole.rows else node.start):
         goes_to[at] = common > threshold
@@ -148,8 +147,8 @@ def _mark_threshold(node: Any, run: Array, common: float, rows: Array, goes_to: 
     if not node.saw_missing:
         on_right = 0.0
         for at in range(node.start, node.stop):
-            on_right += rows[at].size * goes_to[at]
-        node.missing_go_to_left = on_right < whole.size * (0.5 - 1e-12)
+            on_right += rows[at].weight * goes_to[at]
+        node.missing_go_to_left = on_right < whole.weight * (0.5 - 1e-12)
 
 
 @helper

@@ -10,10 +10,12 @@ from riskmin._trees.greedy.heap import SLOT, coarse, pop, push
 from riskmin._typing import Array, Indices, Matrix
 
 _MOST_TO_ENUMERATE = 12
+# The columns of a category's sums. One for each label follows.
+_COST, _WEIGHT, _ROWS, _LABELS = range(4)
 
 
 class Groups(NamedTuple):
-    """Scratch space, with a row for each category at a node. `sums` holds its cost, its size and each label's sum."""
+    """Scratch space, with a row for each category at a node. `sums` adds up the category's rows."""
 
     sums: Matrix
     heap: Array
@@ -23,7 +25,7 @@ class Groups(NamedTuple):
     @classmethod
     def for_up_to(cls, categories: int, labels: int) -> "Groups":
         kinds = (SLOT, np.intp, np.bool_)
-        return cls(np.empty((categories, 2 + labels)), *(np.empty(categories, kind) for kind in kinds))
+        return cls(np.empty((categories, _LABELS + labels)), *(np.empty(categories, kind) for kind in kinds))
 
 
 @helper
@@ -35,7 +37,7 @@ def starts_group(run: Array, at: int) -> bool:
 def best_subset(
     whole: Whole, run: Array, rows: Array, tallies: Array, groups: Groups, cancelled: Array, best: tuple[float, float]
 ) -> tuple[tuple[float, float], bool]:
-    """The worth of the best split, and whether that beats `best`. If so, `groups.goes_left` marks its smaller side.
+    """The worth of the best split, and whether that beats `best`. If so, `groups.goes_left` marks its lighter side.
 
     With numbers or two classes, and no least size, the best subset is a prefix of the categories in the order of their
     means. Otherwise every subset is tried if they are few, and if not, the prefixes of each class's order.
@@ -43,16 +45,17 @@ def best_subset(
     sums, count = groups.sums, 0
     for at in range(len(run)):
         if starts_group(run, at):
-            for column in range(2 + whole.labels):
+            for column in range(_LABELS + whole.labels):
                 sums[count, column] = 0.0
             count += 1
         row = rows[run[at].place]
-        sums[count - 1, 0] += row.cost
-        sums[count - 1, 1] += row.size
-        sums[count - 1, 2 + row.label] += row.amount
+        sums[count - 1, _COST] += row.cost
+        sums[count - 1, _WEIGHT] += row.weight
+        sums[count - 1, _ROWS] += 1
+        sums[count - 1, _LABELS + row.label] += row.amount
 
     found = False
-    if count <= _MOST_TO_ENUMERATE and (whole.labels > 2 or whole.least_size > 0 or whole.least_cost > 0):
+    if count <= _MOST_TO_ENUMERATE and (whole.labels > 2 or whole.least_rows > 1 or whole.least_cost > 0):
         best, found = _enumerate(whole, count, tallies, groups, best)
     else:
         for label in range(whole.labels if whole.labels > 2 else 1):
@@ -63,8 +66,8 @@ def best_subset(
     if found:
         lead = 0.0
         for group in range(count):
-            lead += sums[group, 1] if groups.goes_left[group] else -sums[group, 1]
-        if lead > 0 if abs(lead) > 1e-12 * whole.size else not groups.goes_left[0]:
+            lead += sums[group, _WEIGHT] if groups.goes_left[group] else -sums[group, _WEIGHT]
+        if lead > 0 if abs(lead) > 1e-12 * whole.weight else not groups.goes_left[0]:
             for group in range(count):
                 groups.goes_left[group] = not groups.goes_left[group]
     return best, found
@@ -78,15 +81,15 @@ def _sweep(
     # The offset keeps a mean that is 0 but for rounding from being ordered by that rounding.
     offset = np.sqrt(whole.loss / whole.cost) * np.pi
     for group in range(count):
-        push(heap, group, coarse(sums[group, 2 + label] / sums[group, 0] + offset), group)
+        push(heap, group, coarse(sums[group, _LABELS + label] / sums[group, _COST] + offset), group)
     for each in range(whole.labels):
         tallies[each].left = 0.0
-    cost, size, taken = 0.0, 0.0, 0
+    cost, rows, taken = 0.0, 0, 0
     for at in range(count):
         group = groups.order[at] = heap[0].item
         pop(heap, count - at)
-        cost, size = _move(whole, sums[group], 1.0, tallies, cost, size)
-        trial = worth(whole, tallies, cost, size)
+        cost, rows = _move(whole, sums[group], 1.0, tallies, cost, rows)
+        trial = worth(whole, tallies, cost, rows)
         if at + 1 < count and beats(whole, trial, best):
             best, taken = trial, at + 1
     for at in range(count if taken else 0):
@@ -101,14 +104,14 @@ def _enumerate(
     """In the order of a Gray code, which moves one category at a time. The last stays on the right."""
     for each in range(whole.labels):
         tallies[each].left = 0.0
-    cost, size, subset, chosen = 0.0, 0.0, 0, 0
+    cost, rows, subset, chosen = 0.0, 0, 0, 0
     for step in range(1, 1 << (count - 1)):
         group = 0
         while not (step >> group) & 1:
             group += 1
         subset ^= 1 << group
-        cost, size = _move(whole, groups.sums[group], 1.0 if (subset >> group) & 1 else -1.0, tallies, cost, size)
-        trial = worth(whole, tallies, cost, size)
+        cost, rows = _move(whole, groups.sums[group], 1.0 if (subset >> group) & 1 else -1.0, tallies, cost, rows)
+        trial = worth(whole, tallies, cost, rows)
         if beats(whole, trial, best):
             best, chosen = trial, subset
     for group in range(count if chosen else 0):
@@ -117,7 +120,7 @@ def _enumerate(
 
 
 @helper
-def _move(whole: Whole, sums: Array, sign: float, tallies: Array, cost: float, size: float) -> tuple[float, float]:
+def _move(whole: Whole, sums: Array, sign: float, tallies: Array, cost: float, rows: int) -> tuple[float, int]:
     for label in range(whole.labels):
-        tallies[label].left += sign * sums[2 + label]
-    return cost + sign * sums[0], size + sign * sums[1]
+        tallies[label].left += sign * sums[_LABELS + label]
+    return cost + sign * sums[_COST], rows + int(sign * sums[_ROWS])

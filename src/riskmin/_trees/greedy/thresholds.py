@@ -23,15 +23,17 @@ def best_threshold(
     for side in range(1 + (known < len(run))):
         for label in range(whole.labels):
             tallies[label].left = 0.0
-        cost, size = _add(run, known, len(run) if side else known, rows, tallies, 1.0)
+        cost, count = _add(run, known, len(run) if side else known, rows, tallies, 1.0)
         at, common_is_ahead = 0, len(run) < whole.rows
         while at < known or common_is_ahead:
             if common_is_ahead and (at == known or run[at].value > common):
                 # With the omitted rows, the left side is everything but the entries that are still to come.
                 for label in range(whole.labels):
                     tallies[label].left = tallies[label].total
-                cost, size = _add(run, at, known if side else len(run), rows, tallies, -1.0)
-                cost, size, value, common_is_ahead = whole.cost - cost, whole.size - size, common, False
+                cost, count = _add(run, at, known if side else len(run), rows, tallies, -1.0)
+                cost, count = whole.cost - cost, whole.rows - count
+                value = common
+                common_is_ahead = False
             else:
                 value = run[np.uintp(at)].value
                 while True:
@@ -40,12 +42,14 @@ def best_threshold(
                         tallies[0].left += row.amount
                     else:
                         tallies[np.uintp(row.label)].left += row.amount
-                    cost, size, at = cost + row.cost, size + row.size, at + 1
+                    cost += row.cost
+                    count += 1
+                    at += 1
                     if at == known or run[np.uintp(at)].value != value:
                         break
             if at == known and not common_is_ahead and (side or known == len(run)):
                 break
-            trial = worth(whole, tallies, cost, size)
+            trial = worth(whole, tallies, cost, count)
             if beats(whole, trial, best):
                 best, low, missing_left = trial, value, side == 1
                 high = min(run[at].value if at < known else np.inf, common if common_is_ahead else np.inf)
@@ -53,11 +57,11 @@ def best_threshold(
 
 
 @inlined
-def _add(run: Array, first: int, last: int, rows: Array, tallies: Array, sign: float) -> tuple[float, float]:
-    """Add some entries' amounts to the left side, times a sign. Return their cost and size."""
-    cost = size = 0.0
+def _add(run: Array, first: int, last: int, rows: Array, tallies: Array, sign: float) -> tuple[float, int]:
+    """Add some entries' amounts to the left side, times a sign. Return their cost and their count."""
+    cost = 0.0
     for at in range(first, last):
         row = rows[np.uintp(run[np.uintp(at)].place)]
         tallies[np.uintp(row.label)].left += sign * row.amount
-        cost, size = cost + row.cost, size + row.size
-    return cost, size
+        cost += row.cost
+    return cost, last - first
