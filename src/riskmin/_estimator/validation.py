@@ -115,7 +115,7 @@ def check_numbers(y: Any) -> Array:
 
 def check_alphas(alpha: Any, targets: int) -> Vector:
     """A ridge penalty for each target."""
-    alphas = np.asarray(alpha, dtype=np.float64).ravel()
+    alphas = np.array(alpha, dtype=np.float64).ravel()
     if len(alphas) not in (1, targets) or not (np.isfinite(alphas) & (alphas >= 0)).all():
         raise ValueError(
             f"alpha must be one finite number of at least 0, or one for each of the {targets} targets, not {alpha!r}."

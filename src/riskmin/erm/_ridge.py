@@ -20,7 +20,7 @@ from riskmin._estimator.scorer import LinearScorer
 from riskmin._estimator.series import Series
 from riskmin._estimator.spread import FeatureSpread
 from riskmin._estimator.validation import check_alphas, check_numbers, costs
-from riskmin._rows import count_rows, take
+from riskmin._rows import count_rows, kept, take
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Matrix, Rows, Vector
 from riskmin.certificate import rescaled
@@ -158,7 +158,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Minimiser):
 
     def _describe(self, X: Rows, y: Array, distinct: Distinct, workers: Workers) -> None:
         scorer, y = self._scorer, y.reshape(len(y), -1)
-        self.X_fit_ = X if self.landmarks_ is None or isinstance(scorer, LinearScorer) else self.landmarks_
+        is_on_rows = self.landmarks_ is None or isinstance(scorer, LinearScorer)
+        self.X_fit_ = kept(X, np.arange(len(y))) if is_on_rows else self.landmarks_
         if isinstance(scorer, LinearScorer):
             coefficients = self._linear_duals(scorer, X, y, distinct, workers)
         elif self.landmarks_ is None:
