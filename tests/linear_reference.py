@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 from reference import dense, solve_qp
 from scipy import optimize, sparse
+from sklearn import linear_model
 
 
 def _fractions(values):
@@ -116,3 +117,10 @@ def awkward(random, count, width, kind):
 
 
 KINDS = ["plain", "integers", "mostly zero", "one-hot", "dependent", "repeated"]
+
+
+def logistic_peer(C=1.0, **settings):
+    """scikit-learn's logistic regression, solved tightly, with its penalty as the installed release spells it."""
+    model = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12, max_iter=1000)
+    penalty = {"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C}
+    return model.set_params(**penalty, **settings)

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kernel_reference import G, minimise
+from linear_reference import logistic_peer
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kernel_matrix, scores, wave
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
-from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -76,7 +76,7 @@ def test_the_softmax_against_scikit_learn_on_a_root_of_the_matrix(count, classes
     X, y = blobs(count, classes, features=2)
     values, vectors = np.linalg.eigh(kernel_matrix(X, X, gamma=0.2))
     root = (vectors * np.sqrt(np.abs(values)))[:, values > 1e-13]
-    expected = linear_model.LogisticRegression(C=C, solver="newton-cholesky", tol=1e-13).fit(root, y)
+    expected = logistic_peer(C, tol=1e-13).fit(root, y)
     model = rm.ERMClassifier("logistic", gamma=0.2, C=C).fit(X, y)
     assert_allclose(model.predict_proba(X), expected.predict_proba(root), atol=1e-6)
     assert_allclose(

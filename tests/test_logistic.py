@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from linear_reference import KINDS, awkward
+from linear_reference import logistic_peer as peer
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, column
 from scipy import optimize, sparse
@@ -14,13 +15,9 @@ from sklearn.metrics import log_loss
 from riskmin import LogisticRegression
 
 
-def peer(**settings):
-    return linear_model.LogisticRegression(**{"solver": "newton-cholesky", "tol": 1e-12, "max_iter": 1000} | settings)
-
-
-def objective(model, X, y, weights=None):
+def objective(model, C, X, y, weights=None):
     loss = log_loss(y, model.predict_proba(X), normalize=False, sample_weight=weights)
-    return loss if np.isinf(model.C) else model.C * loss + np.square(model.coef_).sum() / 2
+    return loss if np.isinf(C) else C * loss + np.square(model.coef_).sum() / 2
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
@@ -37,7 +34,7 @@ def test_it_agrees_with_scikit_learn(count, classes, C, intercept, storage):
     theirs.fit(X, y, weights)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-6)
-    assert_allclose(ours.certificate_.objective, objective(theirs, X, y, weights), rtol=1e-10)
+    assert_allclose(ours.certificate_.objective, objective(theirs, C, X, y, weights), rtol=1e-10)
     assert ours.certificate_.kind == ("gradient" if np.isinf(C) else "duality-gap")
 
 
@@ -75,8 +72,8 @@ def test_the_bound_holds_before_the_end(classes, steps):
     X, y = blobs(131, classes)
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         early = LogisticRegression(C=0.3, max_iter=steps, tol=0).fit(X + 1, y)
-    assert_allclose(early.certificate_.objective, objective(early, X + 1, y))
-    assert early.certificate_.lower_bound <= objective(peer(C=0.3).fit(X + 1, y), X + 1, y) + 1e-10
+    assert_allclose(early.certificate_.objective, objective(early, 0.3, X + 1, y))
+    assert early.certificate_.lower_bound <= objective(peer(C=0.3).fit(X + 1, y), 0.3, X + 1, y) + 1e-10
 
 
 @given(st.integers(0, 2**32), st.sampled_from(KINDS), st.sampled_from([6, 15, 60]), st.sampled_from([2, 3]))
@@ -107,6 +104,19 @@ def test_it_takes_scikit_learns_parameters():
     X, y = blobs(60)
     model = LogisticRegression(**linear_model.LogisticRegression().get_params()).fit(X, y)
     assert_array_equal(model.coef_, LogisticRegression().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize(("alpha", "C"), [(0.125, 8), (4, 0.25), (0, np.inf)])
+def test_alpha_is_one_over_C(alpha, C):
+    X, y = blobs(200, 3, 3, spread=2)
+    expected = peer(C=C).fit(X, y)
+    for settings in ({"alpha": alpha}, {"alpha": alpha, "C": "deprecated"}, expected.get_params()):
+        assert_allclose(LogisticRegression(**settings).fit(X, y).coef_, expected.coef_, atol=1e-7)
+
+
+def test_alpha_and_C_together_are_refused():
+    with pytest.raises(ValueError, match="either alpha or C"):
+        LogisticRegression(alpha=2, C=0.5).fit(*blobs(60))
 
 
 @pytest.mark.parametrize("classes", [2, 3])

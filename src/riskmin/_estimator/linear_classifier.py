@@ -59,6 +59,10 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
     class_weight: dict[Any, float] | str | None
     warm_start: bool
 
+    def _loss_cost(self) -> float:
+        """The C of the objective."""
+        return self.C
+
     @abstractmethod
     def _check_options(self) -> bool:
         """Refuse what is not offered, and say whether there is a penalty."""

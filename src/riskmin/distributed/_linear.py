@@ -34,7 +34,8 @@ def fit_linear_classifier(estimator: Any, dataset: Dataset) -> None:
     if is_penalised:
         data.advise_on_weights()
     factors, present = weighted_classes(estimator.class_weight, classes, totals, least=1)
-    unit_costs, ranks = factors * present * (estimator.C if is_penalised else 1.0), np.cumsum(present) - 1
+    unit_costs = factors * present * (estimator._loss_cost() if is_penalised else 1.0)
+    ranks = np.cumsum(present) - 1
     if present.sum() == 1:
         solutions = [LinearSolution.of_no_loss(frame.size)]
     else:

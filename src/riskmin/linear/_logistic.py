@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import Hidden, Interval, StrOptions
 
 from riskmin._design import Design, Frame
 from riskmin._estimator.classes import CERTAIN, logits
-from riskmin._estimator.linear_classifier import LinearClassifier
+from riskmin._estimator.linear_classifier import CONSTRAINTS, LinearClassifier
 from riskmin._estimator.linear_model import documented, refuse
 from riskmin._estimator.validation import costs
 from riskmin._linear_problem import Softmax
@@ -18,6 +18,10 @@ from riskmin._problem import LinearSolution
 from riskmin._solvers.linear.logistic import solve_logistic
 from riskmin._solvers.linear.unpenalised import solve_on_basis
 from riskmin._typing import Indices, Matrix, Rows, Vector
+
+# scikit-learn's default for a parameter that it is retiring, which arrives with its `get_params()`.
+_UNSET = Hidden(StrOptions({"deprecated"}))
+_SOLVERS = {"auto", "lbfgs", "liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky", "sag", "saga"}
 
 
 @documented
@@ -28,6 +32,8 @@ class LogisticRegression(LinearClassifier):
     ----------
     C : float, default=1.0
         The cost of the loss, against the size of w. `inf` means no penalty.
+    alpha : float, default=1.0
+        1 / C, which is how scikit-learn 1.10 puts it. 0 means no penalty. Set one of the two, and leave the other.
     penalty, l1_ratio
         As in scikit-learn, but the L1 and elastic-net penalties are not offered. `penalty=None` means `C=inf`.
     tol : float, default=1e-4
@@ -58,15 +64,19 @@ class LogisticRegression(LinearClassifier):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **LinearClassifier._parameter_constraints,
-        "C": [Interval(Real, 0, None, closed="right")],
-        # "deprecated" is scikit-learn's default, and arrives with its `get_params()`.
-        "penalty": [StrOptions({"l1", "l2", "elasticnet"}), None, Hidden(StrOptions({"deprecated"}))],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "C": [Interval(Real, 0, None, closed="right"), _UNSET],
+        "penalty": [StrOptions({"l1", "l2", "elasticnet"}), None, _UNSET],
+        "dual": [*CONSTRAINTS["dual"], _UNSET],
+        "intercept_scaling": [*CONSTRAINTS["intercept_scaling"], _UNSET],
         "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
-        "solver": [StrOptions({"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"})],
+        "solver": [StrOptions(_SOLVERS)],
     }
+    _path = ("alpha", "C")
     _share_of_score = 0.5
     _lead = CERTAIN
 
+    alpha: float
     penalty: str | None
     l1_ratio: float | None
     tol: float
@@ -77,6 +87,7 @@ class LogisticRegression(LinearClassifier):
         penalty: str | None = "l2",
         *,
         C: float = 1.0,
+        alpha: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-4,
@@ -93,8 +104,15 @@ class LogisticRegression(LinearClassifier):
     ) -> None:
         self._keep(locals())
 
+    def _loss_cost(self) -> float:
+        if isinstance(self.C, str) or self.C == 1:
+            return 1 / float(self.alpha) if self.alpha else math.inf
+        if self.alpha != 1:
+            raise ValueError(f"Set either alpha or C, but not both: alpha={self.alpha} and C={self.C}. alpha is 1 / C.")
+        return self.C
+
     def _check_options(self) -> bool:
-        is_penalised = self.penalty is not None and math.inf > self.C
+        is_penalised = self._loss_cost() < math.inf and self.penalty is not None
         if is_penalised and (self.penalty in ("l1", "elasticnet") or self.l1_ratio):
             option = f"l1_ratio={self.l1_ratio}" if self.l1_ratio else f"penalty={self.penalty!r}"
             refuse(f"The L1 or elastic-net penalty, {option},", "Use the L2 penalty, or C=inf for none.")
@@ -104,7 +122,7 @@ class LogisticRegression(LinearClassifier):
         self, design: Design, frame: Frame, labels: Indices, weights: Vector, guess: Matrix | None, deadline: float
     ) -> list[LinearSolution]:
         is_penalised, classes = self._check_options(), int(labels.max()) + 1
-        cost = costs(self.C if is_penalised else 1.0, weights)
+        cost = costs(self._loss_cost() if is_penalised else 1.0, weights)
         problem = Softmax(design, labels, classes, cost, frame.penalty(float(is_penalised)), frame.intercept)
         with self._progress(deadline, self.tol, self.max_iter) as limits:
 
