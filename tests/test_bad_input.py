@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.preprocessing import scale
 
-from riskmin import svm
+from riskmin import ERMClassifier, svm
 
 X, y = blobs(20)
 
@@ -141,3 +141,10 @@ def test_one_asymmetric_row_is_found_in_a_large_matrix(row):
     K[row] *= 3
     with pytest.raises(ValueError, match="not symmetric"):
         svm.SVC(kernel="precomputed").fit(K, y)
+
+
+@pytest.mark.parametrize("model", [svm.SVC(), svm.NuSVC(), ERMClassifier()], ids=repr)
+def test_too_many_classes_for_pairs_are_refused(model):
+    rows = np.random.default_rng(0).normal(size=(40_000, 2))
+    with pytest.raises(ValueError, match=r"20,000 classes, but the limit is 2,000.*Is y a number\?"):
+        model.fit(rows, np.arange(40_000) // 2)

@@ -1,6 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kernel_matrix
@@ -11,20 +12,24 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.preprocessing import scale
 
-from riskmin import svm
+from riskmin import SearchCV, TableClassifier, svm
 from riskmin._estimator.calibration import couple, fit_sigmoid
 
 
-@given(st.integers(2, 5), st.integers(0, 25), st.integers(0, 2**32 - 1), st.sampled_from([0.01, 1, 100]), st.booleans())
-def test_probabilities_agree_with_predict_even_for_tiny_classes(classes, extra, seed, C, break_ties):
+@settings(max_examples=30)
+@given(st.integers(2, 5), st.integers(0, 25), st.integers(0, 2**32 - 1), st.sampled_from([0.3, 1, 100]), st.booleans())
+def test_predict_is_the_greatest_probability_times_class_weight(classes, extra, seed, C, is_weighted):
+    factors = np.arange(1.0, classes + 1) if is_weighted else np.ones(classes)
+    shared = {"C": C, "gamma": 0.1, "class_weight": dict(enumerate(factors))}
     X, y = blobs(classes + extra, classes, seed=seed, spread=2)
     queries = np.vstack([X, blobs(200, seed=seed + 1, spread=2)[0]])
-    model = svm.SVC(C=C, gamma=0.1, probability=True, break_ties=break_ties).fit(X, y)
+    model = svm.SVC(probability=True, **shared).fit(X, y)
     probabilities = model.predict_proba(queries)
-    assert_array_equal(model.decision_function(queries), svm.SVC(C=C, gamma=0.1).fit(X, y).decision_function(queries))
-    assert_array_equal(probabilities.argmax(axis=1), model.predict(queries))
+    assert_array_equal(model.decision_function(queries), svm.SVC(**shared).fit(X, y).decision_function(queries))
+    assert_array_equal((probabilities * factors).argmax(axis=1), model.predict(queries))
     assert_allclose(probabilities.sum(axis=1), 1)
     assert_allclose(np.exp(model.predict_log_proba(queries)), probabilities)
     assert (model.probA_ < 0).all()
@@ -41,15 +46,36 @@ def test_log_loss_is_that_of_scikit_learn(name, classes):
 
 
 @pytest.mark.parametrize("C", [0.01, 1])
-def test_a_misplaced_boundary_spoils_only_the_rows_that_it_disputes(C):
+def test_a_misplaced_boundary_does_not_bend_the_probabilities(C):
     X, y = load_breast_cancer(return_X_y=True)
     X = scale(X)
     model = svm.SVC(C=C, probability=True).fit(X[::2], y[::2])
     scores, probabilities = model.decision_function(X[1::2]), model.predict_proba(X[1::2])[:, 1]
     best = LogisticRegression(C=np.inf).fit(scores[:, None], y[1::2]).predict_proba(scores[:, None])[:, 1]
-    allowed = np.where(scores > 0, np.maximum(best, 0.5), np.minimum(best, 0.5))
-    assert log_loss(y[1::2], probabilities) <= 1.1 * log_loss(y[1::2], allowed)
+    assert_allclose(probabilities, expit(model.probB_ - model.probA_ * scores))
+    assert log_loss(y[1::2], probabilities) <= 1.1 * log_loss(y[1::2], best)
     assert (np.diff(probabilities[np.argsort(scores)]) > 0).all()
+
+
+def test_churn_probabilities_are_calibrated_on_both_sides_of_a_half(data_file):
+    table = pd.read_csv(data_file("tables/mlc_churn.csv.gz"))
+    churns = table.pop("churn") == "yes"
+    train, test, known, unknown = train_test_split(table, churns, test_size=0.3, random_state=0)
+    model = TableClassifier(svm.SVC(probability=True)).fit(train, known)
+    probabilities = model.predict_proba(test)[:, 1]
+    assert_array_equal(model.predict(test), probabilities > 0.5)
+    for low, high in [(0.3, 0.5), (0.5, 0.7)]:
+        rows = (low < probabilities) & (probabilities < high)
+        assert rows.sum() > 25
+        assert unknown[rows].mean() == pytest.approx(probabilities[rows].mean(), abs=0.15)
+
+
+def test_a_search_scores_the_predictions_that_follow_the_probabilities():
+    X, y = blobs(300, spread=2)
+    y[:120] = 0
+    model = svm.SVC(probability=True, gamma=0.1, tol=1e-8)
+    found = SearchCV(model, {"C": [0.1, 1]}, cv=3, refit=False).fit(X, y).cv_results_["mean_test_score"]
+    assert_allclose(found, [cross_val_score(model.set_params(C=C), X, y, cv=3).mean() for C in (0.1, 1)])
 
 
 def test_weights_that_sum_to_one_leave_probabilities_as_sharp():

@@ -146,25 +146,3 @@ def couple(logits: Matrix, present: Array) -> Matrix:
         p = np.maximum(np.linalg.solve(system, np.ones((len(r), count, 1)))[:, :, 0], 1e-16)
         result[start : start + step, present] = p / p.sum(axis=1, keepdims=True)
     return result
-
-
-def with_sign_of(scores: Matrix, logits: Matrix) -> Matrix:
-    """Log odds that contradict their score become nearly even ones, which still rise with it."""
-    least = 1e-3 * np.tanh(scores)
-    return np.where(scores >= 0, np.maximum(logits, least), np.minimum(logits, least))
-
-
-def favour(probabilities: Matrix, winners: Indices) -> Matrix:
-    """The nearest probabilities in which each row's winner comes first.
-
-    Where it does not, it is pooled with the classes above it, and then raised by a hair.
-    """
-    rows = np.flatnonzero(probabilities.argmax(axis=1) != winners)
-    p, own = probabilities[rows], (np.arange(len(rows)), winners[rows])
-    winning, p[own] = p[own], 0.0
-    rivals = -np.sort(-p, axis=1)
-    level = ((winning[:, None] + rivals.cumsum(axis=1)) / np.arange(2, p.shape[1] + 2)).max(axis=1)
-    p = np.minimum(p, level[:, None])
-    p[own] = level * (1 + 1e-12)
-    probabilities[rows] = p / p.sum(axis=1, keepdims=True)
-    return probabilities

@@ -15,7 +15,7 @@ from riskmin._estimator import advice, calibration, voting
 from riskmin._estimator.batches import fit_in_batches
 from riskmin._estimator.calibration import Sigmoid
 from riskmin._estimator.classes import CLASS_WEIGHT, encode_labels, weighted_classes
-from riskmin._estimator.layout import Pair, Pairs
+from riskmin._estimator.layout import Pair, Pairs, check_class_count
 from riskmin._estimator.machine import KernelMachine
 from riskmin._estimator.training import Part, Training, constant_part
 from riskmin._gram import first_twins
@@ -99,6 +99,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
     def _check_targets(self, y: Array, weights: Vector) -> Array:
         self.classes_, labels = encode_labels(y)
+        check_class_count(len(self.classes_))
         totals = np.bincount(labels, weights, len(self.classes_))
         self.class_weight_, self._present = weighted_classes(self.class_weight, self.classes_, totals)
         return labels
@@ -157,12 +158,12 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         scores, finished = calibration.held_out_scores(solution, folds, refit)
         return Sigmoid(*calibration.fit_sigmoid(scores, solution.problem.y, weights), finished)
 
-    def _is_tilted(self) -> bool:
-        """Whether class weights have moved the boundary away from even odds."""
-        weights = self.class_weight_[self._present]
-        return bool((weights != weights[0]).any())
+    def _probabilities(self, scores: Matrix) -> Matrix:
+        return calibration.couple(-(self.probA_ * scores + self.probB_), self._present)
 
     def _winners(self, scores: Matrix) -> Indices:
+        if wants_probabilities(self) and len(self.probA_):
+            return (self._probabilities(scores) * self.class_weight_).argmax(axis=1)
         return voting.winners(scores, len(self.classes_), break_ties=self.break_ties)
 
     def decision_function(self, X: Rows) -> Array:
@@ -182,7 +183,10 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         return self._from_scores(X, convert)
 
     def predict(self, X: Rows) -> Array:
-        """The class that wins most of its pairs, for each row of X."""
+        """The class that wins most of its pairs, for each row of X.
+
+        With `probability=True`, it is the class of greatest probability times class weight.
+        """
         self._check_fitted()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
@@ -190,20 +194,11 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
     @available_if(_offers_probabilities)
     def predict_proba(self, X: Rows) -> Matrix:
-        """The probability of each class. Without class weights, the likeliest is the one that `predict` gives."""
+        """The probability of each class, for each row of X. Class weights do not tilt it."""
         self._check_fitted()
         if not len(self.probA_):
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
-
-        def convert(scores: Matrix) -> Matrix:
-            logits = -(self.probA_ * scores + self.probB_)
-            if self._is_tilted():
-                return calibration.couple(logits, self._present)
-            if self._present.sum() == 2:  # `favour` alone would give all disputed rows the same probability
-                logits = calibration.with_sign_of(scores, logits)
-            return calibration.favour(calibration.couple(logits, self._present), self._winners(scores))
-
-        return self._from_scores(X, convert)
+        return self._from_scores(X, self._probabilities)
 
     @available_if(_offers_probabilities)
     def predict_log_proba(self, X: Rows) -> Matrix:

@@ -18,6 +18,9 @@ KERNEL_CONSTRAINTS: dict[str, list[Any]] = {
     "coef0": [Interval(Real, None, None, closed="neither")],
 }
 
+# Of the variance of all entries together. The rest is due to differences between the columns' means.
+_LEAST_SHARE_WITHIN_COLUMNS = 0.1
+
 
 def takes_vectors(kernel: Any) -> bool:
     """Whether rows are numeric vectors for riskmin to check, rather than the user's own objects."""
@@ -40,7 +43,11 @@ def resolve_kernel(name: Any, gamma: Any, degree: int, coef0: float, spread: Cal
 
 
 def _scaled_gamma(spread: FeatureSpread) -> float:
+    """scikit-learn's, unless offsets would make the kernel too wide to see any variation within the columns."""
     total = spread.width * spread.overall_variance()
+    within_columns = float(spread.variances.sum())
+    if 0 < within_columns < _LEAST_SHARE_WITHIN_COLUMNS * total:
+        total = within_columns
     if total == 0 and not spread.ranges.any():
         return 1.0
     if not 1e-300 < total < np.inf:

@@ -5,6 +5,7 @@ in order. A pair's score is positive for its first class. Any other model is one
 """
 
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,19 @@ import numpy as np
 from riskmin._typing import Array, Indices, Matrix, Vector
 
 Pair = tuple[int, int]
+
+# So many make two million pairs, whose fits take minutes and gigabytes.
+_MOST_CLASSES = 2000
+
+
+def check_class_count(classes: int) -> None:
+    """Refuse more classes than can be fitted in pairs."""
+    if classes > _MOST_CLASSES:
+        raise ValueError(
+            f"y has {classes:,} classes, but the limit is {_MOST_CLASSES:,}, as this model fits each of their "
+            f"{math.comb(classes, 2):,} pairs. Is y a number? Then use a regressor, such as SVR. If these really are "
+            "classes, merge the rare ones, or use a model that fits no pairs, such as GaussianBayesClassifier."
+        )
 
 
 def class_pairs(classes: int) -> list[tuple[int, int]]:
@@ -23,6 +37,7 @@ class Pairs:
     """The pairs of classes among points that are sorted by their `labels`. Only the `present` classes count."""
 
     def __init__(self, labels: Indices, present: Array) -> None:
+        check_class_count(len(present))
         self._starts = labels.searchsorted(np.arange(len(present) + 1))
         sizes = (np.diff(self._starts) * present).tolist()
         efforts = {(i, j): sizes[i] * sizes[j] for i, j in class_pairs(len(present))}

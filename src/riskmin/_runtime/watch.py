@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
+from riskmin._runtime.jit import compiling_seconds
+
 _listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
 
 
@@ -28,11 +30,11 @@ class Watch:
 
     @property
     def expired(self) -> bool:
-        return time.monotonic() >= self._deadline
+        return _now() >= self._deadline
 
     @property
     def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+        return self._deadline - _now()
 
     def silent(self) -> "Watch":
         """The same deadline, for preliminary work that should not move the bar."""
@@ -51,7 +53,12 @@ class Watch:
 
 
 def deadline_after(seconds: float | None) -> float:
-    return math.inf if seconds is None else time.monotonic() + seconds
+    return math.inf if seconds is None else _now() + seconds
+
+
+def _now() -> float:
+    """The time on a clock that stands still while code is being compiled."""
+    return time.monotonic() - compiling_seconds()
 
 
 @contextlib.contextmanager

@@ -10,7 +10,8 @@ kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"}, Kernel or callable
 degree : int, default=3
     Of the "poly" kernel.
 gamma : {"scale", "auto"} or float, default="scale"
-    Of "rbf", "poly" and "sigmoid". "scale" is 1 / (n_features * X.var()), with the rows weighted;
+    Of "rbf", "poly" and "sigmoid". "scale" is 1 / (n_features * X.var()), with the rows weighted. Where
+    differences between the columns' means make up over nine tenths of that variance, it is 1 / X.var(axis=0).sum().
     "auto" is 1 / n_features.
 coef0 : float, default=0.0
     Of "poly" and "sigmoid".
@@ -29,18 +30,19 @@ max_iter : int, default=-1
 n_jobs : int, default=None
     Threads for fitting and predicting. None and -1 mean all usable cores. The model does not depend on it.
 time_limit : float, default=None
-    Seconds after which the search stops, warns, and keeps the best model so far.
+    Seconds after which the search stops, warns, and keeps the best model so far. Compiling is not counted.
 warm_start : bool, default=False
     Whether to start from the last fit, if that had as many rows. It saves time along a path of C.""",
     "{classifier parameters}": """\
 probability : bool, default=False
-    Whether to fit `predict_proba`, by five-fold cross-validation. It does not change `predict`.
+    Whether to fit `predict_proba`, by five-fold cross-validation. `predict` then gives the class of greatest
+    probability times class weight, which can differ from the one that `decision_function` favours.
 class_weight : dict or "balanced", default=None
     A factor on the weights of each class. "balanced" gives every class the same total weight.
 decision_function_shape : {"ovr", "ovo"}, default="ovr"
     For more than two classes: a column for each class, or for each pair.
 break_ties : bool, default=False
-    Whether the scores settle a tied vote, rather than the order of the classes.
+    Whether the scores settle a tied vote, rather than the order of the classes. With `probability` there is no vote.
 random_state : int or RandomState, default=None
     Shuffles the folds behind `probability`. With None, they depend on the data alone.""",
     "{attributes}": """\
