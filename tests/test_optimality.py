@@ -76,12 +76,16 @@ def test_svr_against_a_qp_solver(problem, C, epsilon):
     assert_certifies(model, -best)
 
 
+@pytest.mark.filterwarnings("ignore:OneClassSVM did not converge")
 @given(problems(), SHARES)
 def test_one_class_against_a_qp_solver(problem, nu):
     X, _, _, weights, kernel = problem
     model = svm.OneClassSVM(nu=nu, **kernel).fit(X, sample_weight=weights)
     _, best = solve_qp(kernel_of(model, X, X), np.zeros(len(X)), [np.ones(len(X))], [nu * weights.sum()], weights)
-    assert_certifies(model, -best)
+    if model.certificate_.converged:
+        assert_certifies(model, -best)
+    else:
+        assert best == pytest.approx(0, abs=1e-8)
     assert weights[model.predict(X) < 0].sum() <= nu * weights.sum() * (1 + 1e-12)
 
 
@@ -104,7 +108,7 @@ def test_nu_svc_against_a_qp_solver(problem, share):
     model = svm.NuSVC(nu=min(mass / weights.sum(), 1), **kernel).fit(X, y, weights)
     K, beta = kernel_of(model, X, X), coefficients(model, len(y))
     _, best = solve_qp(K * np.outer(y, y), np.zeros(len(y)), [y, np.abs(y)], [0, mass], weights)
-    beta *= mass / np.abs(beta).sum()
+    beta *= mass / (np.abs(beta).sum() or 1.0)  # with no margin, the model is a constant
     assert beta @ K @ beta / 2 == pytest.approx(best, rel=1e-7, abs=1e-8)
     assert model.certificate_.converged or best < 1e-8
 

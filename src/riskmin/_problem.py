@@ -1,7 +1,7 @@
 """What a solver is asked, and what it answers."""
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -78,7 +78,9 @@ class Solution:
         )
 
     def certify(self, tolerance: Tolerance) -> Certificate:
-        return certify_expansion(self.sums(), tolerance)
+        certificate = certify_expansion(self.sums(), tolerance)
+        # Where the optimal f is 0, any scores are within the tolerance of it, and none of them means anything.
+        return replace(certificate, converged=False) if self.stop is Stop.NO_MARGIN else certificate
 
 
 @dataclass(frozen=True)

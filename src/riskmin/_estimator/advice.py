@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_outlier_detector
 from sklearn.exceptions import ConvergenceWarning
 
 from riskmin._estimator.spread import FeatureSpread, bulk_deviation
@@ -23,8 +24,8 @@ _CAUSES = {
     Stop.STEP_LIMIT: "it reached max_iter={max_iter}. Raise max_iter, scale the features, or {ease}.",
     Stop.TIME_LIMIT: "it reached time_limit={time_limit} seconds. The model is the best so far; allow more time.",
     Stop.TOO_SLOW: (
-        "it was making very slow progress. Scale the features, {ease}, or raise cache_size; "
-        "a time_limit lets it run for longer."
+        "it was making very slow progress. The model is the best so far. Scale the features, {ease}, or raise "
+        "cache_size."
     ),
     Stop.NO_MARGIN: (
         "the classes overlap so much that no margin exists at nu={nu}, and the model is meaningless. "
@@ -35,6 +36,11 @@ _CAUSES = {
         "coefficients can grow for ever. Their size here is arbitrary. Use a finite C."
     ),
 }
+_ORIGIN_INSIDE = (
+    "the optimum is f = 0, which tells no rows apart. A one-class SVM separates the rows from the origin of the "
+    "kernel's space, and at nu={nu} they surround it, as centred rows do with a linear kernel. Use kernel='rbf', which "
+    "needs no origin."
+)
 _ROUNDING = "rounding error in float64 is too large for this problem. Scale the features, or {ease}."
 _INDEFINITE = (
     "the kernel is not known to be positive definite, and with one that is not, this loss may have no stationary "
@@ -84,7 +90,12 @@ def on_failure(estimator: Any, certificate: Certificate, stop: Stop) -> None:
     cause = _CAUSES.get(stop, _INSEPARABLE if settings.get("C") == np.inf else _ROUNDING)
     if certificate.kind == "stationarity" and getattr(estimator, "solver_", None) == "newton" and not stop.is_limit:
         cause = _INDEFINITE
+    if stop is Stop.NO_MARGIN:
+        _not_converged(estimator, _filled(_ORIGIN_INSIDE if is_outlier_detector(estimator) else cause, settings))
+        return
     cause = _filled(cause, settings)
+    if stop is Stop.TOO_SLOW and settings.get("max_iter") == -1:
+        cause += " A large max_iter lets it run for longer."
     # A small violation is no comfort when the scores are as small, or as uncertain.
     if "landmarks" in settings and certificate.gap is not None:
         cause += f" (The relative gap is {certificate.gap:.3g}, and the violation {certificate.violation:.3g}.)"

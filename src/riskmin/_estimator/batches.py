@@ -31,14 +31,13 @@ def fit_in_batches(
     weights, batches = training.distinct.weights, list(_batches(training, pairs))
     with np.errstate(over="ignore"):
         cost = unit_cost * weights
-    is_plain = training.earlier is None and training.max_steps is None and np.isfinite(cost).all()
+    is_plain = training.earlier is None and np.isfinite(cost).all()
     if not is_plain or sum(len(members) for members, _ in batches) < _FEWEST:
         return {}
 
     def fit(task: tuple[list[Pair], type]) -> dict[Pair, tuple[Part, Sigmoid]]:
         members, dtype = task
-        if (limits := training.limits(tolerance, 0.0)).watch.expired:
-            return {}
+        limits = training.limits(tolerance, 0.0)
         points, y, is_own = pairs.padded(members, padded_size(pairs.sizes[members[0]], dtype))
         batch, own_cost = Batch(training.source, points, training.workers), cost[points] * is_own
         solve = functools.partial(solve_batch, batch, y, limits=limits, dtype=dtype)
@@ -47,7 +46,8 @@ def fit_in_batches(
         if folds is None:
             sigmoids = dict.fromkeys(parts, Sigmoid())
         else:
-            sigmoids = sigmoids_of_batch(solutions, solve, y, own_cost, weights[points] * is_own, folds[points])
+            own_weights = weights[points] * is_own
+            sigmoids = sigmoids_of_batch(solutions, solve, y, own_cost, own_weights, folds[points], limits.watch)
         training.limits(tolerance, sum(pairs.shares[members[k]] for k in sigmoids)).watch.report(1.0)
         return {members[k]: (parts[k], sigmoid) for k, sigmoid in sigmoids.items()}
 
@@ -73,7 +73,7 @@ def _batches(training: Training, pairs: Pairs) -> Iterator[tuple[list[Pair], typ
 
 
 def _parts(solutions: Solutions, points: Array, unit_cost: Vector) -> dict[int, Part]:
-    """Those of the problems that were solved."""
+    """Those of the problems that have a model."""
     is_used, parts = solutions.coefficients != 0, {}
     support, coefficients = points[is_used], solutions.coefficients[is_used]
     costs, ends = unit_cost[support], [0, *np.count_nonzero(is_used, axis=1).cumsum().tolist()]
@@ -82,5 +82,6 @@ def _parts(solutions: Solutions, points: Array, unit_cost: Vector) -> dict[int, 
     for k, certificate in solutions.certificates.items():
         own = slice(ends[k], ends[k + 1])
         numbers = intercepts[k], squared_norms[k], steps[k]
-        parts[k] = Part(support[own], coefficients[own], costs[own], *numbers, Stop.SOLVED, certificate)
+        stop = Stop.SOLVED if certificate.converged else Stop.TIME_LIMIT
+        parts[k] = Part(support[own], coefficients[own], costs[own], *numbers, stop, certificate)
     return parts

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from riskmin._problem import Problem, Solution, Stop
+from riskmin._runtime.watch import Watch
 from riskmin._solvers.batch import Solutions
 from riskmin._typing import Array, Indices, Matrix, Vector
 
@@ -42,18 +43,21 @@ def assign_folds(labels: Indices, twins: Indices, random: np.random.RandomState 
 
 
 def held_out_scores(
-    solution: Solution, folds: Indices, solve: Callable[[Problem, Vector], Solution]
+    solution: Solution, folds: Indices, solve: Callable[[Problem, Vector], Solution], watch: Watch
 ) -> tuple[Vector, bool]:
     """Each row's score from a fit without its fold, and whether all of those fits finished.
 
-    A fold that holds a whole class cannot be left out. Its rows keep the scores of the full fit.
+    A fold that holds a whole class cannot be left out, and nor can any after the deadline. Their rows keep the scores
+    of the full fit.
     """
     problem, finished = solution.problem, True
     scores = np.empty(len(folds))
     for fold in range(FOLDS):
         held, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-        if not len(held) or len(np.unique(problem.y[kept])) < 2:
-            scores[held] = problem.space.times(solution.coefficients[None, :], held)[0] + solution.intercept
+        is_late = watch.expired
+        if is_late or not len(held) or len(np.unique(problem.y[kept])) < 2:
+            scores[held] = problem.space.scores(solution.coefficients)[held] + solution.intercept
+            finished &= not is_late
             continue
         part = replace(problem, space=problem.space.subset(kept), y=problem.y[kept], cost=problem.cost[kept])
         fitted = solve(part, solution.coefficients[kept])
@@ -65,21 +69,33 @@ def held_out_scores(
 
 
 def sigmoids_of_batch(
-    full: Solutions, solve: Callable[[Matrix], Solutions], y: Matrix, cost: Matrix, weights: Matrix, folds: Array
+    full: Solutions,
+    solve: Callable[[Matrix], Solutions],
+    y: Matrix,
+    cost: Matrix,
+    weights: Matrix,
+    folds: Array,
+    watch: Watch,
 ) -> dict[int, Sigmoid]:
-    """`held_out_scores` and `fit_sigmoid` for each problem whose fits are all solved. A fold left out has no cost."""
-    scores, finished = full.scores + full.intercepts[:, None], full.are_solved()
+    """`held_out_scores` and `fit_sigmoid` for each problem whose fits all have models. A fold left out has no cost."""
+    scores = full.scores + full.intercepts[:, None]
+    has_models = full.have_models()
+    finished = np.ones(len(y), np.bool_)
     for fold in range(FOLDS):
+        if watch.expired:
+            finished[:] = False
+            break
         is_held = (folds == fold) & (weights > 0)
         signs = y * ((folds != fold) & (weights > 0))
-        is_fitted = finished & is_held.any(axis=1) & (signs.max(axis=1) > 0) & (signs.min(axis=1) < 0)
+        is_fitted = has_models & is_held.any(axis=1) & (signs.max(axis=1) > 0) & (signs.min(axis=1) < 0)
         fitted = solve(cost * (~is_held & is_fitted[:, None]))
-        is_held &= (is_fitted & fitted.are_solved())[:, None]
+        is_held &= (is_fitted & fitted.have_models())[:, None]
         np.add(fitted.scores, fitted.intercepts[:, None], out=scores, where=is_held)
-        finished &= ~is_fitted | fitted.are_solved()
+        has_models &= ~is_fitted | fitted.have_models()
+        finished[[k for k, certificate in fitted.certificates.items() if not certificate.converged]] = False
     return {
-        k: Sigmoid(*fit_sigmoid(*(values[k, weights[k] > 0] for values in (scores, y, weights))))
-        for k in np.flatnonzero(finished).tolist()
+        k: Sigmoid(*fit_sigmoid(*(values[k, weights[k] > 0] for values in (scores, y, weights))), bool(finished[k]))
+        for k in np.flatnonzero(has_models).tolist()
     }
 
 

@@ -19,7 +19,8 @@ from riskmin._estimator.layout import Pair, Pairs, check_class_count
 from riskmin._estimator.machine import KernelMachine
 from riskmin._estimator.training import Part, Training, constant_part
 from riskmin._gram import first_twins
-from riskmin._problem import Solution
+from riskmin._problem import Solution, Stop
+from riskmin._runtime.watch import Watch
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.formulations import solve
 from riskmin._solvers.path import Solver
@@ -155,7 +156,9 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             limits.watch.report(1.0)
             return fitted
 
-        scores, finished = calibration.held_out_scores(solution, folds, refit)
+        if solution.stop is Stop.NO_MARGIN:  # nor has any fold one, and its C would be beyond float64
+            return Sigmoid(*calibration.fit_sigmoid(np.zeros(len(folds)), solution.problem.y, weights))
+        scores, finished = calibration.held_out_scores(solution, folds, refit, Watch(training.deadline))
         return Sigmoid(*calibration.fit_sigmoid(scores, solution.problem.y, weights), finished)
 
     def _probabilities(self, scores: Matrix) -> Matrix:

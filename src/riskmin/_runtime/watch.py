@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
-from riskmin._runtime.jit import compiling_seconds
-
 _listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
 
 
@@ -30,7 +28,7 @@ class Watch:
 
     @property
     def expired(self) -> bool:
-        return _now() >= self._deadline
+        return self.has_deadline and _now() >= self._deadline
 
     @property
     def seconds_left(self) -> float:
@@ -58,6 +56,8 @@ def deadline_after(seconds: float | None) -> float:
 
 def _now() -> float:
     """The time on a clock that stands still while code is being compiled."""
+    from riskmin._runtime.jit import compiling_seconds  # the command line starts without Numba
+
     return time.monotonic() - compiling_seconds()
 
 

@@ -107,8 +107,9 @@ class ActiveSet:
         return found
 
     def gap_and_dual(self, y: Vector) -> tuple[float, float]:
-        """The duality gap and the dual objective, for one group that sums to 0 in a finite box."""
-        return _gap_and_dual(self.box, self.beta, self.residual, y, self.levels()[0])
+        """The duality gap and the dual objective, for a finite box."""
+        levels = self.levels()
+        return _gap_and_dual(self.box, self.beta, self.residual, y, (levels[0], levels[-1]))
 
 
 @brief
@@ -122,10 +123,13 @@ def _free_slopes(box: Box, beta: Vector, residual: Vector, start: int, stop: int
 
 
 @brief
-def _gap_and_dual(box: Box, beta: Vector, residual: Vector, y: Vector, level: float) -> tuple[float, float]:
-    (lower, upper, epsilon, _), gap, dual = box, 0.0, 0.0
+def _gap_and_dual(
+    box: Box, beta: Vector, residual: Vector, y: Vector, levels: tuple[float, float]
+) -> tuple[float, float]:
+    (lower, upper, epsilon, split), gap, dual = box, 0.0, 0.0
     for i in range(len(beta)):
-        own, kink = residual[i] - level, epsilon * abs(beta[i])
+        own = residual[i] - (levels[0] if i < split else levels[1])
+        kink = epsilon * abs(beta[i])
         gap += max(upper[i] * max(own - epsilon, 0.0), lower[i] * min(own + epsilon, 0.0)) - beta[i] * own + kink
         dual += beta[i] * (y[i] + residual[i]) / 2 - kink
     return gap, dual

@@ -2,6 +2,7 @@
 
 That solves most, and spares them the search's Python, which takes longer than their arithmetic and holds the
 interpreter's lock. One whose violation a pass does not halve, or whose scores rounding blurs, is left to a search.
+After the deadline there is no time for that, and each problem keeps the model that it has.
 """
 
 from typing import NamedTuple
@@ -13,11 +14,12 @@ from riskmin._gram.lazy import Lazy, emptied
 from riskmin._problem import Limits
 from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import aligned
-from riskmin._solvers.decomposition import LAZY_STEPS, most_lazy
+from riskmin._solvers.decomposition import LATE_STEPS, LAZY_STEPS, most_lazy
 from riskmin._solvers.formulations import is_gap_wide
 from riskmin._solvers.program import Box
 from riskmin._solvers.rounds import PATIENCE, SMALL
 from riskmin._solvers.smo import SCRATCH_ROWS, take_steps
+from riskmin._solvers.unfinished import best_factors
 from riskmin._typing import Array, Indices, Matrix, Vector
 from riskmin.certificate import Certificate, ExpansionSums, certify_expansion
 from riskmin.losses import Hinge
@@ -27,7 +29,7 @@ _PASSES = 5
 
 
 class Solutions(NamedTuple):
-    """An entry for each problem. One that was not solved has no certificate, and the rest of it means nothing."""
+    """An entry for each problem. One that is left to a search has no certificate, and the rest means nothing."""
 
     coefficients: Matrix
     intercepts: Vector
@@ -35,7 +37,7 @@ class Solutions(NamedTuple):
     steps: Indices
     certificates: dict[int, Certificate]
 
-    def are_solved(self) -> Array:
+    def have_models(self) -> Array:
         return np.isin(np.arange(len(self.steps)), list(self.certificates))
 
 
@@ -68,9 +70,15 @@ def solve_batch(batch: Batch, y: Matrix, cost: Matrix, limits: Limits, dtype: ty
     aims = np.full(problems, min(0.9 * tolerance.aim, 2e-14 if is_small else np.inf))
     beta, residual, steps, certificates = np.zeros(y.shape), y.copy(), np.zeros(problems, np.intp), {}
     rises, falls, intercepts = np.ones(problems), -np.ones(problems), np.zeros(problems)
-    for _ in range(_PASSES):
-        if not budgets.any() or limits.watch.expired:
+    is_sound = budgets > 0
+    for turn in range(_PASSES):
+        is_late = limits.watch.expired
+        if not budgets.any() or (turn and is_late):
             break
+        if is_late:
+            budgets = np.minimum(budgets, LATE_STEPS)
+        if limits.max_steps is not None:
+            budgets = np.minimum(budgets, min(limits.max_steps, 2**62) - steps)
         goals = aims if is_small else np.maximum(aims, 1e-5 * (rises - falls))  # past five digits, float32 says nothing
         taken = _smo(batch, dtype, _Pass(lower, upper, beta, residual, rises, falls, goals, budgets.copy()))
         with np.errstate(all="ignore"):  # what overflows is not certified
@@ -81,7 +89,8 @@ def solve_batch(batch: Batch, y: Matrix, cost: Matrix, limits: Limits, dtype: ty
             sums, violation = all_sums[k], all_sums[k].raising + all_sums[k].lowering
             certificate, dual = certify_expansion(sums, tolerance), sums.objective - sums.gap
             is_done = certificate.converged and taken[k] < budgets[k]
-            if not (sums.rounding < tolerance.aim / 100 and (is_done or violation < (rises[k] - falls[k]) / 2)):
+            is_sound[k] = sums.rounding < tolerance.aim / 100
+            if not (is_sound[k] and (is_done or violation < (rises[k] - falls[k]) / 2)):
                 budgets[k] = 0
             elif is_done and (is_small or not is_gap_wide(sums.gap, dual, tolerance.tol)):
                 certificates[k], budgets[k] = certificate, 0
@@ -89,7 +98,26 @@ def solve_batch(batch: Batch, y: Matrix, cost: Matrix, limits: Limits, dtype: ty
                 rises[k], falls[k] = intercepts[k] + sums.raising, intercepts[k] - sums.lowering
                 if is_done:
                     aims[k] = violation * tolerance.tol * dual / sums.gap
-    return Solutions(beta, intercepts, batch.scores(beta), steps, certificates)
+    solutions = Solutions(beta, intercepts, batch.scores(beta), steps, certificates)
+    if limits.watch.expired:
+        _cut_short(solutions, np.flatnonzero(is_sound & ~solutions.have_models()), batch, y, cost, limits)
+    return solutions
+
+
+def _cut_short(solutions: Solutions, problems: Indices, batch: Batch, y: Matrix, cost: Matrix, limits: Limits) -> None:
+    """Give these problems, in place, the best multiple of their f, and its certificate."""
+    if not len(problems):
+        return
+    beta, intercepts, scores, _, certificates = solutions
+    terms = Hinge()._dual_terms(y[problems], cost[problems])
+    rounding = batch.rounding(beta, intercepts)[problems]
+    factors, intercepts[problems] = best_factors(terms, y[problems], beta[problems], scores[problems], rounding)
+    beta[problems] *= factors[:, None]
+    scores[problems] *= factors[:, None]
+    with np.errstate(all="ignore"):  # the problems that are left to a search may overflow
+        all_sums = ExpansionSums.of_each(batch, Hinge(), y, cost, beta, intercepts)
+    for k in problems.tolist():
+        certificates[k] = certify_expansion(all_sums[k], limits.tolerance)
 
 
 def _levels(lower: Matrix, upper: Matrix, beta: Matrix, residual: Matrix) -> Vector:

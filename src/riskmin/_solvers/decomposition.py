@@ -26,6 +26,10 @@ from riskmin._typing import Array, Vector
 
 # Up to so many variables, SMO on them all comes first, for at most so many steps each.
 _MOST_LAZY, LAZY_STEPS = 2500, 6
+#: The steps of SMO for a problem that starts after the deadline. They take about as long as its certificate.
+LATE_STEPS = 128
+# Nanoseconds of scoring between two looks at the clock.
+_BETWEEN_LOOKS = 1e8
 
 
 def most_lazy(source: Source, memory: float) -> float:
@@ -36,23 +40,53 @@ def most_lazy(source: Source, memory: float) -> float:
 class Search:
     """The state of one solve, from a feasible `start`. `run` may be called again with a smaller aim.
 
-    A start `is_scored` if the Gram knows its scores, or nearly.
+    A start `is_scored` if the Gram knows its scores, or nearly. The optimal f `may_vanish` if the targets are 0, so
+    that the objective is -|f|^2 / 2. The search then ends once f is 0 to within rounding.
     """
 
-    def __init__(self, program: Program, start: Vector, limits: Limits, *, is_scored: bool = False) -> None:
+    def __init__(
+        self, program: Program, start: Vector, limits: Limits, *, is_scored: bool = False, may_vanish: bool = False
+    ) -> None:
         self.program, self.limits, self.beta = program, limits, start
         self.rounds, self._is_scored = Rounds(program, limits), is_scored
+        self._may_vanish = may_vanish and program.gram.source.positive_definite
+        self._best: Vector | None = None
+        self._best_objective = math.inf
         # The rounds will soon change much of a start, so its residuals need no more precision than theirs.
-        self._refresh(self.rounds.dtype if start.any() and not is_scored else np.float64)
+        is_rough = self.rounds.dtype is np.float32 and start.any() and not is_scored
+        self._is_late = is_rough and not self._estimate_start_in_time()
+        self._refresh(np.float32 if is_rough and not self._is_late else np.float64)
         self._first_violation = self.active.violation
-        # With no limit from the user, a fit still ends: after the work of a thousand whole kernel matrices.
-        unlimited = limits.max_steps is None and not limits.watch.has_deadline
-        self._most_work = 5e10 + 1000 * program.gram.source.cost * len(start) ** 2 if unlimited else math.inf
+        # With no limit on its steps, a fit still ends: after the work of a thousand whole kernel matrices.
+        whole_matrix = program.gram.source.cost * len(start) ** 2
+        self._most_work = 5e10 + 1000 * whole_matrix if limits.max_steps is None else math.inf
+
+    @property
+    def is_within_tolerance(self) -> bool:
+        return self.limits.tolerance.is_met(self.active.violation, self.rounding)
+
+    @property
+    def scores(self) -> Vector:
+        """K @ coefficients, for each row."""
+        return (self.program.y - self.active.residual)[: len(self.program.gram)]
 
     def run(self, aim: float) -> Stop:
-        """Improve `beta` until the violation is at most `aim`, or rounding or a limit prevents it."""
+        """Improve `beta` until the violation is at most `aim`, or rounding or a limit prevents it.
+
+        A search that fails goes back to the point of least primal objective among those that ended a phase.
+        """
+        stop = self._run_phases(aim)
+        has_failed = self.active.violation > aim and not self.is_within_tolerance and stop is not Stop.NO_MARGIN
+        if has_failed and self._best is not None and self._best_objective < self._primal_objective():
+            self.beta[:] = self._best
+            self._refresh(np.float64)
+        return stop
+
+    def _run_phases(self, aim: float) -> Stop:
         failures = 0
         while True:
+            if self._has_vanished():
+                return Stop.NO_MARGIN
             target = max(aim, self.rounding / 4)
             stop = Stop.SOLVED if self.active.violation <= target else self._limit_reached()
             if stop and self._exact:
@@ -61,17 +95,51 @@ class Search:
                 self._refresh(np.float64)
                 continue
 
+            self._keep_if_best()
             beta, residual, dtype = self.beta.copy(), self.active.residual.copy(), self.rounds.dtype
             is_far_off = self._phase(0.9 * target)  # the slack lets float32 residuals pass the float64 test
             self._refresh(self.rounds.dtype if is_far_off else np.float64)
             if self.active.violation <= target:
                 continue
-            if self.active.violation <= self.rounding or not self._gain_since(beta, residual) > 0:
+            # The residuals' rounding errors alone can show a gain, and would keep a search going for ever.
+            noise = self.rounding * float(np.abs(self.beta - beta).max())
+            if self.active.violation <= self.rounding or not self._gain_since(beta, residual) > noise:
                 failures += dtype is np.float64
                 self.rounds.dtype = np.float64
                 if failures > 3:
                     return Stop.ROUNDING
                 self._refresh(np.float64)
+
+    def _has_vanished(self) -> bool:
+        """Whether |f|^2, which bounds that of the optimum, is no more than its own rounding error."""
+        if not (self._may_vanish and self._exact):
+            return False
+        return bool(-self.beta @ self.active.residual <= self.rounding * np.abs(self.beta).sum())
+
+    def _primal_objective(self) -> float:
+        """With as much added as rounding may hide. It is not a number if the box is infinite."""
+        box = self.program.box
+        gap, dual = self.active.gap_and_dual(self.program.y)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return gap + dual + self.rounding * float(np.linalg.norm(np.maximum(box.upper, -box.lower)))
+
+    def _keep_if_best(self) -> None:
+        if self._exact and self.rounds.count and (objective := self._primal_objective()) < self._best_objective:
+            self._best = self.beta.copy()
+            self._best_objective = objective
+
+    def _estimate_start_in_time(self) -> bool:
+        """Score a large start in float32, until the deadline. Rows that the certificate would score so come first."""
+        gram, watch = self.program.gram, self.limits.watch
+        coefficients = self.program.coefficients(self.beta)
+        parts = int(gram.source.product_cost(len(gram), int(np.count_nonzero(coefficients))) / _BETWEEN_LOOKS)
+        if parts < 2 or not watch.has_deadline:
+            return True
+        for rows in np.array_split(np.argsort(coefficients != 0, kind="stable"), parts):
+            if watch.expired:
+                return False
+            gram.estimates(coefficients, np.sort(rows))
+        return True
 
     def sprint(self, matrix: Array, aim: float, budget: int) -> None:
         """Up to so many steps of SMO on the whole float32 matrix. With no block to gather, they are all it costs."""
@@ -164,8 +232,10 @@ class Search:
             return False
         gram, goal = program.gram, max(target, 1e-5 * active.violation)  # past five digits, float32 says nothing
         if count <= most_lazy(gram.source, gram.workers.memory) and (lazy := gram.lazy(program.rows)):
+            # On fewer variables, stopping early would save less than it takes to finish the model off.
+            budget = LATE_STEPS if count > _MOST_LAZY / 4 and self.limits.watch.expired else LAZY_STEPS * count
             with gram.workers.reserve(lazy.values.nbytes):
-                steps = smo(lazy, program.box, self.beta, active.residual, active.extremes, goal, LAZY_STEPS * count)
+                steps = smo(lazy, program.box, self.beta, active.residual, active.extremes, goal, budget)
             rounds.record(steps, count, gram.source.product_cost(count, int(lazy.places[-1])) / 2)
             active.measure()
         elif len(program.box.groups()) == 1 and capacity_for(gram) > 2 * support:
@@ -195,7 +265,7 @@ class Search:
         self.program.gram.workers.checkpoint()
         if limits.max_steps is not None and rounds.steps >= limits.max_steps:
             return Stop.STEP_LIMIT
-        if rounds.count and limits.watch.expired:  # one round gives every problem a model
+        if (rounds.count or self._is_late) and limits.watch.expired:  # one round, or a start, gives a model
             return Stop.TIME_LIMIT
         return Stop.TOO_SLOW if rounds.work > self._most_work else None
 

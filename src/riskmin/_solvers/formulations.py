@@ -1,4 +1,4 @@
-"""The five kernel machines, as adapters over one quadratic program."""
+"""Classification and regression, in their C and nu forms, as adapters over one quadratic program."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ import numpy as np
 from riskmin._problem import Limits, Problem, Solution, Stop
 from riskmin._solvers.decomposition import Search
 from riskmin._solvers.program import Box, Program, feasible_near
+from riskmin._solvers.unfinished import best_tube, scaled_down, times
 from riskmin._typing import Vector
 from riskmin.losses import EpsilonInsensitive
 
@@ -15,16 +16,10 @@ _CUT_SHORT = (Stop.STEP_LIMIT, Stop.TIME_LIMIT, Stop.TOO_SLOW)
 
 def solve(problem: Problem, limits: Limits, guess: Vector | None = None) -> Solution:
     """Solve the problem as it stands, from near the coefficients `guess` if there are any."""
-    (program, offset), one_class = program_of(problem), problem.total != 0
-    start = np.zeros(len(problem.y))
-    if one_class:
-        start = _start_with_total(guess, program.box.lower, program.box.upper, problem.total)
-    elif guess is not None:
-        start = _best_multiple(program, guess)
-
-    search = Search(program, start, limits)
-    stop = search.run(limits.tolerance.aim / (2 if one_class else 1))
-    if stop is Stop.SOLVED and not one_class and not search.rounds.small:
+    program, offset = program_of(problem)
+    search = Search(program, np.zeros(len(problem.y)) if guess is None else _best_multiple(program, guess), limits)
+    stop = search.run(limits.tolerance.aim)
+    if stop is Stop.SOLVED and not search.rounds.small:
         _narrow_wide_gap(search, problem, limits.tolerance.tol)
     return concluded(problem, search, stop, offset)
 
@@ -40,14 +35,11 @@ def program_of(problem: Problem) -> tuple[Program, float]:
 def concluded(problem: Problem, search: Search, stop: Stop, offset: float) -> Solution:
     """The model at the end of a search on `program_of(problem)`."""
     (intercept,) = search.active.levels()
-    if stop in _CUT_SHORT and np.isfinite(problem.cost).all():
-        terms = problem.loss._dual_terms(problem.y, problem.cost)
-        intercept = terms.best_offset(search.active.residual, problem.cost, problem.total)
-    elif problem.total:
-        # Rows on the boundary must score at least 0, however a later prediction rounds.
-        slack = max(search.rounding / 2, min(search.limits.tolerance.aim / 4, 1e4 * search.rounding))
-        intercept = max(intercept, float(search.active.extremes[0, 0])) + slack
-    return Solution(problem, search.beta, intercept + offset, search.rounds.steps, stop)
+    solution = Solution(problem, search.beta, intercept + offset, search.rounds.steps, stop)
+    # The search's estimate of rounding is a little more cautious than the certificate's.
+    if search.is_within_tolerance or (stop not in _CUT_SHORT and solution.certify(search.limits.tolerance).converged):
+        return solution
+    return scaled_down(solution, search.scores, search.rounding)
 
 
 def solve_nu_classification(problem: Problem, limits: Limits, guess: Vector | None, *, nu: float) -> Solution:
@@ -60,7 +52,7 @@ def solve_nu_classification(problem: Problem, limits: Limits, guess: Vector | No
     terms = problem.loss._dual_terms(problem.y, problem.cost)
     box = Box(terms.lower, terms.upper, terms.epsilon, split=int(np.count_nonzero(problem.y > 0)))
     program = Program(problem.space, np.arange(count), np.zeros(count), box)
-    search = Search(program, _start_of_two_groups(guess, box, half), limits)
+    search = Search(program, _start_of_two_groups(guess, box, half), limits, may_vanish=True)
 
     # The violation will be divided by rho, which is only known once the violation is small beside it.
     aim = limits.tolerance.aim / 2
@@ -81,7 +73,10 @@ def solve_nu_classification(problem: Problem, limits: Limits, guess: Vector | No
     rho = max(rho, violation, rounding) or 1.0
     scaled, beta = replace(problem, cost=problem.cost / rho), search.beta / rho
     problem.space.rescale(1 / rho, search.beta, beta)
-    return Solution(scaled, beta, (positive + negative) / 2 / rho, search.rounds.steps, stop)
+    solution = Solution(scaled, beta, (positive + negative) / 2 / rho, search.rounds.steps, stop)
+    if stop is not Stop.NO_MARGIN and limits.tolerance.is_met(2 * violation / rho, search.rounding / rho):
+        return solution
+    return scaled_down(solution, search.scores / rho, search.rounding / rho)
 
 
 def solve_nu_regression(problem: Problem, limits: Limits, guess: Vector | None, *, nu: float) -> Solution:
@@ -111,6 +106,9 @@ def solve_nu_regression(problem: Problem, limits: Limits, guess: Vector | None, 
             if np.abs(closed.coefficients).sum() <= allowance:
                 return replace(closed, steps=steps)
     above, below = search.active.levels()
+    if not search.is_within_tolerance:
+        factor, above, below = best_tube(program.y[:count], cost, allowance, beta, search.scores, search.rounding)
+        beta = times(problem, beta, factor)
     found = replace(problem, loss=EpsilonInsensitive(max((above - below) / 2, 0.0)))
     return Solution(found, beta, (above + below) / 2 + offset, steps, stop)
 
@@ -134,7 +132,7 @@ def _offset(y: Vector) -> float:
     return 0.0 if abs(median) == 1 else median
 
 
-def _start_with_total(guess: Vector | None, lower: Vector, upper: Vector, total: float) -> Vector:
+def start_with_total(guess: Vector | None, lower: Vector, upper: Vector, total: float) -> Vector:
     """A start for variables that all have the sign of `total`."""
     guess = np.zeros(len(lower)) if guess is None else np.where(np.sign(guess) == np.sign(total), guess, 0.0)
     if not guess.any():
@@ -151,7 +149,7 @@ def _start_with_total(guess: Vector | None, lower: Vector, upper: Vector, total:
 def _start_of_two_groups(guess: Vector | None, box: Box, half: float) -> Vector:
     return np.concatenate(
         [
-            _start_with_total(None if guess is None else guess[group], box.lower[group], box.upper[group], total)
+            start_with_total(None if guess is None else guess[group], box.lower[group], box.upper[group], total)
             for group, total in zip(box.groups(), (half, -half), strict=True)
         ]
     )

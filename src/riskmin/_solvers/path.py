@@ -40,7 +40,7 @@ class Path:
         self._is_easy = True
 
     def solve(self, solver: Solver, problem: Problem, limits: Limits) -> Solution:
-        last, is_plain = self._last, solver is solve and not problem.total and problem.cost.max() < np.inf
+        last, is_plain = self._last, solver is solve and problem.cost.max() < np.inf
         if is_plain and len(self.gram) > SMALL and limits.max_steps is None:
             self._last = self._follow(problem, limits)
         else:  # a limit on the steps means what it would in a fit of its own
@@ -51,8 +51,7 @@ class Path:
     @property
     def is_verified(self) -> bool:
         """Whether float64 scores of every row have shown the last answer to be within its tolerance."""
-        search = self._search
-        return search is not None and search.limits.tolerance.is_met(search.active.violation, search.rounding)
+        return self._search is not None and self._search.is_within_tolerance
 
     def _follow(self, problem: Problem, limits: Limits) -> Solution:
         (program, offset), aim = program_of(problem), limits.tolerance.aim

@@ -116,8 +116,9 @@ _NONE = _Violators(ExpansionSums(0.0, 0.0, 0.0, 0.0, 0.0, True, True), 0, None, 
 def solve_by_candidates(
     machine: Machine, candidates: Piece, guess: Vector | None, limits: Limits, memory: float, room: Room
 ) -> Method[Outcome]:
-    """`candidates` have targets and costs. `memory` is for the solver."""
+    """`candidates` have targets and costs. `memory` is for the solver. A search that fails returns its best round."""
     tolerance, steps, is_rough = limits.tolerance, 0, False
+    best: Outcome | None = None
     while True:
         own = Tolerance(tolerance.tol * _ROUGH, tolerance.scale) if is_rough else tolerance
         left = None if limits.max_steps is None else max(limits.max_steps - steps, 0)
@@ -136,14 +137,42 @@ def solve_by_candidates(
         is_negligible = certificate.converged and found.sums.gap <= tolerance.tol * abs(certificate.objective)
         is_done = found.rows is None or is_negligible
         stop = limits.reached(steps) if solved.stop in (Stop.SOLVED, Stop.ROUNDING) else solved.stop
+        has_constraints = np.isinf(candidates.weights).any()  # whose breaches the objective does not show
+        if (
+            best is None
+            or certificate.converged
+            or has_constraints
+            or certificate.objective < best.certificate.objective
+        ):
+            best = Outcome(candidates, solved, certificate)
         if stop or (is_done and not is_rough):
-            return Outcome(candidates, solved._replace(steps=steps, stop=stop or solved.stop), certificate)
+            return best._replace(solved=best.solved._replace(steps=steps, stop=stop or solved.stop))
         guess, is_rough = solved.coefficients, False
         if found.rows is not None:
             if not room.has_spare(machine, len(guess) + len(found.breaches)) and support:
                 candidates, guess = candidates.only(np.flatnonzero(guess)), guess[guess != 0]
             candidates, guess = candidates.joined(found.rows), np.pad(guess, (0, len(found.breaches)))
             is_rough = found.total > len(found.breaches)
+
+
+def or_constant(machine: Machine, outcome: Outcome, sample: Piece, tolerance: Tolerance) -> Method[Outcome]:
+    """The outcome, unless it failed and the best constant for a `sample` of posed rows does better on all rows."""
+    if outcome.certificate.converged or np.isinf(sample.weights).any():
+        return outcome
+    constant = machine.loss._dual_terms(sample.y, sample.weights).best_offset(sample.y, sample.weights)
+    sums = yield Scan(functools.partial(_sums_of_constant, machine, constant), ExpansionSums.merged)
+    if outcome.certificate.objective <= sums.objective:
+        return outcome
+    sums = sums._replace(positive_definite=outcome.solved.sums.positive_definite)
+    solved = outcome.solved._replace(
+        coefficients=np.zeros(len(outcome.candidates.y)), intercept=constant, squared_norm=0.0, points=0, sums=sums
+    )
+    return Outcome(outcome.candidates, solved, certify_expansion(sums, tolerance))
+
+
+def _sums_of_constant(machine: Machine, constant: float, piece: Piece) -> ExpansionSums | None:
+    rows = machine.rows(piece)
+    return rows and ExpansionSums.of_unused(machine.loss, rows.y, rows.weights, np.full(len(rows.y), constant))
 
 
 def solving(machine: Machine, candidates: Piece, guess: Vector | None, limits: Limits, memory: float) -> Call:

@@ -21,7 +21,7 @@ from riskmin._runtime.workers import Workers
 from riskmin._typing import Vector
 from riskmin.certificate import Tolerance
 from riskmin.distributed._blocks import Piece
-from riskmin.distributed._candidates import Machine, Outcome, solve_by_candidates, solving
+from riskmin.distributed._candidates import Machine, Outcome, or_constant, solve_by_candidates, solving
 from riskmin.distributed._dataset import Dataset
 from riskmin.distributed._posed import Targets
 from riskmin.distributed._probabilities import sigmoids
@@ -64,6 +64,10 @@ def fit_machine(estimator: Any, dataset: Dataset) -> None:
         methods = [
             solve_by_candidates(each, _rows(each, first), None, replace(limits, watch=watches(share)), memory, room)
             for each in machines.values()
+        ]
+        methods = [
+            or_constant(each, outcome, _rows(each, start.rows), tolerance)
+            for each, outcome in zip(machines.values(), run(methods), strict=True)
         ]
         outcomes = dict(zip(machines, run(methods), strict=True))
         if classes > 1:

@@ -51,13 +51,15 @@ def sigmoids(
 def _held_out(
     machine: Machine, whole: Outcome, rates: Vector, limits: Limits, memory: float, room: Room
 ) -> Method[tuple[Matrix | None, bool]]:
-    """A fold that holds a whole class cannot be left out. Its rows keep the scores of the full fit."""
+    """A fold that holds a whole class cannot be left out, nor can any after the deadline. The full fit scores those."""
     kept, outcome = np.flatnonzero(~machine.is_held_out(whole.candidates.X)), whole
-    if len(np.unique(whole.candidates.y[kept])) == 2:
+    is_late = limits.watch.expired
+    if not is_late and len(np.unique(whole.candidates.y[kept])) == 2:
         guess = whole.solved.coefficients[kept]
         outcome = yield from solve_by_candidates(machine, whole.candidates.only(kept), guess, limits, memory, room)
     read = functools.partial(_scores, machine, Expansion.of(*outcome[:2]), rates)
-    return (yield Scan(read, lambda first, second: np.hstack([first, second]))), outcome.certificate.converged
+    table = yield Scan(read, lambda first, second: np.hstack([first, second]))
+    return table, outcome.certificate.converged and not is_late
 
 
 def _scores(machine: Machine, model: Expansion, rates: Vector, piece: Piece) -> Matrix | None:

@@ -13,7 +13,7 @@ from riskmin._estimator.machine import KernelMachine
 from riskmin._estimator.spread import kernel_spread
 from riskmin._estimator.training import Part, Training
 from riskmin._gram import Gram
-from riskmin._solvers.formulations import solve
+from riskmin._solvers.one_class import solve_one_class
 from riskmin._typing import Array, Rows, Vector
 from riskmin.certificate import Tolerance
 from riskmin.losses import Shortfall
@@ -27,13 +27,13 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     Parameters
     ----------
     nu : float, default=0.5
-        At most this share of the weight is outliers, and at least this share is support vectors.
+        About this share of the weight is outliers, and never more; at least this share is support vectors.
     {parameters}
 
     Attributes
     ----------
     offset_ : array of shape (1,)
-        rho, lowered by just enough that the training rows on the boundary are inside.
+        rho. Of the training rows that tie on the boundary, the most isolated score just below it, as far as nu allows.
     {attributes}
 
     Examples
@@ -86,7 +86,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         # No target sets the size of the scores, so a small or flat kernel makes all their differences small.
         spread = kernel_spread(Gram(training.source, np.arange(len(y)), training.workers), weights)
         limits = training.limits(Tolerance(self.tol, total * min(spread or 1.0, 1.0)), 1.0)
-        part, _ = training.fit(solve, Shortfall(), y, np.ones(len(y)), limits, total=total)
+        part, _ = training.fit(solve_one_class, Shortfall(), y, np.ones(len(y)), limits, total=total)
         self.offset_ = np.array([-part.intercept])
         return [part]
 
