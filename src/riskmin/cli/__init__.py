@@ -47,6 +47,7 @@ def main() -> None:
     # ends, would take a quarter of a short command's time.
     gc.set_threshold(100_000)
     try:
-        app(prog_name="riskmin")
+        # On Windows, Typer would expand patterns, and the "?" of --missing, before a command saw them.
+        app(prog_name="riskmin", windows_expand_args=False)
     finally:
         gc.freeze()

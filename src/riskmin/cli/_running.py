@@ -5,12 +5,13 @@ import functools
 import os
 import re
 import signal
+import stat
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, BinaryIO, NoReturn, TextIO
 
 import typer
 
@@ -163,13 +164,30 @@ def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
     """Before any long work. No output may take the place of an input, or of another."""
     if inputs.count("-") > 1:
         raise ValueError('only one file can be "-", which is standard input.')
-    taken = {os.path.realpath(path): "an input" for path in inputs if path not in (None, "-") and path}
+    taken = {_identity(path, sys.stdin): "an input" for path in inputs if path}
+    taken.pop(None, None)
+    if _identity("-", sys.stdout) in taken:
+        raise ValueError("standard output goes to an input, which would be overwritten. Send it to another file.")
     for path in outputs:
         if path is not None and path != "-" and not _is_stream(path):
-            if (real := os.path.realpath(path)) in taken:
-                raise ValueError(f"{path} is {taken[real]}, and would be overwritten. Give the output another name.")
+            if (identity := _identity(path, sys.stdout)) in taken:
+                raise ValueError(
+                    f"{path} is {taken[identity]}, and would be overwritten. Give the output another name."
+                )
             check_writable(path)
-            taken[real] = "another output"
+            taken[identity] = "another output"
+
+
+def _identity(path: str, standard: TextIO) -> tuple[int, int] | str | None:
+    """What is the same for all names of a file, even for "-" if the `standard` stream is redirected to it.
+
+    It is None for a pipe or a terminal, which hold nothing to lose.
+    """
+    try:
+        status = os.stat(standard.fileno() if path == "-" else path)
+    except (OSError, AttributeError):  # there is no such file, or the stream is closed
+        return None if path == "-" else os.path.realpath(path)
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
 @contextlib.contextmanager
