@@ -43,7 +43,7 @@ def plainly_read(text):
     """The rows as (label, {index: value}), or the number of the first bad line."""
     found = []
     for number, line in enumerate(text.split("\n"), 1):
-        if not (words := line.partition("#")[0].split()):
+        if not (words := re.sub(r":[ \t]+", ":", line.partition("#")[0]).split()):
             continue
         words = words[:1] + words[2:] if len(words) > 1 and re.fullmatch(r"qid:\d+", words[1]) else words
         try:
@@ -90,9 +90,11 @@ def test_the_index_is_the_column_whatever_the_first_is(folder):
         CLEAN.replace(" ", " \t").replace("\n1", "\n +1.0"),
         CLEAN.replace(" 3:0", ""),
         CLEAN.encode("utf-16"),
+        CLEAN.replace(":", ": "),
+        CLEAN.replace("3:", "3:\t "),
         gzip.compress(CLEAN.encode()),
     ],
-    ids=["mark", "crlf", "blank", "unended", "comments", "qid", "spaces", "zeros", "utf-16", "gzip"],
+    ids=["mark", "crlf", "blank", "unended", "comments", "qid", "spaces", "zeros", "utf-16", "colons", "tabs", "gzip"],
 )
 def test_other_spellings_give_the_same_model(folder, content):
     output(f"svm-train {folder('clean', CLEAN)}")

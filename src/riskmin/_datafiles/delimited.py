@@ -1,19 +1,32 @@
 """CSV and TSV. Python's own reader is used, as it streams, knows each row's line, and does not pad a short row."""
 
 import csv
+import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from riskmin._datafiles.errors import LONGEST_LINE, MOST_COLUMNS, Place
+from riskmin._datafiles.header import Record, is_numeral
 from riskmin._datafiles.options import Reading
-from riskmin._datafiles.records import Record, sheet_of
+from riskmin._datafiles.records import FIRST_LINES, sheet_of
 from riskmin._datafiles.sheet import NO_SEPARATOR, Sheet, check_width, key_of
 from riskmin._datafiles.streams import Block
 
 # A comma is the likeliest to occur inside cells, so it loses a tie.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
+
+
+class _Gap(NamedTuple):
+    """The white space that parts cells, and the character that is put for it."""
+
+    pattern: str
+    separator: str
+
+
+# Any white space; or, where cells such as "New York" have single spaces, wider runs of it.
+_GAPS = [_Gap(r"[ \t]+", " "), _Gap(r"[ \t]{2,}|\t", "\t")]
 
 
 def read(blocks: Iterable[Block], first: list[str], place: Place, reading: Reading, wanted: Collection[str]) -> Sheet:
@@ -22,19 +35,49 @@ def read(blocks: Iterable[Block], first: list[str], place: Place, reading: Readi
     separator, start = reading.separator, reading.header or 0
     if first and (excel_hint := re.fullmatch(r'"?sep=(.)"?', first[0])):
         separator, start = separator or excel_hint[1], max(start, 2)
-    separator = separator or _separator(first, place, reading, {key_of(name) for name in wanted})
-    lines = (line + "\n" for block in blocks for line in _tight(block.text, separator)[:-1].split("\n"))
+    # With no header, a cell that matches a column's number is no name.
+    keys = {
+        key_of(name) for name in wanted if not (name.isdigit() and (reading.header == 0 or reading.may_lack_header))
+    }
+    gap = _GAPS[0] if separator == " " else None
+    if separator is None:
+        separator, gap = _separator(first, place, reading, keys)
+    texts = (_tight(block.text, separator) if gap is None else _closed_up(block.text, gap) for block in blocks)
+    lines = (line + "\n" for text in texts for line in text[:-1].split("\n"))
     # Lines above a header that the user has pointed to need not be CSV.
     lines = (line if number >= start else "\n" for number, line in enumerate(lines, 1))
-    sheet = sheet_of(_records(lines, separator, reading.quote, place), place, reading.header, wanted, separator)
+    records = _records(lines, separator if gap is None else gap.separator, reading.quote, place)
+    if reading.header != 0 and first and (separator == "\t" or (gap and first[0].startswith((" ", '"')))):
+        records = _with_row_names(records)
+    sheet = sheet_of(records, place, reading, wanted, separator)
     if separator != "," and len(sheet.names) > 1:
-        sheet.remarks.insert(0, f"separated by {_SEPARATORS.get(separator, repr(separator))}")
+        sheet.remarks.insert(0, f"separated by {'spaces' if gap else _SEPARATORS.get(separator, repr(separator))}")
     return sheet
+
+
+def _closed_up(text: str, gap: _Gap) -> str:
+    """With one separator for each gap between cells, and none at the ends of lines."""
+    text = re.sub(r"(?m)^[ \t]+|(?<![ \t])[ \t]++$", "", text)
+    if '"' not in text:
+        return re.sub(gap.pattern, gap.separator, text)
+    return re.sub(rf'((?<!\S)"[^"\n]*")|{gap.pattern}', lambda found: found[1] or gap.separator, text)
+
+
+def _with_row_names(records: Iterator[Record]) -> Iterator[Record]:
+    """R and pandas write a name before each row, and nothing for it in the header."""
+    first = list(itertools.islice(records, FIRST_LINES))
+    rows = [cells for _, cells in first[1:] if cells]
+    are_longer = len(rows) > 1 and all(len(cells) == len(first[0][1]) + 1 and cells[-1] for cells in rows)
+    if are_longer and first[0][1] and len({cells[0] for cells in rows}) == len(rows):
+        first[0][1].insert(0, "")
+    return itertools.chain(first, records)
 
 
 def _tight(text: str, separator: str) -> str:
     """Without spaces after a closing quote, which the reader would refuse."""
-    if '" ' not in text or separator == " ":
+    if separator == "|":  # Markdown pads its cells, and a padded dash would be an accountant's zero
+        text = re.sub(r"(?m)^\|.*", lambda line: re.sub(r"(?<! ) ++\|", "|", line[0]), text)
+    if '" ' not in text:
         return text
     return re.sub(rf'(?<!")((?:"")*+"|(?<!\w)"") ++(?=\n|{re.escape(separator)})', r"\1", text)
 
@@ -50,7 +93,7 @@ def _reader(lines: Iterable[str], separator: str, quote: str, *, strict: bool) -
     )
 
 
-def _separator(lines: list[str], place: Place, reading: Reading, wanted: set[str]) -> str:
+def _separator(lines: list[str], place: Place, reading: Reading, wanted: set[str]) -> tuple[str, _Gap | None]:
     """One that brings out a wanted name; and then the one under which most lines are equally wide."""
     for number, line in enumerate(lines, 1):
         if len(line) > MOST_COLUMNS and not (reading.quote and reading.quote in line):
@@ -67,7 +110,34 @@ def _separator(lines: list[str], place: Place, reading: Reading, wanted: set[str
 
     is_named, width = merit(best := max(_SEPARATORS, key=merit))
     is_one_column = any(key_of(line).strip('"') in wanted for line in lines[:20])
-    return NO_SEPARATOR if not is_named and (is_one_column or not width) else best
+    if is_named:
+        return best, None
+    if is_one_column:
+        return NO_SEPARATOR, None
+    for gap in reversed(_GAPS):
+        rows = list(_reader((_closed_up(line, gap) for line in lines), gap.separator, reading.quote, strict=False))
+        if _is_aligned(rows, wanted, width):
+            return " ", gap
+    return best if width else NO_SEPARATOR, None
+
+
+def _is_aligned(rows: list[list[str]], wanted: set[str], rival: int) -> bool:
+    """Whether lines that were cut at white space are a table, and not sentences.
+
+    Under the best of the other separators, `rival` lines are equally wide.
+    """
+    rows = [row for row in rows if row]
+    if not rows:
+        return False
+    ((width, count),) = Counter(map(len, rows)).most_common(1)
+    if width == 1 or 2 * count < len(rows):
+        return False
+    heads = [row for row in rows[:20] if width - 1 <= len(row) <= width and len(row) > 1]
+    if any(key_of(cell) in wanted for row in heads for cell in row):
+        return count > 1 or len(rows) == 1
+    columns = zip(*(row for row in rows if len(row) == width), strict=True)
+    has_numbers = any(sum(map(is_numeral, column)) >= max(count - 1, 1) for column in columns)
+    return has_numbers and count >= 0.9 * len(rows) and 2 * rival < count
 
 
 def _records(lines: Iterable[str], separator: str, quote: str, place: Place) -> Iterator[Record]:

@@ -12,7 +12,7 @@ from riskmin._datafiles.errors import LARGEST_INDEX, Place, quoted
 from riskmin._datafiles.streams import Block, opened
 from riskmin._typing import Array, Indices, Matrix, Vector
 
-_FEATURE = re.compile(r"(?:^|\s)\d+:[^\s,;]+(?:\s|$)")
+_FEATURE = re.compile(r"(?:^|\s)\d+:(?:[ \t]+(?=[-+.\d]))?[^\s,;]+(?:\s|$)")
 _LABEL = re.compile(r"\s*[-+]?[\d.]+(?:[eE][-+]?\d+)?(?:\s|$)")
 
 
@@ -73,6 +73,8 @@ def parsed(block: Block, place: Place, count: int = 1, *, may_lack_heads: bool =
     lines = pl.Series([block.text]).str.split("\n").explode()
     if "#" in block.text:
         lines = lines.str.replace(r"#.*", "")
+    if ": " in block.text or ":\t" in block.text:  # LIBSVM reads "1: 5" as "1:5"
+        lines = lines.str.replace_all(r":[ \t]+", ":")
     if "qid:" in block.text:
         lines = lines.str.replace(r"^(\s*\S+\s+)qid:\d+(\s|$)", "$1")
     if may_lack_heads:

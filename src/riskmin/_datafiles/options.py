@@ -20,6 +20,8 @@ class Reading:
     sheet: str | None = None
     missing: tuple[str, ...] = ()
     types: Mapping[str, str] = field(default_factory=dict)
+    #: Whether wanted names such as 1 and 2 may be the numbers of columns in a file with no header.
+    may_lack_header: bool = False
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):

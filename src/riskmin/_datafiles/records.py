@@ -2,46 +2,60 @@
 
 import itertools
 import re
-import unicodedata
-from collections import Counter
+from collections import deque
 from collections.abc import Collection, Iterator
 
 import numpy as np
 import polars as pl
 
-from riskmin._datafiles.errors import Place
-from riskmin._datafiles.sheet import CELLS_AT_ONCE, Cells, Sheet, check_width, key_of, tidied
-
-#: The line that a row starts on, and its cells.
-Record = tuple[int, list[str]]
+from riskmin._datafiles import notes
+from riskmin._datafiles.errors import Place, quoted
+from riskmin._datafiles.header import Record, count_filled, header_of, is_numeral, names_of, numbered_start, width_of
+from riskmin._datafiles.options import Reading
+from riskmin._datafiles.sheet import CELLS_AT_ONCE, Cells, Sheet, check_width, tidied
+from riskmin._datafiles.totals import without_totals
 
 #: So many lines are looked at for a separator and a header.
 FIRST_LINES = 100
+_MOST_NOTES = 50
 _CHARACTERS_AT_ONCE = 2**23
+# A line drawn below a header or around a table, as by Markdown or a database's shell.
+_RULE = re.compile(r"[-+=:|\s]*(?:-{3}|={3}|:-|-:)[-+=:|\s]*")
 
 
 def sheet_of(
-    records: Iterator[Record], place: Place, header: int | None, wanted: Collection[str], separator: str
+    records: Iterator[Record],
+    place: Place,
+    reading: Reading,
+    wanted: Collection[str],
+    separator: str,
+    stored: pl.DataFrame | None = None,
 ) -> Sheet:
-    """`header` is the user's word on its line. A line with one of the `wanted` names is likely to be it."""
-    first = _first(record for record in records if record[0] >= (header or 0))
-    filled = [record for record in first if _count_filled(record[1])]
+    """A line with one of the `wanted` names is likely to be the header. `stored` has a worksheet's true numbers."""
+    first = _first(record for record in records if record[0] >= (reading.header or 0))
+    filled = [record for record in first if count_filled(record[1]) and not _is_rule(record[1])]
     if not filled:
-        raise place.error(f"it has nothing from {place.unit} {header} on." if header else "it is empty.")
-    line, cells = filled[0] if header is not None else _header(filled, {key_of(name) for name in wanted})
+        raise place.error(
+            f"it has nothing from {place.unit} {reading.header} on." if reading.header else "it is empty."
+        )
+    numbered = filled[0] if reading.header == 0 else None
+    if reading.header is None and reading.may_lack_header:
+        numbered = numbered_start(filled, wanted)
+    line, cells = numbered or (header_of(filled, wanted) if reading.header is None else filled[0])
     check_width(len(cells), place, line)
-    if header == 0:
-        line, names, cells = 0, [str(number + 1) for number in range(len(cells))], []
+    if numbered:
+        start, heads = line, []
+        sheet = Sheet(place, [str(at + 1) for at in range(len(cells))], iter(()), header=None, separator=separator)
     else:
-        # A last column with no name counts only if some row is seen to fill it.
-        width = max(_width(own) for _, own in filled if len(own) == len(cells))
-        names = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells[:width]]
-        names = [name or f"unnamed {number + 1}" for number, name in enumerate(names)]
-    sheet = Sheet(place, names, iter(()), header=line or None, separator=separator)
-    rows = itertools.chain([record for record in first if record[0] > line], records)
-    sheet.batches = _batches(_checked(rows, cells, sheet), names)
-    if line > filled[0][0]:
-        sheet.remarks.append(f"header on {place.unit} {line}")
+        heads, names = _header_rows(filled, (line, cells), reading, place)
+        start = heads[-1][0] + 1
+        sheet = Sheet(place, names, iter(()), header=line, separator=separator)
+        if line > filled[0][0]:
+            sheet.remarks.append(f"header on {place.unit} {line}")
+    rows = itertools.chain([record for record in first if record[0] >= start], records)
+    sample = [record for record in filled if record[0] >= start]
+    kept = _checked(_rows(rows, [own for _, own in heads], sample, sheet), sheet)
+    sheet.batches = without_totals(_batches(kept, sheet.names, stored), sheet)
     return sheet
 
 
@@ -50,53 +64,87 @@ def _first(records: Iterator[Record]) -> list[Record]:
     for record in records:
         if record[1] or filled:
             found.append(record)
-        filled, cells = filled + bool(_count_filled(record[1])), cells + len(record[1])
+        filled, cells = filled + bool(count_filled(record[1])), cells + len(record[1])
         if filled >= FIRST_LINES or cells > 4 * CELLS_AT_ONCE or len(found) > CELLS_AT_ONCE:
             break
     return found
 
 
-def _count_filled(cells: list[str]) -> int:
-    return sum(1 for cell in cells if cell and not cell.isspace())
+def _is_rule(cells: list[str]) -> bool:
+    return all(_RULE.fullmatch(cell) for cell in cells if cell.strip())
 
 
-def _width(cells: list[str]) -> int:
-    return next((len(cells) - back for back, cell in enumerate(reversed(cells)) if cell.strip()), 0)
+def _header_rows(
+    filled: list[Record], header: Record, reading: Reading, place: Place
+) -> tuple[list[Record], list[str]]:
+    """The header with any rows of units below it, and the columns' names."""
+    line, cells = header
+    # A last column with no name counts only if some row is seen to fill it.
+    width = max(width_of(own) for _, own in filled if len(own) == len(cells))
+    units = notes.unit_rows(cells[:width], [record for record in filled if record[0] > line], reading.missing)
+    for own, _ in units:
+        place.warn("this is passed over as part of the header, as it has no numbers where other rows do.", own)
+    above = dict(filled).get(line - 1, [])
+    is_title = len(above) != len(cells) or count_filled(above) < 2 or notes.is_marked(above)
+    return [header, *units], names_of(cells[:width], [] if is_title else above, units[0][1] if units else [])
 
 
-def _header(records: list[Record], wanted: set[str]) -> Record:
-    """The first line that is not a title: one that fills at most half as many cells as the table does."""
-    usual = max(Counter(len(cells) for _, cells in records).items(), key=lambda item: (item[1], item[0]))[0]
-    width = max(_count_filled(cells) for _, cells in records if len(cells) == usual)
-    full = [record for record in records if 2 * _count_filled(record[1]) > width]
-    # No title is mostly numbers, so the header cannot come after such a line.
-    last = next((line for line, cells in full if 2 * sum(map(is_numeral, cells)) > len(cells)), records[-1][0])
-    named = [
-        (line, cells)
-        for line, cells in records
-        if line <= last
-        and wanted & {key_of(cell) for cell in cells}
-        # An index has no name, so beside one column a header is as empty as a title.
-        and (2 * _count_filled(cells) > width or len(cells) == _width(cells) == usual)
-    ]
-    return max(named[:2], key=lambda record: _width(record[1]), default=full[0])
-
-
-def is_numeral(cell: str) -> bool:
-    return bool(re.fullmatch(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*", cell))
-
-
-def _checked(records: Iterator[Record], header: list[str], sheet: Sheet) -> Iterator[tuple[Record, int]]:
-    """The rows that are not empty, each with its number of characters. A short one may have cells out of place."""
-    place, width, gap, has_rows = sheet.place, len(sheet.names), None, False
-    twins = [header, [f"\N{ZERO WIDTH NO-BREAK SPACE}{cell}" for cell in header[:1]] + header[1:]] * (width > 1)
-    for line, cells in records:
-        text = "".join(cells)
-        if (not text or text.isspace()) and not (width == 1 and cells == [""]):
-            gap = gap or (line if has_rows and (width == 1 or len(cells) > 1) else None)
+def _rows(records: Iterator[Record], heads: list[list[str]], sample: list[Record], sheet: Sheet) -> Iterator[Record]:
+    """Without empty lines, rules, comments, repeats of the header's rows, and notes at the end."""
+    width = len(sheet.names)
+    repeats = heads + [["\N{ZERO WIDTH NO-BREAK SPACE}" + head[0], *head[1:]] for head in heads] if width > 1 else []
+    names = sorted(heads[0]) if repeats else []
+    leads = {*names, *(each[0] for each in repeats)}
+    # The last lines are held back until it is known whether rows follow them. Each has any empty line above it.
+    last: deque[tuple[Record, int | None, bool]] = deque()
+    gap, follows_gap, has_rows = None, False, False
+    for record in records:
+        line, cells = record
+        text = "".join(cells).lstrip()
+        if not text and not (width == 1 and cells == [""]):
+            follows_gap = has_rows
+            if has_rows and gap is None and (width == 1 or len(cells) > 1):
+                gap = line
             continue
-        sheet.gap, has_rows = gap, True
-        if len(cells) != width and (count := max(_width(cells), min(len(cells), width))) != width:
+        if text[:1] in "-+=:#" and width > 1 and (_is_rule(cells) or (text[:2] == "# " and len(cells) != width)):
+            continue
+        if cells[0] in leads:
+            if cells in repeats:
+                continue
+            if sorted(cells) == names:
+                raise sheet.place.error("the header is here again, with its columns in another order.", line)
+        last.append((record, gap, follows_gap))
+        follows_gap, has_rows = False, True
+        if len(last) > _MOST_NOTES:
+            held, sheet.gap, _ = last.popleft()
+            yield held
+    count = len(last) - _passed_notes([each[0] for each in last], [each[2] for each in last], sample, sheet)
+    for held, sheet.gap, _ in itertools.islice(last, count):
+        yield held
+
+
+def _passed_notes(last: list[Record], follow_gaps: list[bool], sample: list[Record], sheet: Sheet) -> int:
+    """How many of the `last` lines are notes. One that may have been meant as a row is named."""
+    if not (count := notes.count_of_notes(last, follow_gaps, sample, len(sheet.names))):
+        return 0
+    is_apart = follow_gaps[-count]
+    sheet.remarks.append(f"notes from {sheet.place.unit} {last[-count][0]} on")
+    for line, cells in last[-count:]:
+        if not notes.is_marked(cells) and (not is_apart or any(map(is_numeral, cells))):
+            text = " ".join(" ".join(cells).split())
+            sheet.place.warn(f"{quoted(text)} is passed over, as a note below the table.", line)
+    return count
+
+
+def _checked(records: Iterator[Record], sheet: Sheet) -> Iterator[Record]:
+    """Each row at the table's width. A short one may have cells out of place."""
+    place, width = sheet.place, len(sheet.names)
+    for record in records:
+        line, cells = record
+        if len(cells) == width:
+            yield record
+            continue
+        if (count := max(width_of(cells), min(len(cells), width))) != width:
             source = f"the header, on {place.unit} {sheet.header}," if sheet.header else "the first row"
             cause = f"it has {count:,} cell{'s' * (count != 1)}, but {source} has {width:,}."
             if place.unit == "line":
@@ -105,26 +153,33 @@ def _checked(records: Iterator[Record], header: list[str], sheet: Sheet) -> Iter
             else:
                 cause += " Give every column a name."
             raise place.error(cause, line)
-        if cells in twins:
-            raise place.error("the header is here again, as if two files had been joined. Remove it.", line)
-        yield (line, cells[:width]), len(text)
+        yield line, cells[:width]
 
 
-def _batches(rows: Iterator[tuple[Record, int]], names: list[str]) -> Iterator[Cells]:
+def _batches(rows: Iterator[Record], names: list[str], stored: pl.DataFrame | None) -> Iterator[tuple[Cells, bool]]:
+    """Each with whether it is the last, which is not left with only a few rows."""
     # Work is done column by column, so a wide table gets more cells at once, to spread the cost of each call.
     most = max(CELLS_AT_ONCE, min(len(names) * 200, 8 * CELLS_AT_ONCE))
+    ahead: list[Record] = []
     while True:
-        flat: list[str] = []
-        lines, size = [], 0
-        for (line, cells), length in rows:
+        flat = [cell for _, cells in ahead for cell in cells]
+        lines, size = [line for line, _ in ahead], 0
+        for line, cells in rows:
             flat += cells
             lines.append(line)
-            size += length
+            size += len("".join(cells))
             if len(flat) >= most or size >= _CHARACTERS_AT_ONCE * most // CELLS_AT_ONCE:
                 break
         if not lines:
             return
+        count = min(len(lines), FIRST_LINES)
+        ahead = list(itertools.islice(rows, count))
+        if is_last := len(ahead) < count:
+            flat += [cell for _, cells in ahead for cell in cells]
+            lines += [line for line, _ in ahead]
+            ahead = []
         by_column = np.arange(len(flat)).reshape(len(lines), -1).T.ravel()
         text = tidied(pl.Series(flat, dtype=pl.String).gather(by_column))
         columns = {name: text.slice(at * len(lines), len(lines)).alias(name) for at, name in enumerate(names)}
-        yield Cells(columns, np.array(lines))
+        numbers = None if stored is None else dict(zip(names, stored[np.array(lines) - 1], strict=False))
+        yield Cells(columns, np.array(lines), numbers), is_last

@@ -54,6 +54,8 @@ class Sheet:
         self.place, self.names, self.batches, self.header, self.separator = place, names, batches, header, separator
         #: Whatever was found out that a user would want to check.
         self.remarks: list[str] = []
+        #: The columns that hold the index of a pandas frame, which is no feature.
+        self.index: list[str] = []
         #: The first empty line that has rows on both sides, and that may have been meant as a row.
         self.gap: int | None = None
         if repeated := [name for name, count in Counter(names).items() if count > 1]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from riskmin._datafiles import delimited, libsvm, parquet, workbook
 from riskmin._datafiles.errors import Place
+from riskmin._datafiles.formats import refuse_other_than_tables
 from riskmin._datafiles.libsvm import Points
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.records import FIRST_LINES
@@ -32,14 +33,14 @@ def data_file(
     with opened(path) as stream:
         place = stream.place
         form = reading.format or next((form for start, form in _STARTS.items() if stream.start.startswith(start)), None)
-        if stream.start.startswith(b"\xd0\xcf\x11\xe0"):
-            raise place.error("it is an old or encrypted Excel file. Save it as xlsx or CSV, with no password.")
         if form == "xlsx":
             yield workbook.read(stream.read(), place.name, reading, wanted)
         elif form == "parquet":
             yield parquet.read(Path(path) if path != "-" and stream.is_plain_file else stream.read(), place.name, rows)
         else:
             first, blocks = first_lines(stream.blocks(reading.encoding), FIRST_LINES)
+            if form is None:
+                refuse_other_than_tables("\n".join(first), place)
             is_named_so = bool(_LIBSVM_SUFFIXES & set(Path(path).suffixes[-2:]))
             if form == "libsvm" or (form is None and (is_named_so or libsvm.looks_like_libsvm(first))):
                 yield Vectors(place, libsvm.batches(blocks, place, needs_labels=needs_labels))

@@ -11,16 +11,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from riskmin._datafiles.errors import LONGEST_LINE, Place
+from riskmin._datafiles.formats import refuse_binary_formats, refuse_text_formats
 
 _BLOCK = 2**21
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-_PACKED = {b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "Zstandard"}
+# Unrestricted, detection takes a few accents or pound signs for some other code page.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252"]
 
 
 class Block(NamedTuple):
@@ -41,6 +36,7 @@ def opened(path: str) -> Iterator["Stream"]:
             if _start(file).startswith(b"\x1f\x8b"):
                 file = stack.enter_context(gzip.GzipFile(fileobj=file))
             stream = Stream(place, file)
+        refuse_binary_formats(stream.start, place)
         yield stream
 
 
@@ -76,24 +72,22 @@ class Stream:
             return bytes(self._file.read(size))
 
     def blocks(self, encoding: str | None = None) -> Iterator[Block]:
-        for mark, method in _PACKED.items():
-            if self.start.startswith(mark):
-                raise self.place.error(f"it is packed with {method}. Unpack it first; only gzip is read as it is.")
-        self.encoding = next((name for mark, name in _MARKS.items() if self.start.startswith(mark)), encoding)
+        self.encoding = encoding
         line, rest, decoder, newlines = 1, "", None, io.IncrementalNewlineDecoder(None, translate=True)
         for turn in itertools.count():
             raw = self.read(_BLOCK)
-            if self.encoding is None and not raw.isascii():
-                self.encoding = "utf-8" if _is_mostly_utf8(raw) else "cp1252"
+            # ASCII says nothing of the encoding, and a first accent may come late in a long file.
+            if self.encoding is None and (not raw.isascii() or b"\0" in raw):
+                raw += self.read(_BLOCK // 16)  # in case the block ends inside that accent
+                self.encoding = self._detected(raw)
             if decoder is None and self.encoding is not None:
                 decoder = codecs.getincrementaldecoder(self.encoding)()
             text = rest + newlines.decode(self._decoded(raw, decoder, line), final=not raw)
-            text = text if turn else text.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
+            if not turn:
+                text = text.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
+                refuse_text_formats(text, self.place)
             if (at := text.find("\0")) >= 0:
-                raise self.place.error(
-                    "this is not text: it has a zero byte. UTF-16 with no byte-order mark needs --encoding utf-16-le.",
-                    line + text.count("\n", 0, at),
-                )
+                raise self.place.error("this is not text: it has a zero byte.", line + text.count("\n", 0, at))
             if len(text) > LONGEST_LINE and not 0 <= text.find("\n") <= LONGEST_LINE:
                 raise self.place.error(f"it is longer than the limit, {LONGEST_LINE:,} characters.", line)
             if not raw:
@@ -105,6 +99,14 @@ class Stream:
                 yield Block(line, text[:end])
             line, rest = line + text.count("\n"), text[end:]
 
+    def _detected(self, raw: bytes) -> str:
+        import chardet
+
+        found = chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+        if found is None:
+            raise self.place.error("this is not text. If it is, name its encoding with --encoding.")
+        return found
+
     def _decoded(self, raw: bytes, decoder: codecs.IncrementalDecoder | None, line: int) -> str:
         try:
             return raw.decode("ascii") if decoder is None else decoder.decode(raw, final=not raw)
@@ -114,13 +116,6 @@ class Stream:
                 f"this is not text in {self.encoding}. If it is in another encoding, name that with --encoding.",
                 line + before.count(b"\n"),
             ) from error
-
-
-def _is_mostly_utf8(raw: bytes) -> bool:
-    """Other encodings seldom form a valid sequence by chance, so a file with many is UTF-8, if perhaps damaged."""
-    text, used = codecs.utf_8_decode(raw, "ignore", len(raw) < _BLOCK)  # a full block may end inside a character
-    valid, invalid = len(text) - len(text.encode("ascii", "ignore")), used - len(text.encode())
-    return valid >= invalid
 
 
 def first_lines(blocks: Iterator[Block], count: int) -> tuple[list[str], Iterator[Block]]:

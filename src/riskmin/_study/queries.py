@@ -12,8 +12,8 @@ from sklearn.utils import get_tags
 
 from riskmin._datafiles.errors import Place, listed
 from riskmin._datafiles.folders import Part
+from riskmin._datafiles.header import is_numeral
 from riskmin._datafiles.options import Reading
-from riskmin._datafiles.records import is_numeral
 from riskmin._datafiles.sheet import Sheet
 from riskmin._datafiles.sources import Vectors, data_file
 from riskmin._datafiles.typist import Spelling, Typist
@@ -70,7 +70,9 @@ class Predictor:
         self, part: Part, reading: Reading, others: Mapping[str, Spelling | None], wants: str
     ) -> Iterator[Batch]:
         """Each of the `others` is read by its spelling, or with None is left as it is in the file."""
-        reading = replace(reading, missing=(*reading.missing, *self._origin.missing))
+        # A model that was fitted with --header 0 has numbers for names.
+        is_numbered = bool(self._names) and all(str(name).isdigit() for name in [*self._names, self.target or "1"])
+        reading = replace(reading, missing=(*reading.missing, *self._origin.missing), may_lack_header=is_numbered)
         step = _OUTPUTS_AT_ONCE // (1 if self.classes is None else len(self.classes))
         with data_file(
             part.path, reading, [*self._names, *others], needs_labels=bool(others), rows=part.rows
@@ -156,7 +158,7 @@ class Predictor:
         ):
             cause = "this looks like a row, and not like names. Give --header 0 if it is, or its line if not."
             raise sheet.place.error(cause, sheet.header)
-        rest = [name for name in sheet.names if name not in others]
+        rest = [name for name in sheet.names if name not in others and name not in sheet.index]
         if len(rest) != (width := getattr(self.model, "n_features_in_", 1)):
             raise sheet.place.error(
                 f"the model was fitted to {width:,} columns with no names, which it takes in order, but the file has "

@@ -121,7 +121,8 @@ class TableReader:
             raise ValueError("the target, the weight, the group and the time must each have a column of its own.")
         # A group's name says nothing of a new group, but going forward in time the same groups come again.
         roles_apart = self._roles.keys() - ({"time", "group"} if "time" in self._roles else set())
-        unused = dict.fromkeys(ignored, "ignored")
+        index = [name for name in sheet.index if name not in self._roles.values()]
+        unused = dict.fromkeys(index, "pandas' index") | dict.fromkeys(ignored, "ignored")
         unused |= {name: f"the {role}" for role, name in self._roles.items() if role in roles_apart}
         cells, self._typist = sheet.whole(), Typist(sheet, reading)
         blank = {name for name in sheet.names if name.startswith("unnamed ") and not cells.columns[name].count()}

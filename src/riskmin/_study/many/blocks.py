@@ -52,7 +52,7 @@ class FileBlock:
         reader = self.reader
         with data_file(self.part.path, reader.reading, [reader.target], rows=self.part.rows) as source:
             sheet = as_sheet(source)
-            if others := [name for name in sheet.names if key_of(name) not in reader.keys]:
+            if others := [name for name in sheet.names if key_of(name) not in reader.keys and name not in sheet.index]:
                 sheet.place.warn(f"passed over, as other files lack them: the columns {listed(others)}.", sheet.header)
             missing: list[Array] = []
             typist = reader.typist_for(sheet)

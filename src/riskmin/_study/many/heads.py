@@ -63,6 +63,7 @@ def heads_of(parts: list[Part], reading: Reading, wanted: list[str]) -> Sheet:
     columns = {name: _joined([_column(*head, name) for head in heads]) for name in names}
     found = Sheet(place, names, iter([Cells(columns, lines)]), header=first.header, separator=first.separator)
     found.remarks = first.remarks
+    found.index = [name for sheet, _ in heads for name in sheet.index]
     return found
 
 

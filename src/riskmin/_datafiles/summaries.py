@@ -1,0 +1,272 @@
+"""Finding the rows of a table that summarise others: totals, subtotals, and the means and the like beside them.
+
+An ordinary row may equal a sum by chance, as 3 does after 1 and 2. So each match is weighed in bits: minus the
+logarithm of the chance that an ordinary cell of its column would come as close. A row that is unlike the others in its
+blank cells or its label gains bits in the same way, and each number that is no summary loses some.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from riskmin._typing import Array, Matrix, Vector
+
+# The bits that a total needs at the end of a table, where one is expected; at its top; and anywhere else.
+_AT_END, _AT_TOP, _ELSEWHERE = 10.0, 16.0, 24.0
+# What each further subtotal needs, and what a number costs that is neither a sum nor a mean.
+_LINK, _UNEXPLAINED = 3.0, 3.0
+_MOST_OF_A_COLUMN = 24.0
+# With so many bits for its blank cells and its label, a row stands out.
+_STANDS_OUT = 2.0
+# Rounding explains no error above this share of a figure.
+_ROUNDING = 0.05
+_MOST_CANDIDATES, _MOST_AT_END, _SAMPLE = 8, 8, 1000
+
+
+class Sums(NamedTuple):
+    """For each column of some rows: the sum, and the counts of its numbers and of those that are not zero."""
+
+    total: Array
+    count: Array
+    nonzero: Array
+
+
+class _Evidence(NamedTuple):
+    """`is_clear` says that a row could be taken as a summary with no others to support it."""
+
+    bits: float
+    is_clear: bool
+
+
+_NONE = _Evidence(-math.inf, False)
+
+
+class Summaries:
+    """For one batch of rows, whose `values` are NaN where a cell has no number.
+
+    `surprise` gives the bits of a row's label. `above` has the `Sums` of the earlier batches' ordinary rows:
+    first of those above their last total, and then of those below it.
+    """
+
+    def __init__(self, values: Matrix, surprise: Callable[[int], float], above: Array | None) -> None:
+        self._values, self._surprise, self._is_first = values, surprise, above is None
+        self._above = np.zeros((2, 3, values.shape[1])) if above is None else above
+        self._numbers = np.nan_to_num(values)
+        self._running = np.cumsum(np.vstack([np.zeros(values.shape[1]), self._numbers]), axis=0)
+        self._sample = values[:_SAMPLE]
+
+    def rows(self, *, is_last: bool) -> list[int]:
+        """The places of the rows that are summaries."""
+        found = self._subtotals(is_last=is_last)
+        if is_last:
+            found = sorted({*found, *self._at_end(found)})
+        if is_last and self._is_first and len(self._values) > 3:
+            evidence = self._as_total(0, self._sums(1, len(self._values)) - self._sums_of(found), is_last=False)
+            if evidence.is_clear and evidence.bits >= _AT_TOP:
+                return [0, *found]
+        return found
+
+    def carried(self, found: list[int]) -> Array:
+        """The next batch's `above`."""
+        end = len(self._values)
+        if not found:
+            return np.array([self._above[0], self._above[1] + self._sums(0, end)])
+        closed = self._above.sum(axis=0) + self._sums(0, found[-1] + 1) - self._sums_of(found)
+        return np.array([closed, self._sums(found[-1] + 1, end)])
+
+    def _sums(self, start: int, stop: int) -> Array:
+        return self._sums_of(slice(start, stop))
+
+    def _sums_of(self, rows: slice | list[int]) -> Array:
+        numbers = self._numbers[rows]
+        return np.array([numbers.sum(axis=0), np.isfinite(self._values[rows]).sum(axis=0), (numbers != 0).sum(axis=0)])
+
+    def _subtotals(self, *, is_last: bool) -> list[int]:
+        """The run of rows of which each sums those since the one before, as far as its evidence holds up."""
+        end = len(self._values)
+        chain: list[int] = []
+        # The ordinary rows' sums, up to the table's top and to each total.
+        marks = [np.zeros_like(self._above[0]), self._above[0]]
+        start, reach, open_sums = 0, end, self._above[1]
+        score, best, count, is_clear = _LINK, -math.inf, 0, False
+        while start < end and score > max(best, 0) - 2 * _ELSEWHERE:
+            row, evidence = start, self._as_higher_total(start, marks) if chain else _NONE
+            if evidence.bits < _LINK:
+                row, evidence = self._next_total(start, open_sums, reach)
+            if evidence.bits < 0:
+                break
+            chain.append(row)
+            marks.append(marks[-1] + open_sums + self._sums(start, row))
+            start, reach, open_sums = row + 1, max(4 * (row - start), 64), np.zeros_like(open_sums)
+            score += evidence.bits - _LINK
+            is_clear = is_clear or evidence.is_clear or (len(chain) >= 3 and score >= 3 * _LINK * len(chain))
+            is_at_end = is_last and start == end
+            if len(chain) >= 3 and (is_at_end or not is_last):  # chance does not divide a whole table so
+                is_clear = is_clear or is_at_end
+                best = min(best, score)
+            margin = score - (_AT_END if is_at_end else _ELSEWHERE)
+            if is_clear and margin >= 0 and (score >= best or is_at_end):
+                best, count = score, len(chain)
+        return chain[:count]
+
+    def _next_total(self, start: int, open_sums: Array, reach: int) -> tuple[int, _Evidence]:
+        """The likeliest row to sum those from `start` on, and `open_sums`. Near ones are tried first."""
+        while True:
+            stop = min(start + reach, len(self._values))
+            numbers = self._numbers[start:stop]
+            errors = np.abs(self._running[start:stop] - (self._running[start] - open_sums[0]) - numbers)
+            is_near = errors < _ROUNDING * np.abs(numbers)
+            rows = np.flatnonzero(is_near.any(axis=1))
+            if len(rows) > _MOST_CANDIDATES:
+                closeness = np.abs(numbers[rows]) / (2 * errors[rows] + self._steps)
+                bits = np.log2(closeness, where=is_near[rows], out=np.zeros_like(closeness)).sum(axis=1)
+                rows = rows[np.argsort(-bits, kind="stable")[:_MOST_CANDIDATES]]
+            found = [(row, self._as_total(row, open_sums + self._sums(start, row))) for row in (start + rows).tolist()]
+            likeliest = max(found, key=lambda each: each[1].bits, default=(start, _NONE))
+            if likeliest[1].bits >= 0 or stop == len(self._values):
+                return likeliest
+            reach *= 8
+
+    def _as_higher_total(self, row: int, marks: list[Array]) -> _Evidence:
+        """For a row just below a total, which may sum several groups."""
+        spans = marks[-1] - np.array([marks[0], *marks[-_SAMPLE:-2]])
+        numbers = self._numbers[row]
+        errors = np.abs(spans[:, 0] - numbers) / np.where(numbers == 0, np.inf, np.abs(numbers))
+        return self._as_total(row, spans[np.minimum(errors, _ROUNDING).sum(axis=1).argmin()], is_last=False)
+
+    def _at_end(self, subtotals: list[int]) -> list[int]:
+        """The last rows, if the first of them has sums or means, and the others have any of the usual statistics."""
+        end = len(self._values)
+        first = max(end - _MOST_AT_END, 2 if self._is_first else 0)
+        sums = self._above.sum(axis=0) + self._sums(0, first) - self._sums_of([row for row in subtotals if row < first])
+        for start in range(first, end):
+            if self._is_near_any(start, sums):
+                each = [max(self._as_total(row, sums), self._as_mean(row, sums)) for row in range(start, end)]
+                bits = sum(max(evidence.bits, 0) - _LINK for evidence in each) + _LINK
+                if each[0].bits >= 0 and any(evidence.is_clear for evidence in each) and bits >= _AT_END:
+                    others = [row for row, evidence in enumerate(each, start) if evidence.bits < _LINK]
+                    ordinary = np.delete(self._values[:start], [row for row in subtotals if row < start], axis=0)
+                    if self._are_statistics(others, ordinary, sums):
+                        return list(range(start, end))
+            if start not in subtotals:
+                sums = sums + self._sums(start, start + 1)
+        return []
+
+    def _is_near_any(self, row: int, sums: Array) -> bool:
+        """A quick test, which nearly all ordinary rows fail."""
+        numbers, (total, count, _) = self._numbers[row], sums
+        is_near = np.abs([total, total / np.maximum(count, 1)] - numbers) < _ROUNDING * np.abs(numbers)
+        return bool(is_near[0].any() or (is_near[1].any() and is_near[1, numbers != 0].all()))
+
+    def _are_statistics(self, rows: list[int], ordinary: Matrix, sums: Array) -> bool:
+        for row in rows:
+            for at in np.flatnonzero(np.isfinite(self._values[row])):
+                column = ordinary[np.isfinite(ordinary[:, at]), at]
+                if len(column) < 2:
+                    return False
+                spreads = [column.std(), column.std(ddof=1), column.var(), column.var(ddof=1)]
+                known = [*sums[:2, at], column.mean(), *np.quantile(column, [0, 0.25, 0.5, 0.75, 1]), *spreads]
+                value = self._values[row, at]
+                if np.abs(np.array(known) - value).min() > _last_places(value) / 2 + 1e-6 * abs(value):
+                    return False
+        return True
+
+    def _as_total(self, row: int, sums: Array, *, is_last: bool = True) -> _Evidence:
+        """`is_last` is false for a row that could not be the total at the table's end."""
+        total, count, nonzero = Sums(*sums)
+        value, size = self._values[row], np.abs(self._numbers[row])
+        error = np.abs(value - total)
+        rounding = _last_places(value) / 2 + self._steps * np.minimum(count / 2, np.sqrt(count))
+        is_sum = (count > 0) & (error <= np.minimum(rounding, _ROUNDING * size) + 1e-6 * size)
+        # In a series that doubles, every value is about the sum of those before it.
+        neighbour = self._numbers[row - 1 if row else 1 % len(self._values)]
+        is_telling = is_sum & (size > 0) & (nonzero >= 2) & ~((nonzero > 2) & np.isclose(2 * neighbour, value))
+        is_mean, mean_bits = self._means(row, sums)
+        unexplained = int((np.isfinite(value) & ~is_sum & ~is_mean & (value != count.max())).sum())
+        surprise = self._surprise(row) if (is_sum & (size > 0)).any() else 0.0
+        if not is_telling.any():  # but a group of one row has a subtotal too
+            return _Evidence(surprise / 2, False) if (is_sum & (size > 0)).any() and not unexplained else _NONE
+
+        others = self._others(row)[:, is_telling]
+        large = (2 * np.abs(others) >= size[is_telling]).sum(axis=0)
+        closeness = (2 * error + self._steps)[is_telling] / size[is_telling]
+        bits = self._bits(closeness * (large + 1) / (len(others) + 1), others, value[is_telling])
+        if count.max() <= 3:
+            bits = _once_if_proportional(bits, neighbour[is_telling] / value[is_telling])
+        stands_out = surprise >= _STANDS_OUT
+        penalty = _UNEXPLAINED * (min(unexplained, 2) if stands_out else unexplained)
+        is_extreme = not large.any()
+        is_at_end = is_last and row == len(self._values) - 1
+        is_clear = (is_extreme or is_at_end) if len(bits) > 1 else (is_extreme and not unexplained)
+        return _Evidence(bits.sum() + mean_bits[~is_sum].sum() + surprise - penalty, stands_out or is_clear)
+
+    def _as_mean(self, row: int, sums: Array) -> _Evidence:
+        """A row of means alone may be a design's centre point, or have been imputed, unless it stands out."""
+        is_mean, bits = self._means(row, sums)
+        if not bits.any() or (np.isfinite(self._values[row]) & ~is_mean).any():
+            return _NONE
+        surprise = self._surprise(row)
+        return _Evidence(bits.sum() + surprise, surprise >= _STANDS_OUT and bits.sum() >= _LINK)
+
+    def _means(self, row: int, sums: Array) -> tuple[Array, Vector]:
+        """Which of the row's cells are means, and the bits of each."""
+        value, count = self._values[row], np.maximum(Sums(*sums).count, 1)
+        error, last_place = np.abs(value - Sums(*sums).total / count), _last_places(value)
+        rounding = np.minimum(last_place / 2 + self._steps / np.sqrt(count), _ROUNDING * np.abs(value))
+        is_mean = error <= rounding + 1e-6 * np.abs(value)
+        chance = (2 * error + np.minimum(last_place, self._steps)) / np.maximum(self._spreads, self._steps)
+        bits = self._bits(chance, self._others(row), value)
+        return is_mean, np.where(is_mean & (count > 1), bits, 0.0)
+
+    def _others(self, row: int) -> Matrix:
+        return np.delete(self._sample, row, axis=0) if row < len(self._sample) else self._sample
+
+    @staticmethod
+    def _bits(chance: Vector, others: Matrix, value: Vector) -> Vector:
+        """A value that recurs in its column is at least as likely as its share there."""
+        share = (others == value).sum(axis=0) / max(len(others), 1)
+        return -np.log2(np.clip(np.fmax(chance, share), 2**-_MOST_OF_A_COLUMN, 1))
+
+    @cached_property
+    def _steps(self) -> Vector:
+        return np.array([_step_of(column[np.isfinite(column)]) for column in self._sample.T])
+
+    @cached_property
+    def _spreads(self) -> Vector:
+        """The width of each column's middle half, which its totals do not change."""
+        columns = (column[np.isfinite(column)] for column in self._sample.T)
+        return np.array([np.ptp(np.quantile(each, [0.25, 0.75])) if len(each) else 0.0 for each in columns])
+
+
+def _last_places(values: Array) -> Array:
+    """The unit of each number's last decimal: 0.01 for 2.25, and 1 for 200."""
+    places = np.zeros(np.shape(values))
+    for decimals in range(9, -1, -1):
+        places = np.where(
+            np.abs(np.round(values, decimals) - values) <= 1e-12 * np.abs(values), 10.0**-decimals, places
+        )
+    return places
+
+
+def _step_of(column: Vector) -> float:
+    """What most of a column's numbers are multiples of. A mean among them may have more decimals."""
+    column = column[column != 0]
+    if not len(column):
+        return 1.0
+    places = _last_places(column)
+    place = float(np.quantile(places, 0.34, method="higher"))
+    if place == 0 or np.abs(column).max() > 1e15 * place:
+        return 1e-12 * float(np.abs(column).max())
+    return place * float(np.gcd.reduce(np.round(column[places >= place] / place).astype(np.int64)))
+
+
+def _once_if_proportional(bits: Vector, shares: Vector) -> Vector:
+    """Columns in proportion, as a count and its price are, match together. They count once, by the least bits."""
+    kept: list[int] = []
+    for at in np.argsort(bits).tolist():
+        if not np.isclose(shares[kept], shares[at], rtol=0.01).any():
+            kept.append(at)
+    return bits[kept]
