@@ -91,7 +91,7 @@ def test_every_solver_reaches_the_answer_of_least_norm(count, alpha, intercept, 
         assert_allclose([*model.coef_[k], model.intercept_[k]], [*slopes, level], atol=1e-8 * np.abs(y).max())
         objective = weights @ (y - X @ slopes - level) ** 2 + alpha * slopes @ slopes
         assert_allclose(model.certificate_.parts[k].objective, objective, atol=1e-15 * y @ y)
-    assert (model.certificate_.kind, model.solver_) == ("residual", solver)
+    assert (model.certificate_.kind, model.solver_) == ("duality-gap" if alpha else "residual", solver)
 
 
 def test_a_very_light_row_still_sets_a_slope_at_an_offset():

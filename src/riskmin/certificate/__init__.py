@@ -3,6 +3,7 @@
 from riskmin.certificate._expansion import ExpansionSums as ExpansionSums
 from riskmin.certificate._expansion import Tolerance as Tolerance
 from riskmin.certificate._expansion import certify_expansion as certify_expansion
+from riskmin.certificate._gap import revised as revised
 from riskmin.certificate._least_squares import certify_least_squares as certify_least_squares
 from riskmin.certificate._logistic import certify_logistic as certify_logistic
 from riskmin.certificate._piecewise import certify_piecewise as certify_piecewise
@@ -11,7 +12,6 @@ from riskmin.certificate._record import combine as combine
 from riskmin.certificate._record import of_no_loss as of_no_loss
 from riskmin.certificate._record import of_no_search as of_no_search
 from riskmin.certificate._record import rescaled as rescaled
-from riskmin.certificate._record import revised as revised
 from riskmin.certificate._smooth import certify_smooth as certify_smooth
 from riskmin.certificate._tree import certify_tree as certify_tree
 

@@ -1,6 +1,7 @@
 """The part of a duality gap that all linear models share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,15 +15,33 @@ CANCELLED = 1e-11
 _LEAST_GAP = 1e-12
 
 
+def meets_tol(objective: float, lower_bound: float, tol: float) -> bool:
+    return bool(objective - lower_bound <= max(tol, _LEAST_GAP) * objective)
+
+
+def revised(certificate: Certificate, objective: float, tol: float) -> Certificate:
+    """The certificate of a model whose objective rounding has moved. The bound is in as much doubt."""
+    if certificate.lower_bound is None:
+        return replace(certificate, objective=objective)
+    bound = max(certificate.lower_bound - abs(objective - certificate.objective), 0.0)
+    converged = certificate.converged and meets_tol(objective, bound, tol)
+    return replace(
+        certificate, objective=objective, lower_bound=bound, gap=relative_gap(objective, bound), converged=converged
+    )
+
+
 def from_gap(objective: float, gap: float, violation: float, tol: float, rounding: float = 0.0) -> Certificate:
+    """Whatever part of the gap is only `rounding` in the objective is taken off the objective."""
     lower_bound = objective - gap if gap < objective else 0.0  # no loss is negative
+    if not meets_tol(objective, lower_bound, tol):
+        objective = max(objective - rounding, lower_bound)
     return Certificate(
         kind="duality-gap",
         objective=objective,
         lower_bound=lower_bound,
         gap=relative_gap(objective, lower_bound),
         violation=violation,
-        converged=objective - lower_bound <= max(tol, _LEAST_GAP) * objective + rounding,
+        converged=meets_tol(objective, lower_bound, tol),
     )
 
 

@@ -1,12 +1,22 @@
-"""The certificate of a least-squares fit."""
+"""The certificate of a least-squares fit.
 
+A small gradient does not prove a small error: along a direction that changes no score, the gradient is only the
+penalty's, which may be far below the rounding in the loss's. So a fit also needs a lower bound on the objective.
+For any vector t that stands in for the residual r, with Q t orthogonal to an intercept's column, the duality gap is
+
+    |r - t|_Q^2 + sum_j (a_j . Q t - penalty_j w_j)^2 / penalty_j
+"""
+
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from riskmin._design import Frame
+from riskmin._design.basis import DEPENDENT
 from riskmin._linear_problem import LeastSquares
 from riskmin._typing import EPS, Matrix, Vector
+from riskmin.certificate._gap import from_gap
 from riskmin.certificate._record import Certificate
 
 
@@ -26,36 +36,79 @@ class ResidualSums(NamedTuple):
         return cls(problem.design.transposed_times(weights * residuals), *squares, float(weights.sum()))
 
 
-def certify_least_squares(problem: LeastSquares, w: Matrix, tol: float) -> list[Certificate]:
-    return certify_residuals(ResidualSums.of(problem, w), problem.frame, problem.penalty, w, tol)
+def column_errors(problem: LeastSquares, tol: float) -> Vector:
+    """How far each column may be moved, in norm, to make its term of the gap vanish.
 
-
-def certify_residuals(sums: ResidualSums, frame: Frame, penalty: Vector, w: Matrix, tol: float) -> list[Certificate]:
-    """One for each target. The violation is the largest |x_j . residual - alpha w_j| / (|x_j| |y|).
-
-    A penalty counts in |x_j|, as the extra row that it amounts to.
+    That is the distance within which a factorisation takes columns for dependent. With no penalty the gap is infinite
+    until every term vanishes, so there a looser `tol` allows more.
     """
-    gradients, lengths = sums.pulls - penalty * w, np.sqrt(sums.of_columns)
+    stored = _storage_errors(problem.frame, float(problem.weights.sum())) / problem.lengths
+    share = max(DEPENDENT, min(float(stored.max(initial=0.0)), 1e-10))
+    return problem.lengths * (share if problem.alpha else max(share, tol / 1000))
+
+
+def gap_of_columns(neg_gradient: Vector, penalty: Vector, negligible: Vector) -> float:
+    """The sum over j in the gap, given A'Q t - penalty w and the size up to which each entry counts as 0."""
+    counted = np.abs(neg_gradient) > negligible
+    with np.errstate(divide="ignore", over="ignore"):
+        return float(neg_gradient[counted] / penalty[counted] @ neg_gradient[counted])
+
+
+def dual_bound(problem: LeastSquares, y: Vector, w: Vector, dual_residual: Vector, tol: float) -> float:
+    """The objective at w, less the gap at t = `dual_residual`."""
+    weighted = problem.weights * dual_residual
+    neg_gradient = problem.design.transposed_times(weighted) - problem.penalty * w
+    negligible = column_errors(problem, tol) * np.sqrt(weighted @ dual_residual)
+    residual = y - problem.design.times(w)
+    bound = weighted @ (2 * residual - dual_residual) + (problem.penalty * w) @ w
+    return float(bound - gap_of_columns(neg_gradient, problem.penalty, negligible))
+
+
+def certify_least_squares(problem: LeastSquares, w: Matrix, bounds: Vector, tol: float) -> list[Certificate]:
+    return certify_residuals(ResidualSums.of(problem, w), problem.frame, problem.alpha, w, bounds, tol)
+
+
+def certify_residuals(
+    sums: ResidualSums, frame: Frame, alpha: float, w: Matrix, bounds: Vector, tol: float
+) -> list[Certificate]:
+    """One for each target, given a lower bound on each objective.
+
+    The violation is the largest |x_j . residual - alpha w_j| / (|x_j| |y|). A penalty counts in |x_j|, as the extra
+    row that it amounts to. With no penalty the bound ignores nearly dependent directions, and is not reported.
+    """
+    penalty = frame.penalty(alpha)
+    lengths = np.sqrt(sums.of_columns)
     objectives = sums.of_residuals + (penalty * w * w).sum(axis=1)
-    sizes = np.sqrt(sums.of_targets)[:, None]
+    sizes = np.sqrt(sums.of_targets)
     sizes[sizes == 0] = 1.0
-    breaches = np.abs(gradients) / np.sqrt(lengths**2 + penalty) / sizes
+    violations = np.abs(sums.pulls - penalty * w) / np.sqrt(lengths**2 + penalty) / sizes[:, None]
 
     # Rounding enters through the scores, and through the digits that a column's offset took from it.
-    in_scores = np.minimum(32 * EPS * (1 + np.abs(w) @ lengths[:, None] / sizes), 1e-3)
+    score_errors = np.minimum(32 * EPS * (sizes + np.abs(w) @ lengths), 1e-3 * sizes)
+    allowed = tol + (score_errors / sizes)[:, None] + _storage_errors(frame, sums.weight) / lengths
+    roundings = score_errors * (2 * np.sqrt(sums.of_residuals) + score_errors)
+
+    certificates = []
+    for k, objective in enumerate(objectives.tolist()):
+        violation = float(violations[k].max(initial=0.0))
+        gap = max(objective - float(bounds[k]), 0.0)
+        certificate = from_gap(objective, gap, violation, tol, float(roundings[k]))
+        converged = certificate.converged and bool((violations[k] <= allowed[k]).all())
+        if alpha:
+            certificates.append(replace(certificate, converged=converged))
+        else:
+            converged |= bool(np.sqrt(objective) <= tol * sizes[k])
+            certificates.append(of_residual(objective, violation, converged=converged))
+    return certificates
+
+
+def of_residual(objective: float, violation: float, *, converged: bool) -> Certificate:
+    return Certificate(
+        kind="residual", objective=objective, lower_bound=None, gap=None, violation=violation, converged=converged
+    )
+
+
+def _storage_errors(frame: Frame, total_weight: float) -> Vector:
+    """The norm of the rounding that each column took when it was stored with its offset."""
     offsets = np.concatenate([np.zeros(frame.first), np.abs(frame.origin / frame.scale)])
-    # Beside a small residual, a gradient that is small only beside y can hide a far better fit.
-    left = np.sqrt(objectives)[:, None] / sizes
-    aim = np.where(left <= tol, tol, tol * np.minimum(1e3 * left, 1.0))
-    met = (breaches <= aim + in_scores + 2 * EPS * offsets * np.sqrt(sums.weight) / lengths).all(axis=1)
-    return [
-        Certificate(
-            kind="residual",
-            objective=float(objective),
-            lower_bound=None,
-            gap=None,
-            violation=float(breach.max(initial=0.0)),
-            converged=bool(converged),
-        )
-        for objective, breach, converged in zip(objectives, breaches, met, strict=True)
-    ]
+    return 2 * EPS * offsets * np.sqrt(total_weight)

@@ -15,8 +15,8 @@ class Certificate:
     Attributes
     ----------
     kind : str
-        "duality-gap" where there is a lower bound; "residual" for least squares; "gradient" for logistic
-        regression with no penalty; "stationarity" for a kernel that is not positive definite; "search-bound" for an
+        "duality-gap" where there is a lower bound; with no penalty, "residual" for least squares and "gradient" for
+        logistic regression; "stationarity" for a kernel that is not positive definite; "search-bound" for an
         optimal tree; "none" for a greedy tree, and for a generative fit, which has a closed form.
     objective : float
         The minimised objective at the returned model.
@@ -101,13 +101,6 @@ def rescaled(certificate: Certificate, *factors: float) -> Certificate:
     """The certificate of the objective times some factors, whose own product may be out of range."""
     bound = None if certificate.lower_bound is None else math.prod(factors, start=certificate.lower_bound)
     return replace(certificate, objective=math.prod(factors, start=certificate.objective), lower_bound=bound)
-
-
-def revised(certificate: Certificate, objective: float) -> Certificate:
-    """The certificate of a model whose objective rounding has moved. The bound is in as much doubt."""
-    bound = certificate.lower_bound
-    bound = None if bound is None else max(bound - abs(objective - certificate.objective), 0.0)
-    return replace(certificate, objective=objective, lower_bound=bound, gap=relative_gap(objective, bound))
 
 
 def relative_gap(objective: float, lower_bound: float | None) -> float | None:

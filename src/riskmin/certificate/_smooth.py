@@ -4,8 +4,9 @@ import numpy as np
 
 from riskmin._gram import Gram
 from riskmin._smooth import LogRisk, SmoothRisk, SoftRisk
-from riskmin._typing import Matrix, Vector
+from riskmin._typing import EPS, Matrix, Vector
 from riskmin.certificate._expansion import Tolerance
+from riskmin.certificate._gap import meets_tol
 from riskmin.certificate._logistic import balanced_rivals, divergence
 from riskmin.certificate._piecewise import balanced
 from riskmin.certificate._record import Certificate, relative_gap
@@ -17,7 +18,7 @@ def certify_smooth(
     """Certify a minimiser of  risk(f + b) + |f|^2 / 2,  where `scores` is K @ coefficients: f at the points.
 
     At the optimum each coefficient is minus its loss's slope. The violation is the largest difference, in the
-    units of the scores. Both it and the relative gap must be within `tol`, unless rounding prevents that.
+    units of the scores. It must be within `tol`, unless rounding prevents that. The relative gap always must.
     """
     levels = np.zeros(len(scores)) if intercepts is None else intercepts
     full = scores + levels[:, None]
@@ -38,8 +39,9 @@ def certify_smooth(
         feasible, gap = _nearest_feasible(risk, coefficients, full, intercept=intercepts is not None)
         # The triangle inequality bounds the distance between the two functions, at no cost in kernel values.
         gap += float(np.square(np.abs(coefficients - feasible) @ lengths).sum()) / 2
-        lower_bound = max(objective - gap - rounding * float(np.linalg.norm(coefficients)), 0.0)
-        converged &= gap <= max(tol, 1e-12) * objective or violation <= rounding
+        gap += gap_of_rounding(space, coefficients)
+        lower_bound = max(objective - gap, 0.0)
+        converged &= meets_tol(objective, lower_bound, tol)
     return Certificate(
         kind="stationarity" if lower_bound is None else "duality-gap",
         objective=objective,
@@ -48,6 +50,11 @@ def certify_smooth(
         violation=violation,
         converged=converged,
     )
+
+
+def gap_of_rounding(space: Gram, coefficients: Matrix) -> float:
+    """The kernel's values are rounded independently, and each moves |f|^2 by its error times two coefficients."""
+    return 4 * EPS * float(np.square(coefficients * np.sqrt(np.abs(space.diagonal))).sum())
 
 
 def _nearest_feasible(risk: SmoothRisk, beta: Matrix, scores: Matrix, *, intercept: bool) -> tuple[Matrix, float]:

@@ -49,7 +49,7 @@ def fit_least_squares(estimator: Any, dataset: Dataset) -> None:
 
         found = refined(basis, alpha, pulls[these], lambda w: summed(accurate_gradient, w, Gradient.merged))
         sums = summed(ResidualSums.of, found.w)
-        certificates = certify_residuals(sums, frame, frame.penalty(alpha), found.w, estimator.tol)
+        certificates = certify_residuals(sums, frame, alpha, found.w, found.lower_bounds, estimator.tol)
         fits.update(zip(these, by_target(found, certificates), strict=True))
     estimator.solver_ = "direct"
     estimator._store_fits(units, [fits[k] for k in sorted(fits)], basis, tally.weight / units.of_weights)

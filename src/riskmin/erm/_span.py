@@ -17,7 +17,8 @@ from riskmin._problem import Stop
 from riskmin._runtime.workers import Workers
 from riskmin._typing import EPS, Indices, Vector
 from riskmin.certificate import Certificate, revised
-from riskmin.erm._features import FeatureSpace
+from riskmin.certificate._least_squares import of_residual
+from riskmin.erm._features import FeatureSpace, limits_of
 from riskmin.erm._space import Piece, Task, stacked
 
 #: Memory for each feature of each point in a fit with no penalty, which factorises them several times over.
@@ -56,7 +57,7 @@ class SpanSpace(FeatureSpace):
         """The basis's transpose is the inverse of the features, and b makes the norm least."""
         w, of_one = y @ self.basis, self.basis.sum(axis=0)
         b = float(w @ of_one / (of_one @ of_one)) * self.intercept
-        exact = Certificate(kind="residual", objective=0.0, lower_bound=None, gap=None, violation=0.0, converged=True)
+        exact = of_residual(0.0, 0.0, converged=True)
         return Piece(self.frame.features, (w - b * of_one)[None, :], np.array([b]), 1, Stop.SOLVED, exact)
 
     def _audited(self, task: Task, piece: Piece) -> Certificate:
@@ -67,7 +68,8 @@ class SpanSpace(FeatureSpace):
         if self._rounding(piece) > 1e-12 * task.scale or not task.is_penalised:
             scores = product(landmarks.source, task.points, landmarks.points, coefficients, self._design.workers)
             penalty = float(np.square(weights).sum()) / 2 * task.is_penalised
-            certificate = revised(certificate, task.risk(scores.T + intercepts[:, None]) + penalty)
+            objective = task.risk(scores.T + intercepts[:, None]) + penalty
+            certificate = revised(certificate, objective, limits_of(task).tolerance.tol)
         return self.qualified(task, piece._replace(certificate=certificate), float(task.cost.sum()))
 
     def qualified(self, task: Task, piece: Piece, cost: float) -> Certificate:

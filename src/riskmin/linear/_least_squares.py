@@ -56,8 +56,8 @@ solver : {"auto", "direct", "iterative", "gd"}, default="auto"
     never forms X'X. "auto" is direct unless there are thousands of features and many rows. "gd" is plain
     gradient descent. scikit-learn's names are accepted, and mean the nearest of these.
 tol : float, default=1e-10
-    The largest |x_j . residual - alpha w_j| / (|x_j| |y|) that is allowed, for any feature j. It is tightened
-    where the residual is under a thousandth of y.
+    The largest relative duality gap. With no penalty, the residual must be within `tol` of 0 beside y, or have a
+    cosine of at most `tol` / 1000 with each feature.
 max_iter : int, default=None
     The most steps for each target. None is 50,000 for "iterative" and 100,000 for "gd".
 copy_X, positive

@@ -1,5 +1,6 @@
 """The choice of method for least squares."""
 
+import functools
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,10 +9,11 @@ from riskmin._design import Basis
 from riskmin._design import triangle as triangles
 from riskmin._linear_problem import LeastSquares
 from riskmin._problem import Limits, Stop
-from riskmin._solvers.linear.products import conjugate_gradients, gradient_descent
+from riskmin._solvers.linear.products import conjugate_gradients, gradient_descent, preconditioner
 from riskmin._solvers.linear.refinement import Refined, solve_directly
 from riskmin._typing import Matrix, Vector
 from riskmin.certificate import Certificate, certify_least_squares
+from riskmin.certificate._least_squares import dual_bound
 
 Method = Literal["direct", "iterative", "gd"]
 
@@ -39,7 +41,7 @@ def automatic(shape: tuple[int, int]) -> list[Method]:
 
 def solve_by_factor(problem: LeastSquares, basis: Basis, tol: float) -> list[Fitted]:
     found = solve_directly(problem, basis)
-    return by_target(found, certify_least_squares(problem, found.w, tol))
+    return by_target(found, certify_least_squares(problem, found.w, found.lower_bounds, tol))
 
 
 def by_target(found: Refined, certificates: list[Certificate]) -> list[Fitted]:
@@ -51,11 +53,18 @@ def by_target(found: Refined, certificates: list[Certificate]) -> list[Fitted]:
 
 def solve_by_products(problem: LeastSquares, limits: list[Limits], *, plain: bool) -> list[Fitted]:
     """By `plain` gradient descent, or by conjugate gradients. There are limits for each target."""
-    method = gradient_descent if plain else conjugate_gradients
+    if plain:
+        method = gradient_descent
+    else:
+        method = functools.partial(conjugate_gradients, metric=preconditioner(problem, limits[0]))
     found = [method(problem, y, own) for y, own in zip(problem.targets, limits, strict=True)]
     w: Matrix = np.array([each.w for each in found])
-    certificates = certify_least_squares(problem, w, limits[0].tolerance.tol)
+    tol = limits[0].tolerance.tol
+    bounds = [
+        dual_bound(problem, y, each.w, each.residual, tol) for y, each in zip(problem.targets, found, strict=True)
+    ]
+    certificates = certify_least_squares(problem, w, np.array(bounds), tol)
     return [
         Fitted(w, np.zeros_like(w), np.nan, len(objectives) - 1, stop, certificate, objectives)
-        for (w, objectives, stop), certificate in zip(found, certificates, strict=True)
+        for (w, _, objectives, stop), certificate in zip(found, certificates, strict=True)
     ]

@@ -1,8 +1,10 @@
 """Least squares through products by A and A' alone: conjugate gradients, and plain gradient descent.
 
-Both start from zero and stay in the span of the rows, so both end at the minimiser of least norm.
+Both start from zero and never move along a direction that changes no score, unless the penalty is large enough to
+bring them back. So both end at the minimiser of least norm.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +12,25 @@ import numpy as np
 from riskmin._design.columns import exact_scale
 from riskmin._linear_problem import LeastSquares
 from riskmin._problem import Limits, Stop
-from riskmin._typing import EPS, Vector
+from riskmin._typing import EPS, Array, Vector
+from riskmin.certificate import Tolerance
+from riskmin.certificate._least_squares import column_errors, gap_of_columns
+
+# A penalty below this share of a column's squared length is too slow to correct an error that only it sees.
+_WEAK_PENALTY = 1e-4
+# Rescaling columns whose squared lengths are within this factor does not pay for a search for dependences.
+_ALIKE = 16
 
 
 class Iterated(NamedTuple):
-    """`objectives` has one value for the start and one for each step."""
+    """`objectives` has one value for the start and one for each step.
+
+    `residual` is updated with each step, and never computed from w. So it keeps its digits when it is far smaller
+    than y, which makes it a dual point for the certificate.
+    """
 
     w: Vector
+    residual: Vector
     objectives: list[float]
     stop: Stop
 
@@ -26,17 +40,27 @@ class _Search:
 
     def __init__(self, problem: LeastSquares, y: Vector, limits: Limits) -> None:
         self.problem, self.limits = problem, limits
-        design, frame, weights = problem.design, problem.frame, problem.weights
+        frame, weights = problem.frame, problem.weights
         self.w = np.zeros(frame.size)
-        self.means = np.zeros(frame.size)
-        if frame.intercept:
-            self.means, self.w[0] = design.transposed_times(weights) / weights.sum(), weights @ y / weights.sum()
+        self.means = _means(problem)
+        self._column_errors = column_errors(problem, limits.tolerance.tol)
         #: A step along `metric * gradient` is one along the gradient in the features' own units.
         self.metric = np.append(np.zeros(frame.first), frame.scale / frame.scale.max(initial=0.0)) ** 2
         self.size = float(np.sqrt(weights @ np.square(y))) or 1.0
         self.objectives: list[float] = []
-        self.residual = y - self.w[: frame.first].sum()
+        self.residual = y.copy()
+        self._centre()
+        self._centre()  # the first leaves the rounding of y's mean
         self.gradient = self._downhill(self.residual, self.w)
+
+    def _centre(self) -> None:
+        if self.problem.frame.intercept:
+            shift = np.average(self.residual, weights=self.problem.weights)
+            self.w[0] += shift
+            self.residual -= shift
+
+    def result(self, stop: Stop) -> Iterated:
+        return Iterated(self.w, self.residual, self.objectives, stop)
 
     def _downhill(self, residual: Vector, w: Vector) -> Vector:
         pulls = self.problem.design.transposed_times(self.problem.weights * residual)
@@ -55,6 +79,7 @@ class _Search:
     def move(self, length: float, direction: Vector, scores: Vector) -> None:
         self.w += length * direction
         self.residual -= length * scores
+        self._centre()
         self.gradient = self._downhill(self.residual, self.w)
 
     def largest_curvature(self) -> float:
@@ -72,20 +97,67 @@ class _Search:
         self.problem.design.workers.checkpoint()
         self.objectives.append(self._quadratic(self.residual, self.w))
         # Half of the tolerance is left for the rounding in the updated residual.
-        tol, left = self.limits.tolerance.tol / 2, np.sqrt(self.objectives[-1]) / self.size
+        tol = max(self.limits.tolerance.tol / 2, 2 * EPS)
         error = float(np.abs(self.gradient / self.problem.lengths).max(initial=0.0)) / self.size
-        goal = max(tol if left <= tol else tol * min(1e3 * left, 1.0), 2 * EPS)
-        self.limits.watch.report_error(error, goal)
-        return Stop.SOLVED if error <= goal else self.limits.reached(len(self.objectives) - 1)
+        self.limits.watch.report_error(error, tol)
+        is_exact_fit = np.sqrt(self.objectives[-1]) <= (EPS if self.problem.alpha else tol) * self.size
+        if is_exact_fit or (error <= tol and self._has_no_gap(tol)):
+            return Stop.SOLVED
+        return self.limits.reached(len(self.objectives) - 1)
+
+    def _has_no_gap(self, tol: float) -> bool:
+        """Over the penalty, it bounds only the square of the coefficients' error. So its tolerance is finer."""
+        penalty = self.problem.penalty
+        negligible = self._column_errors / 2 * np.sqrt((self.problem.weights * self.residual) @ self.residual)
+        return gap_of_columns(self.gradient, penalty, negligible) <= 1e-4 * tol * float((penalty * self.w) @ self.w)
 
 
-def conjugate_gradients(problem: LeastSquares, y: Vector, limits: Limits) -> Iterated:
-    """CGLS. A penalty makes the minimiser unique, and only then may the columns be rescaled to speed it up."""
-    search, first = _Search(problem, y, limits), problem.frame.first
-    metric = search.metric
-    if problem.alpha:
-        spreads = np.maximum(problem.lengths**2 - problem.weights.sum() * search.means**2, EPS * problem.lengths**2)
-        metric = np.append(np.zeros(first), 1 / (spreads + problem.penalty)[first:])
+def _means(problem: LeastSquares) -> Vector:
+    """What an intercept takes from each column."""
+    if not problem.frame.intercept:
+        return np.zeros(problem.frame.size)
+    return problem.design.transposed_times(problem.weights) / problem.weights.sum()
+
+
+def preconditioner(problem: LeastSquares, limits: Limits) -> Vector:
+    """The inverse of the Hessian's diagonal, as far as it is safe.
+
+    Rescaling dependent columns changes which minimiser has the least norm. So those of them that have only a weak
+    penalty share one scale, in the features' own units.
+    """
+    frame, squares = problem.frame, problem.lengths**2
+    spreads = np.maximum(squares - problem.weights.sum() * _means(problem) ** 2, EPS * squares)
+    is_feature = np.arange(frame.size) >= frame.first
+    metric = np.where(is_feature, 1 / (spreads + problem.penalty), 0.0)
+    shared = is_feature & (problem.penalty < _WEAK_PENALTY * spreads)
+    if not shared.any():
+        return metric
+
+    scales = np.append(np.zeros(frame.first), frame.scale)
+    units = np.clip(scales / scales[shared].max(), 1e-60, 1.0) ** 2
+    in_own_units = (spreads * units)[shared]
+    if len(in_own_units) >= problem.design.shape[0]:
+        # They span the rows. Rescaling even the others would scatter the eigenvalues that the penalty alone sets.
+        uniform = units / np.median(in_own_units)
+        return np.where(shared, uniform, np.minimum(metric, uniform))
+    if in_own_units.max() > _ALIKE * in_own_units.min():
+        shared &= _dependent_columns(problem, np.where(shared, metric, 0.0), limits)
+    if shared.any():
+        metric[shared] = units[shared] / np.median((spreads * units)[shared])
+    return metric
+
+
+def _dependent_columns(problem: LeastSquares, metric: Vector, limits: Limits) -> Array:
+    """Of the columns with any metric, those whose random coefficients cannot be recovered from their scores."""
+    planted = np.random.default_rng(0).normal(size=len(metric)) * np.sqrt(metric)
+    exact = replace(limits, tolerance=Tolerance(1e-14), watch=limits.watch.silent())
+    found = conjugate_gradients(replace(problem, alpha=0.0), problem.design.times(planted), exact, metric)
+    return np.abs(found.w - planted) > 1e-9 * np.sqrt(metric)
+
+
+def conjugate_gradients(problem: LeastSquares, y: Vector, limits: Limits, metric: Vector) -> Iterated:
+    """CGLS, with a diagonal preconditioner."""
+    search = _Search(problem, y, limits)
     direction, previous = np.zeros(len(metric)), np.inf
     while (stop := search.stop()) is None:
         steepest = metric * search.gradient
@@ -93,10 +165,10 @@ def conjugate_gradients(problem: LeastSquares, y: Vector, limits: Limits) -> Ite
         direction = steepest + size / previous * direction
         step, scores, curvature = search.effect(direction)
         if not (size > 0 and curvature > 0):
-            return Iterated(search.w, search.objectives, Stop.ROUNDING)
+            return search.result(Stop.ROUNDING)
         search.move(float(search.gradient @ direction) / curvature, step, scores)
         previous = size
-    return Iterated(search.w, search.objectives, stop)
+    return search.result(stop)
 
 
 def gradient_descent(problem: LeastSquares, y: Vector, limits: Limits) -> Iterated:
@@ -108,7 +180,7 @@ def gradient_descent(problem: LeastSquares, y: Vector, limits: Limits) -> Iterat
         size = float(direction @ search.gradient)
         step, scores, curvature = search.effect(direction)
         if not (size > 0 and curvature > 0):
-            return Iterated(search.w, search.objectives, Stop.ROUNDING)
+            return search.result(Stop.ROUNDING)
         largest = max(largest, curvature / size)  # should the estimate have been low, the step is safe even so
         search.move(1 / largest, step, scores)
-    return Iterated(search.w, search.objectives, stop)
+    return search.result(stop)

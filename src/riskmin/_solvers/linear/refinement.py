@@ -22,12 +22,16 @@ _MOST_STEPS = 12
 
 
 class Refined(NamedTuple):
-    """The coefficients are w + rest, where `rest` is what w had no digits for."""
+    """The coefficients are w + rest, where `rest` is what w had no digits for.
+
+    The factor gives what Newton's step would gain, and so the `lower_bounds` on the objectives.
+    """
 
     w: Matrix
     rest: Matrix
     squared_residuals: Vector
     steps: int
+    lower_bounds: Vector
 
 
 class Gradient(NamedTuple):
@@ -58,6 +62,7 @@ def refined(basis: Basis, alpha: float, pulls: Matrix, gradient_at: Callable[[Ma
     w, last = basis.least_norm(on_chosen), np.full(len(on_chosen), np.inf)
     for steps in range(1, _MOST_STEPS + 1):  # noqa: B007
         high, low, squared_residuals = gradient_at(w)
+        objectives = squared_residuals + (penalty * w * w).sum(axis=1)
         gradient = (high + low)[:, basis.chosen] - basis.pulled_back(penalty * w)
         half = triangles.solve(triangle, gradient, transposed=True)
         step = triangles.solve(triangle, half)
@@ -70,7 +75,8 @@ def refined(basis: Basis, alpha: float, pulls: Matrix, gradient_at: Callable[[Ma
         if (is_exact | (size >= last / 2)).all():
             break
         last = np.minimum(last, size)
-    return Refined(w, rest, np.maximum(squared_residuals - size**2, 0.0), steps)
+    lower_bounds = objectives - size**2 * (1 + min(contraction, 1.0))
+    return Refined(w, rest, np.maximum(squared_residuals - size**2, 0.0), steps, lower_bounds)
 
 
 def accurate_gradient(problem: LeastSquares, w: Matrix) -> Gradient:

@@ -20,7 +20,7 @@ class RidgePath:
 
     def __init__(self, problem: LeastSquares, basis: Basis) -> None:
         self._basis, first = basis, basis.frame.first
-        w, _, self._least_loss, _ = solve_directly(problem, basis)
+        w, _, self._least_loss, *_ = solve_directly(problem, basis)
         self._start = w[:, basis.chosen] + w[:, basis.others] @ basis.combinations.T
         corner = basis.triangle[first:, first:]
         self._inverse_root = np.linalg.inv(basis.norm_root()[:, first:])

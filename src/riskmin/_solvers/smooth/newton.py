@@ -19,6 +19,7 @@ from riskmin._solvers.smooth.preconditioner import Preconditioner
 from riskmin._solvers.smooth.system import Systems
 from riskmin._typing import Indices, Matrix, Vector
 from riskmin.certificate import Certificate, certify_smooth
+from riskmin.certificate._smooth import gap_of_rounding
 
 _MOST_STEPS = 1000
 # Nanoseconds a value above which the kernel matrix is stored, if it fits.
@@ -100,7 +101,9 @@ class _Search:
         current, lowest = record, record.objective
         for _ in range(_MOST_STEPS):
             is_within = record.converged and (record.violation or 0.0) <= self.aim
-            if is_within or idle > (0 if record.converged else 6):
+            gap = np.inf if record.gap is None else record.gap * record.objective
+            is_finished = record.converged or gap <= 2 * gap_of_rounding(self.gram, best.beta)
+            if is_within or idle > (0 if is_finished else 6):
                 stop = Stop.SOLVED if record.converged else Stop.ROUNDING
             if stop := stop or (self.systems.limit_reached() if self.systems.steps else None):
                 break
