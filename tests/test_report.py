@@ -87,3 +87,16 @@ def test_a_balanced_diagnosis_agrees_with_the_scores(folder):
         held_out, baseline = (float(row[1]) for row in Page().sections["Diagnosis"][2:])
         expected = [each["balanced_accuracy"] for each in (found["scores"], list(found["baselines"].values())[-1])]
         assert [1 - held_out, 1 - baseline] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_diagnosis_is_in_the_headlines_units_and_its_words_agree(folder):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(100, 35))
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=3000 * X.sum(axis=1) + random.normal(0, 2000, 100))
+    frame.to_csv("data.csv", index=False)
+    found = summary("fit data.csv --target y --model linear --report page.html")
+    header, training, held_out, _ = Page().sections["Diagnosis"]
+    training, held_out = (float(row[1].replace(",", "")) for row in (training, held_out))
+    assert (header[0], held_out) == ("RMSE", pytest.approx(found["scores"]["rmse"], rel=1e-4))
+    assert held_out > 1.5 * training
+    assert "The training risk is far below the validation risk, but" in Path("page.html").read_text(encoding="utf-8")

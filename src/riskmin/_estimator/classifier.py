@@ -77,6 +77,8 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     decision_function_shape: str
     break_ties: bool
     random_state: Any
+    # With metadata routing, groups are for the splitter unless `set_fit_request` asks for them.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
     @abstractmethod
     def _solver(self, totals: Vector) -> tuple[float, Solver]:

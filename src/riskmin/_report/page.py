@@ -1,5 +1,6 @@
 """The report: one page that needs no other file, and runs no script."""
 
+import math
 from typing import Any
 
 import jinja2
@@ -13,9 +14,10 @@ from riskmin._study import summary as summaries
 from riskmin._study.metrics import METRICS
 from riskmin._study.recipe import PREFIX
 from riskmin._study.validation import Trial, Validation
+from riskmin.losses import Squared
 
 _MOST_CLASSES, _MOST_COLUMNS, _MOST_BARS, _MOST_CANDIDATES = 30, 500, 30, 8
-_LOSSES = {"ZeroOne": "error rate", "Squared": "mean squared error", "Absolute": "MAE", "Pinball": "pinball loss"}
+_LOSSES = {"ZeroOne": "error rate", "Squared": "RMSE", "Absolute": "MAE", "Pinball": "pinball loss"}
 
 
 def page(summary: Summary, validation: Validation, final: Trial, warnings: list[str]) -> str:
@@ -85,14 +87,22 @@ def _diagnosis(validation: Validation) -> dict[str, Any]:
         ("held-out rows", found.validation_risk, found.validation_error),
         (f"baseline: {found.baseline}", found.baseline_risk, found.baseline_error),
     ]
+    if isinstance(found.loss, Squared):
+        rows = [(name, *_root(risk, error)) for name, risk, error in rows]
     loss = "balanced " * validation.recipe.wishes.balanced + _LOSSES[type(found.loss).__name__]
     return {"verdict": found.verdict, "advice": found.advice, "rows": rows, "loss": loss}
 
 
+def _root(risk: float, error: float) -> tuple[float, float]:
+    """The square root of a risk, and its standard error by the delta method."""
+    root = math.sqrt(risk)
+    return root, error / (2 * root) if root else 0.0
+
+
 def _search(search: Any, metric: str) -> dict[str, Any]:
     """A search negates a loss."""
-    results, sign = search.cv_results_, 1 if METRICS[metric].is_gain else -1
-    title = METRICS[metric].title
+    results, sign = search.cv_results_, 1 if words.SEARCH_METRICS[metric].is_gain else -1
+    title = words.SEARCH_METRICS[metric].title
     best = np.argsort(results["rank_test_score"], kind="stable")[:_MOST_CANDIDATES]
     keys = list(search.best_params_)
     rows = [([results["params"][at][key] for key in keys], sign * results["mean_test_score"][at]) for at in best]

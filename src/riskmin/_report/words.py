@@ -3,9 +3,13 @@
 from typing import Any
 
 from riskmin._datafiles.errors import listed, quoted
-from riskmin._study.metrics import METRICS
+from riskmin._study.metrics import METRICS, Metric
+from riskmin.selection._scoring import AucAndAccuracy
 
 Summary = dict[str, Any]
+
+#: What a search may go by.
+SEARCH_METRICS = METRICS | {AucAndAccuracy.metric: Metric("classification", "AUC and accuracy", "their shortfall")}
 
 _KINDS = {
     "duality-gap": "No model in this space has an objective below the lower bound.",
@@ -68,7 +72,7 @@ def shortfall(summary: Summary) -> str:
 def search(summary: Summary) -> str:
     found = summary["search"]
     best = ", ".join(f"{name}={setting(value)}" for name, value in found["best"].items()) or "The given setting"
-    title = METRICS[found["metric"]].title
+    title = SEARCH_METRICS[found["metric"]].title
     text = f"{best}: the best of {found['candidates']} by {title}, over {found['folds']} inner folds"
     if found["subsamples"]:
         text += f", narrowed first on {' and '.join(f'{size:,}' for size in found['subsamples'])} rows"

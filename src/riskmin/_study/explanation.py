@@ -106,7 +106,7 @@ def diagnosis(validation: Validation) -> Diagnosis:
             given, name = np.repeat(sample.y[validation.rows[:1]], len(weights)), "any one class"
     with advice.muted():
         models = [trial.model for trial in validation.trials]
-        found = diagnosis_of(models, sample, validation.folds, loss, given, probe=probe)
+        found = diagnosis_of(models, sample, validation.folds, loss, given, probe=probe, quotes_roots=loss == Squared())
     advice_given = _in_flags(found.advice, is_tuned=wishes.tune).replace("given predictions", f'baseline "{name}"')
     return replace(found, advice=advice_given, baseline=found.baseline if given is None else name)
 

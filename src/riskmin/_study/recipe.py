@@ -19,6 +19,7 @@ from riskmin.selection import SearchCV
 from riskmin.selection._folds import Sample, fitted
 from riskmin.selection._grid import automatic_grid
 from riskmin.selection._recommend import recommendation
+from riskmin.selection._scoring import AucAndAccuracy, has_rare_class
 from riskmin.selection._stages import quantile_of
 from riskmin.tables import Column, TableClassifier, TableRegressor
 
@@ -118,7 +119,9 @@ class Recipe:
         metric, task = self.wishes.metric, self.data.task
         if metric is None and task == "classification":
             return "balanced_accuracy" if self.wishes.balanced else "accuracy"
-        metric = metric or ("pinball" if self.quantile else "mae" if self.wishes.loss == "absolute" else "rmse")
+        metric = metric or (
+            "pinball" if self.quantile else "mae" if self.wishes.loss in ("absolute", "huber") else "rmse"
+        )
         fitting = [name for name, each in METRICS.items() if each.task == task and (name != "pinball" or self.quantile)]
         if metric not in fitting:
             cause = f"for {task}, --metric must be one of {', '.join(fitting)}, not {quoted(metric)}."
@@ -159,11 +162,16 @@ class Recipe:
                 grid.pop(f"{PREFIX}covariance", None)
             grid |= {PREFIX + self._keys[name]: values for name, values in self.wishes.grid.items()}
             folds = splits.for_tuning(self.data, rows, needs_two_classes=self.metric == "auc")
-            classes = np.unique(sample.y) if self.data.task == "classification" else None
-            # R^2 ranks as RMSE does, but a small fold may have none.
-            scorer = Scorer("rmse" if self.metric == "r2" else self.metric, classes, self.quantile)
-            self._run_search(search := SearchCV(table, grid, folds, scorer, refit=False, narrow=True), sample)
+            search = SearchCV(table, grid, folds, self._scorer(sample), refit=False, narrow=True)
+            self._run_search(search, sample)
         return search
+
+    def _scorer(self, sample: Sample) -> Scorer | AucAndAccuracy:
+        if self.wishes.metric is None and self.metric == "accuracy" and has_rare_class(sample):
+            return AucAndAccuracy(getattr(self.estimator, "class_weight", None))
+        classes = np.unique(sample.y) if self.data.task == "classification" else None
+        # R^2 ranks as RMSE does, but a small fold may have none.
+        return Scorer("rmse" if self.metric == "r2" else self.metric, classes, self.quantile)
 
     def _run_search(self, search: SearchCV, sample: Sample) -> None:
         search.fit(*sample[:3])

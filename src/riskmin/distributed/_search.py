@@ -122,10 +122,10 @@ class _InPlace(Runner):
     def __init__(self, dataset: Dataset, census: Census, numbers: Indices, fit: Fit) -> None:
         self._dataset, self._census, self._numbers, self._fit = dataset, census, numbers, fit
 
-    def grid(self, estimator: Any, sample: Sample) -> Any:
+    def grid(self, estimator: Any, sample: Sample, *, needs_probabilities: bool) -> Any:
         rows = raw_sample(self._dataset, self._census, _GRID_ROWS)
         weights = rows.weights * (self._census.checked().weight / rows.weights.sum())
-        return automatic_grid(estimator, Sample(rows.X, rows.y, weights))
+        return automatic_grid(estimator, Sample(rows.X, rows.y, weights), needs_probabilities=needs_probabilities)
 
     def refitted(self, estimator: Any, sample: Sample) -> Any:
         self._fit(estimator, self._dataset)

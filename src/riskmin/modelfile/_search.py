@@ -4,6 +4,7 @@ from typing import Any
 
 from sklearn.model_selection._search import _yield_masked_array_for_each_param
 
+from riskmin.losses import Loss
 from riskmin.modelfile._checks import FLAG, Part, Section, Sizes, array, each, get, if_present, instance, number, whole
 from riskmin.modelfile._common import ANY_NUMBER, FITTED_MODEL, NAMES
 from riskmin.modelfile._errors import require
@@ -47,12 +48,14 @@ def _finish(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
         require(model.best_index_ < len(model.cv_results_["params"]), "has a best_index beyond its candidates")
         model.best_params_ = model.cv_results_["params"][model.best_index_]
     require(not model.refit or hasattr(model, "best_estimator_"), "lacks its best_estimator")
+    vars(model).setdefault("default_scoring_", None)
     model._set_scorer()
 
 
 _SEARCH = Section(
     {
         "param_grid_": instance(dict, list, what="a grid"),
+        "default_scoring_": if_present(instance(str, Loss, type(None), what="a loss or the name of a score")),
         "cv_results_": _RESULTS,
         "narrowing_": each(_STAGE, into=list),
         "n_splits_": whole(),

@@ -162,9 +162,9 @@ def _marks(model: Any, X: Rows, points: Matrix) -> dict[str, Matrix]:
             "support vectors",
             final._scorer.vectors if is_sparse_sum else getattr(final, "support_vectors_", None),
         )
-    if vectors is None or not count_rows(vectors):
+    if vectors is None or not count_rows(vectors) or (steps := _steps(model)) is None:
         return {}
-    vectors, steps = _dense(vectors), _steps(model)
+    vectors = _dense(vectors)
     if not steps:
         return {name: vectors}
     # A preparation need not have an inverse, so they are looked for among the prepared rows of X.
@@ -174,13 +174,19 @@ def _marks(model: Any, X: Rows, points: Matrix) -> dict[str, Matrix]:
     return {name: points[[row.tobytes() in known for row in _dense(X).astype(np.float32)]]}
 
 
-def _steps(model: Any) -> list[Callable[[Rows], Rows]]:
-    """What is done to the rows before the final model sees them."""
-    if isinstance(model, Pipeline):
-        return [step.transform for _, step in model.steps[:-1] if hasattr(step, "transform")] + _steps(model[-1])
-    if hasattr(model, "_prepared"):
-        return [model.prepare, *_steps(model.estimator_)]
-    return _steps(model.best_estimator_) if hasattr(model, "best_estimator_") else []
+def _steps(model: Any) -> list[Callable[[Rows], Rows]] | None:
+    """What is done to the rows before the final model sees them. For a subclass of `Pipeline`, that is unknown."""
+    if type(model) is Pipeline:
+        own = [step.transform for _, step in model.steps[:-1] if hasattr(step, "transform")]
+        inner = _steps(model[-1])
+    elif hasattr(model, "_prepared"):
+        own = [model.prepare]
+        inner = _steps(model.estimator_)
+    elif hasattr(model, "best_estimator_"):
+        return _steps(model.best_estimator_)
+    else:
+        return None if isinstance(model, Pipeline) else []
+    return None if inner is None else own + inner
 
 
 def _dense(X: Rows) -> Matrix:

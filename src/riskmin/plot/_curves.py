@@ -79,10 +79,11 @@ def learning_curve(
             for (train, test), count in zip(folds, counts, strict=True)
         ]
         sizes.append(np.mean([len(fold.train) for fold in some]))
-        scores.append(_scores(model, {}, some, scoring, sample))
+        search = _searched(model, {}, some, scoring, sample)
+        scores.append(_scores(search))
     training, validation = np.concatenate(scores, axis=1)
     display = LearningCurveDisplay(train_sizes=np.array(sizes), train_scores=training, test_scores=validation)
-    ax = _drawn(display, model, scoring, "training rows", ax)
+    ax = _drawn(display, search, "training rows", ax)
     if ax.get_xscale() != "linear":  # its own ticks would run into each other
         ax.set_xticks(sizes, [f"{size:,.0f}" for size in sizes])
         ax.set_xticks([], minor=True)
@@ -107,27 +108,32 @@ def validation_curve(
     if len(values) < 2 or np.array(values).dtype.kind not in "iuf":
         raise ValueError(f"param_range must be two or more numbers, not {values}.")
     values = sorted(values)
-    training, validation = _scores(model, {param_name: values}, folds_of(cv, model, sample), scoring, sample)
+    search = _searched(model, {param_name: values}, folds_of(cv, model, sample), scoring, sample)
+    training, validation = _scores(search)
     display = ValidationCurveDisplay(
         param_name=param_name, param_range=np.array(values), train_scores=training, test_scores=validation
     )
-    return _drawn(display, model, scoring, param_name, ax)
+    return _drawn(display, search, param_name, ax)
 
 
-def _scores(model: Any, grid: dict[str, Any], folds: list[Fold], scoring: Any, sample: Sample) -> Matrix:
-    """For training and for validation, a row for each candidate and a column for each fold."""
+def _searched(model: Any, grid: dict[str, Any], folds: list[Fold], scoring: Any, sample: Sample) -> SearchCV:
     if isinstance(scoring, list | tuple | dict):
         raise ValueError("A curve shows one metric: scoring must be a name or a function.")
     search = SearchCV(model, grid, folds, scoring, refit=False, return_train_score=True, error_score="raise")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The best point lies on the edge")
-        results = search.fit(*sample[:4]).cv_results_
+        return search.fit(*sample[:4])
+
+
+def _scores(search: SearchCV) -> Matrix:
+    """For training and for validation, a row for each candidate and a column for each fold."""
+    results = search.cv_results_
     sides = [[results[f"split{fold}_{side}_score"] for fold in range(search.n_splits_)] for side in ("train", "test")]
     return np.transpose(sides, (0, 2, 1))
 
 
-def _drawn(display: Any, model: Any, scoring: Any, label: str, ax: Axes | None) -> Axes:
-    name, ax = metric_name(model, scoring), axes(ax)
+def _drawn(display: Any, search: SearchCV, label: str, ax: Axes | None) -> Axes:
+    name, ax = metric_name(search), axes(ax)
     display.plot(
         ax,
         negate_score=name.startswith("neg "),
@@ -140,7 +146,11 @@ def _drawn(display: Any, model: Any, scoring: Any, label: str, ax: Axes | None) 
     return ax
 
 
-def metric_name(model: Any, scoring: Any) -> str:
+def metric_name(search: Any, metric: str = "score") -> str:
+    """For a metric in a fitted search's results."""
+    scoring = (getattr(search, "default_scoring_", None) or search.scoring) if metric == "score" else metric
     if scoring is None:
-        return "accuracy" if is_classifier(model) else "R²"
+        return "accuracy" if is_classifier(search) else "R²"
+    if isinstance(scoring, Loss):
+        return f"neg {type(scoring).__name__.lower()} loss"
     return scoring.replace("_", " ") if isinstance(scoring, str) else "score"

@@ -70,7 +70,7 @@ def heat_map(
         interpolation="nearest",
         interpolation_stage="rgba",
     )
-    name = metric_name(search, search.scoring if metric == "score" else metric)
+    name = metric_name(search, metric)
     ax.figure.colorbar(
         image, ax=ax, ticks=norm.inverse(np.linspace(0, 1, 6)), format="%.4g", label=f"validation {name}"
     )

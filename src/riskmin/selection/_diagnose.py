@@ -1,5 +1,6 @@
 """Training and validation risk beside a baseline, and what they say about a model."""
 
+import contextlib
 import math
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -8,16 +9,18 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
-from sklearn.pipeline import Pipeline
 
+from riskmin._estimator.base import generator
 from riskmin._rows import count_rows
 from riskmin._typing import Array, Rows, Vector
-from riskmin.losses import Loss, Pinball, Squared, ZeroOne, as_loss
+from riskmin.losses import Loss, Squared, ZeroOne, as_loss
 from riskmin.selection._constant import best_constant
 from riskmin.selection._folds import Fold, Sample, fitted, folds_of
 from riskmin.selection._held_out import Losses
-from riskmin.selection._stages import fresh, quantile_of
+from riskmin.selection._scoring import own_loss
+from riskmin.selection._stages import fresh
 from riskmin.selection._verdict import Evidence, Verdict
 
 
@@ -84,13 +87,15 @@ def diagnose(
     X, y
         As the model takes them.
     cv : int, splitter or list of (train, test), default=5
-        As in `SearchCV`. For rows in order of time, pass `TimeSeriesSplit()`.
+        As in `SearchCV`. A number of folds is shuffled if the rows are sorted. For a time series, pass
+        `TimeSeriesSplit()`.
     groups : array of shape (n_samples,), optional
         Groups stay whole, and each counts as one observation in the standard errors.
     sample_weight : array of shape (n_samples,), optional
         For the fits and for the risks.
     loss : a `riskmin.losses` object or its name, optional
-        By default the 0/1 loss for a classifier, its own for a quantile model, and otherwise the squared loss.
+        By default the 0/1 loss for a classifier, its own for a quantile model, the absolute loss for a model of that
+        or of Huber's, and otherwise the squared loss.
     baseline : float or array of shape (n_samples,), optional
         By default the best constant. A number is the Bayes risk, the least that any model can have. An array holds
         a prediction for each row that the model should beat, such as the value of the day before.
@@ -109,7 +114,8 @@ def diagnose(
     if y is None or not (is_classifier(model) or is_regressor(model)):
         raise ValueError(f"diagnose needs a classifier or a regressor and its y, but got {type(model).__name__}.")
     sample, loss = Sample.of(X, y, sample_weight, groups), _default_loss(model) if loss is None else as_loss(loss)
-    folds = folds_of(cv, model, sample)
+    is_sorted = _is_sorted(sample, by_target=is_regressor(model))
+    folds = folds_of(cv, model, sample, generator(None) if is_sorted else None)
     return diagnosis_of(_fits(model, sample, folds), sample, folds, loss, baseline, probe=probe)
 
 
@@ -118,9 +124,16 @@ def _fits(model: Any, sample: Sample, folds: list[Fold]) -> Iterator[Any]:
 
 
 def diagnosis_of(
-    models: Iterable[Any], sample: Sample, folds: list[Fold], loss: Loss, baseline: Any, *, probe: bool
+    models: Iterable[Any],
+    sample: Sample,
+    folds: list[Fold],
+    loss: Loss,
+    baseline: Any,
+    *,
+    probe: bool,
+    quotes_roots: bool = False,
 ) -> Diagnosis:
-    """From a model that was fitted to each fold."""
+    """From a model that was fitted to each fold. If it `quotes_roots`, the advice gives a squared risk as its RMSE."""
     weights, targets, groups = sample.all_weights, np.asarray(sample.y), sample.groups
     bayes_risk, given = _checked_baseline(baseline, weights, folds)
     units = np.arange(len(weights)) if groups is None else np.unique(groups, return_inverse=True)[1].ravel()
@@ -147,7 +160,7 @@ def diagnosis_of(
         if given is not None:
             rival.add(given.__getitem__, held, test, loss)
 
-    evidence = Evidence(trial, training, validation, constant, bayes_risk)
+    evidence = Evidence(trial, training, validation, constant, bayes_risk, quotes_roots)
     verdict, advice = (
         evidence.judged(lambda other: cross_validated(_fits(other, sample, folds))[1]) if probe else evidence.by_rule()
     )
@@ -176,9 +189,27 @@ def diagnosis_of(
 def _default_loss(model: Any) -> Loss:
     if is_classifier(model):
         return ZeroOne()
-    while (inner := model[-1] if isinstance(model, Pipeline) else getattr(model, "estimator", None)) is not None:
-        model = inner
-    return Squared() if (quantile := quantile_of(model)) is None else Pinball(quantile)
+    return own_loss(model) or Squared()
+
+
+def _is_sorted(sample: Sample, *, by_target: bool) -> bool:
+    """Whether the rows are in the order of some feature, or of y, so that each run of them is unlike the rest."""
+    tables = [] if sparse.issparse(sample.X) else [sample.X]
+    if by_target:
+        tables.append(sample.y)
+    for table in tables:
+        with contextlib.suppress(ValueError):  # rows of different lengths have no columns
+            cells = np.asarray(table, dtype=object if isinstance(table, list) else None)
+            if any(map(_is_monotonic, cells.reshape(len(cells), -1).T)):
+                return True
+    return False
+
+
+def _is_monotonic(column: Array) -> bool:
+    try:
+        return bool((column[1:] > column[:-1]).any() != (column[1:] < column[:-1]).any())
+    except TypeError:  # missing cells, or objects that have no order
+        return False
 
 
 def _checked_baseline(baseline: Any, weights: Vector, folds: list[Fold]) -> tuple[float | None, Array | None]:

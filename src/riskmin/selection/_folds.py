@@ -56,12 +56,16 @@ class Fold(NamedTuple):
     test: Indices
 
 
-def folds_of(cv: Any, estimator: Any, sample: Sample) -> list[Fold]:
-    """scikit-learn's folds, except that a number of them keeps groups whole, and deals only rows that have weight."""
+def folds_of(cv: Any, estimator: Any, sample: Sample, shuffler: np.random.Generator | None = None) -> list[Fold]:
+    """scikit-learn's folds, except that a number of them keeps groups whole, and deals only rows that have weight.
+
+    With a `shuffler` and no groups, a number of them is dealt at random.
+    """
     with np.errstate(invalid="ignore"):  # scikit-learn casts a missing label before it refuses it
         splitter, weights = check_cv(cv, sample.y, classifier=is_classifier(estimator)), sample.all_weights
     rows, X, y, groups = np.arange(len(weights)), sample.X, sample.y, sample.groups
-    if cv is None or isinstance(cv, int | np.integer):
+    is_number = cv is None or isinstance(cv, int | np.integer)
+    if is_number:
         if groups is not None:
             splitter = (StratifiedGroupKFold if isinstance(splitter, StratifiedKFold) else GroupKFold)(
                 splitter.n_splits
@@ -69,7 +73,11 @@ def folds_of(cv: Any, estimator: Any, sample: Sample) -> list[Fold]:
         if not weights.all():
             X = rows = np.flatnonzero(weights)
             y, groups = (None if each is None else np.asarray(each)[rows] for each in (y, groups))
-    folds = [Fold(rows[train], rows[test]) for train, test in splitter.split(X, y, groups)]
+    if is_number and groups is None and shuffler is not None:
+        splits = dealt_folds(_strata(y, len(rows)), splitter.n_splits, shuffler)
+    else:
+        splits = splitter.split(X, y, groups)
+    folds = [Fold(rows[train], rows[test]) for train, test in splits]
     kept = [fold for fold in folds if weights[fold.train].any() and weights[fold.test].any()]
     if not kept:
         raise ValueError("cv gave no fold with weight among both its training and its held-out rows.")
@@ -78,9 +86,16 @@ def folds_of(cv: Any, estimator: Any, sample: Sample) -> list[Fold]:
     return kept
 
 
-def dealt_folds(strata: Array, count: int) -> list[Fold]:
-    """Shuffled folds, the same every time, that each span the classes or values, however rare some are."""
-    order = np.lexsort((np.random.default_rng(0).random(len(strata)), strata))
+def _strata(y: Any, count: int) -> Array:
+    """The rank of each row's class or first target."""
+    if y is None:
+        return np.zeros(count)
+    return np.unique(np.reshape(np.asarray(y), (count, -1))[:, 0], return_inverse=True)[1]
+
+
+def dealt_folds(strata: Array, count: int, shuffler: np.random.Generator | None = None) -> list[Fold]:
+    """Shuffled folds that each span the classes or values, however rare some are. By default they never change."""
+    order = np.lexsort(((shuffler or np.random.default_rng(0)).random(len(strata)), strata))
     places = np.argsort(order) % count
     return [Fold(np.flatnonzero(places != k), np.flatnonzero(places == k)) for k in range(min(count, len(strata)))]
 
@@ -88,11 +103,14 @@ def dealt_folds(strata: Array, count: int) -> list[Fold]:
 def fit_arguments(estimator: Any, sample: Sample, *, is_final: bool = True) -> dict[str, Any]:
     """Those that bring the weights and the groups to every stage that takes them. The final one must take weights."""
     if isinstance(estimator, Pipeline):
+        if type(estimator) is not Pipeline:  # its steps may get other rows than it does
+            _refuse_resampled_weights(estimator, sample)
+            sample = sample._replace(groups=None)
         return {
             f"{name}__{key}": value
             for name, step in estimator.steps
             if hasattr(step, "fit")
-            for key, value in fit_arguments(step, sample, is_final=is_final and step is estimator[-1]).items()
+            for key, value in fit_arguments(step, sample, is_final=is_final and step is estimator.steps[-1][1]).items()
         }
     if isinstance(estimator, TransformedTargetRegressor) and estimator.regressor is not None:
         return fit_arguments(estimator.regressor, sample)  # it passes its arguments on
@@ -106,6 +124,15 @@ def fit_arguments(estimator: Any, sample: Sample, *, is_final: bool = True) -> d
     if is_final and sample.weights is not None and "sample_weight" not in found:
         raise ValueError(f"{type(estimator).__name__} takes no sample_weight, so it cannot be fitted to weighted rows.")
     return found
+
+
+def _refuse_resampled_weights(pipeline: Pipeline, sample: Sample) -> None:
+    samplers = [name for name, step in pipeline.steps if hasattr(step, "fit_resample")]
+    if samplers and sample.weights is not None:
+        raise ValueError(
+            f"The step {samplers[0]!r} resamples the rows and not their weights, so the pipeline cannot be fitted to "
+            "weighted rows. Use class_weight in place of the sampler, or leave out sample_weight."
+        )
 
 
 def fitted(estimator: Any, sample: Sample) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
 
 from riskmin._estimator.classes import class_weights, encode_labels, largest_nu
 from riskmin._estimator.distinct import Distinct
@@ -27,7 +28,7 @@ from riskmin.linear import LinearRegression, LogisticRegression, QuantileRegress
 from riskmin.losses import PiecewiseLoss, as_loss
 from riskmin.selection._folds import Sample
 from riskmin.selection._runs import Candidate
-from riskmin.selection._stages import final_of, prepared
+from riskmin.selection._stages import final_of, last_step_rows, prepared
 from riskmin.svm import SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 from riskmin.tree import DecisionTreeClassifier, DecisionTreeRegressor, OptimalTreeClassifier, OptimalTreeRegressor
 
@@ -38,12 +39,31 @@ _LEAST_COST, _MOST_COST = 2.0**6, 2.0**22
 _SAMPLED_POINTS = 400
 
 
-def automatic_grid(estimator: Any, sample: Sample) -> Grid:
-    stages, (prefix, given) = prepared(estimator, sample._replace(arguments=None)), final_of(estimator)
-    model, (X, y, *_), weights = clone(stages.model), stages.sample, stages.sample.all_weights
-    grid = {prefix + name: values for name, values in _grid_of(model, X, y, weights).items()}
-    # A table's own choice of model could differ from fold to fold.
-    return grid if given is not None else {prefix.removesuffix("__"): [stages.model], **grid}
+def automatic_grid(estimator: Any, sample: Sample, *, needs_probabilities: bool = False) -> Grid:
+    """For the model inside any pipelines and tables, from the rows that reach it."""
+    sample = sample._replace(arguments=None)
+    prefix, given = final_of(estimator)
+    choice: Grid = {}
+    if prefix:
+        model, sample, *_ = prepared(estimator, sample)
+        if given is None:  # a table's own choice of model could differ from fold to fold
+            model = _with_probabilities(model) if needs_probabilities else model
+            choice = {prefix.removesuffix("__"): [model]}
+    elif isinstance(estimator, Pipeline):
+        prefix, model, sample = last_step_rows(estimator, sample)
+    else:
+        if needs_probabilities and hasattr(estimator, "probability") and not hasattr(estimator, "predict_proba"):
+            choice = {"probability": [True]}
+        return choice | _grid_of(clone(estimator), sample.X, sample.y, sample.all_weights)
+    inner = automatic_grid(model, sample, needs_probabilities=needs_probabilities)
+    return choice | {prefix + name: values for name, values in inner.items()}
+
+
+def _with_probabilities(model: Any) -> Any:
+    """The counterpart of a recommended classifier that gives probabilities."""
+    if isinstance(model, LinearSVC):
+        return LogisticRegression()
+    return model.set_params(**{"probability": True} if hasattr(model, "probability") else {"loss": "logistic"})
 
 
 def _grid_of(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:

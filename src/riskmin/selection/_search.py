@@ -8,11 +8,13 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.model_selection._validation import _insert_error_scores, _warn_or_raise_about_fit_failures
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
 from riskmin._estimator import advice
@@ -26,7 +28,8 @@ from riskmin.selection import _narrowing, _search_advice
 from riskmin.selection._folds import Fold, Sample, fit_arguments, fitted, folds_of
 from riskmin.selection._grid import automatic_grid, edges
 from riskmin.selection._runs import Candidate, is_own, with_settings
-from riskmin.selection._stages import final_of, fitted_final
+from riskmin.selection._scoring import default_scoring, scorer_of
+from riskmin.selection._stages import fitted_final, innermost
 from riskmin.selection._trials import Outcome, Trials
 
 Results = dict[str, Any]
@@ -35,8 +38,8 @@ Results = dict[str, Any]
 class Runner:
     """Where a search's work is done: here, in threads."""
 
-    def grid(self, estimator: Any, sample: Sample) -> Any:
-        return automatic_grid(estimator, sample)
+    def grid(self, estimator: Any, sample: Sample, *, needs_probabilities: bool) -> Any:
+        return automatic_grid(estimator, sample, needs_probabilities=needs_probabilities)
 
     def outcomes(
         self,
@@ -66,14 +69,18 @@ class SearchCV(GridSearchCV):
     param_grid : dict or list of dicts, default=None
         None chooses one from the total weight, the distances between rows and the scale of y.
     cv : int, splitter or list of (train, test), default=5
-        As in scikit-learn, except that a number of folds keeps any `groups` whole.
-    scoring, refit, error_score, return_train_score
+        As in scikit-learn, except that a number of folds keeps any `groups` whole, and is shuffled if there is no grid.
+    scoring : str, callable, list or dict, default=None
+        As in scikit-learn. None is the estimator's `score`, but for two cases. A model of the pinball, absolute or
+        Huber loss is ranked by minus its mean pinball or absolute loss. With no grid, a classifier of uneven classes is
+        ranked by the mean of its AUC and its accuracy, the latter scaled so that a constant has 1/2.
+    refit, error_score, return_train_score
         As in scikit-learn.
     narrow : bool or "auto", default="auto"
         Whether, on large data, to try the grid on subsamples first, and only its best points on all rows.
         "auto" does so for a grid of its own, and says so in a warning.
     random_state : int or RandomState, default=None
-        For those subsamples. With None they are the same every time.
+        For those subsamples, and for shuffled folds. With None they are the same every time.
     cache_size : float, default=2000
         Megabytes for kernel values. A matrix is held if it takes at most a quarter of that.
     n_jobs : int, default=None
@@ -90,6 +97,8 @@ class SearchCV(GridSearchCV):
         As in scikit-learn. After narrowing, `cv_results_` has only the candidates that were tried on all rows.
     param_grid_ : dict or list of dicts
         The grid that was searched.
+    default_scoring_ : riskmin.losses object, "auc_and_accuracy" or None
+        What `scoring=None` stood for, if it was not the estimator's `score`.
     narrowing_ : list of dicts
         For each subsample, its training rows, `n_samples`, and its `cv_results`. It is empty if there were none.
     certificate_ : Certificate
@@ -112,6 +121,9 @@ class SearchCV(GridSearchCV):
         "cache_size": [Interval(Real, 0, None, closed="neither")],
         "n_jobs": N_JOBS,
     }
+    # As for `GridSearchCV`, routed metadata is for the estimator, the scorer and the splitter to request.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": False, "groups": False}
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": False}
 
     def __init__(
         self,
@@ -150,20 +162,30 @@ class SearchCV(GridSearchCV):
 
     def _fit(self, sample: Sample, runner: Runner) -> Self:
         self._validate_params()
-        with all_or_nothing(self):
+        with all_or_nothing(self), config_context(enable_metadata_routing=False):
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
             if sample.y is None and self.__sklearn_tags__().estimator_type in ("classifier", "regressor"):
                 raise ValueError("SearchCV requires y to be passed, but the target y is None.")
             fit_arguments(self.estimator, sample)  # to refuse at once what cannot take them
-            folds = folds_of(self.cv, self.estimator, sample)
-            with advice.muted():
-                self.param_grid_ = runner.grid(self.estimator, sample) if self.param_grid is None else self.param_grid
+            is_automatic = self.param_grid is None
+            folds = folds_of(self.cv, self.estimator, sample, generator(self.random_state) if is_automatic else None)
+            self.param_grid_ = self._automatic_grid(sample, runner) if is_automatic else self.param_grid
             if not (grid := list(ParameterGrid(self.param_grid_))):
                 raise ValueError("param_grid has no candidates.")
+            self.default_scoring_ = None
+            if self.scoring is None:
+                models = (with_settings(self.estimator, candidate) for candidate in grid)
+                self.default_scoring_ = default_scoring(models, sample, is_automatic=is_automatic)
             self._search(grid, sample, folds, runner)
             self._choose(grid, sample, runner)
         return self
+
+    def _automatic_grid(self, sample: Sample, runner: Runner) -> Any:
+        scorers = _each_scorer(self._get_scorers()[0])
+        needs_probabilities = any(getattr(each, "_response_method", None) == "predict_proba" for each in scorers)
+        with advice.muted():
+            return runner.grid(self.estimator, sample, needs_probabilities=needs_probabilities)
 
     def _search(self, grid: list[Candidate], sample: Sample, folds: list[Fold], runner: Runner) -> None:
         trials, sizes, tried = self._trials(sample), self._sizes(grid, sample, folds), list(range(len(grid)))
@@ -194,22 +216,23 @@ class SearchCV(GridSearchCV):
         _search_advice.on_unconverged(self.cv_results_["params"], converged)
 
     def _sizes(self, grid: list[Candidate], sample: Sample, folds: list[Fold]) -> list[int]:
-        final = final_of(with_settings(self.estimator, grid[0]))[1]
+        final = innermost(with_settings(self.estimator, grid[0]))
         # A ridge's whole grid costs about one fit.
         is_worthwhile = self.param_grid is None and len(grid) > 6 and not isinstance(final, Ridge)
         if not (is_worthwhile if self.narrow == "auto" else self.narrow and len(grid) > 2):
             return []
         count = max(int(np.count_nonzero(sample.all_weights[fold.train])) for fold in folds)
-        return _narrowing.sizes(count, has_kernel=final is None or hasattr(final, "kernel"))
+        is_undecided = hasattr(final, "_prepared")  # a table that has yet to choose its model
+        return _narrowing.sizes(count, has_kernel=is_undecided or hasattr(final, "kernel"))
 
     def _trials(self, sample: Sample) -> Trials:
         scorer = self._set_scorer()
-        each = scorer._scorers.values() if isinstance(scorer, _MultimetricScorer) else [scorer]
+        each = _each_scorer(scorer)
         is_weighted = sample.weights is not None and self._check_scorers_accept_sample_weight()
         reads_predictions = all(
             isinstance(one, _BaseScorer | _PassthroughScorer) or hasattr(one, "_reads_predictions") for one in each
         )
-        if self.scoring is None or self.scoring == "accuracy":
+        if self.scoring in (None, "accuracy") and self.default_scoring_ is None:
             scorer = functools.partial(_accuracy_or, scorer)
         return Trials(
             scorer=scorer,
@@ -222,6 +245,8 @@ class SearchCV(GridSearchCV):
         )
 
     def _get_scorers(self) -> tuple[Any, Any]:
+        if (chosen := getattr(self, "default_scoring_", None)) is not None:
+            return scorer_of(chosen, self.estimator), "score"
         scorer, metric = super()._get_scorers()
         if isinstance(scorer, _MultimetricScorer):
             scorer._scorers = {
@@ -266,7 +291,10 @@ class SearchCV(GridSearchCV):
                 self.feature_names_in_ = best.feature_names_in_
 
     def score(self, X: Rows, y: Any = None, sample_weight: Any = None) -> float:
-        """The best model's score on these rows, by the metric that chose it."""
+        """The best model's score on these rows: by `scoring`, or with None by its own `score`."""
+        if self.refit and getattr(self, "default_scoring_", None) is not None:
+            weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+            return self.best_estimator_.score(X, y, **weights)
         if sample_weight is None or not self.refit:
             return super().score(X, y)
         check_is_fitted(self)
@@ -274,10 +302,18 @@ class SearchCV(GridSearchCV):
         score = scorer(self.best_estimator_, X, y, sample_weight=sample_weight)
         return score[self.refit] if isinstance(score, dict) else score
 
+    def get_metadata_routing(self) -> MetadataRouter:
+        """`GridSearchCV`'s, and the search's own requests, as from `set_fit_request(groups=True)`."""
+        return super().get_metadata_routing().add_self_request(self)
+
     @property
     def certificate_(self) -> Certificate:
         check_is_fitted(self, "best_estimator_")
         return fitted_final(self.best_estimator_).certificate_
+
+
+def _each_scorer(scorer: Any) -> list[Any]:
+    return list(scorer._scorers.values()) if isinstance(scorer, _MultimetricScorer) else [scorer]
 
 
 class _Function(functools.partial[float]):

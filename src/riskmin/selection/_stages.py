@@ -2,15 +2,16 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from sklearn.base import clone
+from sklearn import linear_model
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from riskmin._typing import Rows
 from riskmin.linear import QuantileRegressor
 from riskmin.losses import Pinball
-from riskmin.selection._folds import Sample, fit_arguments
+from riskmin.selection._folds import Sample, fit_arguments, fitted
 
 
 class Prepared(NamedTuple):
@@ -27,18 +28,34 @@ class Prepared(NamedTuple):
 
 
 def final_of(estimator: Any) -> tuple[str, Any]:
-    """The prefix of the final model's parameters, and that model. A table that has yet to choose one gives None."""
-    if isinstance(estimator, Pipeline):
-        return f"{estimator.steps[-1][0]}__", estimator.steps[-1][1]
+    """The prefix of the final model's parameters, and that model. A table that has yet to choose one gives None.
+
+    A subclass of `Pipeline` is a final model itself: it may do anything between its steps, such as resample the rows.
+    """
+    if type(estimator) is Pipeline:
+        return _last_step(estimator)
     if hasattr(estimator, "_prepared"):
         return "estimator__", estimator.estimator
     return "", estimator
 
 
+def _last_step(pipeline: Pipeline) -> tuple[str, Any]:
+    name, step = pipeline.steps[-1]
+    return f"{name}__", step
+
+
+def innermost(estimator: Any) -> Any:
+    """The model inside any pipelines and wrappers that have yet to be fitted, for reading its parameters."""
+    if isinstance(estimator, Pipeline):
+        return innermost(estimator.steps[-1][1])
+    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    return estimator if inner is None else innermost(inner)
+
+
 def inner_of(model: Any) -> tuple[str, Any] | None:
     """The prefix of the parameters of the model inside a fitted wrapper, and that model."""
     if isinstance(model, Pipeline):
-        return final_of(model)
+        return _last_step(model)
     if hasattr(model, "_prepared"):
         return "estimator__", model.estimator_
     if hasattr(model, "regressor_"):
@@ -57,11 +74,13 @@ def chosen(model: Any) -> Any:
 
 
 def quantile_of(estimator: Any) -> float | None:
-    """The one that a model of the pinball loss aims at."""
+    """The one that a model of the pinball loss aims at, whether it is riskmin's or scikit-learn's."""
     loss = getattr(estimator, "loss", None)
     if loss == "pinball" or isinstance(loss, Pinball):
         return float(getattr(loss, "quantile", 0.5))
-    return float(estimator.quantile) if isinstance(estimator, QuantileRegressor) else None
+    if loss == "quantile" or isinstance(estimator, QuantileRegressor | linear_model.QuantileRegressor):
+        return getattr(estimator, "quantile" if hasattr(estimator, "quantile") else "alpha", None)
+    return None
 
 
 def fresh(estimator: Any) -> Any:
@@ -80,7 +99,7 @@ def prepared(estimator: Any, sample: Sample) -> Prepared:
         return Prepared(estimator, sample, _same, _same)
     if hasattr(estimator, "_prepared"):
         return estimator._prepared(sample)
-    if not isinstance(estimator, Pipeline):
+    if type(estimator) is not Pipeline:
         return Prepared(estimator, sample, _same, _same)
     head, (name, final) = estimator[:-1], estimator.steps[-1]
 
@@ -99,6 +118,21 @@ def prepared(estimator: Any, sample: Sample) -> Prepared:
         return rows
 
     return Prepared(final, sample._replace(X=X), transform, whole)
+
+
+def last_step_rows(pipeline: Pipeline, sample: Sample) -> tuple[str, Any, Sample]:
+    """The prefix of a pipeline's last step, that step, and the rows that the pipeline's own `fit` would give it."""
+    prefix, step = _last_step(pipeline)
+    trial = fitted(fresh(pipeline).set_params(**{prefix.removesuffix("__"): _Recorder()}), sample)
+    return prefix, step, trial.steps[-1][1].sample_
+
+
+class _Recorder(BaseEstimator):
+    """A last step that keeps what it is given."""
+
+    def fit(self, X: Rows, y: Any = None, sample_weight: Any = None) -> Self:
+        self.sample_ = Sample.of(X, y, sample_weight)
+        return self
 
 
 def _same(value: Any) -> Any:

@@ -15,16 +15,19 @@ Verdict = Literal["good fit", "overfitting", "underfitting", "inconclusive"]
 _LARGE_GAP, _LARGE_EXCESS, _LARGE_GAIN, _MOST_LEFT = 0.1, 0.05, 0.03, 0.75
 # With fewer observations, a standard error is itself too uncertain to go by.
 _LEAST_SIZE = 30
+# Two risks are called close if neither is more than this many times the other.
+_CLOSE = 1.25
 
 
 class Evidence(NamedTuple):
-    """`model` is one fold's."""
+    """`model` is one fold's. If it `quotes_roots`, its words give the square root of a risk."""
 
     model: Any
     training: Losses
     validation: Losses
     constant: Losses
     bayes_risk: float | None
+    quotes_roots: bool
 
     @property
     def room(self) -> float:
@@ -75,11 +78,13 @@ class Evidence(NamedTuple):
         for knob, other in sorted(probes, key=lambda probe: probe[1].risk)[:1]:
             if other.is_clearly_below(own) and own.risk - other.risk > _LARGE_GAIN * self.room:
                 value = repr(knob.trial) if isinstance(knob.trial, str) else f"{knob.trial:.4g}"
+                if self.quotes_roots:
+                    return f"With {knob.name}={value}, the validation RMSE is {math.sqrt(other.risk):.4g}."
                 return f"With {knob.name}={value}, the validation risk is {other.risk:.4g}."
         return None
 
     def by_rule(self) -> tuple[Verdict, str]:
-        _, training, validation, constant, bayes_risk = self
+        _, training, validation, constant, bayes_risk, _ = self
         least, room, error = bayes_risk or 0.0, self.room, validation.error()
         gap = (validation.risk - training.risk) if training.is_clearly_below(validation) else 0.0
         restrain, free = f"{self._restrain} More rows would help too.", self._free
@@ -87,7 +92,7 @@ class Evidence(NamedTuple):
             return "overfitting", f"The model gives no chance at all to the label of some held-out row. {restrain}"
         has_excess = bayes_risk is not None and validation.risk - least > max(2 * error, _LARGE_EXCESS * room)
         if gap > max(training.risk - least, 0.0) if has_excess else bayes_risk is None and gap > _LARGE_GAP * room:
-            return "overfitting", f"The training risk is far below the validation risk. {restrain}"
+            return "overfitting", f"{self._gap_in_words}. {restrain}"
         if has_excess:
             return "underfitting", f"Training and validation risk are both well above the Bayes risk. {free}"
         if validation.size < _LEAST_SIZE or not 4 * error < (room if room > 0 else constant.risk):
@@ -98,15 +103,37 @@ class Evidence(NamedTuple):
                     "The validation risk is below the Bayes risk, which no model can be. Either that figure is too "
                     "high, or held-out rows leak into training, as repeated, grouped or consecutive rows do."
                 )
-            return "good fit", "The validation risk is near the Bayes risk, so no model could do much better."
+            if _are_close(validation.risk, least):
+                return "good fit", "The validation risk is near the Bayes risk, so no model could do much better."
+            return "good fit", (
+                "The validation risk differs from the Bayes risk by no more than chance, or by little beside a "
+                "constant's risk."
+            )
         if training.risk > _MOST_LEFT * constant.risk:
+            margin = "little" if training.risk < constant.risk else "no"
             return "underfitting", (
-                f"Even on its training rows, the model is little better than a constant. {free} If that does not "
+                f"Even on its training rows, the model is {margin} better than a constant. {free} If that does not "
                 "help, the features say little about y."
             )
         if validation.risk - training.risk > 2 * _LARGE_GAP * room:
-            return "inconclusive", "The training risk is far below the validation risk, but that is too noisy to tell."
-        return "good fit", (
-            "The training and validation risks are close, and well below a constant's. A model of another kind may "
-            "still do better."
-        )
+            return "inconclusive", f"{self._gap_in_words}, but that is too noisy to tell."
+        return "good fit", f"{self._good_fit_in_words}. A model of another kind may still do better."
+
+    @property
+    def _gap_in_words(self) -> str:
+        degree = "far below" if 2 * self.training.risk < self.validation.risk else "below"
+        return f"The training risk is {degree} the validation risk"
+
+    @property
+    def _good_fit_in_words(self) -> str:
+        training, validation, constant = self.training.risk, self.validation.risk, self.constant.risk
+        if _are_close(training, validation):
+            degree = "well below" if 2 * max(training, validation) < constant else "below"
+            return f"The training and validation risks are close, and {degree} a constant's"
+        if validation < training:
+            return "The validation risk is below the training risk, and both are below a constant's"
+        return f"{self._gap_in_words}, but the gap is small beside a constant's risk"
+
+
+def _are_close(first: float, second: float) -> bool:
+    return max(first, second) <= _CLOSE * min(first, second)

@@ -37,6 +37,8 @@ class TableModel(BaseEstimator, ABC):
         "column_types": [dict, None],
         "weights_are_counts": ["boolean"],
     }
+    # With metadata routing, groups are for the splitter unless `set_fit_request` asks for them.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
     _task: ClassVar[Task]
     estimator: Any
     column_types: dict[Any, str] | None

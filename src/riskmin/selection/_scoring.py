@@ -1,0 +1,136 @@
+"""What ranks a search's candidates when the user gives no `scoring`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
+
+from riskmin._estimator.classes import class_weights
+from riskmin._typing import Array, Matrix, Rows, Vector
+from riskmin.losses import Absolute, Huber, Loss, Pinball
+from riskmin.selection._folds import Sample
+from riskmin.selection._risk import empirical_risk
+from riskmin.selection._stages import fitted_final, innermost, quantile_of
+
+# A class is rare if it has less than this share of the commonest one's weight.
+_RARE = 0.5
+
+
+def default_scoring(models: Iterable[Any], sample: Sample, *, is_automatic: bool) -> Loss | str | None:
+    """The loss that all the candidate models share, the name of `AucAndAccuracy`, or None for their own `score`."""
+    models = iter(models)
+    first = next(models)
+    if not _has_standard_score(first):
+        return None
+    if is_classifier(first):
+        return AucAndAccuracy.metric if is_automatic and has_rare_class(sample) else None
+    loss = own_loss(first)
+    if loss is not None and all(own_loss(model) == loss for model in models):
+        return loss
+    return None
+
+
+def scorer_of(scoring: Loss | str, estimator: Any) -> "NegativeRisk | AucAndAccuracy":
+    """For a choice of `default_scoring`."""
+    if isinstance(scoring, Loss):
+        return NegativeRisk(scoring)
+    return AucAndAccuracy(getattr(innermost(estimator), "class_weight", None))
+
+
+def own_loss(estimator: Any) -> Loss | None:
+    """The loss by which to judge a regressor that does not aim at the mean, in any wrapper.
+
+    Huber's loss is judged as the absolute one, which is as robust and is the same whatever delta is.
+    """
+    if not is_regressor(estimator):
+        return None
+    model = innermost(estimator)
+    if (quantile := quantile_of(model)) is not None:
+        return Pinball(quantile)
+    loss = getattr(model, "loss", None)
+    if isinstance(loss, Absolute | Huber) or loss in ("absolute", "absolute_error", "huber"):
+        return Absolute()
+    return None
+
+
+def has_rare_class(sample: Sample) -> bool:
+    """Whether accuracy would hardly see one of the classes."""
+    totals = np.bincount(np.unique(np.ravel(sample.y), return_inverse=True)[1], sample.all_weights)
+    return bool(totals[totals > 0].min() < _RARE * totals.max())
+
+
+def _has_standard_score(estimator: Any) -> bool:
+    """A `score` that a user's subclass defines is the user's choice."""
+    models = [model for model in (estimator, innermost(estimator)) if not isinstance(model, Pipeline)]
+    modules = [getattr(getattr(model, "score", None), "__module__", "") for model in models]
+    return all(module.startswith(("sklearn.", "riskmin.")) for module in modules)
+
+
+@dataclass(frozen=True)
+class NegativeRisk:
+    """A scorer: minus the weighted mean loss."""
+
+    loss: Loss
+    _reads_predictions: ClassVar[bool] = True
+
+    def __call__(self, model: Any, X: Rows, y: Any, sample_weight: Any = None) -> float:
+        return -empirical_risk(model, X, y, self.loss, sample_weight)
+
+
+@dataclass(frozen=True)
+class AucAndAccuracy:
+    """A scorer: (AUC + 1 - e / 2 e0) / 2, for the model's error rate e and the best constant's e0.
+
+    Both halves are 1/2 for a constant and 1 for a perfect model. Accuracy alone cannot tell apart the models that never
+    predict a rare class, and AUC alone would take one of those where the classes are easy to separate. Errors count
+    by `class_weight`.
+    """
+
+    class_weight: Any = None
+    metric: ClassVar[str] = "auc_and_accuracy"
+    _reads_predictions: ClassVar[bool] = True
+
+    def __call__(self, model: Any, X: Rows, y: Any, sample_weight: Any = None) -> float:
+        y = np.ravel(y)
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight / np.max(sample_weight)
+        classes, labels = np.unique(y, return_inverse=True)
+        totals = np.bincount(labels, weights)
+        factors = self._factors(classes, totals)
+        is_wrong = model.predict(X) != y
+        constant_error = np.sort(totals * factors)[:-1].sum()
+        if constant_error == 0:  # a fold of one class
+            return float(1 - np.average(is_wrong, weights=weights))
+        accuracy = float(1 - (weights * factors[labels]) @ is_wrong / (2 * constant_error))
+        if (scores := _class_scores(model, X)) is None:
+            return accuracy
+        columns = [(y == label, scores[:, place]) for place, label in enumerate(model.classes_)]
+        areas = [_auc(is_own, own, weights) for is_own, own in columns if weights[is_own].any()]
+        return (float(np.mean(areas or [0.5])) + accuracy) / 2
+
+    def _factors(self, classes: Array, totals: Vector) -> Vector:
+        if isinstance(self.class_weight, dict):  # it may name classes that this fold lacks
+            return np.array([float(self.class_weight.get(label, 1.0)) for label in classes.tolist()])
+        return class_weights(self.class_weight, classes, totals)
+
+
+def _class_scores(model: Any, X: Rows) -> Matrix | None:
+    """A column for each of the model's classes, if it has them."""
+    by_pairs = len(model.classes_) > 2 and getattr(fitted_final(model), "decision_function_shape", None) == "ovo"
+    if hasattr(model, "decision_function") and not by_pairs:
+        scores = model.decision_function(X)
+        return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    return model.predict_proba(X) if hasattr(model, "predict_proba") else None
+
+
+def _auc(is_own: Array, scores: Vector, weights: Vector) -> float:
+    """The chance that a row of the class scores above another, ties counting half.
+
+    scikit-learn's takes longer to check its input than a fit on a path takes.
+    """
+    ranks = np.unique(scores, return_inverse=True)[1]
+    own = np.bincount(ranks, np.where(is_own, weights, 0.0))
+    others = np.bincount(ranks, np.where(is_own, 0.0, weights))
+    return float(own @ (np.cumsum(others) - others / 2) / (own.sum() * others.sum()))
