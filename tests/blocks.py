@@ -15,11 +15,13 @@ from riskmin.distributed import fit
 
 
 @contextlib.contextmanager
-def cluster():
-    """Of two processes, with every port on loopback."""
+def cluster(n_workers=2, **options):
+    """By default of two processes, with every port on loopback."""
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=logging.CRITICAL, **loopback) as local,
+        LocalCluster(
+            n_workers=n_workers, threads_per_worker=1, silence_logs=logging.CRITICAL, **loopback | options
+        ) as local,
         Client(local) as client,
     ):
         yield client

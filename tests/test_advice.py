@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, stats
+from sklearn import linear_model
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import load_digits, make_circles, make_moons
 from sklearn.dummy import DummyRegressor
@@ -81,6 +82,15 @@ def test_the_verdict_names_the_knob(model, data, verdict, knob):
     assert (found.verdict, knob in found.advice) == (verdict, True), found
     assert verdict.capitalize() in str(found)
     assert not hasattr(model, "n_features_in_")
+
+
+@pytest.mark.parametrize("strength", [0.01, 100])
+def test_the_advice_names_the_penalty_that_scikit_learns_logistic_regression_takes(strength):
+    """From version 1.10 that is alpha, which is 1 / C."""
+    has_alpha = "alpha" in linear_model.LogisticRegression().get_params()
+    model = linear_model.LogisticRegression(**{"alpha": strength} if has_alpha else {"C": 1 / strength})
+    found = diagnose(model, rows(100, 90), Y[:100], probe=False)
+    assert (f"raise alpha (now {strength:g})" if has_alpha else f"lower C (now {1 / strength:g})") in found.advice
 
 
 def test_turning_a_knob_finds_underfitting_that_the_rules_miss():

@@ -13,11 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import linear_model, svm
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_digits, make_classification, make_friedman1, make_moons
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import accuracy_score, hinge_loss, make_scorer
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit, check_cv, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -357,7 +357,8 @@ def test_its_own_grid_rescues_a_raw_target():
     with warnings.catch_warnings(action="ignore"):
         assert cross_val_score(rm.SVR(), X, 1000 * y).mean() < 0.05
     for model in (rm.SVR(), rm.ERMRegressor("huber", landmarks=100)):
-        assert SearchCV(model, cv=2).fit(X, 1000 * y).best_score_ > 0.95
+        best = SearchCV(model, cv=2).fit(X, 1000 * y).best_estimator_
+        assert cross_val_score(best, X, 1000 * y, cv=2).mean() > 0.95
 
 
 def test_its_own_grid_for_a_kernel_without_a_width_on_many_rows():
@@ -374,8 +375,9 @@ ESTIMATORS = [getattr(rm, name)() for name in rm.__all__ if hasattr(getattr(rm, 
 )
 def test_every_estimator_has_a_grid_that_does_about_as_well_as_its_defaults(model):
     y = (TWO if model.__sklearn_tags__().estimator_type == "classifier" else VALUES)[:150]
-    search = SearchCV(model, cv=2, error_score="raise").fit(X[:150], y)
-    assert search.best_score_ > cross_val_score(model, X[:150], y, cv=2).mean() - 0.03
+    folds = check_cv(2, y, classifier=is_classifier(model))
+    search = SearchCV(model, cv=folds, error_score="raise").fit(X[:150], y)
+    assert search.best_score_ > cross_val_score(model, X[:150], y, cv=folds, scoring=search.scorer_).mean() - 0.03
 
 
 def test_large_data_is_narrowed_on_subsamples_and_it_says_so(monkeypatch):

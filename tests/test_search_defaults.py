@@ -1,6 +1,7 @@
 """What a search ranks by, and how it deals its folds, when it is not told."""
 
 import io
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -110,7 +111,8 @@ def test_a_score_of_probabilities_gets_a_model_that_has_them(model, width):
 def test_with_no_grid_sorted_rows_are_shuffled_repeatably():
     x = np.linspace(0, 10, 60)[:, None]
     y = np.sin(x[:, 0])
-    assert SearchCV(rm.SVR(), cv=3).fit(x, y).best_score_ > 0.98
+    with warnings.catch_warnings(action="error"):  # an edge of the grid leads by too little to mention
+        assert SearchCV(rm.SVR(), cv=3).fit(x, y).best_score_ > 0.98
     assert rm.diagnose(rm.SVR(gamma=1), x, y, probe=False).validation_risk < 0.02
     search = SearchCV(rm.Ridge(), cv=3, refit=False)
     first, again, other = (clone(search).set_params(random_state=seed).fit(x, y > 0) for seed in (None, None, 1))

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import importlib
 from collections.abc import Iterator
 from typing import Any
@@ -18,6 +19,7 @@ from riskmin._runtime.blas import single_threaded_blas
 from riskmin._runtime.watch import reporting_to
 from riskmin._runtime.workers import on_one_core, usable_cores
 from riskmin.distributed._allocator import reusing_memory
+from riskmin.distributed._waiting import gather, patience
 
 # The share of a machine's memory that gathered rows may take, and that held blocks may.
 _SHARE = 0.25
@@ -29,13 +31,14 @@ class Cluster:
     #: Whether other fits run beside this one, so that this process has no cores to spare.
     is_shared = False
 
-    def __init__(self, memory_limit: float | str | None = None) -> None:
+    def __init__(self, memory_limit: float | str | None = None, time_limit: float | None = None) -> None:
         self._schedule = get_scheduler()
         owner = getattr(self._schedule, "__self__", None)
         self.client: Client | None = owner if isinstance(owner, Client) else None
         workers = list(self.client.scheduler_info(n_workers=-1)["workers"].values()) if self.client else []
         if self.client:
-            _check_workers(self.client, len(workers))
+            _check_versions(self.client)
+        self._patience = patience(has_workers=bool(workers), time_limit=time_limit)
         limits = [worker["memory_limit"] or MEMORY_LIMIT for worker in workers]
         self.threads = sum(worker["nthreads"] for worker in workers) or usable_cores()
         #: The bytes of data that are worth keeping on the workers, rather than reading again.
@@ -49,21 +52,26 @@ class Cluster:
         return share
 
     def compute(self, *tasks: Any) -> tuple[Any, ...]:
-        return dask.compute(*tasks, scheduler=self._schedule, optimize_graph=False)
+        if self.client is None:
+            return dask.compute(*tasks, scheduler=self._schedule, optimize_graph=False)
+        submit = functools.partial(self.client.get, sync=False)
+        return self.gather(dask.compute(*tasks, scheduler=submit, optimize_graph=False))
+
+    def gather(self, futures: Any) -> Any:
+        """Their results, unless the client's scheduler is without workers for too long."""
+        return gather(self.client, futures, self._patience)
 
     def persist(self, *tasks: Any) -> tuple[Any, ...]:
         return dask.persist(*tasks, scheduler=self._schedule, optimize_graph=False)
 
 
-def _check_workers(client: Client, count: int) -> None:
+def _check_versions(client: Client) -> None:
     def version() -> str | None:  # a local function travels whole, so a worker with no riskmin can run it
         try:
             return importlib.import_module("riskmin").__version__
         except ImportError:
             return None
 
-    if not count:
-        advice.warn("The Dask scheduler has no workers yet, so this will wait until one joins.")
     for address, found in client.run(version, on_error="ignore").items():
         if found != __version__:
             has = "has no riskmin" if found is None else f"has riskmin {found}"

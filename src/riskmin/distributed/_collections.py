@@ -1,6 +1,7 @@
 """From Dask arrays and data frames to blocks, each with its own rows of X, y and the weights."""
 
 import contextlib
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ from riskmin.distributed._dataset import Dataset
 _CELLS = 2**20
 # A block's order is told by its targets and weights, and by so many rows of X.
 _MARKED_ROWS = 64
+# The names of the tasks with which Dask moves a data frame's rows between partitions, by each of its methods.
+_SHUFFLE = re.compile(r"(zpartd|shuffle-barrier|group-\w*shuffle|inter-broadcastjoin)-.*")
 
 
 class Parts(NamedTuple):
@@ -95,6 +98,27 @@ def _check_shape(shape: tuple[int, ...], name: str) -> None:
         raise ValueError(f"{name} must have a row for each sample, but its shape is {shape}.")
 
 
+def _check_shuffles(given: dict[str, Any]) -> None:
+    """Each conversion of a frame to an array plans its own shuffles, which give the rows an order of their own."""
+    if all(map(is_frame, given.values())):  # these are planned as one
+        return
+    shuffles = {role: _shuffles(rows) for role, rows in given.items()}
+    for role in given:
+        if shuffles[role] != shuffles["X"]:
+            raise ValueError(
+                f"X and {role} do not come from the same run of a shuffle, such as merge, set_index or sort_values, so "
+                "their rows may be in different orders. Pass columns of the one data frame, as in "
+                'fit(model, frame[["a", "b"]], frame["y"]), or write it to Parquet and read it again.'
+            )
+
+
+def _shuffles(rows: Any) -> set[str]:
+    if not is_dask_collection(rows):
+        return set()
+    names = {key[0] if isinstance(key, tuple) else key for key in rows.__dask_graph__()}
+    return {name for name in names if isinstance(name, str) and _SHUFFLE.fullmatch(name)}
+
+
 def dataset_of(X: Any, y: Any, sample_weight: Any, cluster: Cluster) -> Dataset:
     """Rows are matched by position. Parts of unknown lengths are taken to match if they are equally many."""
     if isinstance(sample_weight, np.ndarray) and not sample_weight.ndim:
@@ -102,7 +126,9 @@ def dataset_of(X: Any, y: Any, sample_weight: Any, cluster: Cluster) -> Dataset:
     others = {"y": y, "sample_weight": sample_weight}
     if isinstance(X, dd.Series):
         raise ValueError("X must be a data frame, not a series. For one column, use to_frame().")
-    found = _parts_of(X=X, **{role: each for role, each in others.items() if not isinstance(each, Real | None)})
+    given = {"X": X} | {role: each for role, each in others.items() if not isinstance(each, Real | None)}
+    _check_shuffles(given)
+    found = _parts_of(**given)
     rows = found["X"]
     columns: list[list[Any]] = []
     for role, values in others.items():
@@ -146,8 +172,8 @@ class Block:
         for name, values in (("y", y), ("sample_weight", weights)):
             if values is not None and np.shape(values)[:1] != (count,):
                 raise ValueError(
-                    f"In block {number}, X has {count} rows, but {name} has shape {np.shape(values)}. Take both from "
-                    "one data frame, or give their lengths, with to_dask_array(lengths=True) or compute_chunk_sizes()."
+                    f"In block {number}, X has {count} rows, but {name} has shape {np.shape(values)}. Pass columns of "
+                    "one data frame; or for arrays whose rows are in the same order, call compute_chunk_sizes()."
                 )
         self._number, self._X = number, X.tocsr() if sparse.issparse(X) else X
         self._others = [None if each is None else np.asarray(each) for each in (y, weights)]

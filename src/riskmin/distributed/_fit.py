@@ -1,5 +1,6 @@
 """The way in to a distributed fit."""
 
+from numbers import Real
 from typing import Any, TypeVar
 
 from dask.base import is_dask_collection
@@ -13,6 +14,7 @@ from riskmin.distributed._methods import method_for
 from riskmin.distributed._search import check_search, search_blocks, search_in_memory
 from riskmin.distributed._tables import fit_table
 from riskmin.selection import SearchCV
+from riskmin.selection._stages import innermost
 from riskmin.tables._base import TableModel
 
 Model = TypeVar("Model")
@@ -34,7 +36,7 @@ def fit(
     X : Dask array or data frame, or rows in memory
         It is read once in each round, unless it fits in a quarter of the workers' memory, where it is then kept.
     y, sample_weight : Dask array or series, or values in memory
-        They are matched with X by position.
+        They are matched with X by position. After a shuffle, take them and X from one data frame.
     memory_limit : int or str, optional
         The bytes, such as "2GB", that support vectors or other gathered rows may take on one machine. By default, a
         quarter of the memory of this machine or of the smallest worker.
@@ -52,7 +54,8 @@ def fit(
         check(estimator)
     if y is None and not is_local:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
-    cluster = Cluster(memory_limit)
+    time_limit = getattr(innermost(estimator), "time_limit", None)
+    cluster = Cluster(memory_limit, time_limit if isinstance(time_limit, Real) else None)
     with quiet_about_graphs():
         if isinstance(estimator, SearchCV) and is_local:
             search_in_memory(estimator, X, y, sample_weight, cluster)

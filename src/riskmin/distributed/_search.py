@@ -26,6 +26,7 @@ from riskmin.distributed._dataset import Dataset, parcel, unpacked
 from riskmin.distributed._methods import Fit, NoDistributedForm, refuse
 from riskmin.distributed._raw import census_of, raw_sample
 from riskmin.distributed._survey import Census, survey, weights_of
+from riskmin.distributed._waiting import NoWorkersError
 from riskmin.selection import SearchCV
 from riskmin.selection._folds import Fold, Sample
 from riskmin.selection._grid import automatic_grid
@@ -159,7 +160,7 @@ class _InPlace(Runner):
         try:
             self._fit(model, self._only(fold.train).on(cluster))
         except Exception as error:
-            if trials.error_score == "raise" or isinstance(error, Cancelled):
+            if trials.error_score == "raise" or isinstance(error, Cancelled | NoWorkersError):
                 raise
             return trials.failure(time.perf_counter() - start)
         stand_in = copy.copy(model)

@@ -27,6 +27,7 @@ from riskmin.kernels._radial import has_one_width
 from riskmin.linear import LinearRegression, LogisticRegression, QuantileRegressor, RecursiveLeastSquares, Ridge
 from riskmin.losses import PiecewiseLoss, as_loss
 from riskmin.selection._folds import Sample
+from riskmin.selection._knobs import penalty_name
 from riskmin.selection._runs import Candidate
 from riskmin.selection._stages import final_of, last_step_rows, prepared
 from riskmin.svm import SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
@@ -98,7 +99,8 @@ def _of_linear_model(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
         return {"alpha": [*_powers(math.sqrt(least) * 2.0**-10, math.sqrt(variances.max()), most=8)[::-1], 0.0]}
     low, high = _LEAST_COST / 16 / whole, max(_MOST_COST / whole, 2.0**12 / least)
     if not isinstance(model, LinearSVR):
-        return {"C": _powers(low / total, high / total, most=12)}
+        costs = _powers(low / total, high / total, most=12)
+        return {"alpha": [1 / cost for cost in costs]} if penalty_name(model) == "alpha" else {"C": costs}
     scale = _target_scale(model, y, weights)
     unit = _unit_of_cost(model.loss, scale) / total
     tube = {"epsilon": _tubes(scale)} if isinstance(model.loss, str) else {}
@@ -187,8 +189,10 @@ def _largest_nu(model: NuSVC, y: Any, weights: Vector) -> float:
     return largest_nu(totals * class_weights(model.class_weight, classes, totals))[0]
 
 
-def edges(grid: list[Candidate], candidates: list[Candidate], scores: Vector, best: int) -> list[str]:
-    """The parameters whose best value is an end of the grid's three or more, and beats all others outright."""
+def edges(
+    grid: list[Candidate], candidates: list[Candidate], scores: Vector, best: int, margin: float = 0.0
+) -> list[str]:
+    """The parameters whose best value is an end of the grid's three or more, and beats all others by over `margin`."""
     found = []
     for key, value in candidates[best].items():
         values = [each[key] for each in grid if key in each]
@@ -197,7 +201,8 @@ def edges(grid: list[Candidate], candidates: list[Candidate], scores: Vector, be
             continue
         name, is_least = key.rpartition("__")[2], value == numbers[0]
         rivals = [score for each, score in zip(candidates, scores, strict=True) if each.get(key) != value]
-        if not (_is_a_limit(name, value, values, is_least=is_least) or any(score >= scores[best] for score in rivals)):
+        is_matched = any(score >= scores[best] - margin for score in rivals)
+        if not (is_matched or _is_a_limit(name, value, values, is_least=is_least)):
             found.append(f"{key}={value:g} is the {'least' if is_least else 'greatest'} value tried")
     return found
 

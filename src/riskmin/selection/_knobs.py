@@ -10,6 +10,9 @@ from sklearn.model_selection._search import BaseSearchCV
 from riskmin.kernels import Gaussian, Laplacian, Linear, Matern, Polynomial
 from riskmin.selection._stages import fitted_final, inner_of
 
+# Multiplying by these gives more freedom.
+_PENALTY_FACTORS = {"C": 10, "nu": 0.5, "alpha": 0.1}
+
 
 class Knob(NamedTuple):
     """A parameter of the final model, which way to turn it, and a value to try if one suggests itself."""
@@ -18,6 +21,14 @@ class Knob(NamedTuple):
     verb: str
     now: Any
     trial: Any = None
+
+
+def penalty_name(model: Any) -> str | None:
+    """The parameter that sets the penalty. `LogisticRegression` has C and alpha, of which only one may be set."""
+    settings = model.get_params(deep=False)
+    if "C" in settings and "alpha" in settings and (settings["C"] == "deprecated" or settings["alpha"] != 1):
+        return "alpha"
+    return next((name for name in _PENALTY_FACTORS if name in settings), None)
 
 
 def knobs(model: Any, *, freer: bool) -> list[Knob]:
@@ -33,9 +44,10 @@ def knobs(model: Any, *, freer: bool) -> list[Knob]:
         trial = float(now) * factor if isinstance(now, Real) and 0 < float(now) < np.inf else None
         found.append(Knob(name, "raise" if factor > 1 else "lower", now, trial))
 
-    for name, factor in (("C", 10), ("nu", 0.5), ("alpha", 0.1)):
-        if name in settings and not found:
-            add(name, settings[name], factor)
+    if (penalty := penalty_name(final)) is not None:
+        # A penalty that follows the data, as with C="scale", has its value in a fitted attribute.
+        value = getattr(final, f"{penalty}_", None) if isinstance(settings[penalty], str) else settings[penalty]
+        add(penalty, value, _PENALTY_FACTORS[penalty])
     kernel, own = getattr(final, "kernel_", None), "" if isinstance(settings.get("kernel"), str) else "kernel__"
     if isinstance(kernel, Gaussian | Laplacian):
         add(f"{own}gamma", kernel.gamma, 4)

@@ -34,6 +34,9 @@ from riskmin.selection._trials import Outcome, Trials
 
 Results = dict[str, Any]
 
+# As a share of a score.
+_NEGLIGIBLE = 1e-3
+
 
 class Runner:
     """Where a search's work is done: here, in threads."""
@@ -283,12 +286,21 @@ class SearchCV(GridSearchCV):
                 self.best_score_ = results[f"mean_test_{self.refit if self.multimetric_ else 'score'}"][
                     self.best_index_
                 ]
-                _search_advice.on_edges(edges(grid, results["params"], scores, self.best_index_))
+                _search_advice.on_edges(edges(grid, results["params"], scores, self.best_index_, self._noise()))
         if self.refit:
             start, best = time.perf_counter(), with_settings(self.estimator, self.best_params_)
             self.best_estimator_, self.refit_time_ = runner.refitted(best, sample), time.perf_counter() - start
             if hasattr(best, "feature_names_in_"):
                 self.feature_names_in_ = best.feature_names_in_
+
+    def _noise(self) -> float:
+        """A lead too small to be worth a grid of the user's own: a standard error, or a thousandth of the score."""
+        if self.param_grid is not None:
+            return 0.0
+        best = self._scores(self.cv_results_)[self.best_index_]
+        if self.scoring is None and best.mean() > 1 - _NEGLIGIBLE:  # no default score can pass 1
+            return np.inf
+        return float(max(best.std() / np.sqrt(max(len(best) - 1, 1)), _NEGLIGIBLE * abs(best.mean())))
 
     def score(self, X: Rows, y: Any = None, sample_weight: Any = None) -> float:
         """The best model's score on these rows: by `scoring`, or with None by its own `score`."""

@@ -59,7 +59,7 @@ def write_predictions(predictions: Predictions, files: list[str], out: BinaryIO)
 
     def write_next() -> None:
         nonlocal header
-        own, rows, remarks = waiting.popleft().result()
+        own, rows, remarks = cluster.gather(waiting.popleft())
         out.write(b"" if header else own)
         out.write(rows)
         for text in ration.of(remarks):
