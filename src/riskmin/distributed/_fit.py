@@ -1,6 +1,5 @@
 """The way in to a distributed fit."""
 
-from numbers import Real
 from typing import Any, TypeVar
 
 from dask.base import is_dask_collection
@@ -55,7 +54,7 @@ def fit(
     if y is None and not is_local:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
     time_limit = getattr(innermost(estimator), "time_limit", None)
-    cluster = Cluster(memory_limit, time_limit if isinstance(time_limit, Real) else None)
+    cluster = Cluster(memory_limit, time_limit if isinstance(time_limit, int | float) else None)
     with quiet_about_graphs():
         if isinstance(estimator, SearchCV) and is_local:
             search_in_memory(estimator, X, y, sample_weight, cluster)

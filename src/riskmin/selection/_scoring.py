@@ -110,7 +110,7 @@ class AucAndAccuracy:
         areas = [_auc(is_own, own, weights) for is_own, own in columns if weights[is_own].any()]
         return (float(np.mean(areas or [0.5])) + accuracy) / 2
 
-    def _factors(self, classes: Array, totals: Vector) -> Vector:
+    def _factors(self, classes: Array, totals: Array) -> Vector:
         if isinstance(self.class_weight, dict):  # it may name classes that this fold lacks
             return np.array([float(self.class_weight.get(label, 1.0)) for label in classes.tolist()])
         return class_weights(self.class_weight, classes, totals)
