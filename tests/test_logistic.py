@@ -88,11 +88,42 @@ def test_it_warns_exactly_when_a_linear_program_finds_a_separation(seed, kind, c
         assert LogisticRegression(C=np.inf).fit(X, y).certificate_.violation < 1e-8
 
 
-@pytest.mark.parametrize("far", [1e8, 1e12])
+@pytest.mark.parametrize("far", [1e6, 1e8, 1e12, 1e20, 1e300])
 def test_a_far_row_on_the_right_side_is_not_a_separation(far):
-    x, y = [0, 1, 2, 3, 4, 5], [0, 0, 1, 0, 1, 1]
-    model = LogisticRegression(C=np.inf).fit(column(*x, far), [*y, 1])
-    assert_allclose(model.coef_, peer(C=np.inf).fit(column(*x), y).coef_)
+    model = LogisticRegression(C=np.inf).fit(column(-2, -1, 0, 1, 2, 3, far), [0, 0, 1, 0, 1, 1, 1])
+    assert_allclose([model.coef_[0, 0], model.intercept_[0]], [1.214028, -0.607014], atol=1e-6)
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    classes=st.sampled_from([2, 3]),
+    C=st.sampled_from([1, np.inf]),
+    decades=st.sampled_from([9, 20, 38, 200]),
+    storage=st.sampled_from([np.asarray, sparse.csr_array]),
+)
+def test_far_rows_that_are_surely_right_change_nothing(seed, classes, C, decades, storage):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(150, 3))
+    y = (X[:, :classes] + random.gumbel(size=(150, classes))).argmax(axis=1)
+    far = random.normal(size=(2, 3)) * 10.0 ** (decades * np.array([[1, 0, 0], [1, 1, 1]]))
+    expected = peer(C=C).fit(X, y)
+    model = LogisticRegression(C=C).fit(storage(np.vstack([X, far])), np.append(y, expected.predict(far)))
+    assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+    assert_allclose(model.certificate_.objective, objective(expected, C, X, y))
+
+
+@pytest.mark.parametrize("C", [1, np.inf])
+def test_a_far_row_on_the_wrong_side_holds_its_feature_at_zero(C):
+    X, y = blobs(200, 2, 3, spread=2)
+    far = np.array([[1e20, 0, 0]])
+    model = LogisticRegression(C=C).fit(np.vstack([X, far]), np.append(y, 1 - peer(C=C).fit(X, y).predict(far)))
+    assert_allclose(model.coef_[0], [0, *peer(C=C).fit(X[:, 1:], y).coef_[0]], atol=1e-4)
+
+
+def test_a_far_row_does_not_hide_a_separation():
+    with pytest.warns(ConvergenceWarning, match="no minimiser exists"):
+        model = LogisticRegression(C=np.inf).fit(column(-2, -1, 1, 2, 1e20), [0, 0, 1, 1, 1])
+    assert_array_equal(model.predict(column(-1, 1)), [0, 1])
 
 
 def test_log_probabilities_do_not_underflow():

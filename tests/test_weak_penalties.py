@@ -2,6 +2,7 @@
 
 import warnings
 
+import dask.array as da
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,10 +11,12 @@ from linear_reference import exact_least_squares
 from numpy.testing import assert_allclose
 from reference import wave
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
 import riskmin as rm
+from riskmin import distributed
 
 
 def distance(found, expected):
@@ -77,6 +80,34 @@ def test_iterating_sees_a_small_difference_between_features():
     X = np.column_stack([x, x + 3e-11 * z])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         assert rm.LinearRegression(solver="iterative").fit(X, z).score(X, z) > 0.999
+
+
+@pytest.mark.parametrize(
+    "model",
+    [rm.KernelRidge(), rm.LinearSVR(), rm.LinearSVC(), rm.LogisticRegression(), rm.ERMClassifier("logistic", "linear")],
+    ids=repr,
+)
+@pytest.mark.parametrize("scale", [1e5, 1e9])
+def test_dependent_large_features_share_by_least_norm(model, scale):
+    X, y = wave(400)
+    X = scale * np.column_stack([X, X[:, 0] - 4 * X[:, 1]])
+    y = y > np.median(y)
+    null = np.array([1, -4, 0, -1])
+    fits = [clone(model).fit(X, y)]
+    if not isinstance(model, rm.KernelRidge):
+        fits.append(distributed.fit(clone(model), da.from_array(X, chunks=(200, -1)), y))
+    for fit in fits:
+        assert abs(np.ravel(fit.coef_) @ null) < 1e-9 * np.linalg.norm(fit.coef_)
+
+
+@pytest.mark.parametrize("C", [1, np.inf])
+def test_a_far_row_in_a_distributed_logistic_fit(C):
+    X, y = wave(300)
+    expected = rm.LogisticRegression(C=C).fit(X, y > np.median(y))
+    X = np.vstack([X, np.full(3, 1e20)])
+    y = np.append(y > np.median(y), expected.predict(X[-1:]))
+    model = distributed.fit(rm.LogisticRegression(C=C), da.from_array(X, chunks=(150, -1)), y)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-6)
 
 
 @pytest.mark.parametrize("degree", [2, 3])

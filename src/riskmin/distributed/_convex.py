@@ -1,13 +1,23 @@
 """Solving several linear problems on the same rows, from one sample and with shared rounds."""
 
+import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from riskmin._design import Basis
+from riskmin._design import triangle as triangles
+from riskmin._design.basis import triangle_of
 from riskmin._estimator.validation import costs
+from riskmin._linear_problem import Piecewise, Softmax
 from riskmin._problem import Limits, LinearSolution
 from riskmin._runtime.workers import Workers
+from riskmin._solvers.linear.far_rows import FarRows, or_else
+from riskmin._solvers.linear.least_norm import projected, weak_columns
 from riskmin._solvers.linear.screening import sample_size
+from riskmin._typing import Matrix
+from riskmin.distributed._features import Framed
 from riskmin.distributed._logistic import solve_logistic_by_rounds
 from riskmin.distributed._piecewise import solve_piecewise_by_rounds
 from riskmin.distributed._posed import Posed
@@ -31,6 +41,68 @@ def start_size(survey: Survey, width: int) -> float:
 
 
 def solve_all(
+    survey: Survey, sample: Sample, problems: Sequence[Posed], limits: Sequence[Limits], workers: Workers
+) -> list[LinearSolution]:
+    """A logistic problem is first solved with any far rows pulled in, as on one machine."""
+    if not problems:
+        return []
+    posed = problems[0]
+    far = None
+    if isinstance(posed.features, Framed) and not isinstance(posed.loss, PiecewiseLoss):
+        far = FarRows.of(posed.features.design(sample.rows.X, workers), posed.features.frame)
+    if far is None:
+        return _of_least_norm(survey, sample, problems, limits, workers)
+
+    features = Framed(posed.features.frame, far_rows=far)
+    pulled = replace(posed, features=features, penalty=far.frame.penalty(float(posed.is_penalised)))
+    (near,) = _of_least_norm(survey, sample, [pulled], limits, workers)
+    (sums,) = survey.dataset.run([posed.summed(functools.partial(far.sums, w=near.w))])
+    near = far.restored(near, sums, limits[0].tolerance.tol)
+    return [or_else(near, lambda: _of_least_norm(survey, sample, problems, limits, workers)[0])]
+
+
+def _of_least_norm(
+    survey: Survey, sample: Sample, problems: Sequence[Posed], limits: Sequence[Limits], workers: Workers
+) -> list[LinearSolution]:
+    """With no penalty there is one problem. It is solved on independent columns, and its answer spread over all."""
+    posed = problems[0]
+    if not isinstance(posed.features, Framed) or posed.strengths is not None:
+        return _by_rounds(survey, sample, problems, limits, workers)
+    if posed.is_penalised:
+        solutions = _by_rounds(survey, sample, problems, limits, workers)
+        return list(map(functools.partial(_least_norm_where_weak, survey), problems, solutions))
+
+    triangle, total_weight = _triangle(survey, posed)
+    basis = Basis.of_triangle(triangle, posed.features.final_frame, max(total_weight - 1, 0.0))
+    if not len(basis.others):
+        return _by_rounds(survey, sample, problems, limits, workers)
+    chosen = replace(posed, features=replace(posed.features, columns=basis.chosen), penalty=posed.penalty[basis.chosen])
+    (solution,) = _by_rounds(survey, sample, [chosen], limits, workers)
+    return [replace(solution, w=basis.least_norm(solution.w))]
+
+
+def _least_norm_where_weak(survey: Survey, posed: Posed, solution: LinearSolution) -> LinearSolution:
+    assert isinstance(posed.features, Framed)
+    frame = posed.features.final_frame
+    columns = weak_columns(posed.penalty, frame, float(posed.targets.totals(survey).sum()))
+    if columns is None:
+        return solution
+    triangle, total_weight = _triangle(survey, replace(posed, features=replace(posed.features, columns=columns)))
+    return replace(solution, w=projected(solution.w, frame, columns, triangle, total_weight))
+
+
+def _triangle(survey: Survey, posed: Posed) -> tuple[Matrix, float]:
+    """That of the design with the costs as weights, scaled to at most 1, and the total of those weights."""
+    heaviest = survey.tally.heaviest * posed.targets.unit_costs.max()
+    (triangle,) = survey.dataset.run([posed.summed(functools.partial(_triangle_of, heaviest), triangles.merge)])
+    return triangle, float(posed.targets.totals(survey).sum() / heaviest)
+
+
+def _triangle_of(unit: float, problem: Piecewise | Softmax) -> Matrix:
+    return triangle_of(problem.design, problem.cost / unit)
+
+
+def _by_rounds(
     survey: Survey, sample: Sample, problems: Sequence[Posed], limits: Sequence[Limits], workers: Workers
 ) -> list[LinearSolution]:
     methods: list[Method[LinearSolution]] = []

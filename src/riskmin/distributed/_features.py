@@ -12,6 +12,7 @@ from riskmin._gram import bind
 from riskmin._gram.span import SpanDesign
 from riskmin._rows import concatenate
 from riskmin._runtime.workers import Workers
+from riskmin._solvers.linear.far_rows import FarRows
 from riskmin._typing import Indices, Matrix, Rows
 
 # Every block returns a square matrix of this order.
@@ -20,10 +21,18 @@ MOST_FEATURES = 5000
 
 @dataclass(frozen=True)
 class Framed:
-    """The features themselves, in a frame that was made for all rows. With `columns`, only those of the design."""
+    """The features themselves, in a frame that was made for all rows. With `columns`, only those of the design.
+
+    Any `far_rows` are pulled in, which takes the design from that frame to their own.
+    """
 
     frame: Frame
     columns: Indices | None = None
+    far_rows: FarRows | None = None
+
+    @property
+    def final_frame(self) -> Frame:
+        return self.frame if self.far_rows is None else self.far_rows.frame
 
     def design(self, X: Rows, workers: Workers) -> Design:
         design: Design = (
@@ -31,6 +40,7 @@ class Framed:
             if sparse.issparse(X)
             else DenseDesign(FramedView(X, None, self.frame, workers).block(slice(None)), workers)
         )
+        design = design if self.far_rows is None else self.far_rows.pulled_in(design)
         return design if self.columns is None else design.select(self.columns)
 
 

@@ -1,22 +1,16 @@
 """LogisticRegression, LinearSVC, LinearSVR and QuantileRegressor."""
 
-import functools
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from riskmin._design import Basis, Frame
-from riskmin._design import triangle as triangles
-from riskmin._design.basis import triangle_of
+from riskmin._design import Frame
 from riskmin._estimator.classes import weighted_classes
 from riskmin._estimator.linear_model import level_of
 from riskmin._problem import LinearSolution
 from riskmin._runtime.watch import deadline_after
-from riskmin._runtime.workers import Workers
 from riskmin._solvers.linear.lasso import without_rounding
-from riskmin._typing import Matrix
-from riskmin.distributed._blocks import Piece
 from riskmin.distributed._convex import solve_all, start_size
 from riskmin.distributed._dataset import Dataset
 from riskmin.distributed._features import Framed, check_width
@@ -45,7 +39,9 @@ def fit_linear_classifier(estimator: Any, dataset: Dataset) -> None:
             loss = estimator._loss()
             targets = [2.0 * (ranks == rank) - 1 for rank in range(int(present.sum() == 2), present.sum())]
         whole = Targets(unit_costs, ranks)
-        posed = Posed(Framed(frame), loss, whole, frame.penalty(float(is_penalised)), whole.count(data))
+        posed = Posed(
+            Framed(frame), loss, whole, frame.penalty(float(is_penalised)), whole.count(data), is_penalised=is_penalised
+        )
         problems = [replace(posed, targets=Targets(unit_costs, each)) for each in targets]
         solutions = _solved(estimator, data, _sample(data, frame), problems, estimator.tol, deadline)
     estimator._store_solutions(frame, solutions, classes, present)
@@ -61,7 +57,7 @@ def fit_linear_regressor(estimator: Any, dataset: Dataset) -> None:
         # No entry of the design is above 1, so any strength above the rows' total holds a coefficient at 0.
         strengths = total * np.minimum(estimator.alpha / frame.scale, 2.0) if estimator.alpha else None
         loss, targets, tol = Pinball(float(estimator.quantile)), Targets(np.ones(1), origin=origin), _quantile.TOL
-        posed = Posed(Framed(frame), loss, targets, np.zeros(frame.size), count, strengths)
+        posed = Posed(Framed(frame), loss, targets, np.zeros(frame.size), count, strengths, is_penalised=False)
     else:
         data.advise_on_weights()
         targets, tol = Targets(np.array([float(estimator.C)]), origin=origin), estimator.tol
@@ -86,26 +82,8 @@ def _sample(data: Survey, frame: Frame) -> Sample:
 def _solved(
     estimator: Any, data: Survey, start: Sample, problems: list[Posed], tol: float, deadline: float
 ) -> list[LinearSolution]:
-    """With no penalty there is one problem. It is solved on independent columns, and its answer spread over all."""
-    first, basis = problems[0], None
-    if not first.penalty.any() and first.strengths is None:
-        frame, totals = first.features.frame, first.targets.totals(data)
-        heaviest = data.tally.heaviest * first.targets.unit_costs.max()
-        triangle = data.dataset.scan(functools.partial(_triangle, first, heaviest), triangles.merge)
-        basis = Basis.of_triangle(triangle, frame, max(totals.sum() / heaviest - 1, 0.0))
-        if len(basis.others):
-            chosen = Framed(frame, basis.chosen)
-            problems = [replace(posed, features=chosen, penalty=posed.penalty[basis.chosen]) for posed in problems]
     with (
         estimator._workers(data.dataset.cluster.memory) as workers,
         estimator._progress(deadline, tol, estimator.max_iter, len(problems)) as limits,
     ):
-        solutions = solve_all(data, start, problems, [limits() for _ in problems], workers)
-    if basis is None or not len(basis.others):
-        return solutions
-    return [replace(solution, w=basis.least_norm(solution.w)) for solution in solutions]
-
-
-def _triangle(posed: Posed, unit: float, piece: Piece) -> Matrix | None:
-    problem = posed.of_piece(piece, Workers())
-    return problem and triangle_of(problem.design, problem.cost / unit)
+        return solve_all(data, start, problems, [limits() for _ in problems], workers)

@@ -61,6 +61,8 @@ class Posed:
     penalty: Vector
     count: int
     strengths: Vector | None = None
+    #: Whether there is an L2 penalty. That of a huge feature may have underflowed.
+    is_penalised: bool = True
 
     @property
     def intercept(self) -> bool:

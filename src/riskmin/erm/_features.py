@@ -12,6 +12,8 @@ from riskmin._estimator.validation import check_coefficients
 from riskmin._linear_problem import LeastSquares, Piecewise, Softmax
 from riskmin._problem import Limits, LinearSolution, Stop
 from riskmin._runtime.workers import Workers
+from riskmin._solvers.linear.far_rows import solve_on_features
+from riskmin._solvers.linear.least_norm import least_norm_where_weak
 from riskmin._solvers.linear.least_squares import solve_by_factor
 from riskmin._solvers.linear.logistic import solve_logistic
 from riskmin._solvers.linear.piecewise import solve_piecewise
@@ -29,6 +31,8 @@ class FeatureSpace(Space):
     """Those of the rows `X[rows]`. Certificates say that they are `restricted_to` some span, if that is given."""
 
     _restricted_to: str | None = None
+    #: Whether the features are independent and of one scale by construction.
+    _is_whitened = False
     #: In a series, the last answer for the points between two ends, with its duals for a unit of cost.
     _earlier: dict[tuple[int, int], tuple[Array, Vector | None]] | None = None
 
@@ -56,9 +60,15 @@ class FeatureSpace(Space):
         w, shares = (self._earlier or {}).get(ends, (None, None))
         if isinstance(task.loss, PiecewiseLoss):
             duals = None if shares is None else shares * task.cost
-            found = solve_piecewise(Piecewise(design, task.loss, task.y, *shared), limits, w, duals)
+            piecewise = Piecewise(design, task.loss, task.y, *shared)
+            found = solve_piecewise(piecewise, limits, w, duals)
+            found = found if self._is_whitened else least_norm_where_weak(piecewise, frame, found)
         else:
-            found = solve_logistic(Softmax(design, task.y, int(task.y.max()) + 1, *shared), limits, w)
+            softmax = Softmax(design, task.y, int(task.y.max()) + 1, *shared)
+            if self._is_whitened:
+                found = solve_logistic(softmax, limits, w)
+            else:
+                found = solve_on_features(softmax, frame, 1.0, limits, w)
         if self._earlier is not None:
             self._earlier[ends] = found.w, None if found.duals is None else found.duals / task.cost
         return frame, found
@@ -79,7 +89,7 @@ class FeatureSpace(Space):
 
 def limits_of(task: Task) -> Limits:
     tolerance = Tolerance(task.tol or (_TOL if task.has_kinks else SMOOTH_TOL))
-    return Limits(tolerance, None if task.watch.has_deadline else _MOST_STEPS, watch=task.watch)
+    return Limits(tolerance, _MOST_STEPS, watch=task.watch)
 
 
 def piece_of(frame: Frame, found: LinearSolution) -> Piece:

@@ -29,6 +29,7 @@ class SpanSpace(FeatureSpace):
     """On the source's first `count` points. If those are the landmarks, in order, it is the `whole` space."""
 
     is_concurrent = False
+    _is_whitened = True
 
     def __init__(
         self, kernel: Any, landmarks: Landmarks, count: int, workers: Workers, *, intercept: bool, whole: bool = False

@@ -15,8 +15,7 @@ from riskmin._estimator.linear_model import documented, refuse
 from riskmin._estimator.validation import costs
 from riskmin._linear_problem import Softmax
 from riskmin._problem import LinearSolution
-from riskmin._solvers.linear.logistic import solve_logistic
-from riskmin._solvers.linear.unpenalised import solve_on_basis
+from riskmin._solvers.linear.far_rows import solve_on_features
 from riskmin._typing import Indices, Matrix, Rows, Vector
 
 # scikit-learn's default for a parameter that it is retiring, which arrives with its `get_params()`.
@@ -125,12 +124,7 @@ class LogisticRegression(LinearClassifier):
         cost = costs(self._loss_cost() if is_penalised else 1.0, weights)
         problem = Softmax(design, labels, classes, cost, frame.penalty(float(is_penalised)), frame.intercept)
         with self._progress(deadline, self.tol, self.max_iter) as limits:
-
-            def solve(problem: Softmax, guess: Matrix | None) -> LinearSolution:
-                return solve_logistic(problem, limits(), guess)
-
-            solution = solve(problem, guess) if is_penalised else solve_on_basis(problem, frame, solve, guess)
-        return [solution]
+            return [solve_on_features(problem, frame, float(is_penalised), limits(), guess)]
 
     def _store_steps(self, steps: int) -> None:
         self.n_iter_ = np.array([steps], np.int32)

@@ -12,8 +12,8 @@ from riskmin._estimator.validation import all_or_nothing
 from riskmin._linear_problem import Piecewise
 from riskmin._runtime.watch import deadline_after
 from riskmin._solvers.linear.lasso import solve_with_l1_penalty
+from riskmin._solvers.linear.least_norm import solve_on_basis
 from riskmin._solvers.linear.piecewise import solve_piecewise
-from riskmin._solvers.linear.unpenalised import solve_on_basis
 from riskmin._typing import Rows
 from riskmin.losses import Pinball
 

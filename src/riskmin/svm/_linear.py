@@ -16,6 +16,7 @@ from riskmin._estimator.validation import all_or_nothing, costs
 from riskmin._linear_problem import Piecewise
 from riskmin._problem import LinearSolution
 from riskmin._runtime.watch import deadline_after
+from riskmin._solvers.linear.least_norm import least_norm_where_weak
 from riskmin._solvers.linear.piecewise import solve_piecewise
 from riskmin._typing import Indices, Matrix, Rows, Vector
 from riskmin.losses import EpsilonInsensitive, Hinge, PiecewiseLoss, SquaredEpsilonInsensitive, SquaredHinge
@@ -72,7 +73,8 @@ class _LinearMachine(IterativeModel):
             def solve(k: int) -> LinearSolution:
                 problem = Piecewise(design, loss, targets[k], cost, penalty, frame.intercept)
                 start = None if guess is None else guess[k]
-                return solve_piecewise(problem, limits(), start, earlier[k] * cost if has_duals else None)
+                solution = solve_piecewise(problem, limits(), start, earlier[k] * cost if has_duals else None)
+                return least_norm_where_weak(problem, frame, solution)
 
             solutions = design.workers.map(solve, range(len(targets)))
         if self.warm_start:

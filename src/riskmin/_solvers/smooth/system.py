@@ -25,8 +25,8 @@ class Systems:
         self._gram, self._preconditioner, self._limits, self._intercept = gram, preconditioner, limits, intercept
         self.steps = 0
         self._work = 0.0
-        # With no limit from the user, a fit still ends: after the work of two thousand products.
-        unlimited = limits.max_steps is None and not limits.watch.has_deadline
+        # With no limit on the steps from the user, a fit still ends: after the work of two thousand products.
+        unlimited = limits.max_steps is None
         self._most_work = 3e10 + 2000 * preconditioner.product_work(len(gram)) if unlimited else math.inf
 
     def limit_reached(self) -> Stop | None:

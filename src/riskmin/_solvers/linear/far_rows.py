@@ -1,0 +1,133 @@
+"""Logistic regression with a few rows that lie many decades beyond the others.
+
+Until its loss has fallen by as many decades, such a row's curvature hides all other rows from Newton's method. So it is
+pulled in along its direction, to where float64 holds both. If the model is then sure of the row's class, moving the row
+back out only lowers its loss, and the same model is optimal.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import entr
+
+from riskmin._design import DenseDesign, Design, Frame, SparseDesign
+from riskmin._design.columns import exact_scale
+from riskmin._linear_problem import Softmax
+from riskmin._problem import Limits, LinearSolution, Stop
+from riskmin._solvers.linear.least_norm import least_norm_where_weak, solve_on_basis
+from riskmin._solvers.linear.logistic import solve_logistic
+from riskmin._typing import Matrix, Vector
+from riskmin.certificate._gap import from_gap
+
+# A row is far if an entry is over so many times its column's median size.
+_REACH = 2.0**23
+_SAMPLED_ROWS = 256
+
+
+class FarSums(NamedTuple):
+    """What the far rows' loss gains as they move back out, and their entropy before that. They add over rows."""
+
+    added_loss: float
+    entropy: float
+
+
+@dataclass(frozen=True)
+class FarRows:
+    """In the finer `frame`, each column is `gains` times larger, and far rows are those that leave [-1, 1]."""
+
+    frame: Frame
+    gains: Vector
+
+    @classmethod
+    def of(cls, design: Design, frame: Frame) -> "FarRows | None":
+        """None if no row is far, or if so many are that they are the data."""
+        is_sparse = isinstance(design, SparseDesign)
+        rows: Design = design if is_sparse else design.take(np.arange(0, design.shape[0], _stride(design)))
+        assert isinstance(rows, DenseDesign | SparseDesign)
+        entries = np.abs(rows.matrix.data if is_sparse else rows.matrix)
+        if entries.min(where=entries > 0, initial=1.0) >= 1 / _REACH:
+            return None
+
+        sizes = abs(sparse.csc_array(rows.matrix))
+        sizes.eliminate_zeros()
+        columns = np.repeat(np.arange(frame.size), np.diff(sizes.indptr))
+        gains = np.ones(frame.size)
+        for column in np.unique(columns[sizes.data < 1 / _REACH]):
+            typical = np.quantile(sizes.data[sizes.indptr[column] : sizes.indptr[column + 1]], 0.5, method="lower")
+            gains[column] = max(1 / exact_scale(_REACH * typical), 1.0)
+        far = cls(replace(frame, scale=frame.scale / gains[frame.first :]), gains)
+        return far if gains.max() > 1 and np.mean(far._factors(rows) < 1) <= 0.5 else None
+
+    def _factors(self, design: Design) -> Vector:
+        return 1 / np.maximum(design.magnitudes(np.where(self.gains > 1, self.gains, 0.0)), 1.0)
+
+    def pulled_in(self, design: Design) -> Design:
+        """In the finer frame. An intercept's column stays as it is."""
+        factors, first = self._factors(design), self.frame.first
+        if isinstance(design, SparseDesign):
+            matrix = design.matrix.copy()
+            matrix.data *= self.gains[matrix.indices]
+            matrix.data *= np.where(matrix.indices < first, 1.0, np.repeat(factors, np.diff(matrix.indptr)))
+            return SparseDesign(matrix, design.workers)
+        block = design.block(slice(None)) * self.gains
+        block[:, first:] *= factors[:, None]
+        return DenseDesign(block, design.workers)
+
+    def sums(self, problem: Softmax, w: Matrix) -> FarSums:
+        """For a problem in the first frame, and coefficients in the finer one."""
+        rows = np.flatnonzero(self._factors(problem.design) < 1)
+        design = problem.design.take(rows)
+        risk = replace(problem.risk, labels=problem.labels[rows], cost=problem.cost[rows])
+        scores = self.pulled_in(design).times(w)
+        entropy = entr(np.exp(risk.logarithms(scores))).sum(axis=0) @ risk.cost
+        return FarSums(risk.value(design.times(w * self.gains)) - risk.value(scores), float(entropy))
+
+    def restored(self, near: LinearSolution, sums: FarSums, tol: float) -> LinearSolution:
+        """The solution with the rows back in place. Their duals shrink as they move, which loses their entropy."""
+        certificate = near.certificate
+        objective = certificate.objective + sums.added_loss
+        bound = certificate.objective if certificate.lower_bound is None else certificate.lower_bound
+        moved = from_gap(objective, max(objective - bound + sums.entropy, 0.0), certificate.violation or 0.0, tol)
+        if certificate.lower_bound is None:
+            moved = replace(certificate, objective=objective, converged=certificate.converged and moved.converged)
+        return replace(near, w=near.w * self.gains, certificate=moved)
+
+
+def _stride(design: Design) -> int:
+    return design.shape[0] // _SAMPLED_ROWS + 1
+
+
+def or_else(near: LinearSolution, solve_in_place: Callable[[], LinearSolution]) -> LinearSolution:
+    """The `restored` solution if it has converged, and otherwise the better of it and a solve with no row moved."""
+    if near.certificate.converged:
+        return near
+    whole = solve_in_place()
+    if whole.certificate.converged:
+        return whole
+    best = min(near, whole, key=lambda solution: solution.certificate.objective)
+    # Only with the rows pulled in can slow progress be told from a separation.
+    if near.stop is Stop.SEPARABLE or near.stop.is_limit:
+        return replace(best, stop=near.stop)
+    return replace(best, stop=whole.stop if whole.stop.is_limit else Stop.ROUNDING)
+
+
+def solve_on_features(
+    problem: Softmax, frame: Frame, strength: float, limits: Limits, guess: Matrix | None
+) -> LinearSolution:
+    """`solve_logistic` for features that may have far rows or dependent columns. The penalty is of this `strength`."""
+
+    def solve(problem: Softmax, frame: Frame, guess: Matrix | None) -> LinearSolution:
+        if strength:
+            return least_norm_where_weak(problem, frame, solve_logistic(problem, limits, guess))
+        return solve_on_basis(problem, frame, lambda chosen, start: solve_logistic(chosen, limits, start), guess)
+
+    far = FarRows.of(problem.design, frame)
+    if far is None:
+        return solve(problem, frame, guess)
+    pulled = replace(problem, design=far.pulled_in(problem.design), penalty=far.frame.penalty(strength))
+    near = solve(pulled, far.frame, None)
+    near = far.restored(near, far.sums(problem, near.w), limits.tolerance.tol)
+    return or_else(near, lambda: solve(problem, frame, near.w))

@@ -1,0 +1,72 @@
+"""With no penalty, or one lost in rounding, dependent columns leave the coefficients open. Least norm settles them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from riskmin._design import Basis, Design, Frame
+from riskmin._design import triangle as triangles
+from riskmin._design.basis import triangle_of
+from riskmin._linear_problem import Piecewise, Softmax
+from riskmin._problem import LinearSolution
+from riskmin._solvers.linear.newton_step import most_factorised
+from riskmin._typing import Array, Indices, Matrix, Vector
+
+AnyProblem = TypeVar("AnyProblem", Piecewise, Softmax)
+
+# Beside a penalty below this share of the loss's curvature, rounding in the gradient reaches the seventh digit of w.
+_WEAK = 1e-9
+
+
+def solve_on_basis(
+    problem: AnyProblem, frame: Frame, solve: Callable[[AnyProblem, Array | None], LinearSolution], guess: Array | None
+) -> LinearSolution:
+    """Solve on independent columns, which span the same scores, and spread the answer over all."""
+    design = problem.design
+    if not _can_factorise(design, design.shape[1], problem.penalty):
+        return solve(problem, guess)
+    basis = Basis.of(design, frame, problem.cost / problem.cost.max(), quick=True)
+    if not len(basis.others):
+        return solve(problem, guess)
+    if guess is not None:
+        guess = guess[..., basis.chosen] + guess[..., basis.others] @ basis.combinations.T
+    solution = solve(replace(problem, design=design.select(basis.chosen), penalty=problem.penalty[basis.chosen]), guess)
+    return replace(solution, w=basis.least_norm(solution.w))
+
+
+def least_norm_where_weak(problem: AnyProblem, frame: Frame, solution: LinearSolution) -> LinearSolution:
+    """The solution without the part of w that changes no score. That only lowers the penalty, by next to nothing."""
+    design, columns = problem.design, weak_columns(problem.penalty, frame, float(problem.cost.sum()))
+    if columns is None or not _can_factorise(design, len(columns), problem.penalty):
+        return solution
+    weights = problem.cost / problem.cost.max()
+    triangle = triangle_of(design if len(columns) == frame.size else design.select(columns), weights, quick=True)
+    return replace(solution, w=projected(solution.w, frame, columns, triangle, float(weights.sum())))
+
+
+def weak_columns(penalty: Vector, frame: Frame, total_cost: float) -> Indices | None:
+    """Those whose penalty is lost in rounding, after an intercept's. None unless two features are among them."""
+    columns = np.flatnonzero(penalty < _WEAK * total_cost)  # no entry of a design is above 1
+    return columns if len(columns) > frame.first + 1 else None
+
+
+def projected(w: Array, frame: Frame, columns: Indices, triangle: Matrix, total_weight: float) -> Array:
+    """w, with the least norm on these columns that keeps the scores. Their triangle has weights of at most 1."""
+    features = columns[frame.first :] - frame.first
+    own = replace(frame, features=frame.features[features], origin=frame.origin[features], scale=frame.scale[features])
+    basis = Basis.of_triangle(triangle, own, max(total_weight - 1, 0.0))
+    before = w[..., columns]
+    after = basis.least_norm(before[..., basis.chosen] + before[..., basis.others] @ basis.combinations.T)
+    # Columns that are dependent only to within their rounding may have been told apart by the fit.
+    if np.linalg.norm((after - before) @ triangle.T) > 1e-9 * np.linalg.norm(before @ triangle.T):
+        return w
+    w = w.copy()
+    w[..., columns] = after
+    return w
+
+
+def _can_factorise(design: Design, width: int, penalty: Vector) -> bool:
+    side = min(design.shape[0], width)
+    return side <= most_factorised(design, penalty) and side * width <= triangles.MOST_ENTRIES
