@@ -25,12 +25,14 @@ test: $(VENV)/installed-dev
 # The newest Python with the newest libraries, and the oldest Python with the lower bounds of pyproject.toml.
 test-versions: test-newest test-oldest
 
+# imbalanced-learn may hold scikit-learn back, so that is upgraded apart.
 test-newest: $(NEWEST_VENV)/installed-newest
 	$(NEWEST_VENV)/bin/python -m pip install --quiet --upgrade scikit-learn
 	$(call PYTEST,$(NEWEST_VENV))
 
+# Old libraries use what the newest versions of their own dependencies deprecate.
 test-oldest: $(OLDEST_VENV)/installed-oldest
-	$(call PYTEST,$(OLDEST_VENV))
+	$(call PYTEST,$(OLDEST_VENV)) -W ignore::DeprecationWarning
 
 check-types: $(VENV)/installed-dev
 	$(BIN)/mypy

@@ -42,6 +42,13 @@ def test_the_boundary_and_margins_are_where_the_scores_are_0_and_1(ax):
     assert marked(ax, "support vectors") == sorted(map(tuple, X[model.support_].tolist()))
 
 
+def test_the_boundary_of_a_model_with_probabilities_is_where_its_predictions_change(ax):
+    model = rm.SVC(probability=True, class_weight={0: 1, 1: 9}).fit(X, Y)
+    plot.decision_boundary(model, X, Y, resolution=100, ax=ax)
+    line = np.vstack(next(each for each in ax.collections if isinstance(each, ContourSet)).allsegs[0])
+    assert np.median(model.predict_proba(line)[:, 1]) == pytest.approx(0.1, abs=0.01)
+
+
 @pytest.mark.parametrize("wrap", [lambda model: make_pipeline(StandardScaler(), model), rm.TableClassifier])
 def test_landmarks_are_drawn_in_the_raw_units(wrap, ax):
     frame = pd.DataFrame(X * [1000, 1], columns=["cost in $ or $", "b"])

@@ -119,6 +119,14 @@ def test_with_no_grid_sorted_rows_are_shuffled_repeatably():
     assert first.best_score_ == again.best_score_ != other.best_score_
 
 
+@pytest.mark.parametrize(
+    ("y", "words"), [(["a", "b", None] * 30, "cannot be sorted"), (VALUES, "continuous"), (X > 0, "1d array")]
+)
+def test_bad_labels_are_named_before_any_fit(y, words):
+    with pytest.raises(ValueError, match=words):
+        SearchCV(rm.SVC()).fit(X, y)
+
+
 def test_the_command_line_tunes_by_the_same_measures(folder):
     pd.DataFrame({"a": X[:, 0], "rare": X[:, 0] > 1, "value": VALUES}).to_csv("data.csv", index=False)
     for flags, metric in (

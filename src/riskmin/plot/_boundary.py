@@ -67,14 +67,15 @@ def decision_boundary(
     regions = ListedColormap([tint(colour, 0.16) for colour in palette])
     display.plot("pcolormesh", ax=ax, cmap=regions, vmin=-0.5, vmax=len(classes) - 0.5, rasterized=True)
     handles: list[Any] = []
-    if scores is None:
+    # A model that predicts by its probabilities changes class at another score than 0.
+    if scores is None or (scores * (2 * labels - 1) < 0).any():
         for place in np.unique(labels):
             _contour(ax, xx0, xx1, labels == place, [0.5], linewidths=0.8)
     else:
         _contour(ax, xx0, xx1, scores, [0.0], linewidths=1.6)
-        if _has_margins(fitted_final(model)):
-            _contour(ax, xx0, xx1, scores, [-1.0, 1.0], linewidths=0.9, linestyles="dashed")
-            handles.append(Line2D([], [], color=_INK, linewidth=0.9, linestyle="dashed", label="margins"))
+    if scores is not None and _has_margins(fitted_final(model)):
+        _contour(ax, xx0, xx1, scores, [-1.0, 1.0], linewidths=0.9, linestyles="dashed")
+        handles.append(Line2D([], [], color=_INK, linewidth=0.9, linestyle="dashed", label="margins"))
 
     rows = _scatter(ax, points, y if is_classifier(model) else None, sample_weight, classes)
     size = _size(len(points))

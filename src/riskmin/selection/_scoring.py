@@ -49,7 +49,7 @@ def own_loss(estimator: Any) -> Loss | None:
         return None
     model = innermost(estimator)
     if (quantile := quantile_of(model)) is not None:
-        return Pinball(quantile)
+        return Pinball(quantile) if 0 < quantile < 1 else None  # the fit will name a bad one
     loss = getattr(model, "loss", None)
     if isinstance(loss, Absolute | Huber) or loss in ("absolute", "absolute_error", "huber"):
         return Absolute()

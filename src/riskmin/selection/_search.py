@@ -19,7 +19,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskmin._estimator import advice
 from riskmin._estimator.base import N_JOBS, Estimator, generator
-from riskmin._estimator.validation import all_or_nothing
+from riskmin._estimator.classes import encode_labels
+from riskmin._estimator.validation import all_or_nothing, check_target
+from riskmin._rows import count_rows
 from riskmin._runtime.watch import progress_bar
 from riskmin._typing import Matrix, Rows
 from riskmin.certificate import Certificate
@@ -172,6 +174,8 @@ class SearchCV(GridSearchCV):
                 raise ValueError("SearchCV requires y to be passed, but the target y is None.")
             fit_arguments(self.estimator, sample)  # to refuse at once what cannot take them
             is_automatic = self.param_grid is None
+            if is_automatic and is_classifier(self):  # the folds and the score depend on the classes
+                encode_labels(check_target(self, sample.y, count_rows(sample.X)))
             folds = folds_of(self.cv, self.estimator, sample, generator(self.random_state) if is_automatic else None)
             self.param_grid_ = self._automatic_grid(sample, runner) if is_automatic else self.param_grid
             if not (grid := list(ParameterGrid(self.param_grid_))):
