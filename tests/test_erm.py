@@ -96,10 +96,10 @@ def test_the_hinge_loss_is_svc(classes):
 @pytest.mark.parametrize(
     ("model", "named", "solver"),
     [
-        (rm.ERMRegressor("epsilon_insensitive"), rm.SVR(), "decomposition"),
+        (rm.ERMRegressor(losses.EpsilonInsensitive(), C=1), rm.SVR(), "decomposition"),
         (rm.ERMRegressor(C=2), rm.KernelRidge(0.25, kernel="rbf", gamma="scale"), "newton"),
         (rm.ERMRegressor(kernel="linear", C=2), rm.Ridge(0.25), "linear"),
-        (rm.ERMRegressor("absolute", "linear", tol=1e-10), rm.LinearSVR(tol=1e-10), "linear"),
+        (rm.ERMRegressor("absolute", "linear", C=1, tol=1e-10), rm.LinearSVR(tol=1e-10), "linear"),
         (rm.ERMClassifier("logistic", "linear"), rm.LogisticRegression(tol=1e-10), "linear"),
         (rm.ERMClassifier("squared_hinge", "linear"), rm.LinearSVC(tol=1e-10), "linear"),
     ],
@@ -119,7 +119,7 @@ def test_a_quantile_leaves_its_share_below():
 @pytest.mark.parametrize("loss", [losses.Squared(), losses.Pinball(0.8)])
 def test_a_regression_loss_of_the_labels(loss):
     X, y = blobs(100)
-    expected = rm.ERMRegressor(loss).fit(X, 2 * y - 1).predict(X)
+    expected = rm.ERMRegressor(loss, C=1).fit(X, 2 * y - 1).predict(X)
     assert_allclose(rm.ERMClassifier(loss).fit(X, y).decision_function(X), expected, atol=1e-8)
 
 

@@ -46,7 +46,7 @@ def test_every_row_a_landmark_gives_the_exact_model(model, classes, kernel):
         (rm.ERMClassifier(C=300, tol=1e-9), rm.LinearSVC(C=300, loss="hinge", tol=1e-9), 2),
         (rm.ERMClassifier("squared_hinge"), rm.LinearSVC(tol=1e-9), 2),
         (rm.ERMClassifier("logistic"), rm.LogisticRegression(tol=1e-9), 3),
-        (rm.ERMRegressor(losses.EpsilonInsensitive(0.3), tol=1e-9), rm.LinearSVR(epsilon=0.3, tol=1e-9), 3),
+        (rm.ERMRegressor(losses.EpsilonInsensitive(0.3), C=1, tol=1e-9), rm.LinearSVR(epsilon=0.3, tol=1e-9), 3),
         (rm.KernelRidge(), rm.Ridge(), 3),
     ],
 )
@@ -68,7 +68,7 @@ def test_steps_on_samples_reach_the_optimum_of_all_rows(loss):
     random = np.random.default_rng(0)
     X, weights = random.standard_t(3, (8000, 2)), np.exp(2 * random.normal(size=8000)) / 7
     y = np.sin(2 * X[:, 0]) + X[:, 1] + random.normal(size=8000) / 4
-    model = rm.ERMRegressor(loss, kernel=G, landmarks=30, tol=1e-9)
+    model = rm.ERMRegressor(loss, kernel=G, C=1, landmarks=30, tol=1e-9)
     held = model.fit(X, y, weights).predict(X)
     assert_allclose(model.set_params(cache_size=0.5).fit(X, y, weights).predict(X), held, atol=1e-5)
 

@@ -55,7 +55,10 @@ class Bins(NamedTuple):
         return Bins(self.bracket, *(join.reduceat(values[order], starts) for join, values in joins))
 
     def of_median(self) -> Bracket:
-        """The run that holds the least value with half of the weight at or below it."""
+        return self.of_quantile(0.5)
+
+    def of_quantile(self, level: float) -> Bracket:
+        """The run that holds the least value with that share of the weight at or below it."""
         running = np.cumsum(self.weights)
-        place = running.searchsorted(running[-1] / 2)
+        place = running.searchsorted(running[-1] * level)
         return Bracket(float(self.lows[place]), float(self.highs[place]))

@@ -1,6 +1,7 @@
 """ERMClassifier, ERMRegressor and KernelRidge, on landmarks or with the linear kernel."""
 
 import copy
+import functools
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -27,6 +28,7 @@ from riskmin.distributed._features import Features, Framed, Spanned, check_width
 from riskmin.distributed._posed import Posed, Targets
 from riskmin.distributed._sampling import Sample, pool, sample
 from riskmin.distributed._survey import Survey, survey
+from riskmin.distributed._target_scale import target_scale
 from riskmin.erm._features import limits_of, piece_of
 from riskmin.erm._space import Piece, Space, Task, stacked
 from riskmin.erm._span import SpanSpace
@@ -68,6 +70,7 @@ def fit_minimiser(estimator: Any, dataset: Dataset) -> None:
     deadline, data = deadline_after(estimator.time_limit), survey(estimator, dataset)
     data.advise_on_weights("divides alpha" if hasattr(estimator, "alpha") else "multiplies C")
     y = check_targets(estimator, data)
+    estimator._resolve_defaults(functools.cache(lambda: target_scale(data)))
     estimator.kernel_, estimator.landmarks_ = estimator._kernel_for(None, lambda: data.spread), None
     with (
         estimator._workers(estimator.cache_size * 1e6) as workers,

@@ -55,7 +55,8 @@ class ExactSpace(Space):
 
     def _with_kinks(self, task: Task) -> Piece:
         assert isinstance(task.loss, PiecewiseLoss)
-        tol = task.tol or _TOL
+        # A given tol is SVR's, which is absolute once y varies by more than 1. The default follows the units of y.
+        tol = task.tol or _TOL * max(task.scale, 1.0)
         tolerance = regression_tolerance(tol, task.y, task.weights) if task.is_regression else Tolerance(tol)
         limits, place = Limits(tolerance, watch=task.watch), (self._source, task.points, self._workers)
         if self._paths is None:

@@ -1,6 +1,7 @@
 """The fit that the estimators of any space and any loss share."""
 
 import contextlib
+import functools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from numbers import Integral, Real
@@ -23,6 +24,7 @@ from riskmin._runtime.watch import Watch, deadline_after, progress_bar
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Indices, Rows, Vector
 from riskmin.certificate import combine
+from riskmin.erm._defaults import TargetScale
 from riskmin.erm._exact import ExactSpace
 from riskmin.erm._features import FeatureSpace
 from riskmin.erm._space import Piece, Space
@@ -103,6 +105,9 @@ class Minimiser(LossParameters, KernelModel):
     def _fit_pieces(self, space: Space, y: Array, weights: Vector, workers: Workers, watch: Watches) -> list[Piece]:
         """Solve each task, and set `solver_`. `y` and `weights` are by point."""
 
+    def _resolve_defaults(self, scale: Callable[[], TargetScale]) -> None:
+        """Settle the parameters that follow the units of y."""
+
     def _pair_labels(self, y: Array) -> Indices | None:
         """The points' classes, if the pieces are class pairs."""
         return None
@@ -153,8 +158,10 @@ class Minimiser(LossParameters, KernelModel):
         if series is not None:
             space.expect(series, self._class_count())
         targets = y[distinct.first_rows]
+        scale = functools.cache(lambda: TargetScale.of(targets, distinct.weights))
 
         def solve(deadline: float) -> list[Piece]:
+            self._resolve_defaults(scale)
             with progress_bar(type(self).__name__, show=bool(self.verbose)) as advance:
                 pieces = self._fit_pieces(space, targets, distinct.weights, workers, Watch.shares(deadline, advance))
                 if advance is not None:

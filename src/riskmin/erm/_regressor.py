@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskmin._estimator.validation import check_numbers, costs
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Rows, Vector
+from riskmin.erm._defaults import TargetScale, default_cost, loss_in_units
 from riskmin.erm._model import Minimiser, Watches, documented
 from riskmin.erm._space import Piece, Space, Task
 from riskmin.losses import Loss, MarginLoss, PiecewiseLoss, as_loss
@@ -24,15 +25,19 @@ class ERMRegressor(RegressorMixin, Minimiser):
     ----------
     loss : str or riskmin.losses object, default="squared"
         "squared", "absolute", "pinball", "huber", "epsilon_insensitive" or "squared_epsilon_insensitive". An object
-        sets the parameters, as `Pinball(0.9)` does for the 90% quantile.
-    C : float, default=1.0
-        The cost of the loss, against the smoothness of f. For a loss with kinks it is in the units of y.
+        sets the parameters, as `Pinball(0.9)` does for the 90% quantile. With a name, delta is s and epsilon is s / 10,
+        for a robust estimate s of y's standard deviation.
+    C : float or "scale", default="scale"
+        The cost of the loss, against the smoothness of f. "scale" gives the same model in any units of y: it is 1 for
+        a squared loss, about s for a loss with kinks, and about s / delta but at least 1 for Huber's.
     {kernel}
     {landmarks}
     {running}
 
     Attributes
     ----------
+    C_, loss_
+        The number and the loss object that were used.
     {attributes}
 
     Examples
@@ -45,18 +50,18 @@ class ERMRegressor(RegressorMixin, Minimiser):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **Minimiser._parameter_constraints,
         "loss": "no_validation",  # type: ignore[dict-item]
-        "C": [Interval(Real, 0, None, closed="neither")],
+        "C": [Interval(Real, 0, None, closed="neither"), StrOptions({"scale"})],
     }
 
     loss: str | Loss
-    C: float
+    C: float | str
 
     def __init__(
         self,
         loss: str | Loss = "squared",
         kernel: str | Callable[..., Any] = "rbf",
         *,
-        C: float = 1.0,
+        C: float | str = "scale",
         landmarks: Any = None,
         tol: float | None = None,
         random_state: Any = None,
@@ -80,8 +85,13 @@ class ERMRegressor(RegressorMixin, Minimiser):
             raise ValueError(f"{loss} cannot be minimised: it is not one of the convex losses of riskmin.losses.")
         return check_numbers(y)
 
+    def _resolve_defaults(self, scale: Callable[[], TargetScale]) -> None:
+        self.loss_ = loss_in_units(self.loss, scale)
+        assert isinstance(self.loss_, PiecewiseLoss)
+        self.C_ = default_cost(self.loss_, scale) if isinstance(self.C, str) else float(self.C)
+
     def _fit_pieces(self, space: Space, y: Array, weights: Vector, workers: Workers, watch: Watches) -> list[Piece]:
-        task = Task(as_loss(self.loss), np.arange(len(y)), y, costs(self.C, weights), weights, self.tol, watch(1.0))
+        task = Task(self.loss_, np.arange(len(y)), y, costs(self.C_, weights), weights, self.tol, watch(1.0))
         self.solver_ = space.solver(task)
         return [space.fit(task)]
 

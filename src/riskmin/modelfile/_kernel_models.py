@@ -22,9 +22,11 @@ from riskmin.modelfile._checks import (
     each,
     floats,
     get,
+    if_present,
     indices,
     instance,
     matrix,
+    number,
     one_of,
     optional,
     record,
@@ -176,13 +178,14 @@ _MINIMISER = Section(
     _finish_minimiser,
 )
 _LOSS = Section({"_loss": instance(Loss, what="a loss"), "_is_softmax": FLAG})
+_RESOLVED = Section({"C_": if_present(number(0)), "loss_": if_present(instance(Loss, what="a loss"))})
 
 SECTIONS: dict[type, tuple[Section, ...]] = {
     **dict.fromkeys([SVC, NuSVC], (*_START, *_WEIGHTED_CLASSES, _OUTPUTS, _MACHINE, _PROBABILITIES)),
     **dict.fromkeys([SVR, NuSVR], (*_START, _OUTPUTS, _MACHINE)),
     OneClassSVM: (*_START, _OUTPUTS, _MACHINE, Section({"offset_": floats(1)})),
     ERMClassifier: (*_START, *_WEIGHTED_CLASSES, _LOSS, _OUTPUTS, _MINIMISER),
-    ERMRegressor: (*_START, _OUTPUTS, _MINIMISER),
+    ERMRegressor: (*_START, _OUTPUTS, _MINIMISER, _RESOLVED),
     KernelRidge: (
         *_START,
         Section({"_is_flat": FLAG}),

@@ -21,6 +21,7 @@ from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Rows, Vector
 from riskmin.bayes import GaussianBayesClassifier
 from riskmin.erm import KernelRidge
+from riskmin.erm._defaults import TargetScale, loss_in_units
 from riskmin.kernels import Matern
 from riskmin.kernels._geometry import distances
 from riskmin.kernels._radial import has_one_width
@@ -68,11 +69,10 @@ def _with_probabilities(model: Any) -> Any:
 
 
 def _grid_of(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
-    total = float(weights.sum())
     if isinstance(model, KernelModel):
         return _of_kernel_model(model, X, y, weights)
     if isinstance(model, DecisionTreeClassifier | DecisionTreeRegressor):
-        shares = [share for share in _powers(2.0**-14, 2.0**-4, 2) if share * total > 1.5]
+        shares = [share for share in _powers(2.0**-14, 2.0**-4, 2) if share * np.count_nonzero(weights) > 1.5]
         return {"min_samples_leaf": [*reversed(shares), None], "max_depth": [2, 4, 8, None]}
     if isinstance(model, OptimalTreeClassifier | OptimalTreeRegressor):
         return {"max_depth": list(range(1, max(model.max_depth, 2) + 1))}
@@ -133,10 +133,11 @@ def _of_kernel_model(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
         return {"alpha": _powers(0.5 / _MOST_COST / unit / 4, 0.5 / _LEAST_COST / unit * 16)[::-1], **grid}
     if not is_classifier(model):
         scale = _target_scale(model, y, weights)
-        unit *= _unit_of_cost(getattr(model, "loss", "absolute"), scale)
+        loss = loss_in_units(getattr(model, "loss", "absolute"), lambda: TargetScale(scale, scale))
+        unit *= _unit_of_cost(loss, scale)
         if isinstance(model, SVR | NuSVR):
             grid |= {"epsilon": _tubes(scale)} if isinstance(model, SVR) else {"nu": [0.8, 0.5, 0.2]}
-        elif hasattr(as_loss(model.loss), "epsilon"):
+        elif hasattr(loss, "epsilon"):
             grid["loss__epsilon"] = _tubes(scale)
         unit /= 4  # a regression's rows all stay near the fit, which makes a large C far slower
     return {"C": _powers(_LEAST_COST * unit, _MOST_COST * unit), **grid}

@@ -1,0 +1,47 @@
+"""The scale of y, exactly as one machine finds it."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from riskmin._typing import Vector
+from riskmin.distributed._blocks import Piece
+from riskmin.distributed._medians import Bins, Bracket
+from riskmin.distributed._rounds import Method, Scan
+from riskmin.distributed._survey import Survey
+from riskmin.erm._defaults import LEVELS, TargetScale, distances_from
+
+#: Gives some values of a piece, and their weights.
+Reader = Callable[[Piece], tuple[Vector, Vector]]
+
+
+def target_scale(data: Survey) -> TargetScale:
+    assert data.census.targets is not None
+    low, high = float(data.census.targets.low[0]), float(data.census.targets.high[0])
+    if low == high:
+        return TargetScale()
+    (median,) = data.dataset.run([_quantile(_targets, 0.5, Bracket(low, high))])
+    read = functools.partial(_distances, median)
+    found = data.dataset.run([_quantile(read, level, Bracket(0.0, high - low)) for level in LEVELS])
+    return TargetScale.of_quantiles(np.array(found))
+
+
+def _quantile(read: Reader, level: float, bracket: Bracket) -> Method[float]:
+    while bracket.low < bracket.high:
+        bins = yield Scan(functools.partial(_bins, read, bracket), Bins.merged)
+        bracket = bins.of_quantile(level)
+    return bracket.low
+
+
+def _bins(read: Reader, bracket: Bracket, piece: Piece) -> Bins | None:
+    values, weights = read(piece)
+    return Bins.of(values, weights, bracket) if len(values) else None
+
+
+def _targets(piece: Piece) -> tuple[Vector, Vector]:
+    return piece.y, piece.weights
+
+
+def _distances(median: float, piece: Piece) -> tuple[Vector, Vector]:
+    return distances_from(median, piece.y, piece.weights)
