@@ -115,7 +115,7 @@ def test_a_part_that_does_not_fit_is_named(name, place, change, words):
         (content("svc")[:-30], "cut short"),
         (closed({"format": "other"}, {}).getvalue(), "not a riskmin model file"),
         (closed("[" * 10**5, {}).getvalue(), "nested too deeply"),
-        (closed({"format": "riskmin", "format_version": 2, "riskmin_version": "9.0"}, {}).getvalue(), "newer.*9.0"),
+        (closed({"format": "riskmin", "format_version": 99, "riskmin_version": "9.0"}, {}).getvalue(), "newer.*9.0"),
         (closed(opened("svc")[0], {}).getvalue(), "which is not there"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

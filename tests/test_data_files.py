@@ -172,7 +172,6 @@ REFUSALS = {
     "one slip among thousandths": ("a,price\n" + "1.101,1\n2.202,2\n" * 9 + '"2,5",3\n', "line 2: .*--decimal"),
     "lists beside thousandths": ("a,b,price\n" + '1.101,"1,4",1\n2.202,"2,5",2\n' * 9, "line 2: .*--decimal"),
     "a name among numbers": ("1,2,3\n4,5,6\n7,8,price\n", "line 1: .*--header"),
-    "century": ("a,price\n25.12.70,1\n26.12.67,2\n", "line 3: '26.12.67' .*either century"),
     "day or month": ("a,price\n01/01/2020,1\n01/02/2020,2\n", "line 3: .*'01/02/2020'.*--type 'a=%d/%m/%Y'"),
     "damaged utf-8": (CLEAN.encode() + b"caf\xe9", "line 62: this is not text in utf-8.*--encoding"),
     "binary": (b"\x89PNG\r\n\x1a\n\0\0", "not text"),
@@ -228,15 +227,14 @@ def test_the_decimal_mark_is_settled_by_a_flag_or_by_training(folder, mark, mean
     assert f"mean {mean}," in found["columns"][0]["treatment"]
     for content in ("a;b\n2,500;x\n", "a\n2,500\n"):
         assert predictions("predict model -", content) == pytest.approx([7 / 3])
-    if mark == ",":
-        assert "--decimal" in refusal("predict model -", "a,b\n2.500,x\n")
+    assert predictions("predict model -", "a,b\n2.500,x\n") == pytest.approx([7 / 3])
 
 
 def test_the_order_of_a_date_is_remembered(folder):
     content = "day,price\n" + "".join(f"{day:02}/03/2020,{day}.5\n" for day in range(1, 13))
     output(f"fit - {FIT} --type day=%d/%m/%Y -o model", content)
     assert predictions("predict model -", "day\n04/03/2020\n") == predictions("predict model -", "day\n2020-03-04\n")
-    output("predict model -", "day\n03/04/2020\n03/13/2020\n", warns="line 3: .*not %d-%m-%Y, as in training")
+    output("predict model -", "day\n03/04/2020\n03/13/2020\n", warns="line 2: .*read as %m-%d-%Y.*not as %d-%m-%Y")
 
 
 def test_a_unit_is_learnt_and_another_refused(folder):
@@ -245,10 +243,9 @@ def test_a_unit_is_learnt_and_another_refused(folder):
     assert "line 3: column 'mass' holds numbers in kg, but '500 g'" in refusal("predict model -", "mass\n2 kg\n500 g\n")
 
 
-def test_the_targets_unit_is_kept_and_a_lost_percent_sign_noticed(folder):
+def test_the_targets_unit_is_kept(folder):
     output(f"fit - {FIT} -o model", "share,price\n" + "".join(f"{k}%,{k}.5 kg\n" for k in range(20)))
     assert "line 2: column 'price' holds numbers in kg" in refusal("evaluate model -", "share,price\n1%,1500 g\n")
-    output("predict model -", "share\n0.15\n", warns="had % signs in training")
 
 
 @pytest.mark.parametrize("form", ["{}kg", "{} °C", "({})", "1\u2019{:03}.5", "{} Sept 2020"])
@@ -287,11 +284,6 @@ def test_na_can_be_a_class(folder):
     assert summary("fit data --target region", warns="line 3: the target.*as are 9 more")["rows"] == 20
     assert summary("fit data --target region --type region=category -o model")["classes"] == ["AS", "EU", "NA"]
     assert summary("evaluate model data")["rows"] == 30
-
-
-def test_categories_that_are_probably_one_are_noticed():
-    content = "colour,price\n" + "red,1.5\nblue,2.5\n" * 9 + "Red,3.5\n"
-    assert "3 categories" in output(f"fit - {FIT}", content, warns="line 20: .*'Red', 'red'")
 
 
 def test_a_formulas_error_is_noticed():

@@ -99,7 +99,7 @@ def test_every_model_has_a_fixture():
 def test_a_file_is_json_and_plain_arrays():
     with zipfile.ZipFile(io.BytesIO(saved(fit("svc")))) as archive:
         document = json.loads(archive.read("model.json"), parse_constant=pytest.fail)
-        assert (document["format"], document["format_version"]) == ("riskmin", 1)
+        assert (document["format"], document["format_version"]) == ("riskmin", 2)
         member = document["model"]["fitted"]["vectors"]["member"]
         arrays = {name: np.load(archive.open(name), allow_pickle=False) for name in archive.namelist()[1:]}
     np.testing.assert_array_equal(arrays[member], fit("svc").support_vectors_)

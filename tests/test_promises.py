@@ -311,13 +311,8 @@ def test_in_the_processes_of_joblib():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:.*fork:RuntimeWarning")
-def test_after_a_fork(monkeypatch):
-    """Polars cannot survive one, so the table models say so rather than hang."""
-    monkeypatch.setattr("riskmin.tables._fork._PATIENCE", 0.5)
-    models, tables = but(DEFAULTS, rm.TableClassifier, rm.TableRegressor), [rm.TableClassifier()]
-    expected, _ = fit_all(models), fit_all(tables)
+def test_after_a_fork():
+    expected = fit_all(DEFAULTS)
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        for own, theirs in zip(pool.apply_async(fit_all, [models]).get(60), expected, strict=True):
+        for own, theirs in zip(pool.apply_async(fit_all, [DEFAULTS]).get(60), expected, strict=True):
             assert_array_equal(own, theirs)
-        with pytest.raises(RuntimeError, match="forked after its parent"):
-            pool.apply_async(fit_all, [tables]).get(60)

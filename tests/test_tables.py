@@ -205,7 +205,7 @@ def test_a_time_zone_that_comes_or_goes_is_reported():
 
 def test_what_looks_like_numbers_is_not_set_aside_in_silence():
     with pytest.warns(UserWarning, match="looks like numbers or dates"):
-        assert kind_of([f"{row // 60}:{row % 60:02}" for row in range(COUNT)]) == "identifier"
+        assert kind_of([f"{row // 60}.{row % 60:02}.1" for row in range(COUNT)]) == "identifier"
 
 
 def test_words_in_other_scripts():
@@ -260,10 +260,14 @@ def test_a_logarithmic_target():
 def test_columns_are_matched_by_name():
     model = TableRegressor().fit(FRAME, Y)
     np.testing.assert_array_equal(model.predict(FRAME.iloc[:, :0:-1].assign(other=1)), model.predict(FRAME))
-    with pytest.raises(ValueError, match=r"lacks the columns \['size'\].*It has 'Size '"):
-        model.predict(FRAME.rename(columns={"size": "Size "}))
-    with pytest.raises(ValueError, match="Pass a data frame"):
-        model.predict(FRAME.to_numpy())
+    np.testing.assert_array_equal(model.predict(FRAME.rename(columns={"size": "Size "})), model.predict(FRAME))
+    np.testing.assert_array_equal(model.predict(FRAME.to_numpy()), model.predict(FRAME))
+    with pytest.raises(ValueError, match=r"lacks the columns \['size'\].*It has 'Sizes'"):
+        model.predict(FRAME.rename(columns={"size": "Sizes"}))
+    with pytest.raises(ValueError, match=r"could be any of \['Size', 'SIZE'\]"):
+        model.predict(FRAME.rename(columns={"size": "Size"}).assign(SIZE=1))
+    with pytest.raises(ValueError, match="all the training columns, in order"):
+        model.predict(FRAME.to_numpy()[:, 1:])
     with pytest.raises(ValueError, match="'day' should hold dates"):
         model.predict(FRAME.assign(day=SIZES))
 
@@ -289,15 +293,13 @@ def test_one_bad_cell_does_not_turn_numbers_into_categories():
         assert kind_of(["12,5", *map(str, SIZES[1:])]) == "number"
 
 
-def test_many_categories_are_pooled_and_wide_features_are_sparse():
+def test_categories_seen_once_are_pooled_and_wide_features_are_sparse():
     rows = np.random.default_rng(0).integers(400, size=3000)
     frame = pl.DataFrame({"a": [f"a{row}" for row in rows], "b": [f"b{row % 150}" for row in rows]})
     model = TableClassifier(rm.LinearSVC()).fit(frame, rows % 2)
-    assert (model.columns_[0].n_features, sparse.issparse(model.prepare(frame)), model.score(frame, rows % 2)) == (
-        201,
-        True,
-        1,
-    )
+    assert model.columns_[0].n_features == np.count_nonzero(np.bincount(rows) > 1) + 1
+    assert sparse.issparse(model.prepare(frame))
+    assert model.score(frame, rows % 2) == 1
     foreign = TableClassifier(ensemble.HistGradientBoostingClassifier(max_iter=1)).fit(frame, rows % 2)
     assert foreign.predict_proba(frame).shape == (3000, 2)
 
@@ -309,7 +311,7 @@ def test_many_categories_are_pooled_and_wide_features_are_sparse():
         (TableRegressor(), FRAME.assign(price=Y), pd.Series(Y, name="price"), "still has the target"),
         (TableRegressor(), FRAME[["user_id"]].assign(one=1), Y, "No column"),
         (TableRegressor(), FRAME[["size", "size"]], Y, "2 columns named 'size'"),
-        (TableRegressor(), FRAME.assign(day=cycle("01/02/2020", "03/04/2021")), Y, "could be %d-%m-%Y or %m-%d-%Y"),
+        (TableRegressor(), FRAME.assign(day=cycle("01/02/2020", "03/04/2021")), Y, "could be %d/%m/%Y or %m/%d/%Y"),
         (TableRegressor(), FRAME[:0], Y[:0], "no rows"),
         (TableRegressor(), pl.DataFrame(COLUMNS).lazy(), Y, "collect"),
         (TableRegressor(), FRAME, COLOURS, "must be numbers"),
@@ -317,7 +319,7 @@ def test_many_categories_are_pooled_and_wide_features_are_sparse():
         (TableRegressor(column_types={"sise": "number"}), FRAME, Y, "no column of X"),
         (TableRegressor(column_types={"size": "float"}), FRAME, Y, "not one of"),
         (TableRegressor(column_types={"colour": "number"}), FRAME, Y, "should hold numbers"),
-        (TableClassifier(), FRAME, FRAME["colour"], "missing label"),
+        (TableClassifier(), FRAME[["size"]], FRAME["colour"], "missing label"),
     ],
 )
 def test_mistakes_are_named(model, frame, y, words):

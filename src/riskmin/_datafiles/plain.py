@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from riskmin._datafiles.marks import TWO_WAYS
 from riskmin._typing import Array
+from riskmin.tables._numerals import TWO_WAYS
 
 
 class Plain(NamedTuple):
@@ -34,7 +34,7 @@ def plain_columns(columns: list[pl.Series], missing: list[str]) -> Iterator[Plai
     floats, wholes = (text.cast(kind, strict=False) for kind in (pl.Float64, pl.Int64))
     is_number = (floats.abs() <= 1e300).fill_null(False)
     others = text.set(is_number, None).str.to_lowercase()
-    is_fit = (count(~others.is_in(missing)) == 0) & (count(text.str.contains(r"^0\d+$")) == 0)
+    is_fit = (count(~others.is_in(missing)) == 0) & (count(text.str.contains(r"^0\d")) == 0)
     floats, numbers = floats.set(~is_number, None), count(is_number)
     are_whole = count(wholes.is_not_null()) == numbers
     points, two_ways = count(text.str.contains(".", literal=True)), count(text.str.contains(TWO_WAYS))

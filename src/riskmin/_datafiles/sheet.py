@@ -1,7 +1,6 @@
 """Named columns that come a batch of rows at a time, and finding a column by its name."""
 
 import difflib
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -12,6 +11,8 @@ import polars as pl
 
 from riskmin._datafiles.errors import MOST_COLUMNS, Place, listed, quoted
 from riskmin._typing import Indices
+from riskmin.tables._spelling import key_of as key_of
+from riskmin.tables._spelling import names_by_key
 
 CELLS_AT_ONCE = 2**19
 #: That of a file of one column.
@@ -29,14 +30,14 @@ class Cells(NamedTuple):
     stored: dict[str, pl.Series] | None = None
 
 
-def key_of(name: str) -> str:
-    """Names match whatever their case and spacing."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
 def tidied(text: pl.Series) -> pl.Series:
-    text = text.str.strip_chars().str.normalize("NFC")
-    return text.set(text == "", None)
+    """Drop outer spaces, except those after a lone dash, which is how a spreadsheet's accounting format writes 0."""
+    trimmed = text.str.strip_chars()
+    is_dash = (trimmed == "-").fill_null(False)
+    if is_dash.any() and not text.str.contains(r"\d\s\s+$").any():
+        trimmed = text.str.strip_chars_start().zip_with(is_dash, trimmed)
+    trimmed = trimmed.str.normalize("NFC")
+    return trimmed.set(trimmed == "", None)
 
 
 def check_width(count: int, place: Place, line: int | None) -> None:
@@ -67,10 +68,7 @@ class Sheet:
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for name in self.names:
-            found.setdefault(key_of(name), []).append(name)
-        return found
+        return names_by_key(self.names)
 
     def has(self, name: str) -> bool:
         return key_of(name) in self._by_key

@@ -1,12 +1,14 @@
 """The columns that are no features: the target, weights, groups and times."""
 
+from collections import Counter
+
 import numpy as np
 import polars as pl
 
 from riskmin._datafiles.errors import Place, listed, quoted
-from riskmin._datafiles.sheet import key_of
 from riskmin._typing import Array, Indices, Vector
 from riskmin.tables._frames import as_text
+from riskmin.tables._spelling import KnownValues, commonest_spellings
 
 
 def filled(column: pl.Series, role: str, place: Place, lines: Indices) -> pl.Series:
@@ -50,45 +52,29 @@ def class_numbers(labels: Array, classes: Array, place: Place, lines: Indices, *
 
     If this `is_all` that there are, and none is known, they are surely not the model's target.
     """
-    exact = {str(each): number for number, each in enumerate(classes.tolist())}
-    alike: dict[object, list[int]] = {}
-    for text, number in exact.items():
-        alike.setdefault(_meaning(text), []).append(number)
+    names = [str(each) for each in classes.tolist()]
+    known = KnownValues(names)
     values, inverse = np.unique(labels, return_inverse=True)
     numbers: list[int] = []
     unknown: list[str] = []
     for text in map(str, values.tolist()):
-        found = [exact[text]] if text in exact else alike.get(_meaning(text), [])
-        numbers.append(found[0] if len(found) == 1 else len(classes) + len(unknown))
-        unknown += [text] * (len(found) != 1)
+        if (number := known.find(text)) is None:
+            number = len(classes) + len(unknown)
+            unknown.append(text)
+        numbers.append(number)
     places = np.array(numbers, np.intp)[inverse]
     if unknown:
         is_new = places >= len(classes)
-        remark = (
-            f"the model's classes are {listed(list(exact), 8)}, but {is_new.sum():,} rows have {listed(unknown, 8)}."
-        )
+        remark = f"the model's classes are {listed(names, 8)}, but {is_new.sum():,} rows have {listed(unknown, 8)}."
         if is_all and is_new.all():
             raise place.error(remark, lines[0])
         place.warn(f"{remark} Those count as errors.", lines[np.argmax(is_new)])
     return places
 
 
-def _meaning(text: str) -> object:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return key_of(text).rstrip(".")
-
-
-def warn_of_spellings(column: pl.Series, place: Place, lines: Indices) -> None:
-    """Of categories that are probably one."""
-    values = column.drop_nulls().unique().sort()
-    if 2 * len(values) <= len(column):
-        plain = values.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars_end(".")
-        if len(twins := plain.filter(plain.is_duplicated() & (plain.str.len_chars() > 1))):
-            alike = values.filter(plain == twins[0]).to_list()
-            rarest = min(alike, key=lambda value: (column == value).sum())
-            place.warn(
-                f"column {quoted(column.name)} has {listed(alike, 4)}, which count as different values.",
-                lines[np.argmax((column == rarest).fill_null(False).to_numpy())],
-            )
+def merged_spellings(labels: pl.Series, sample: pl.Series) -> pl.Series:
+    """The labels, each in the spelling of its class that is commonest in the `sample`."""
+    totals = dict.fromkeys(labels.unique().to_list(), 0.0)
+    counts = Counter(as_text(sample).drop_nulls().to_list())
+    totals |= {label: count for label, count in counts.items() if label in totals}
+    return labels.replace(commonest_spellings(totals))

@@ -16,7 +16,9 @@ from riskmin._study.readers import File, Findings, Roles, TableReader, VectorRea
 from riskmin._typing import Array, Rows, Vector
 from riskmin.selection._folds import Sample
 from riskmin.selection._recommend import Task, task_of
-from riskmin.tables._frames import as_text, stacked_frames
+from riskmin.tables._convert import raw_column
+from riskmin.tables._frames import stacked_frames
+from riskmin.tables._spelling import value_keys
 
 MOST_CLASSES = 1000
 
@@ -52,13 +54,13 @@ def read_data(
         reader: VectorReader | TableReader = (
             VectorReader(source, roles, reading)
             if isinstance(source, Vectors)
-            else TableReader(source, roles, reading, is_regression=task == "regression")
+            else TableReader(source, roles, reading, task=task)
         )
     files = [usable(reader.file, reader.findings.remarks)]
     target = files[0].others["target"]
-    task = judged_task(target.unique(maintain_order=True), len(target), task, files[0].place)
     if target.dtype == pl.String:
-        columns.warn_of_spellings(target, files[0].place, files[0].lines)
+        target = columns.merged_spellings(target, target)
+    task = judged_task(target.unique(maintain_order=True), len(target), task, files[0].place)
     y = columns.labels_of(target) if task == "classification" else target.cast(pl.Float64).to_numpy()
     if is_positive and task == "regression":
         columns.refuse_no_logarithm(target.name, y, y <= 0, files[0].place, files[0].lines)
@@ -135,7 +137,8 @@ def with_test_targets(y: Array, task: Task, file: File) -> Array:
 
 
 def _groups(column: pl.Series, file: File) -> Array:
-    return as_text(columns.filled(column, "group", file.place, file.lines)).to_numpy()
+    groups = raw_column(columns.filled(column, "group", file.place, file.lines)).as_text
+    return np.array(value_keys(groups.levels.texts), object)[groups.values]
 
 
 def _times(column: pl.Series, file: File) -> Array:

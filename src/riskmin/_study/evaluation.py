@@ -59,7 +59,7 @@ def _scored(
         parts = [batch.others[name].to_frame() for batch in batches]
         return pl.concat(parts, how="vertical_relaxed").to_series()
 
-    truth = column(target)
+    truth = predictor.in_model_units(column(target))
     kept = truth.is_not_null().to_numpy()
     columns.warn_of_missing_targets(truth, lines[~kept], place)
     weights = kept.astype(np.float64)

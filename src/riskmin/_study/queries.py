@@ -16,7 +16,7 @@ from riskmin._datafiles.header import is_numeral
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.sheet import Sheet
 from riskmin._datafiles.sources import Vectors, data_file
-from riskmin._datafiles.typist import Spelling, Typist
+from riskmin._datafiles.typist import NUMBER, Spelling, Typist
 from riskmin._runtime.remarks import Ration, collected
 from riskmin._study.columns import filled
 from riskmin._study.readers import LABEL, features_of, refuse_names
@@ -26,9 +26,12 @@ from riskmin.modelfile import load
 from riskmin.selection._stages import chosen
 from riskmin.tables._base import TableModel
 from riskmin.tables._cells import MISSING
-from riskmin.tables._encoders import Categories, Dates, Encoder, Numbers
+from riskmin.tables._encoders import Encoder, QuantityEncoder
+from riskmin.tables._formats import Format
 from riskmin.tables._origin import Origin
 from riskmin.tables._preparation import Preparation
+from riskmin.tables._table import Table
+from riskmin.tables._text_encoders import Categories
 
 _NO_ORIGIN = Origin(1, None, (), "", 0, "", {})
 # So many of a model's outputs are held at once, however many classes it has.
@@ -60,11 +63,16 @@ class Predictor:
         self._ration = Ration()
 
     def spelling_of_target(self) -> Spelling:
-        if self.classes is None:
-            return Spelling("number", self._origin.target_unit) if self._origin.target_unit else Spelling("amount")
-        if self.classes.dtype.kind in "iuf":
-            return Spelling("number", self._origin.target_unit)
+        if self.classes is None and self._origin.target_range is None and not self._origin.target_unit:
+            return Spelling("amount")
+        if self.classes is None or self.classes.dtype.kind in "iuf":
+            return Spelling.of(Format("number", self._origin.target_unit, bounds=self._origin.target_range))
         return Spelling("text", literal=frozenset(map(str, self.classes.tolist())))
+
+    def in_model_units(self, target: pl.Series) -> pl.Series:
+        """A target that has been read by `spelling_of_target`, as the model would predict it."""
+        factor = self._origin.target_factor
+        return target if factor == 1 or not target.dtype.is_numeric() else (target * factor).round(10)
 
     def batches(
         self, part: Part, reading: Reading, others: Mapping[str, Spelling | None], wants: str
@@ -86,10 +94,13 @@ class Predictor:
                 for start in range(0, len(lines), step):
                     rows = slice(start, start + step)
                     with self._located(source.place, lines[rows]):
-                        outputs = Outputs.of(self.model, X[rows], self.classes, wants=wants)
+                        outputs = Outputs.of(self.model, self._as_taken(X[rows]), self.classes, wants=wants)
                     yield Batch(
                         source.place, lines[rows], {name: each[rows] for name, each in columns.items()}, outputs
                     )
+
+    def _as_taken(self, X: Rows) -> Rows:
+        return Table(X, is_parsed=True) if isinstance(self.model, TableModel) else X
 
     def _of_vectors(
         self, source: Vectors, others: Mapping[str, Any]
@@ -147,7 +158,9 @@ class Predictor:
         else:
             width = getattr(self.model, "n_features_in_", None)
             names = self._names or [f"x{place}" for place in range(min(width or 1, len(sheet.names) + 1))]
-            spellings = dict.fromkeys(names, Spelling("label" if self._names else "number" if width else "text"))
+            spellings = dict.fromkeys(
+                names, NUMBER if width and not self._names else Spelling("label" if width else "text")
+            )
         if self._names:
             return {name: (sheet.find(name, "which the model needs"), each) for name, each in spellings.items()}
         if (
@@ -181,9 +194,7 @@ class Predictor:
 
 
 def _spelling(encoder: Encoder | Any) -> Spelling:
-    if isinstance(encoder, Numbers):
-        return Spelling("number", encoder.style.unit)
-    if isinstance(encoder, Dates):
-        return Spelling("date", encoder.form)
+    if isinstance(encoder, QuantityEncoder):
+        return Spelling.of(encoder.format)
     known = (*encoder.common, *encoder.rare) if isinstance(encoder, Categories) else ()
     return Spelling("text", literal=frozenset(value for value in known if value.lower() in MISSING))

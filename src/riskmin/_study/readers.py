@@ -15,12 +15,13 @@ from riskmin._datafiles.options import Reading
 from riskmin._datafiles.sheet import Cells, Sheet, key_of
 from riskmin._datafiles.sources import Vectors
 from riskmin._datafiles.typist import Spelling, Typist
-from riskmin._study.columns import warn_of_spellings
 from riskmin._typing import Array, Indices, Rows
-from riskmin.tables._frames import as_text
+from riskmin.selection._recommend import Task
+from riskmin.tables._numerals import Style
 
 #: What the target of LIBSVM's text is called.
 LABEL = "label"
+_TARGET_SPELLINGS = {"regression": "amount", "classification": "class", None: "label"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +64,8 @@ class Findings:
     decimal_mark: str | None = None
     missing: tuple[str, ...] = ()
     target_unit: str = ""
+    #: How the columns of numbers were written, where that was not plainly.
+    styles: dict[str, Style] = field(default_factory=dict)
 
 
 class VectorReader:
@@ -111,7 +114,7 @@ def features_of(points: Points, first: int, width: int) -> tuple[sparse.csr_arra
 
 
 class TableReader:
-    def __init__(self, sheet: Sheet, roles: Roles, reading: Reading, *, is_regression: bool) -> None:
+    def __init__(self, sheet: Sheet, roles: Roles, reading: Reading, *, task: Task | None) -> None:
         if roles.target is None:
             raise sheet.place.error(f"name the column to predict, with --target. It has {listed(sheet.names)}.")
         self.reading = reading
@@ -131,7 +134,7 @@ class TableReader:
             raise sheet.place.error("it has no column left to learn from.", sheet.header)
 
         wanted: dict[str, Spelling | None] = dict.fromkeys([*self._features, *self._roles.values()])
-        wanted[self._roles["target"]] = Spelling("amount" if is_regression else "label")
+        wanted[self._roles["target"]] = Spelling(_TARGET_SPELLINGS[task])
         if "weight" in self._roles:
             wanted[self._roles["weight"]] = Spelling("amount")
         if "group" in roles_apart:
@@ -142,17 +145,33 @@ class TableReader:
         self.target = self._roles["target"]
         self.has_numeric_target = typed[self.target].dtype.is_numeric()
 
-        spellings, types = self._typist.spellings, dict(self._typist.declared)
-        types |= {name: each.detail for name, each in spellings.items() if each.kind == "date" and each.detail}
-        for name in self._features:
-            if typed[name].dtype == pl.String and name not in types:
-                warn_of_spellings(typed[name], sheet.place, cells.lines)
         if self._typist.decimal_mark == ",":
             sheet.remarks.append("decimal commas")
-        del unused[self._roles["target"]]
-        types = {name: types[name] for name in self._features if name in types}
-        unit = spellings[self._roles["target"]].detail
-        self.findings = Findings(types, unused, sheet.remarks, 1, self._typist.decimal_mark, reading.missing, unit)
+        del unused[self.target]
+        self.findings = self._findings(unused, sheet.remarks)
+
+    def _findings(self, unused: dict[str, str], remarks: list[str]) -> Findings:
+        """The model gets true numbers and dates, and is told how the file wrote them."""
+        types, styles = {}, {}
+        for name in self._features:
+            format = self._typist.spellings[name].format
+            if format and format.kind == "date" and format.form:
+                types[name] = format.form
+            elif name in self._typist.declared:
+                types[name] = self._typist.declared[name]
+            elif format and format.unit:
+                types[name] = "number"
+            if format and format.style != Style():
+                styles[name] = format.style
+        return Findings(
+            column_types=types,
+            unused=unused,
+            remarks=remarks,
+            decimal_mark=self._typist.decimal_mark,
+            missing=self.reading.missing,
+            target_unit=self._typist.spellings[self.target].unit,
+            styles=styles,
+        )
 
     def like(self, source: Vectors | Sheet) -> File:
         if isinstance(source, Vectors):
@@ -181,13 +200,5 @@ class TableReader:
         return {name: value for name, value in vars(self).items() if name != "file"}  # the rows need not travel
 
     def _file(self, place: Place, cells: Cells, typed: dict[str, pl.Series]) -> File:
-        features = []
-        for name in self._features:
-            kind, detail, _ = self._typist.spellings[name]
-            # The model is to learn the unit, so that it never takes another for it.
-            has_unit = kind == "number" and detail
-            column = as_text(typed[name]) + f" {detail}" if has_unit else typed[name]
-            features.append(column.alias(name))
-        return File(
-            place, cells.lines, pl.DataFrame(features), {role: typed[name] for role, name in self._roles.items()}
-        )
+        X = pl.DataFrame([typed[name].alias(name) for name in self._features])
+        return File(place, cells.lines, X, {role: typed[name] for role, name in self._roles.items()})

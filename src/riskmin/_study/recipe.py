@@ -75,7 +75,7 @@ def _table(data: Data, wishes: Wishes, estimator: Any) -> Any:
 
 
 class Recipe:
-    """The kinds of the columns and of the model are settled once. Neither depends on how the target goes with them."""
+    """The kinds of the columns and of the model are settled once, on all the training rows."""
 
     _most_linear_features = np.inf
 
@@ -182,7 +182,10 @@ class Recipe:
     def fit(self, rows: Indices, search: SearchCV | None, *, is_final: bool) -> Any:
         table = self.table(is_final=is_final).set_params(**search.best_params_ if search else {})
         self._run_fit(table, rows)
-        table.reason_, table._target_name = self.reason, self.data.target
+        table.reason_ = self.reason
+        table._target_name = self.data.target
+        if styles := self.data.findings.styles:
+            table._preparation = table._preparation.with_styles(styles)
         return table
 
 

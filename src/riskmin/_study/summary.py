@@ -19,6 +19,7 @@ from riskmin.selection._grid import edges
 from riskmin.selection._stages import chosen, fitted_final
 from riskmin.tables import Column
 from riskmin.tables._base import TableModel, on_one_line
+from riskmin.tables._numerals import PERCENT
 from riskmin.tables._sparse import SparsePreparation
 from riskmin.tree import export_text
 
@@ -42,14 +43,14 @@ def of_fit(validation: Validation, final: Trial) -> dict[str, Any]:
     if recipe.data.sample.weights is not None and not recipe.wishes.weights_are_counts:  # the model got them rescaled
         found["notes"] = [each for each in found["notes"] if not each.startswith("Weights")]
         found["notes"].append(f"Weights: rescaled to a mean of 1, from {recipe.data.mean_weight:.6g}.")
+    if recipe.data.findings.target_unit == PERCENT:
+        found["notes"].append("Target: percentages, which are predicted as fractions.")
     if final.search is not None and recipe.data.whole is not None:
         found["notes"].append("Tuning: on a sample of the rows.")
     if recipe.wishes.balanced:
         found["notes"].append("Classes: weighted to have equal totals.")
         if getattr(recipe.estimator, "probability", False):
-            found["notes"].append(
-                "Probabilities: for the data's own shares, so the likeliest class may not be predicted."
-            )
+            found["notes"].append("Probabilities: for the data's own shares. A prediction weighs them by class.")
     return found | {
         "search": final.search and _of_search(final.search),
         "validation": validation.method,
@@ -94,7 +95,7 @@ def of_contents(model: Any) -> dict[str, Any]:
         with contextlib.suppress(AttributeError):  # a step need not name its outputs
             names = list(outer[:-1].get_feature_names_out())
     if isinstance(preparation := getattr(outer, "_preparation", None), SparsePreparation) and outer._origin:
-        names = [f"index {column + outer._origin.first_index}" for column in preparation.used]
+        names = preparation.names_from("index ", outer._origin.first_index)
     if hasattr(final, "tree_"):
         holder = outer if isinstance(outer, TableModel) and chosen(outer.estimator_) is final else final
         return {"rules": export_text(holder, feature_names=names or None, max_depth=_DEEPEST_RULE)}

@@ -70,7 +70,7 @@ class Validation:
         else:
             search = self.trials[0].search if len(self.trials) == 1 and data.count >= splits.MANY_ROWS else None
             final = self._trial(np.arange(data.count), " on all rows", search)
-        found = data.findings
+        found, y = data.findings, data.sample.y[: data.count]
         final.model._origin = Origin(
             found.first_index,
             found.decimal_mark,
@@ -79,6 +79,7 @@ class Validation:
             data.rows,
             self.method,
             self.scores,
+            target_range=(float(y.min()), float(y.max())) if data.task == "regression" else None,
         )
         return final
 

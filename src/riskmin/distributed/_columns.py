@@ -3,22 +3,42 @@
 import math
 import operator
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from riskmin._estimator.spread import deviation, mean
-from riskmin._typing import Array, Vector
+from riskmin._estimator.spread import deviation, mean, quantiles
+from riskmin._typing import Vector
 from riskmin.distributed._medians import Bins, Bracket
 from riskmin.distributed._rounds import by_field
-from riskmin.tables import _dates, _numerals
-from riskmin.tables._cells import Parsed
-from riskmin.tables._encoders import Categories, Dates, Encoder, Numbers, Scaling, Words, checked
+from riskmin.tables._cells import Parsed, RawColumn
+from riskmin.tables._dates import ISO
+from riskmin.tables._encoders import CalendarSpread, Dates, Encoder, Numbers, Vectors, checked
 from riskmin.tables._kinds import Reading
+from riskmin.tables._scaling import Octaves, Scaling
+from riskmin.tables._table import Table
+from riskmin.tables._text_encoders import MOST_DENSE_CATEGORIES, Categories, Words
+from riskmin.tables._vectors import vectors
 
 # A column with more categories than this is surely none, and its counts would fill the memory.
 _MOST_VALUES = 10**6
+
+#: A column's name, and an index into its vectors. That is 0 for a column of numbers or dates.
+Entry = tuple[str, int]
+
+
+class MedianGuess(NamedTuple):
+    """The median of a sample, and a range that very likely holds the median of all rows."""
+
+    median: float
+    bracket: Bracket
+
+    @classmethod
+    def of(cls, cells: Parsed, weights: Vector) -> "MedianGuess":
+        values, weights = cells.values[cells.is_read], weights[cells.is_read]
+        median = float(quantiles(values, weights, [0.5])[0]) if len(values) else 0.0
+        return cls(median, Bracket.around_median(values, weights))
 
 
 class Level(NamedTuple):
@@ -42,58 +62,84 @@ class Level(NamedTuple):
 class _Known(NamedTuple):
     """Of the cells that hold a number or a date. `ends` has every value if there are two at most, and else more."""
 
-    rows: int
     level: Level
     ends: Vector
     bins: Bins
-    turns: Array
+    octaves: Octaves
+    calendar: CalendarSpread | None
+
+    @classmethod
+    def of(cls, values: Vector, weights: Vector, guess: MedianGuess, *, are_dates: bool) -> "_Known":
+        low, high = values.min(), values.max()
+        return cls(
+            level=Level.of(values, weights),
+            ends=np.unique([low, high, values[np.argmax((values != low) & (values != high))]]),
+            bins=Bins.of(values, weights, guess.bracket),
+            octaves=Octaves.of(values, weights, guess.median),
+            calendar=CalendarSpread.of(values, weights) if are_dates else None,
+        )
 
     def merged(self, other: "_Known") -> "_Known":
         ends = np.union1d(self.ends, other.ends)
-        level, bins = self.level.merged(other.level), self.bins.merged(other.bins)
-        return _Known(self.rows + other.rows, level, np.append(ends[:-1][:2], ends[-1]), bins, self.turns + other.turns)
+        return _Known(
+            level=self.level.merged(other.level),
+            ends=np.append(ends[:-1][:2], ends[-1]),
+            bins=self.bins.merged(other.bins),
+            octaves=self.octaves.merged(other.octaves),
+            calendar=self.calendar.merged(other.calendar) if self.calendar and other.calendar else None,
+        )
 
 
 class Quantities(NamedTuple):
-    """`example` is one of the cells that are `unreadable`."""
+    """Of a column of numbers or dates, or of one entry of a vector. `example` is one of the `unreadable` cells."""
 
     known: _Known | None
     has_gaps: bool
     is_zoned: bool
     unreadable: int
-    example: Any
+    example: str | None
 
     @classmethod
-    def of(cls, column: pl.Series, reading: Reading, weights: Vector, bracket: Bracket) -> "Quantities":
-        found, known = parsed(column, reading), None
-        is_known = ~np.isnan(found.values)
+    def of(cls, column: RawColumn, cells: Parsed, weights: Vector, guess: MedianGuess, kind: str) -> "Quantities":
+        is_known, known = cells.is_read, None
         if is_known.any():
-            values, weights = (found.values, weights) if is_known.all() else (found.values[is_known], weights[is_known])
-            low, high = values.min(), values.max()
-            ends = np.unique([low, high, values[np.argmax((values != low) & (values != high))]])
-            turns = Dates.turns(values) if reading.kind == "date" else np.empty(0)
-            known = _Known(len(values), Level.of(values, weights), ends, Bins.of(values, weights, bracket), turns)
-        example = column[int(np.argmax(found.unreadable))] if found.unreadable.any() else None
-        return cls(known, not is_known.all(), found.is_zoned, int(found.unreadable.sum()), example)
+            known = _Known.of(cells.values[is_known], weights[is_known], guess, are_dates=kind == "date")
+        example = column.cell(int(np.argmax(cells.unreadable))) if cells.unreadable.any() else None
+        return cls(known, not is_known.all(), cells.is_zoned, int(cells.unreadable.sum()), example)
 
     def merged(self, other: "Quantities") -> "Quantities":
         return by_field(self, other, _Known.merged, max, max, operator.add, lambda first, _: first)
 
-    def encoder(self, reading: Reading, median: float) -> Encoder:
-        known, scaling = self.known, Scaling.of_nothing()
-        if known is not None:
-            low, high, spread = float(known.ends[0]), float(known.ends[-1]), known.level[1:]
-            scaling = Scaling.standard(low, high, median, None if len(known.ends) <= 2 else spread, self.has_gaps)
-        if reading.kind == "number":
-            return Numbers(reading.style, scaling)
-        cycles = () if known is None else Dates.cycles_of(scaling, known.turns / known.rows)
-        return Dates(reading.detail, self.is_zoned, scaling, cycles)
+    def scaling(self, median: float) -> Scaling:
+        """Before any clipping."""
+        if self.known is None:
+            return Scaling.of_nothing()
+        ends = self.known.ends
+        spread = None if len(ends) <= 2 else self.known.level[1:]
+        return Scaling.standard(float(ends[0]), float(ends[-1]), median, spread, self.has_gaps)
 
 
-def parsed(column: pl.Series, reading: Reading) -> Parsed:
-    if reading.kind == "date":
-        return checked(column, _dates.days(column, reading.detail), "dates")
-    return checked(column, _numerals.numbers(column, reading.style), "numbers")
+def parsed_entries(table: Table, readings: dict[str, Reading]) -> Iterator[tuple[Entry, Parsed]]:
+    """Each column of numbers or dates, and each entry of a column of vectors."""
+    for name, reading in readings.items():
+        column = table.column(name)
+        if reading.format:
+            yield (name, 0), checked(column, reading.format.read(column), f"{reading.kind}s")
+        elif reading.kind == "vector":
+            cells = checked(column, vectors(column, reading.width), "vectors")
+            for entry, values in enumerate(cells.values.T):
+                yield (name, entry), cells._replace(values=values)
+
+
+def quantity_encoder(reading: Reading, first: Quantities, scalings: list[Scaling]) -> Encoder:
+    """From the scaling of each of the column's entries, and the summary of the `first`."""
+    if reading.format is None:
+        return Vectors.of_scalings(scalings)
+    (scaling,) = scalings
+    if reading.kind == "number":
+        return Numbers(reading.format.style, scaling)
+    cycles = first.known.calendar.cycles(scaling) if first.known and first.known.calendar else ()
+    return Dates(reading.format.form or ISO, first.is_zoned, scaling, cycles)
 
 
 class Counts(NamedTuple):
@@ -104,9 +150,10 @@ class Counts(NamedTuple):
     weight: float
 
     @classmethod
-    def of(cls, column: pl.Series, reading: Reading, weights: Vector) -> "Counts":
-        totals = (Categories if reading.kind == "category" else Words).totals(column, weights)
-        return cls(column.name, totals, float(weights.sum()))
+    def of(cls, column: RawColumn, reading: Reading, weights: Vector) -> "Counts":
+        if reading.kind == "text":
+            return cls(column.name, Words.totals(column, weights), float(weights.sum()))
+        return cls(column.name, Categories.totals(column, weights, is_literal=reading.is_literal), float(weights.sum()))
 
     def merged(self, other: "Counts") -> "Counts":
         if len(totals := self.totals + other.totals) > _MOST_VALUES:
@@ -116,8 +163,7 @@ class Counts(NamedTuple):
         return Counts(self.name, totals, self.weight + other.weight)
 
     def encoder(self, reading: Reading) -> Encoder:
-        return (
-            Categories.of_totals(self.totals)
-            if reading.kind == "category"
-            else Words.of_totals(self.totals, self.weight)
-        )
+        if reading.kind == "text":
+            return Words.of_totals(self.totals, self.weight)
+        # Each block of a linear fit returns a square matrix of the features, however sparse they are.
+        return Categories.of_totals(self.totals, MOST_DENSE_CATEGORIES)

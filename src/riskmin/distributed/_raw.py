@@ -12,7 +12,8 @@ from riskmin.distributed._blocks import Piece
 from riskmin.distributed._dataset import Dataset
 from riskmin.distributed._sampling import chances
 from riskmin.distributed._survey import Census, Columns, weights_of
-from riskmin.tables._frames import Table, is_usable
+from riskmin.tables._frames import as_series, is_usable
+from riskmin.tables._table import Table
 
 
 def census_of(estimator: Any, dataset: Dataset) -> tuple[Census, Columns, float]:
@@ -38,11 +39,7 @@ def as_table(piece: Piece) -> Piece:
     table = Table(piece.X)
     if table.is_sparse:
         raise ValueError("A distributed table model takes a data frame or an array. Give sparse rows to its estimator.")
-    columns = [table.column(name) for name in table.names]
-    blank = pl.Series([None] * table.height, dtype=pl.Binary)  # which is as unusable as an object, but can travel
-    return piece._replace(
-        X=pl.DataFrame([blank.alias(each.name) if each.dtype == pl.Object else each for each in columns])
-    )
+    return piece._replace(X=pl.DataFrame([as_series(table.column(name)) for name in table.names]))
 
 
 def raw_sample(dataset: Dataset, census: Census, size: float, *, with_witnesses: bool = False) -> Piece:

@@ -4,6 +4,7 @@ What each column holds is judged from a sample. Its scale, median, categories an
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,19 +14,21 @@ from sklearn.base import clone
 from riskmin._estimator.advice import muted, warn
 from riskmin._typing import Vector
 from riskmin.distributed._blocks import Piece, place_of
-from riskmin.distributed._columns import Counts, Level, Quantities, parsed
+from riskmin.distributed._columns import Counts, Entry, Level, MedianGuess, Quantities, parsed_entries, quantity_encoder
 from riskmin.distributed._dataset import Dataset
 from riskmin.distributed._features import MOST_FEATURES
-from riskmin.distributed._medians import Bins, Bracket
+from riskmin.distributed._medians import Bins
 from riskmin.distributed._methods import Fit
 from riskmin.distributed._raw import as_table, census_of, raw_sample
 from riskmin.distributed._rounds import either
 from riskmin.distributed._survey import weights_of
 from riskmin.selection._recommend import recommendation
+from riskmin.tables._counters import Target
 from riskmin.tables._encoders import Encoder
-from riskmin.tables._frames import Table
-from riskmin.tables._kinds import Reading
-from riskmin.tables._preparation import Preparation, SetAside, readings_of
+from riskmin.tables._kinds import Reading, readings_of
+from riskmin.tables._preparation import Preparation, SetAside
+from riskmin.tables._scaling import Scaling
+from riskmin.tables._table import Table
 
 #: The rows from which the kinds of the columns, and of the model, are judged.
 SAMPLE_ROWS = 20_000
@@ -45,9 +48,10 @@ def fit_table(table: Any, dataset: Dataset, fit: Fit) -> None:
     sample = raw_sample(dataset, census, wanted, with_witnesses=True)
     rows, share = Table(sample.X), len(sample.y) / tally.rows
     table._refuse_target_among(rows, dataset.target_name, sample.y, is_logarithm=is_logarithm)
-    readings = readings_of(rows, sample.weights, table.column_types or {}, share)
+    target = Target(sample.y, census.labels is not None, share)
+    readings = readings_of(rows, sample.weights, target, table.column_types or {})
     encoders, level = _learnt(dataset, readings, sample, census.labels is None)
-    found = {name: encoders.get(name) or SetAside(*reading[:2]) for name, reading in readings.items()}
+    found = {name: encoders.get(name) or SetAside(reading.kind, reading.reason) for name, reading in readings.items()}
     table._preparation = Preparation(found, columns.names is not None).checked(tally.rows)
     table._weight_unit = unit
     table._note_columns(columns.width, None if columns.names is None else rows.names, dataset.target_name)
@@ -85,51 +89,77 @@ def _prepared(preparation: Preparation, scaling: tuple[float, float] | None, pie
 def _learnt(
     dataset: Dataset, readings: dict[str, Reading], sample: Piece, is_regression: bool
 ) -> tuple[dict[str, Encoder], Level | None]:
-    """With the level of a regression's target."""
-    used = {name: each for name, each in readings.items() if each.kind in ("number", "date", "category", "text")}
-    rows, brackets = Table(sample.X), {}
+    """The encoders, and the level of a regression's target."""
+    used = {name: each for name, each in readings.items() if each.kind not in ("identifier", "ignore")}
+    guesses = {entry: MedianGuess.of(cells, sample.weights) for entry, cells in parsed_entries(Table(sample.X), used)}
+    found = dataset.scan(functools.partial(_summaries, used, guesses, is_regression), _merged)
+    quantities = {entry: found[entry] for entry in guesses}
+    _report_unreadable({name: each for (name, index), each in quantities.items() if index == 0}, used)
+    scalings = _scalings(dataset, used, quantities)
+    encoders = {}
     for name, reading in used.items():
-        if reading.kind in ("number", "date"):
-            values = parsed(rows.column(name), reading).values
-            brackets[name] = Bracket.around_median(values[~np.isnan(values)], sample.weights[~np.isnan(values)])
-    found = dataset.scan(functools.partial(_summaries, used, brackets, is_regression), _merged)
-    quantities = {name: found[name] for name in brackets}
-    _report_unreadable(quantities, used)
-    brackets = {name: each.known.bins.of_median() for name, each in quantities.items() if each.known}
-    while unsettled := {name: each for name, each in brackets.items() if each.low < each.high}:
-        narrowed = dataset.scan(functools.partial(_bins, used, unsettled), _merged)
-        brackets |= {name: each.of_median() for name, each in narrowed.items()}
-    encoders = {name: found[name].encoder(used[name]) for name in used.keys() - quantities}
-    encoders |= {
-        name: each.encoder(used[name], brackets[name].low if each.known else 0.0) for name, each in quantities.items()
-    }
+        if name in found:
+            encoders[name] = found[name].encoder(reading)
+        else:
+            own = [scalings[name, index] for index in range(reading.width or 1)]
+            encoders[name] = quantity_encoder(reading, quantities[name, 0], own)
     return encoders, found.get(None)
 
 
 def _summaries(
-    readings: dict[str, Reading], brackets: dict[str, Bracket], is_regression: bool, piece: Piece
+    readings: dict[str, Reading], guesses: dict[Entry, MedianGuess], is_regression: bool, piece: Piece
 ) -> dict[Any, Any]:
-    """By each column's name. That of the target is under None."""
-    table, found = Table(piece.X), {None: Level.of(piece.y, piece.weights)} if is_regression else {}
+    """Quantities by their entry, counts by their column's name, and the target's level under None."""
+    table = Table(piece.X)
+    found: dict[Any, Any] = {None: Level.of(piece.y, piece.weights)} if is_regression else {}
     try:
-        return found | {
-            name: Quantities.of(table.column(name), reading, piece.weights, brackets[name])
-            if name in brackets
-            else Counts.of(table.column(name), reading, piece.weights)
-            for name, reading in readings.items()
-        }
+        for (name, index), cells in parsed_entries(table, readings):
+            guess = guesses[name, index]
+            found[name, index] = Quantities.of(table.column(name), cells, piece.weights, guess, readings[name].kind)
+        for name, reading in readings.items():
+            if reading.kind in ("category", "text"):
+                found[name] = Counts.of(table.column(name), reading, piece.weights)
     except ValueError as error:
         block, row = place_of(piece.numbers[0])
         raise ValueError(f"In block {block}, counting from its row {row}: {error}") from error
-
-
-def _bins(readings: dict[str, Reading], brackets: dict[str, Bracket], piece: Piece) -> dict[str, Bins]:
-    table, found = Table(piece.X), {}
-    for name, bracket in brackets.items():
-        values: Vector = parsed(table.column(name), readings[name]).values
-        if (is_known := ~np.isnan(values)).any():
-            found[name] = Bins.of(values[is_known], piece.weights[is_known], bracket)
     return found
+
+
+def _scalings(
+    dataset: Dataset, readings: dict[str, Reading], quantities: dict[Entry, Quantities]
+) -> dict[Entry, Scaling]:
+    """More rounds are needed only for a median that is still open, and for a column that has outliers."""
+
+    def scan(summarise: Callable[[Vector, Vector, Any], Any], settings: dict[Entry, Any]) -> dict[Entry, Any]:
+        wanted = {name: readings[name] for name, _ in settings}
+        return dataset.scan(functools.partial(_of_entries, summarise, wanted, settings), _merged)
+
+    known = {entry: each.known for entry, each in quantities.items() if each.known}
+    brackets = {entry: each.bins.of_median() for entry, each in known.items()}
+    while unsettled := {entry: each for entry, each in brackets.items() if each.low < each.high}:
+        brackets |= {entry: bins.of_median() for entry, bins in scan(Bins.of, unsettled).items()}
+    scalings = {entry: each.scaling(brackets[entry].low if each.known else 0.0) for entry, each in quantities.items()}
+    if limits := {entry: found for entry, each in known.items() if (found := each.octaves.limits())}:
+        for entry, level in scan(_clipped_level, limits).items():
+            scalings[entry] = scalings[entry].clipped(limits[entry], (level.mean, level.deviation))
+    return scalings
+
+
+def _of_entries(
+    summarise: Callable[[Vector, Vector, Any], Any],
+    readings: dict[str, Reading],
+    settings: dict[Entry, Any],
+    piece: Piece,
+) -> dict[Entry, Any]:
+    return {
+        entry: summarise(cells.values[cells.is_read], piece.weights[cells.is_read], settings[entry])
+        for entry, cells in parsed_entries(Table(piece.X), readings)
+        if entry in settings and cells.is_read.any()
+    }
+
+
+def _clipped_level(values: Vector, weights: Vector, limits: tuple[float, float]) -> Level:
+    return Level.of(values.clip(*limits), weights)
 
 
 def _merged(first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:

@@ -17,9 +17,10 @@ from riskmin.modelfile import _archive
 from riskmin.modelfile._checks import Sizes
 from riskmin.modelfile._common import FITTED_MODEL, is_fitted
 from riskmin.modelfile._errors import Fault, ModelFileError, Unknown, at
+from riskmin.modelfile._migration import VERSION, migrate
 from riskmin.modelfile._values import Decoder, Encoder
 
-FORMAT, VERSION = "riskmin", 1
+FORMAT = "riskmin"
 
 Place = str | os.PathLike[str] | BinaryIO
 
@@ -84,6 +85,8 @@ def _check_place(path: Any, method: str) -> None:
 
 
 def _read(file: BinaryIO, name: str) -> Any:
+    if not file.seekable():  # A zip's directory is at its end.
+        file = io.BytesIO(file.read())
     file.seek(0)
     if (start := file.read(2)) != b"PK":
         what = (
@@ -98,6 +101,7 @@ def _read(file: BinaryIO, name: str) -> Any:
         archive = _archive.Archive(file)
         document = archive.document()
         _check_version(document, name)
+        migrate(document.get("model"), document["format_version"])
         return _model(document.get("model"), archive.array)
     except ModelFileError:
         raise

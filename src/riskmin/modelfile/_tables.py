@@ -25,11 +25,13 @@ from riskmin.modelfile._common import ANY_NUMBER, FEATURES, FITTED_MODEL
 from riskmin.modelfile._errors import require
 from riskmin.tables import TableClassifier, TableRegressor
 from riskmin.tables._dates import FORMS
-from riskmin.tables._encoders import CYCLES, Categories, Dates, Numbers, Scaling, Words
+from riskmin.tables._encoders import CYCLES, Dates, Numbers, Vectors
 from riskmin.tables._numerals import Style
 from riskmin.tables._origin import Origin
 from riskmin.tables._preparation import Preparation, SetAside
-from riskmin.tables._sparse import SparsePreparation
+from riskmin.tables._scaling import Clipping, Scaling
+from riskmin.tables._sparse import Outliers, SparsePreparation
+from riskmin.tables._text_encoders import Categories, Words
 
 _POSITIVE = number(5e-324)
 
@@ -46,8 +48,16 @@ def _labels(size: str | None = None) -> Part:
     return Part(check, list)
 
 
+_CLIPPING = record(Clipping, low=number(), high=number(), scale=_POSITIVE)
 _SCALING = record(
-    Scaling, centre=number(), scale=_POSITIVE, fill=number(), low=number(), high=number(), marks_gaps=FLAG
+    Scaling,
+    centre=number(),
+    scale=_POSITIVE,
+    fill=number(),
+    low=number(),
+    high=number(),
+    marks_gaps=FLAG,
+    clipping=optional(_CLIPPING),
 )
 _ENCODINGS: dict[str, tuple[type, Part]] = {
     "number": (
@@ -55,6 +65,7 @@ _ENCODINGS: dict[str, tuple[type, Part]] = {
         record(Numbers, style=record(Style, decimal_mark=one_of(".", ","), unit=TEXT), scaling=_SCALING),
     ),
     "date": (Dates, record(Dates, form=one_of(*FORMS), is_zoned=FLAG, scaling=_SCALING, cycles=each(one_of(*CYCLES)))),
+    "vector": (Vectors, record(Vectors, scalings=each(_SCALING), marks_gaps=FLAG)),
     "category": (Categories, record(Categories, common=_labels(), rare=_labels(), marks_gaps=FLAG)),
     "text": (Words, record(Words, words=_labels("words"), rarities=floats("words"))),
     "none": (SetAside, record(SetAside, kind=one_of("identifier", "ignore"), reason=TEXT)),
@@ -80,6 +91,7 @@ _MATRIX = record(
     centres=floats("used"),
     scales=floats("used", least=5e-324),
     is_dense=FLAG,
+    outliers=each(record(Outliers, position=whole(), clipping=_CLIPPING)),
 )
 
 
@@ -94,6 +106,8 @@ _ORIGIN = record(
     decimal_mark=optional(one_of(".", ",")),
     missing=each(TEXT),
     target_unit=TEXT,
+    target_factor=_POSITIVE,
+    target_range=optional(each(number(), 2)),
     rows=whole(),
     validation=TEXT,
     scores=Part(_scores),
@@ -109,6 +123,8 @@ def _pack_preparation(model: Any) -> dict[str, Any]:
 def _finish(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
     if "matrix" in state:
         model._preparation = get(state, "matrix", _MATRIX, sizes)
+        positions = [position for position, _ in model._preparation.outliers]
+        require(all(position < sizes["used"] for position in positions), "clips a column that it does not use")
     else:
         columns = get(state, "columns", _COLUMNS, sizes)
         require(len(columns) == sizes["features"], "has two columns of one name")

@@ -18,10 +18,12 @@ from riskmin.selection import SearchCV
 from riskmin.selection._folds import Sample, fitted
 from riskmin.selection._recommend import Task, recommend
 from riskmin.selection._stages import Prepared, fitted_final
-from riskmin.tables._frames import Table, is_usable
+from riskmin.tables._convert import raw_column
+from riskmin.tables._counters import Target
 from riskmin.tables._origin import Origin
-from riskmin.tables._preparation import Column, Preparation
+from riskmin.tables._preparation import Column, Needs, Preparation
 from riskmin.tables._sparse import SparsePreparation
+from riskmin.tables._table import Table
 from riskmin.tree._base import TreeModel
 
 
@@ -62,7 +64,7 @@ class TableModel(BaseEstimator, ABC):
 
         Parameters
         ----------
-        X : pandas or Polars data frame, array or sparse matrix
+        X : pandas or Polars data frame, PyArrow table, array or sparse matrix
         y : array of shape (n_samples,)
         sample_weight : array of shape (n_samples,), optional
             They count in the scaling, the medians, the words' rarities, and the model.
@@ -95,7 +97,8 @@ class TableModel(BaseEstimator, ABC):
         weights = weights / self._weight_unit
         y = self._learn_target(y, weights)
         if not table.is_sparse:
-            self._preparation = Preparation.of(table, weights, self.column_types or {}, standardise=not self._is_tree)
+            target = Target(y, are_classes=self._task == "classification")
+            self._preparation = Preparation.of(table, weights, target, self.column_types or {}, self._needs)
         elif self.column_types:
             raise ValueError("column_types is for a data frame or an array. A sparse matrix holds only numbers.")
         else:
@@ -123,14 +126,22 @@ class TableModel(BaseEstimator, ABC):
             self.estimator.estimator if isinstance(self.estimator, SearchCV) else self.estimator, TreeModel
         )
 
+    @property
+    def _needs(self) -> Needs:
+        is_dense = self.estimator is not None and not get_tags(self.estimator).input_tags.sparse
+        return Needs(standardised=not self._is_tree, dense=is_dense)
+
     def _refuse_target_among(self, table: Table, name: Any, y: Array, *, is_logarithm: bool = False) -> None:
         if name is None or table.is_sparse or str(name) not in table or (self.column_types or {}).get(name) == "ignore":
             return
         column = table.column(str(name))
-        if is_logarithm and column.dtype.is_numeric():
-            is_target = np.allclose(column.to_numpy(), np.exp(y), rtol=1e-12, atol=0)
+        target = raw_column(y)
+        if is_logarithm and column.dtype == "number":
+            is_target = np.allclose(column.values, np.exp(y), rtol=1e-12, atol=0)
+        elif column.is_text and target.dtype in ("number", "boolean", "text"):
+            is_target = column.texts() == target.as_text.texts()
         else:
-            is_target = is_usable(column) and column.to_list() == y.tolist()
+            is_target = column.dtype in ("number", "boolean") and np.array_equal(column.values, y)
         if is_target:
             raise ValueError(f"X still has the target, {name!r}, which the model would only copy. Drop that column.")
 
@@ -157,11 +168,12 @@ class TableModel(BaseEstimator, ABC):
         return Features(self.prepare(X))
 
     def _features(self, X: Rows, model: Any) -> Rows:
-        table = Table(X)
-        if not self._preparation.has_names and table.width != self.n_features_in_:
+        table = X if isinstance(X, Table) else Table(X)
+        if not (self._preparation.has_names and table.has_names) and table.width != self.n_features_in_:
+            hint = " An array must have all the training columns, in order." if self._preparation.has_names else ""
             raise ValueError(
                 f"X has {table.width} features, but {type(self).__name__} is expecting {self.n_features_in_} "
-                "features as input."
+                f"features as input.{hint}"
             )
         return _as_taken(self._preparation.features(table), model)
 

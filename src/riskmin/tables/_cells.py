@@ -1,40 +1,181 @@
-"""The result of reading a column's cells as numbers or as dates."""
+"""A column as the user gave it, and the result of reading its cells as numbers or dates.
 
-from typing import NamedTuple
+Columns are held in NumPy arrays and Python strings, and never computed on with Polars.
+Its threads do not survive a fork, so a preloading web server's workers would wait for them for ever.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
-import polars as pl
 
-from riskmin._typing import Array, Vector
-from riskmin.tables._frames import as_text
+from riskmin._typing import Array, Indices, Vector
 
-#: The usual marks for a missing cell, in lower case; and more that could be a category, but no number or date.
-MISSING = ["?", "na", "n/a", "nan", "null", "#n/a"]
-_NO_QUANTITY = [*MISSING, "-", ".", "nat", "none"]
+T = TypeVar("T")
+DType = Literal["number", "boolean", "datetime", "text", "categorical", "vector", "other"]
+
+#: The usual marks for a missing cell, in lower case.
+MISSING = ("?", "na", "n/a", "nan", "null", "#n/a")
+#: These could be a category, but among numbers or dates they are missing too.
+NO_QUANTITY = frozenset([*MISSING, "", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "nat", "none"])
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The distinct cells of a text column. The first is the empty string, which stands for a missing cell."""
+
+    texts: list[str]
+    _results: dict[Any, Any] = field(default_factory=dict)
+
+    def apply(self, function: Callable[[list[str]], T]) -> T:
+        """Return `function(texts)`, computed once however many rules ask for it."""
+        if function not in self._results:
+            self._results[function] = function(self.texts)
+        return self._results[function]
+
+
+@dataclass(frozen=True, eq=False)
+class RawColumn:
+    """A named column of one of a few plain types.
+
+    `values` has an entry for each row. Numbers and booleans are float64, with NaN where missing, and vectors are
+    rows of those. Datetimes are in microseconds, and in UTC if `is_zoned`. Text is an index into `levels`.
+    """
+
+    name: str
+    dtype: DType
+    values: Array
+    levels: Levels = field(default_factory=lambda: Levels([""]))
+    is_zoned: bool = False
+
+    @classmethod
+    def of_text(cls, name: str, cells: Sequence[str | None], dtype: DType = "text") -> Self:
+        """Outer spaces are dropped, and an empty cell is missing."""
+        distinct = list(dict.fromkeys(cells))
+        positions = {"": 0}
+        codes = [positions.setdefault(text, len(positions)) for text in _trimmed(distinct)]
+        code_of = dict(zip(distinct, codes, strict=True))
+        values = np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
+        return cls(name, dtype, values, Levels(list(positions)))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def is_text(self) -> bool:
+        return self.dtype in ("text", "categorical")
+
+    @property
+    def is_missing(self) -> Array:
+        if self.is_text:
+            return self.values == 0
+        return _are_nan(self.values)
+
+    def take(self, rows: Array) -> Self:
+        """Return some rows, given by their indices or by a mask."""
+        return replace(self, values=self.values[rows])
+
+    @cached_property
+    def as_text(self) -> "RawColumn":
+        """The column as text. 3 and 3.0 agree, as one missing cell makes pandas turn the one into the other."""
+        if self.is_text:
+            return self
+        if self.dtype in ("vector", "other"):
+            raise ValueError(f"Column {self.name!r} holds lists or other objects, which cannot be read as text.")
+        distinct, codes = np.unique(self.values, return_inverse=True)
+        spelt = [None if np.isnan(value) else self._spelt(value) for value in distinct]
+        return RawColumn.of_text(self.name, spelt).take(codes)
+
+    def _spelt(self, value: Any) -> str:
+        if self.dtype == "datetime":
+            return str(value).replace("T", " ") + ("+00:00" if self.is_zoned else "")
+        if self.dtype == "boolean":
+            return "true" if value else "false"
+        return repr(float(value)).removesuffix(".0")
+
+    def level_totals(self, weights: Vector | None = None) -> Array:
+        """For a text column, the weight of the rows that have each level, or their number."""
+        return np.bincount(self.values, weights, len(self.levels.texts))
+
+    def distinct_codes(self) -> Indices:
+        """For a text column, the levels that its rows have, without the missing one."""
+        return np.flatnonzero(self.level_totals()[1:]) + 1
+
+    def texts(self) -> list[str]:
+        """For a text column, each row's cell."""
+        return [self.levels.texts[code] for code in self.values.tolist()]
+
+    def cell(self, row: int) -> str:
+        """One cell as text, for a message."""
+        if self.dtype == "vector":
+            return str(self.values[row].tolist())
+        text = self.take(np.array([row])).as_text
+        return text.levels.texts[text.values[0]]
+
+
+def _trimmed(cells: list[str | None]) -> list[str]:
+    """Drop outer spaces, except those after a lone dash, which is how a spreadsheet's accounting format writes 0."""
+    trimmed = [cell.strip() if cell else "" for cell in cells]
+    if "-" not in trimmed:
+        return trimmed
+    is_aligned = any(cell.endswith("  ") and cell.rstrip()[-1:].isdigit() for cell in cells if cell)
+    if is_aligned:
+        return trimmed
+    return [cell.lstrip() if cell and text == "-" else text for cell, text in zip(cells, trimmed, strict=True)]
 
 
 class Parsed(NamedTuple):
-    """`values` is NaN for a cell that is missing, and for one that is `unreadable`."""
+    """A column's cells as numbers, or as days since 1970. A missing cell is NaN, and so is an `unreadable` one."""
 
-    values: Vector
+    values: Array
     unreadable: Array
     #: For dates: whether any has a time zone.
     is_zoned: bool = False
 
     @classmethod
-    def of(cls, source: pl.Series, values: pl.Series) -> "Parsed":
-        numbers = values.cast(pl.Float64).to_numpy()
-        if values.null_count() == source.null_count():
-            return cls(numbers, np.zeros(len(numbers), np.bool_))
-        return cls(numbers, (values.is_null() & source.is_not_null()).to_numpy())
+    def of_values(cls, values: Array) -> Self:
+        return cls(values, np.zeros(len(values), np.bool_))
+
+    @classmethod
+    def of_nothing(cls, column: RawColumn) -> Self:
+        """For a column of another type."""
+        return cls(np.full(len(column), np.nan), ~column.is_missing)
+
+    @classmethod
+    def of_levels(cls, column: RawColumn, values: Array) -> Self:
+        """From the value of each level of a text column."""
+        is_unreadable = _are_nan(values) & ~column.levels.apply(_are_blank)
+        return cls(values[column.values], is_unreadable[column.values])
+
+    @property
+    def is_read(self) -> Array:
+        return ~_are_nan(self.values)
 
     @property
     def share_read(self) -> float:
-        read = int(np.count_nonzero(~np.isnan(self.values)))
+        """The share of the cells that could be read, leaving out the missing ones."""
+        read = int(self.is_read.sum())
         return read / max(read + int(self.unreadable.sum()), 1)
 
 
-def filled_text(column: pl.Series) -> pl.Series:
-    """As text, without the usual marks for a missing number or date."""
-    text = as_text(column)
-    return text.set(text.str.to_lowercase().is_in(_NO_QUANTITY), None)
+def _are_nan(values: Array) -> Array:
+    """For each number, or for each row of a matrix, whether it is wholly NaN."""
+    return np.isnan(values) if values.ndim == 1 else np.asarray(np.isnan(values).all(axis=1))
+
+
+def _are_blank(texts: list[str]) -> Array:
+    return np.array([len(text) <= 4 and text.rstrip().lower() in NO_QUANTITY for text in texts])
+
+
+def filled_codes(column: RawColumn) -> Indices:
+    """The levels of a text column that its rows have, without the marks for a missing number or date."""
+    codes = column.distinct_codes()
+    return codes[~column.levels.apply(_are_blank)[codes]]
+
+
+def sample_of(column: RawColumn, size: int = 200) -> list[str]:
+    """Some of a text column's distinct cells that are not blank. They do not depend on the order of the rows."""
+    texts = sorted(column.levels.texts[code] for code in filled_codes(column).tolist())
+    return texts[:: len(texts) // size + 1]

@@ -1,28 +1,60 @@
 """Dates and times as people write them."""
 
+import calendar
+import functools
+import math
 import re
+import unicodedata
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from riskmin.tables._cells import Parsed, filled_text
+from riskmin._typing import Array, Indices, Vector
+from riskmin.tables._cells import Parsed, RawColumn, filled_codes, sample_of
 
-ISO = "%Y-%m-%d"
-#: The forms of a day. Between its parts may stand -, /, . or a space, and after it a time.
+ISO, COMPACT = "%Y-%m-%d", "%Y%m%d"
+#: The forms whose cells could be read in another order, and the part that comes first in each.
+ORDERS = {"%d-%m-%Y": "day", "%m-%d-%Y": "month", "%d-%m-%y": "day", "%m-%d-%y": "month", "%y-%m-%d": "year"}
+#: The forms of a day. Between its parts may stand -, /, . or a space, and after it a time. %q is a quarter.
 FORMS = [
-    *(ISO, "%d-%m-%Y", "%m-%d-%Y", "%d-%B-%Y", "%B-%d-%Y", "%Y-%m", "%B-%Y", "%Y%m%d"),
-    *("%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%d-%B-%y"),
+    ISO,
+    *ORDERS,
+    *("%d-%B-%Y", "%B-%d-%Y", "%Y-%B-%d", "%d-%B-%y", "%B-%d-%y", COMPACT),
+    *("%Y-%m", "%m-%Y", "%B-%Y", "%Y-%B", "%B-%y", "Q%q-%Y", "Q%q-%y", "%Y-Q%q", "%Y-W%V"),
 ]
-_SHAPES = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%B": "[a-z]{3,9}"}
-_CELL = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?(?<day>.+?)"
-    r"(?:(?:t|,?\s+)(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-6]\d(?:\.\d+)?))?\s*(?<half>[ap]m)?"
-    r"\s*(?<zone>z|utc|gmt|(?<sign>[-+])(?<hours>\d\d):?(?<minutes>\d\d)?)?)?$"
+_PATTERNS = {
+    "%Y": r"(?P<Y>\d{4})",
+    "%y": r"'?(?P<y>\d\d)",
+    "%m": r"(?P<m>\d\d?)",
+    "%d": r"(?P<d>\d\d?)(?:st|nd|rd|th)?",
+    "%B": r"(?P<B>[a-z]{3,9})",
+    "Q%q": r"(?:q(?P<q>[1-4])|(?P<q_first>[1-4])q)",
+    "W%V": r"w(?P<V>\d\d)",
+}
+_WEEKDAY = re.compile(r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
+_TIME = re.compile(
+    r"(?:t|,?\s+(?:at\s+)?)([01]?\d|2[0-3]):([0-5]\d)(?::([0-6]\d(?:\.\d+)?))?\s*([ap]m)?"
+    r"\s*(z|utc|gmt|(?:utc|gmt)?([-+])(\d\d):?(\d\d)?)?$"
 )
-_PYTHON_CELL = re.compile(_CELL.replace("(?<", "(?P<"))
-_BETWEEN = r"[-/., ]+"
+_SEPARATORS = re.compile(r"[-/., ]+")
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:size]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
+_PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?")
+
 # The years 1500 and 2500. Beyond them, a date such as 9999-12-31 stands for "none" or "never".
 _EARLIEST, _LATEST = -171_664, 193_579
+# A spreadsheet counts days from the end of 1899. Only counts that fall in the years 1927 to 2119 are taken for dates.
+_SERIAL_OF_1970, _LEAST_SERIAL, _GREATEST_SERIAL = 25_569, 10_000, 80_000
+# As in Excel, a year of two digits is by default from 1930 to 2029.
+_USUAL_LAST_YEAR = 2029
+
+
+class DateStyle(NamedTuple):
+    """How a column's dates are written. A year of two digits is the latest such that is not after `last_year`."""
+
+    form: str = ISO
+    last_year: int = _USUAL_LAST_YEAR
 
 
 def plain_form(form: str) -> str:
@@ -30,77 +62,239 @@ def plain_form(form: str) -> str:
     return form.replace(", ", "-").translate(str.maketrans("/. b", "---B"))
 
 
-def days(column: pl.Series, form: str) -> Parsed:
-    """Days since 1970 began, in UTC if there is a zone. Text is read in this form, or else in ISO 8601."""
-    if isinstance(column.dtype, pl.Datetime):
-        source, found, is_zoned = column, column.cast(pl.Int64) / 86_400e6, column.dtype.time_zone is not None
+@functools.cache
+def _pattern(form: str) -> re.Pattern[str]:
+    if form == COMPACT:
+        return re.compile(r"(?P<Y>\d{4})(?P<m>\d\d)(?P<d>\d\d)")
+    # Beside a letter, the separator may be left out, as in 05JAN2020 or 2015Q1.
+    separator = "-?" if re.search("%[BqV]", form) and form not in ("%B-%d-%Y", "%B-%d-%y") else "-"
+    return re.compile(separator.join(_PATTERNS[part] for part in form.split("-")))
+
+
+class _Day(NamedTuple):
+    """A cell's parts. In a form with an order, `month` and `day` are as if the day came first."""
+
+    form: int = -1
+    year: int = 0
+    month: int = 1
+    day: int = 1
+
+
+_NO_DAY = _Day()
+# Cells with an order are all matched as if the day came first. A month and a short year come last, as Jan-20 is the
+# least certain form.
+_MATCHED_FORMS = sorted((form for form in FORMS if ORDERS.get(form, "day") == "day"), key=lambda form: form == "%B-%y")
+
+
+def _day(text: str) -> _Day:
+    text = _SEPARATORS.sub("-", text).removesuffix("-")
+    for form in _MATCHED_FORMS:
+        if (match := _pattern(form).fullmatch(text)) and (day := _matched_day(form, match.groupdict())):
+            return day
+    return _NO_DAY
+
+
+def _matched_day(form: str, parts: dict[str, str | None]) -> _Day | None:
+    year = int(parts.get("Y") or parts["y"] or 0)
+    month = int(parts.get("m") or 1)
+    day = int(parts.get("d") or 1)
+    if name := parts.get("B"):
+        if name not in _MONTHS:
+            return None
+        month = _MONTHS[name]
+    elif quarter := parts.get("q") or parts.get("q_first"):
+        month = 3 * int(quarter) - 2
+    elif week := parts.get("V"):
+        if not (year and 1 <= int(week) <= 53):
+            return None
+        day = 7 * int(week) - 3 - calendar.weekday(year, 1, 4)  # This Monday's day of January, which may pass 31.
+    return _Day(FORMS.index(form), year, month, day)
+
+
+def _time(match: re.Match[str]) -> float:
+    """Seconds since midnight, in UTC if there is a zone."""
+    hour, minute, second, half, _, sign, zone_hours, zone_minutes = match.groups("")
+    hours = int(hour)
+    if half:
+        hours = hours % 12 + (12 if half == "pm" else 0)
+    offset = int(zone_hours or 0) * 3600 + int(zone_minutes or 0) * 60
+    return hours * 3600 + int(minute) * 60 + float(second or 0) + (offset if sign == "-" else -offset)
+
+
+class _Parts(NamedTuple):
+    """For each level of a text column: the fields of `_Day`, the time in seconds, and whether it has a zone."""
+
+    forms: Indices
+    years: Indices
+    months: Indices
+    days: Indices
+    seconds: Vector
+    are_zoned: Array
+
+    @classmethod
+    def of_texts(cls, texts: list[str]) -> "_Parts":
+        if plain := cls._of_plain(texts):
+            return plain
+        day_of = functools.cache(_day)
+        days, seconds, are_zoned = [], [], []
+        for text in texts:
+            text = unicodedata.normalize("NFKC", text[:80]).lower()
+            start = weekday.end() if (weekday := _WEEKDAY.match(text)) else 0
+            time = _TIME.search(text) if ":" in text else None
+            days.append(day_of(text[start : time.start() if time else None]))
+            seconds.append(_time(time) if time else 0.0)
+            are_zoned.append(bool(time and time[5]))
+        forms, years, months, day_numbers = np.array(days, np.intp).T
+        return cls(forms, years, months, day_numbers, np.array(seconds), np.array(are_zoned))
+
+    @classmethod
+    def _of_plain(cls, texts: list[str]) -> "_Parts | None":
+        """A quicker way for a column that is all in ISO 8601, with no zones."""
+        if not all(map(_PLAIN_ISO.fullmatch, texts[1:])):
+            return None
+        try:
+            moments = np.array(["1970-01-01", *texts[1:]], "M8[us]")
+        except ValueError:
+            return None
+        days, months = moments.astype("M8[D]"), moments.astype("M8[M]")
+        years, month_numbers = np.divmod(months.astype(np.intp), 12)
+        forms = np.full(len(texts), FORMS.index(ISO))
+        forms[0] = -1
+        seconds = (moments - days) / np.timedelta64(1, "s")
+        day_numbers = (days - months).astype(np.intp) + 1
+        return cls(forms, years + 1970, month_numbers + 1, day_numbers, seconds, np.zeros(len(texts), np.bool_))
+
+    def have_form(self, *forms: str) -> Array:
+        return np.isin(self.forms, [FORMS.index(form) for form in forms])
+
+    @property
+    def have_short_year(self) -> Array:
+        return self.have_form(*(form for form in FORMS if "%y" in form))
+
+    def in_order(self, order: str | None) -> "_Parts":
+        """With the cells that have an order read in this one. With none given, they cannot be read."""
+        has_order = self.have_form(*ORDERS)
+        if order == "day" or not has_order.any():
+            return self
+        if order == "month":
+            months, days = np.where(has_order, [self.days, self.months], [self.months, self.days])
+            return self._replace(months=months, days=days)
+        is_turned = has_order & self.have_short_year & (order == "year")
+        years, days = np.where(is_turned, [self.days, self.years], [self.years, self.days])
+        return self._replace(forms=np.where(has_order & ~is_turned, -1, self.forms), years=years, days=days)
+
+    def values(self, last_year: int) -> Vector:
+        """Days since 1970 began, or NaN."""
+        years = np.where(self.have_short_year, last_year - (last_year - self.years) % 100, self.years)
+        months = ((years - 1970) * 12 + self.months - 1).astype("M8[M]")
+        first, following = (each.astype("M8[D]").astype(np.intp) for each in (months, months + 1))
+        days = first + self.days - 1
+        is_day = ((days >= first) & (days < following)) | self.have_form("%Y-W%V")
+        is_valid = (self.forms >= 0) & (self.months >= 1) & (self.months <= 12) & is_day
+        return np.where(is_valid, days + self.seconds / 86_400, np.nan)
+
+
+def _parts(column: RawColumn) -> _Parts:
+    return column.levels.apply(_Parts.of_texts)
+
+
+def days(column: RawColumn, style: DateStyle) -> Parsed:
+    """Days since 1970 began, in UTC if there is a zone.
+
+    Text may be in any form, but takes its order of day and month from the style's. Numbers may be as 20240305, or a
+    spreadsheet's serial numbers.
+    """
+    if column.dtype == "datetime":
+        values = (column.values - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+        parsed = Parsed.of_values(values)._replace(is_zoned=column.is_zoned)
+    elif column.dtype == "number" or column.is_text:
+        column = column.as_text
+        parts = _parts(column).in_order(ORDERS.get(style.form))
+        values = parts.values(style.last_year)
+        if (parts.forms[1:] < 0).any():
+            values = np.where(parts.forms < 0, column.levels.apply(_serial_days), values)
+        parsed = Parsed.of_levels(column, values)._replace(is_zoned=bool(parts.are_zoned[column.values].any()))
     else:
-        source = filled_text(column)
-        parts = source.str.to_lowercase().str.extract_groups(_CELL).struct.unnest()
-        is_zoned = parts["zone"].null_count() < len(parts)
-        found = parts.select(pl.coalesce(_day(form), _day(ISO)) + _seconds() / 86_400).to_series()
-    return Parsed.of(source, found.set(~found.is_between(_EARLIEST, _LATEST), None))._replace(is_zoned=is_zoned)
-
-
-def _shape(form: str) -> str:
-    """Of a day whose parts have a hyphen between them."""
-    if form == "%Y%m%d":
-        return r"^\d{8}$"
-    for code, digits in _SHAPES.items():
-        form = form.replace(code, digits)
-    return f"^{form}$"
-
-
-def _day(form: str) -> pl.Expr:
-    day = pl.col("day").str.replace_all(_BETWEEN, "-").str.replace(r"\bsept\b", "sep")
-    # The parser alone would take the 21 of 21-03-04 for a year of the first century.
-    day = pl.when(day.str.contains(_shape(form))).then(day)
-    day, form = (day, form) if "%d" in form else (day + "-01", form + "-%d")
-    return day.str.to_date(form, strict=False).cast(pl.Float64)
-
-
-def _seconds() -> pl.Expr:
-    hour, minute, second, hours, minutes = (
-        pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
-        for name in ("hour", "minute", "second", "hours", "minutes")
+        return Parsed.of_nothing(column)
+    is_outside = (parsed.values < _EARLIEST) | (parsed.values > _LATEST)
+    return parsed._replace(
+        values=np.where(is_outside, np.nan, parsed.values), unreadable=parsed.unreadable | is_outside
     )
-    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
-    ahead = pl.when(pl.col("sign") == "-").then(-1).otherwise(1) * (hours * 3600 + minutes * 60)
-    return hour * 3600 + minute * 60 + second - ahead
 
 
-def forms_of(column: pl.Series, least: float) -> list[str]:
-    """The form in which most cells are dates, if more than the `least` share are; then any as good that differ."""
-    if column.dtype == pl.Datetime:
+def _serial_days(texts: list[str]) -> Vector:
+    serials = np.array([float(text.replace(",", ".")) if _is_serial(text) else math.nan for text in texts])
+    return np.where((serials >= _LEAST_SERIAL) & (serials <= _GREATEST_SERIAL), serials - _SERIAL_OF_1970, np.nan)
+
+
+def _is_serial(text: str) -> bool:
+    return re.fullmatch(r"\d{5}(?:[.,]\d+)?", text) is not None
+
+
+def may_be_dates(column: RawColumn) -> bool:
+    """Whether many of a sample of a text column's cells have the shape of a date."""
+    cells = ["", *sample_of(column, 100)]
+    parts = _Parts.of_texts(cells)
+    if 4 * np.count_nonzero((parts.forms >= 0) & ~parts.have_form(COMPACT)) < len(cells):
+        return False
+    # Jan-20 is a month and a year, unless the numbers run through the days of a month.
+    numbers = np.unique(parts.years[parts.have_form("%B-%y")])
+    return not (len(numbers) > 15 and numbers[0] >= 1 and 28 <= numbers[-1] <= 31)
+
+
+def forms_of(column: RawColumn) -> list[str]:
+    """The form in which most cells of the column are dates, and then any as good that would give other dates."""
+    if not column.is_text:
         return [ISO]
-    cells = filled_text(column).drop_nulls().unique().sort()
-    # Polars takes milliseconds to set out on a form, so a sample's shapes are looked at first.
-    matches = (_PYTHON_CELL.match(cell[:80].lower()) for cell in cells.gather_every(len(cells) // 100 + 1))
-    some = [re.sub(_BETWEEN, "-", match["day"]) if match else "" for match in matches]
-    shares = {form: sum(bool(re.match(_shape(form), day)) for day in some) / max(len(some), 1) for form in FORMS}
-    forms = [form for form in FORMS if shares[form] and shares[form] + shares[ISO] > least / 2]
-    found = {form: days(cells, form) for form in forms}
-    best = max(found, key=lambda form: found[form].share_read, default=None)
-    if best is None or found[best].share_read <= least:
-        return []
-    rivals = [form for form in found if found[form].share_read == found[best].share_read]
-    rivals = [form for form in rivals if not np.array_equal(found[form].values, found[best].values, True)]
-    # Few people put a short year first, and read so, days would scatter these dates over far more years.
-    if "%y-%m-%d" in rivals and _count_years(found["%y-%m-%d"]) > 2 * _count_years(found[best]):
+    parts, codes = _parts(column), filled_codes(column)
+    forms = parts.forms[codes]
+    if not parts.have_form(*ORDERS)[codes].any():
+        counts = Counter(forms[forms >= 0].tolist())
+        return [FORMS[min(counts, key=lambda form: (-counts[form], form))] if counts else ISO]
+    is_short = not parts.have_form("%d-%m-%Y")[codes].any()
+    readings = {
+        form: parts.in_order(order).values(_USUAL_LAST_YEAR)[codes]
+        for form, order in ORDERS.items()
+        if ("%y" in form) == is_short
+    }
+    n_read = {form: np.count_nonzero(~np.isnan(values)) for form, values in readings.items()}
+    best = max(readings, key=n_read.__getitem__)
+    rivals = [form for form in readings if n_read[form] == n_read[best]]
+    rivals = [form for form in rivals if not np.array_equal(readings[form], readings[best], equal_nan=True)]
+    # Few people put a short year first. If read so, the days would scatter these dates over far more years.
+    if "%y-%m-%d" in rivals and _count_years(readings["%y-%m-%d"]) > 2 * _count_years(readings[best]):
         rivals.remove("%y-%m-%d")
     return [best, *rivals]
 
 
-def _count_years(dates: Parsed) -> int:
-    return len(np.unique(np.floor((dates.values + 0.75) / 365.25)))
+def _count_years(days: Vector) -> int:
+    return len(np.unique(years_of(days[~np.isnan(days)])))
 
 
-def form_of(column: pl.Series, least: float) -> str | None:
-    """The only one of `forms_of`."""
-    if len(forms := forms_of(column, least)) > 1:
-        raise ValueError(
-            f"The dates in column {column.name!r}, such as {filled_text(column).drop_nulls().sort()[0]!r}, could be "
-            f"{forms[0]} or {forms[1]}. Say which, as in column_types={{{column.name!r}: {forms[0]!r}}}, or give the "
-            "column another type there."
-        )
-    return forms[0] if forms else None
+def years_of(days: Vector) -> Indices:
+    return np.floor(days).astype(np.intp).astype("M8[D]").astype("M8[Y]").astype(np.intp) + 1970
+
+
+def last_year_of(column: RawColumn, form: str) -> int:
+    """The end of the century in which a training column's years of two digits fall.
+
+    It is 2029, unless the years run on past 29 into the 30s. The century then ends in the widest gap between them.
+    """
+    if not column.is_text:
+        return _USUAL_LAST_YEAR
+    parts, codes = _parts(column).in_order(ORDERS.get(form)), filled_codes(column)
+    short_years = parts.years[codes][parts.have_short_year[codes]]
+    years = np.unique(_USUAL_LAST_YEAR - (_USUAL_LAST_YEAR - short_years) % 100)
+    if not len(years):
+        return _USUAL_LAST_YEAR
+    gaps = np.diff(years, append=years[0] + 100)
+    if gaps[-1] > 10 or gaps[-1] == gaps.max():
+        return _USUAL_LAST_YEAR
+    last = int(years[np.argmax(gaps)])
+    return last + 100 if last < 1970 else last
+
+
+def last_year_around(low: float, median: float, high: float) -> int:
+    """The end of the century that is centred on a model's training dates, and holds them all if one can."""
+    first, middle, last = years_of(np.clip([low, median, high], _EARLIEST, _LATEST)).tolist()
+    return int(np.clip(middle + 50, last, first + 99) if last - first < 100 else middle + 50)

@@ -1,34 +1,32 @@
-"""What is learnt about one column, and the features that it gives."""
+"""The interface of an encoder, which turns a column into features, and the encoders of numbers, dates and vectors."""
 
-import contextlib
 from abc import ABC, abstractmethod
-from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-import polars as pl
-from scipy import sparse
-from sklearn.preprocessing import normalize
 
-from riskmin._design.columns import exact_scale
-from riskmin._estimator.spread import deviation, mean, quantiles
 from riskmin._typing import Array, Matrix, Rows, Vector
-from riskmin.tables import _dates, _numerals, _words
-from riskmin.tables._cells import MISSING, Parsed
-from riskmin.tables._frames import as_text
+from riskmin.tables import _dates, _numerals, _vectors
+from riskmin.tables._cells import Parsed, RawColumn
+from riskmin.tables._formats import Format
 from riskmin.tables._numerals import Style
+from riskmin.tables._parser import Oddities
+from riskmin.tables._scaling import Scaling
 
-_MOST_CATEGORIES, _MOST_WORDS = 200, 50_000
 #: Each cycle's length in days.
 CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}
-_NEW_GAP = "missing, as none was in training"
-
-#: From what is odd about some cells, to a mask of them. A user should hear of those that start with "not" at any time.
-Oddities = dict[str, Array]
+NEW_GAP = "missing, as none was in training"
+UNREADABLE = "not readable as"
+_FAR = "far outside the training range"
+_LARGEST = 1e300
 
 
 class Encoder(ABC):
+    """What has been learnt about one column."""
+
+    kind: ClassVar[str]
+
     @property
     @abstractmethod
     def suffixes(self) -> list[str]:
@@ -36,92 +34,69 @@ class Encoder(ABC):
 
     @property
     @abstractmethod
-    def treatment(self) -> str: ...
+    def treatment(self) -> str:
+        """A phrase for `describe`."""
 
     @abstractmethod
-    def encode(self, column: pl.Series) -> tuple[Rows, Oddities]:
-        """A dense or sparse row of features for each cell."""
+    def encode(self, column: RawColumn) -> tuple[Rows, Oddities]:
+        """A dense or sparse row of features for each cell, and the cells that a user should hear of."""
 
 
-class Scaling(NamedTuple):
-    """(x - centre) / scale, with `fill` for a missing x. If training rows had gaps, a second feature marks them."""
-
-    centre: float
-    scale: float
-    fill: float
-    low: float
-    high: float
-    marks_gaps: bool
-
-    @classmethod
-    def of(cls, values: Vector, weights: Vector, *, standardise: bool) -> Self:
-        known = ~np.isnan(values)
-        if not known.any():
-            return cls.of_nothing()
-        values, weights = values[known], weights[known] / exact_scale(weights.max())
-        low, high, median = float(values.min()), float(values.max()), float(quantiles(values, weights, [0.5])[0])
-        if not standardise:
-            return cls(0.0, 1.0, median, low, high, not known.all())
-        spread = None
-        if not ((values == low) | (values == high)).all():
-            spread = mean(values, weights, median), deviation(values, weights)
-        return cls.standard(low, high, median, spread, not known.all())
-
-    @classmethod
-    def of_nothing(cls) -> Self:
-        return cls(0.0, 1.0, 0.0, 0.0, 0.0, False)
-
-    @classmethod
-    def standard(
-        cls, low: float, high: float, median: float, spread: tuple[float, float] | None, has_gaps: bool
-    ) -> Self:
-        """`spread` is the mean and deviation, or None for two values: standardised, a rare flag would outweigh all."""
-        centre, scale = spread or (low, 0.0)
-        return cls(centre, scale or high - low or abs(low) or 1.0, median, low, high, has_gaps)
+class QuantityEncoder(Encoder):
+    """An encoder of numbers or dates, which new rows may write in another way than the training rows did."""
 
     @property
-    def suffixes(self) -> list[str]:
-        return ["", " is missing"][: 1 + self.marks_gaps]
+    @abstractmethod
+    def format(self) -> Format:
+        """That of the training column."""
 
-    def encode(self, parsed: Parsed, what: str) -> tuple[Matrix, Oddities]:
-        values, gaps, reach = parsed.values, np.isnan(parsed.values), self.high - self.low
-        with np.errstate(over="ignore"):
-            scaled = np.clip((np.where(gaps, self.fill, values) - self.centre) / self.scale, -1e100, 1e100)
-        oddities = {
-            "far outside the training range": (values < self.low - reach) | (values > self.high + reach),
-            f"not readable as {what}, and taken as missing": parsed.unreadable,
-            _NEW_GAP: gaps & ~parsed.unreadable & (not self.marks_gaps),
-        }
-        return np.column_stack([scaled, gaps][: 1 + self.marks_gaps]), oddities
+    @abstractmethod
+    def encode_parsed(self, column: RawColumn, parsed: Parsed) -> tuple[Matrix, Oddities]:
+        """As `encode`, for cells that have been read already."""
+
+    def encode(self, column: RawColumn) -> tuple[Matrix, Oddities]:
+        return self.encode_parsed(column, self.format.read(column))
 
 
-def checked(column: pl.Series, parsed: Parsed, what: str, *, is_training: bool = False) -> Parsed:
-    if len(bad := np.flatnonzero(np.abs(parsed.values) > 1e300)):
+def checked(column: RawColumn, parsed: Parsed, what: str, *, is_training: bool = False) -> Parsed:
+    """Refuse infinite values, and a column that holds another kind of thing than `what`."""
+    if len(bad := np.argwhere(np.abs(parsed.values) > _LARGEST)):
         raise ValueError(
-            f"Column {column.name!r} has {parsed.values[bad[0]]} in row {bad[0]}. It must be finite, and below 1e300. "
-            "Make such cells missing."
+            f"Column {column.name!r} has {parsed.values[tuple(bad[0])]} in row {bad[0][0]}. It must be finite, and "
+            "below 1e300. Make such cells missing."
         )
-    is_other_type = column.dtype == pl.Datetime if what == "numbers" else column.dtype.is_numeric()
-    if (is_training or is_other_type) and parsed.unreadable.any() and not parsed.share_read:
-        first = column.filter(parsed.unreadable)[0]
+    if (is_training or not column.is_text) and parsed.unreadable.any() and not parsed.is_read.any():
+        example = "objects" if column.dtype == "other" else repr(column.cell(int(np.argmax(parsed.unreadable))))
         raise ValueError(
-            f"Column {column.name!r} should hold {what}, but has none, only such as {first!r:.60}. Convert it first."
+            f"Column {column.name!r} should hold {what}, but has none, only such as {example:.60}. Convert it first."
         )
     return parsed
 
 
+def _oddities(parsed: Parsed, are_far: Array, what: str, *, marks_gaps: bool) -> Oddities:
+    oddities = {_FAR: are_far, f"{UNREADABLE} {what}, and taken as missing": parsed.unreadable}
+    if not marks_gaps:
+        oddities[NEW_GAP] = np.isnan(parsed.values.reshape(len(are_far), -1)).any(axis=1) & ~parsed.unreadable
+    return oddities
+
+
 @dataclass(frozen=True)
-class Numbers(Encoder):
+class Numbers(QuantityEncoder):
+    """A column of numbers, scaled."""
+
+    kind = "number"
     style: Style
     scaling: Scaling
 
     @classmethod
-    def of(cls, column: pl.Series, style: Style, weights: Vector, *, standardise: bool) -> Self:
-        values, used = (
-            checked(column, _numerals.numbers(column, style), "numbers", is_training=True).values,
-            weights > 0,
-        )
-        return cls(style, Scaling.of(values[used], weights[used], standardise=standardise))
+    def of(cls, column: RawColumn, format: Format, weights: Vector, *, standardise: bool) -> Self:
+        values = checked(column, format.read(column), "numbers", is_training=True).values
+        is_used = weights > 0
+        return cls(format.style, Scaling.of(values[is_used], weights[is_used], standardise=standardise))
+
+    @property
+    def format(self) -> Format:
+        return Format("number", self.style.unit, self.style.decimal_mark, bounds=self.scaling.bulk)
 
     @property
     def suffixes(self) -> list[str]:
@@ -129,48 +104,95 @@ class Numbers(Encoder):
 
     @property
     def treatment(self) -> str:
-        (centre, scale, fill, low, high, marks_gaps), (mark, unit) = self.scaling, self.style
-        steps = ["read with a decimal comma"] * (mark == ",") + [f"in {unit}"] * bool(unit)
-        if (centre, scale) == (low, high - low):
+        scaling, steps = self.scaling, []
+        if self.style.decimal_mark == ",":
+            steps.append("read with a decimal comma")
+        if self.style.unit == _numerals.PERCENT:
+            steps.append("percentages, as fractions")
+        elif self.style.unit in (_numerals.HOURS_MINUTES, _numerals.MINUTES_SECONDS):
+            steps.append(f"read as {self.style.unit}, in seconds")
+        elif self.style.unit:
+            steps.append(f"in {self.style.unit}")
+        if scaling.clipping:
+            steps.append("outliers clipped to {:.4g} to {:.4g}, with the excess apart".format(*scaling.clipping))
+        if (scaling.centre, scaling.scale) == (scaling.low, scaling.high - scaling.low):
             steps.append("coded as 0 or 1")
+        elif (scaling.centre, scaling.scale) == (0, 1):
+            steps.append("as it is")
         else:
-            steps.append(
-                "as it is" if (centre, scale) == (0, 1) else f"standardised (mean {centre:.4g}, deviation {scale:.4g})"
-            )
-        return "; ".join(steps + [f"missing cells marked, and filled with the median, {fill:.4g}"] * marks_gaps)
+            steps.append(f"standardised (mean {scaling.centre:.4g}, deviation {scaling.scale:.4g})")
+        if scaling.marks_gaps:
+            steps.append(f"missing cells marked, and filled with the median, {scaling.fill:.4g}")
+        return "; ".join(steps)
 
-    def encode(self, column: pl.Series) -> tuple[Matrix, Oddities]:
-        return self.scaling.encode(checked(column, _numerals.numbers(column, self.style), "numbers"), "numbers")
+    def encode_parsed(self, column: RawColumn, parsed: Parsed) -> tuple[Matrix, Oddities]:
+        scaling, values = self.scaling, checked(column, parsed, "numbers").values
+        return scaling.features(values), _oddities(
+            parsed, scaling.are_far(values), "numbers", marks_gaps=scaling.marks_gaps
+        )
+
+
+class CalendarSpread(NamedTuple):
+    """Where some dates fall in the day, week, month and year. Those of several blocks of rows can be merged."""
+
+    weight: float
+    #: For each of `CYCLES`, the weighted sum of the dates' places in it, as points on the unit circle.
+    turns: Array
+    #: The least and the greatest count of days since the month began, and of days until it ends.
+    least_days: Array
+    most_days: Array
+
+    @classmethod
+    def of(cls, days: Vector, weights: Vector) -> "CalendarSpread":
+        turns = np.array([weights @ np.exp(2j * np.pi * days / length) for length in CYCLES.values()])
+        dates = np.floor(days).astype(np.intp).astype("M8[D]")
+        months = dates.astype("M8[M]")
+        counts = np.array([dates - months, (months + 1) - dates]).astype(np.intp)
+        return cls(float(weights.sum()), turns, counts.min(axis=1), counts.max(axis=1))
+
+    def merged(self, other: "CalendarSpread") -> "CalendarSpread":
+        return CalendarSpread(
+            weight=self.weight + other.weight,
+            turns=self.turns + other.turns,
+            least_days=np.minimum(self.least_days, other.least_days),
+            most_days=np.maximum(self.most_days, other.most_days),
+        )
+
+    def cycles(self, scaling: Scaling) -> tuple[str, ...]:
+        """The cycles that the dates go round. One that they meet at one place only would say nothing of new dates."""
+        low, high = scaling.bulk
+        cycles = [
+            name
+            for (name, length), turn in zip(CYCLES.items(), self.turns, strict=True)
+            if high - low >= length and abs(turn) < 0.99 * self.weight
+        ]
+        are_monthly = (self.least_days == self.most_days).any()
+        return tuple(name for name in cycles if not (are_monthly and name == "week"))
 
 
 @dataclass(frozen=True)
-class Dates(Encoder):
+class Dates(QuantityEncoder):
     """The time as a number, and its place in each of some `cycles` as a point on a circle."""
 
+    kind = "date"
     form: str
     is_zoned: bool
     scaling: Scaling
     cycles: tuple[str, ...]
 
     @classmethod
-    def of(cls, column: pl.Series, form: str, weights: Vector) -> Self:
-        parsed, used = checked(column, _dates.days(column, form), "dates", is_training=True), weights > 0
-        known = parsed.values[used & ~np.isnan(parsed.values)]
-        scaling = Scaling.of(parsed.values[used], weights[used], standardise=True)
-        return cls(form, parsed.is_zoned, scaling, cls.cycles_of(scaling, cls.turns(known) / max(len(known), 1)))
+    def of(cls, column: RawColumn, format: Format, weights: Vector) -> Self:
+        parsed = checked(column, format.read(column), "dates", is_training=True)
+        is_used = weights > 0
+        scaling = Scaling.of(parsed.values[is_used], weights[is_used], standardise=True)
+        is_known = is_used & parsed.is_read
+        spread = CalendarSpread.of(parsed.values[is_known], weights[is_known]) if is_known.any() else None
+        return cls(format.form or _dates.ISO, parsed.is_zoned, scaling, spread.cycles(scaling) if spread else ())
 
-    @staticmethod
-    def turns(days: Vector) -> Array:
-        """For each cycle, the sum of the days' places in it, as points on the unit circle."""
-        return np.array([np.exp(2j * np.pi * days / length).sum() for length in CYCLES.values()])
-
-    @staticmethod
-    def cycles_of(scaling: Scaling, mean_turns: Array) -> tuple[str, ...]:
-        """A cycle that the rows do not go round, or meet at one place only, would say nothing of new ones."""
-        span = scaling.high - scaling.low
-        return tuple(
-            name for name, turn in zip(CYCLES, mean_turns, strict=True) if span >= CYCLES[name] and abs(turn) < 0.99
-        )
+    @property
+    def format(self) -> Format:
+        last_year = _dates.last_year_around(self.scaling.low, self.scaling.fill, self.scaling.high)
+        return Format("date", form=self.form, last_year=last_year)
 
     @property
     def suffixes(self) -> list[str]:
@@ -178,120 +200,61 @@ class Dates(Encoder):
 
     @property
     def treatment(self) -> str:
-        time = f"read as {self.form}; " * (self.form != _dates.ISO) + "the time" + " in UTC" * self.is_zoned
-        cycles = f", and its place in the {', '.join(self.cycles)}" * bool(self.cycles)
-        return f"{time}, standardised{cycles}" + "; missing cells marked" * self.scaling.marks_gaps
+        steps = [] if self.form == _dates.ISO else [f"read as {self.form}"]
+        if self.scaling.clipping:
+            steps.append("outliers clipped, with the excess apart")
+        time = "the time in UTC, standardised" if self.is_zoned else "the time, standardised"
+        steps.append(f"{time}, and its place in the {', '.join(self.cycles)}" if self.cycles else time)
+        if self.scaling.marks_gaps:
+            steps.append("missing cells marked")
+        return "; ".join(steps)
 
-    def encode(self, column: pl.Series) -> tuple[Matrix, Oddities]:
-        parsed = checked(column, _dates.days(column, self.form), "dates")
-        trend, oddities = self.scaling.encode(parsed, "dates")
-        if parsed.is_zoned != self.is_zoned:
-            what = f"with{'out' * self.is_zoned} a time zone, unlike those in training, so the hour may be off"
-            oddities[what] = ~np.isnan(parsed.values)
-        angles = (2 * np.pi * (parsed.values / CYCLES[cycle] % 1) for cycle in self.cycles)
-        return np.column_stack([trend, *(np.nan_to_num(f(a)) for a in angles for f in (np.cos, np.sin))]), oddities
+    def encode_parsed(self, column: RawColumn, parsed: Parsed) -> tuple[Matrix, Oddities]:
+        scaling, days = self.scaling, checked(column, parsed, "dates").values
+        oddities = _oddities(parsed, scaling.are_far(days), "dates", marks_gaps=scaling.marks_gaps)
+        if parsed.is_zoned != self.is_zoned and "day" in self.cycles:
+            zone = "with a time zone" if parsed.is_zoned else "without a time zone"
+            oddities[f"{zone}, unlike those in training, so the hour may be off"] = parsed.is_read
+        angles = [2 * np.pi * (days / CYCLES[cycle] % 1) for cycle in self.cycles]
+        places = [np.nan_to_num(function(angle)) for angle in angles for function in (np.cos, np.sin)]
+        return np.column_stack([scaling.features(days), *places]), oddities
 
 
 @dataclass(frozen=True)
-class Categories(Encoder):
-    """A feature of 0 or 1 for each of `common`, one that all `rare` share, and one if training rows had gaps."""
+class Vectors(Encoder):
+    """Each entry of a vector, scaled as a column of its own would be. One feature marks the gaps in them all."""
 
-    common: tuple[str, ...]
-    rare: tuple[str, ...]
+    kind = "vector"
+    scalings: tuple[Scaling, ...]
     marks_gaps: bool
 
     @classmethod
-    def of(cls, column: pl.Series, weights: Vector) -> Self:
-        return cls.of_totals(cls.totals(column, weights))
-
-    @staticmethod
-    def totals(column: pl.Series, weights: Vector) -> Counter[str | None]:
-        totals: Counter[str | None] = Counter()
-        for value, weight in zip(as_text(column).to_list(), weights.tolist(), strict=True):
-            if weight:
-                totals[value] += weight
-        return totals
+    def of(cls, column: RawColumn, width: int, weights: Vector, *, standardise: bool) -> Self:
+        is_used = weights > 0
+        values = checked(column, _vectors.vectors(column, width), "vectors").values[is_used]
+        return cls.of_scalings([Scaling.of(each, weights[is_used], standardise=standardise) for each in values.T])
 
     @classmethod
-    def of_totals(cls, totals: Counter[str | None]) -> Self:
-        ranked = sorted((value for value in totals if value is not None), key=lambda value: (-totals[value], value))
-        return cls(tuple(sorted(ranked[:_MOST_CATEGORIES])), tuple(sorted(ranked[_MOST_CATEGORIES:])), None in totals)
+    def of_scalings(cls, scalings: list[Scaling]) -> Self:
+        has_gaps = any(scaling.marks_gaps for scaling in scalings)
+        return cls(tuple(scaling._replace(marks_gaps=False) for scaling in scalings), has_gaps)
 
     @property
     def suffixes(self) -> list[str]:
-        others = [" is rare"] * bool(self.rare) + [" is missing"] * self.marks_gaps
-        return [f" = {value}" for value in self.common] + others
+        entries = [f"[{entry}]{suffix}" for entry, scaling in enumerate(self.scalings) for suffix in scaling.suffixes]
+        return [*entries, " is missing"] if self.marks_gaps else entries
 
     @property
     def treatment(self) -> str:
-        pooled = f", and {len(self.rare):,} rarer ones pooled" * bool(self.rare)
-        return f"one-hot, {len(self.common)} categories{pooled}" + "; missing cells marked" * self.marks_gaps
+        treatment = f"{len(self.scalings):,} entries, each as a column of numbers"
+        return f"{treatment}; missing cells marked" if self.marks_gaps else treatment
 
-    def encode(self, column: pl.Series) -> tuple[Rows, Oddities]:
-        cells, width, gap, unseen = as_text(column).to_list(), len(self.suffixes), -1, -2
-        places = {value: place for place, value in enumerate(self.common)} | dict.fromkeys(self.rare, len(self.common))
-        missing = width - 1 if self.marks_gaps else gap
-        if new := set(cells) - places.keys() - {None}:
-            # A file's reader may have made numbers of codes such as 01, if those were all that it met.
-            meanings: dict[float | None, int] = {None: unseen}
-            for value, place in places.items():
-                key = _as_number(value)
-                meanings[key] = place if meanings.get(key, place) == place else unseen
-            places |= {value: meanings.get(_as_number(value), unseen) for value in new}
-            places |= {value: missing for value in new if value.lower() in MISSING}
-        codes = np.fromiter((missing if value is None else places[value] for value in cells), np.intp, len(cells))
-        rows = np.flatnonzero(codes >= 0)
-        features = sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=(len(cells), width))
-        return features, {"of an unseen category": codes == unseen, _NEW_GAP: codes == gap}
-
-
-def _as_number(text: str) -> float | None:
-    """To the digits that float32 has, unless it is whole."""
-    with contextlib.suppress(ValueError):
-        number = float({"true": "1", "false": "0"}.get(text.lower(), text))
-        return (number if abs(number) < 2**53 else None) if number.is_integer() else float(f"{number:.6g}")
-    return None
-
-
-@dataclass(frozen=True, eq=False)
-class Words(Encoder):
-    """tf-idf: (1 + log of a word's count) times its rarity, with each row scaled to length 1."""
-
-    words: tuple[str, ...]
-    rarities: Vector
-
-    @classmethod
-    def of(cls, column: pl.Series, weights: Vector) -> Self:
-        """scikit-learn's own tf-idf takes no weights."""
-        return cls.of_totals(cls.totals(column, weights), float(weights.sum()))
-
-    @staticmethod
-    def totals(column: pl.Series, weights: Vector) -> Counter[str]:
-        """The weight of the rows that have each word."""
-        texts, counter = _words.words_of(column.filter(weights > 0)), _words.counter(None)
-        if not any(texts):
-            return Counter()
-        shares: Array = weights[weights > 0] @ (counter.fit_transform(texts) > 0)
-        return Counter(dict(zip(counter.get_feature_names_out().tolist(), shares.tolist(), strict=True)))
-
-    @classmethod
-    def of_totals(cls, totals: Counter[str], weight: float) -> Self:
-        kept = sorted(sorted(totals, key=lambda word: (-totals[word], word))[:_MOST_WORDS])
-        return cls(tuple(kept), 1 + np.log((weight + 1) / (np.array([totals[word] for word in kept]) + 1)))
-
-    @property
-    def suffixes(self) -> list[str]:
-        return [f" has {word}" for word in self.words]
-
-    @property
-    def treatment(self) -> str:
-        return f"tf-idf of {len(self.words):,} words"
-
-    def encode(self, column: pl.Series) -> tuple[Rows, Oddities]:
-        if not self.words:
-            return sparse.csr_array((len(column), 0)), {}
-        counts = sparse.csr_array(_words.counter(self.words).transform(_words.words_of(column)))
-        counts.data = (1 + np.log(counts.data)) * self.rarities[counts.indices]
-        is_text = column.dtype in (pl.String, pl.Categorical)
-        oddities = {} if is_text else {f"of type {column.dtype}, not text": as_text(column).is_not_null().to_numpy()}
-        return normalize(counts, copy=False), oddities
+    def encode(self, column: RawColumn) -> tuple[Matrix, Oddities]:
+        what = f"vectors of {len(self.scalings):,} numbers"
+        parsed = checked(column, _vectors.vectors(column, len(self.scalings)), what)
+        entries = list(zip(self.scalings, parsed.values.T, strict=True))
+        features = [scaling.features(values) for scaling, values in entries]
+        if self.marks_gaps:
+            features.append(np.isnan(parsed.values).any(axis=1, keepdims=True).astype(np.float64))
+        are_far = np.any([scaling.are_far(values) for scaling, values in entries], axis=0)
+        return np.hstack(features), _oddities(parsed, are_far, what, marks_gaps=self.marks_gaps)

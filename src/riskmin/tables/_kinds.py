@@ -1,151 +1,242 @@
-"""Deciding what a column holds.
+"""Deciding what each column of a table holds.
 
-The rules read only the table's distinct rows and its total weight, so a weight and a repetition give one answer.
+The rules read only the table's distinct rows and their weights, so a weight and a repetition give one answer.
 """
 
-import re
-from typing import NamedTuple
+import difflib
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
+import regex
 
 from riskmin._estimator.advice import warn
-from riskmin._typing import Vector
-from riskmin.tables import _dates, _numerals
-from riskmin.tables._cells import filled_text
-from riskmin.tables._frames import as_text, is_usable
-from riskmin.tables._numerals import Style
+from riskmin._typing import Array, Vector
+from riskmin.tables import _counters, _dates, _names, _numerals, _vectors
+from riskmin.tables._cells import Parsed, RawColumn, sample_of
+from riskmin.tables._counters import Target
+from riskmin.tables._formats import Format, guess_format
+from riskmin.tables._parser import TableParser
+from riskmin.tables._spelling import key_of, value_keys
+from riskmin.tables._table import Table
 from riskmin.tables._words import UNSPACED
 
-KINDS = ("number", "category", "date", "text", "ignore")
+KINDS = ("number", "category", "date", "text", "vector", "ignore")
 
-# These are matched against a name's words, in lower case and with a space between them.
-_KEY = re.compile(r"\b(id|uuid|guid|key)$|^(id|unnamed)\b|^(user|customer|order|product|item|patient|record|row)id$|^$")
-_SERIAL = re.compile(r".\b(no|nr|num|number)$|^(index|idx|row|rownum|phone)$")
-_QUANTITY = re.compile(r"\b(time(stamp)?|year|month|week|day|hour|date|step|period|epoch|age|rank)s?\b|^[txyz]?\d*$")
-_DAY = re.compile(r"\b(date|day|dt)\b")
-_MONTH = r"(?i)^\d*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[- ]?\d+$"
-# Text is numbers or dates if this share of its cells can be read so.
-_MOSTLY = 0.9
 # With fewer rows, all values of an ordinary column may well differ.
-_ENOUGH_ROWS, _ENOUGH_TO_COUNT = 20, 50
+_ENOUGH_ROWS = 20
 _NAMED_KEY = "it is named like a key, and nearly every row has a value of its own"
+_COUNTER = "it gives each row a number of its own"
+_WORD_END = regex.compile(r"\w(?:\s+|[,;|]|$)|\W\s+")
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
+_SPELT_QUANTITY = regex.compile(r"\d[.,:/\s]\d|\d\s?[%\p{Sc}]|\p{Sc}\s?\d")
 
 
 class Reading(NamedTuple):
-    """`detail` is the form of a date, or the reason why a column is set aside."""
+    """How a column is to be read. Numbers and dates have a `format`, and a column that is set aside has a `reason`."""
 
     kind: str
-    detail: str = ""
-    style: Style = Style()
+    format: Format | None = None
+    reason: str = ""
+    #: The number of entries in a vector.
+    width: int = 0
+    #: Whether the user, or the column's type, says that it holds categories. NA may then be North America.
+    is_literal: bool = False
 
 
-class Context(NamedTuple):
-    """Where whole rows recur often, as in a table of a few categories, a value of their own identifies nothing."""
+class _Rows:
+    """The rows of positive weight."""
 
-    rows_recur: bool
-    is_only_column: bool
-    #: Of all rows, if these are a sample.
-    share: float = 1.0
+    def __init__(self, columns: list[RawColumn], weights: Vector, target: Target) -> None:
+        is_used = weights > 0
+        self.columns = columns if is_used.all() else [column.take(is_used) for column in columns]
+        self.weights = weights[is_used]
+        self.target = target._replace(y=target.y[is_used])
+
+    @cached_property
+    def distinct(self) -> Array:
+        """The index of the first of each set of equal rows, in rising order."""
+        hashes = np.zeros(len(self.weights), np.uint64)
+        for column in self.columns:
+            for entries in column.values.reshape(len(column), -1).T:
+                hashes ^= np.ascontiguousarray(entries).view(f"u{entries.itemsize}")
+                hashes *= np.uint64(0x9E3779B97F4A7C15)
+                hashes ^= hashes >> np.uint64(29)
+        return np.sort(np.unique(hashes, return_index=True)[1])
+
+    @property
+    def recur(self) -> bool:
+        """Where whole rows recur, as in a table of a few categories, a value of their own identifies nothing."""
+        return bool(self.weights.sum() >= 2 * len(self.distinct))
+
+    def count_filled(self, column: RawColumn) -> int:
+        """The number of distinct rows that have a cell in the column."""
+        return int(np.count_nonzero(~column.is_missing[self.distinct]))
+
+    def are_nearly_all_different(self, column: RawColumn, n_values: int) -> bool:
+        return n_values > 0.8 * self.count_filled(column)
 
 
-def declared_reading(column: pl.Series, kind: str) -> Reading:
+def readings_of(table: Table, weights: Vector, target: Target, declared: Mapping[Any, str]) -> dict[str, Reading]:
+    """What each column holds, by the user's word in `declared` or else by its cells."""
+    declared = _checked_kinds(declared, table)
+    rows = _Rows([table.column(name) for name in table.names], weights, target)
+    readings = {
+        column.name: _declared(column, declared[column.name]) if column.name in declared else _inferred(column, rows)
+        for column in rows.columns
+    }
+    forms = {name: _dates.plain_form(kind) for name, kind in declared.items() if kind not in KINDS}
+    quantities = [(column, each) for column in rows.columns if (each := readings[column.name].format)]
+    found = TableParser(forms=forms).parse(quantities)
+    for column, _ in quantities:
+        parsed, settled, _ = found[column.name]
+        readings[column.name] = Reading(settled.kind, settled)
+        if settled == Format("number", decimal_mark=settled.decimal_mark) and column.name not in declared:
+            readings[column.name] = _of_bare_numbers(column, parsed, rows) or readings[column.name]
+    return readings
+
+
+def _checked_kinds(declared: Mapping[Any, str], table: Table) -> dict[str, str]:
+    for name, kind in declared.items():
+        if str(name) not in table:
+            raise ValueError(f"column_types names {name!r}, which is no column of X.{name_hint(str(name), table)}")
+        if not isinstance(kind, str) or not (kind in KINDS or _dates.plain_form(kind) in _dates.FORMS):
+            raise ValueError(
+                f"column_types gives {name!r} the type {kind!r}, which is not one of {list(KINDS)}, nor one of these "
+                f"forms of a date, without its time: {_dates.FORMS}."
+            )
+    return {str(name): kind for name, kind in declared.items()}
+
+
+def name_hint(name: str, table: Table) -> str:
+    """A sentence for an error about a column that the table lacks."""
+    if not table.has_names:
+        return " X came as an array, as it does from a bagging ensemble, so its columns are x0, x1 and so on."
+    by_key = {key_of(each): each for each in table.names}
+    close = difflib.get_close_matches(key_of(name), by_key, n=1, cutoff=0.75)
+    return f" It has {by_key[close[0]]!r}." if close else ""
+
+
+def _declared(column: RawColumn, kind: str) -> Reading:
     if kind == "ignore":
-        return Reading(kind, "column_types says so")
-    if kind == "date":
-        return Reading(kind, _dates.form_of(column, 0.0) or _dates.ISO)
+        return Reading(kind, reason="column_types says so")
     if kind == "number":
-        return Reading(kind, style=_numerals.style_of(column))
-    return Reading(kind) if kind in KINDS else Reading("date", _dates.plain_form(kind))
+        return Reading(kind, Format("number", _numerals.unit_of(column)))
+    if kind == "vector":
+        if not (width := _vectors.width_of(column)):
+            raise ValueError(f"Column {column.name!r} should hold lists of numbers, all of one length, but does not.")
+        return Reading(kind, width=width)
+    if kind in ("category", "text"):
+        return Reading(kind, is_literal=True)
+    return Reading("date", Format("date"))
 
 
-def inferred_reading(column: pl.Series, context: Context) -> Reading:
-    """`column` has the distinct rows of positive weight."""
-    if not is_usable(column):
-        return Reading("ignore", f"its values are of type {column.dtype}")
-    is_text = column.dtype in (pl.String, pl.Categorical)
-    cells = as_text(column).drop_nulls() if is_text else column.to_numpy()
-    cells = cells if is_text or column.dtype == pl.Boolean else cells[~np.isnan(cells)]
-    if column.null_count() == len(column) or not len(cells):
-        return Reading("ignore", "it is empty")
-    if len(cells) == len(column) and (cells == cells[0]).all():
-        return Reading("ignore", "it is constant")
-    if column.dtype in (pl.Datetime, pl.Boolean):
-        return Reading("number") if column.dtype == pl.Boolean else Reading("date", _dates.ISO)
-    if not isinstance(cells, pl.Series):
-        return _of_numbers(column, cells, context)
-    is_varied = len(column) >= _ENOUGH_ROWS and cells.n_unique() > max(0.8 * len(cells), 10)
-    if column.dtype == pl.Categorical and not is_varied and cells.n_unique() <= 200:
-        return Reading("category")
-    return _of_text(cells, context, is_varied=is_varied, may_be_numbers=column.dtype == pl.String)
+def _inferred(column: RawColumn, rows: _Rows) -> Reading:
+    if column.dtype == "other":
+        return Reading("ignore", reason="its cells are not numbers, text, dates, or lists of one length")
+    if column.is_missing.all():
+        return Reading("ignore", reason="it is empty")
+    if (column.values == column.values[0]).all():
+        return Reading("ignore", reason="it is constant")
+    if width := _vectors.width_of(column):
+        return Reading("vector", width=width)
+    if column.is_text:
+        return _of_text(column, rows)
+    kind: Any = "date" if column.dtype == "datetime" else "number"
+    return Reading(kind, Format(kind))
 
 
-def _of_text(cells: pl.Series, context: Context, *, is_varied: bool, may_be_numbers: bool) -> Reading:
-    if may_be_numbers and not are_codes(cells):
-        parsed = _numerals.numbers(cells, style := _numerals.style_of(cells))
-        values = parsed.values[~np.isnan(parsed.values)]
-        # A few words that recur, such as "unknown", stand for missing numbers however often they do.
-        is_mostly = parsed.share_read >= _MOSTLY or cells.filter(parsed.unreadable).n_unique() <= 3
-        if parsed.share_read == 1 or (is_mostly and len(np.unique(values)) > 10):
-            return _of_numbers(cells, values, context)._replace(style=style)
-    if not is_key(cells.name) and (form := _dates.form_of(cells, _MOSTLY)):
-        return Reading("date", form)
-    words = cells.str.count_matches(r"\w+(\s+|[,;|]|$)|\W\s+") + cells.str.count_matches(f"[{UNSPACED}]") / 2
-    if words.to_numpy().mean() >= 3 and cells.n_unique() > min(50, len(cells) / 2):
-        found = Reading("text")
-    elif is_varied and is_key(cells.name):
-        return Reading("identifier", _NAMED_KEY)
-    elif is_varied and not context.rows_recur:
-        found = Reading("identifier", "nearly every row has a value of its own")
+def _of_text(column: RawColumn, rows: _Rows) -> Reading:
+    is_categorical = column.dtype == "categorical"
+    codes = column.distinct_codes()
+    is_varied = len(codes) > 10 and rows.are_nearly_all_different(column, len(codes))
+    is_varied = is_varied and len(rows.distinct) >= _ENOUGH_ROWS
+    if is_categorical and not is_varied and len(codes) <= 200:
+        return Reading("category", is_literal=True)
+    if (guess := guess_format(column, rows.weights)) and guess.is_accepted:
+        return Reading(guess.format.kind, guess.format)
+    n_values = len(codes) if is_varied else len(set(value_keys(column.levels.texts[code] for code in codes.tolist())))
+    if n_values == 1 and not column.is_missing.any():
+        return Reading("ignore", reason="it is constant")
+    if _is_prose(column, n_values, rows):
+        reading = Reading("text")
+    elif is_varied and _names.is_key(column.name):
+        return Reading("identifier", reason=_NAMED_KEY)
+    elif is_varied and not rows.recur:
+        reading = Reading("identifier", reason="nearly every row has a value of its own")
     else:
-        found = Reading("category")
-    if not is_key(cells.name) and _look_numeric(cells):
+        reading = Reading("category", is_literal=is_categorical)
+    if n_values > 30 and not _names.is_key(column.name) and (example := _unread_quantity(column)):
         warn(
-            f"Column {cells.name!r} looks like numbers or dates, such as {cells[0]!r:.40}, in a form that cannot be "
-            f"read, and is taken as {found.kind!r}. Convert it first, or give its type in column_types."
+            f"Column {column.name!r} looks like numbers or dates, such as {example!r:.40}, in a form that cannot be "
+            f"read, and is taken as {reading.kind!r}. Convert it first, or give its type in column_types."
         )
-    return found
+    return reading
 
 
-def _look_numeric(cells: pl.Series) -> bool:
-    digits, letters = (int(cells.str.count_matches(pattern).sum()) for pattern in (r"\d", r"\w"))
-    are_spelt = (
-        cells.str.contains(r"\d[.,:/\s]\d|\d\s?[%\p{Sc}]|\p{Sc}\s?\d|^(EUR|USD|GBP|CHF) ?\d|" + _MONTH).sum()
-        > len(cells) / 2
-    )
-    return are_spelt and digits >= 0.4 * letters and cells.n_unique() > 30
+def _is_prose(column: RawColumn, n_values: int, rows: _Rows) -> bool:
+    """Whether there are many different cells, of three or more words on average."""
+    cells = sample_of(column, 1000)
+    n_words = sum(len(_WORD_END.findall(cell)) + len(_UNSPACED.findall(cell)) / 2 for cell in cells)
+    if not cells or n_words < 3 * len(cells):
+        return False
+    return n_values > 50 or n_values > rows.count_filled(column) / 2
 
 
-def are_codes(cells: pl.Series) -> bool:
-    """A postcode's leading zero is no number's, but one stray 07 does not make a code of every cell."""
-    padded = int(cells.str.contains(r"^0\d+$").sum())
-    return padded > 0.1 * len(cells) or (padded > 0 and filled_text(cells).drop_nulls().str.len_chars().n_unique() == 1)
+def _unread_quantity(column: RawColumn) -> str | None:
+    """A cell that looks like a number or a date, if most do."""
+    cells = sample_of(column)
+    alike = [cell for cell in cells if _SPELT_QUANTITY.search(cell)]
+    text = "".join(cells)
+    has_many_digits = sum(map(str.isdigit, text)) >= 0.4 * sum(map(str.isalnum, text))
+    return alike[0] if has_many_digits and 2 * len(alike) > len(cells) else None
 
 
-def _words_of(name: str) -> str:
-    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower().strip()
-
-
-def is_key(name: str) -> bool:
-    return bool(_KEY.search(_words_of(name)) or _SERIAL.search(_words_of(name)))
-
-
-def _of_numbers(column: pl.Series, values: Vector, context: Context) -> Reading:
-    if not (np.isfinite(values).all() and (values == values.round()).all()):
-        return Reading("number")
-    name, distinct = _words_of(column.name), len(np.unique(values))
-    if _DAY.search(name) and _dates.days(column, "%Y%m%d").share_read > _MOSTLY:
-        return Reading("date", "%Y%m%d")
-    if context.is_only_column or distinct <= 2:
-        return Reading("number")
-    if distinct > 0.8 * len(values) and (_KEY.search(name) or (_SERIAL.search(name) and distinct >= _ENOUGH_ROWS)):
-        return Reading("identifier", _NAMED_KEY)
-    if _KEY.search(name):
+def _of_bare_numbers(column: RawColumn, parsed: Parsed, rows: _Rows) -> Reading | None:
+    """What a column of numbers with no unit holds, if that is not a quantity."""
+    name, values = column.name, parsed.values[parsed.is_read]
+    if column.dtype == "boolean" or not len(values) or not np.isfinite(values).all():
+        return None
+    is_whole = bool((values == values.round()).all())
+    is_compact = is_whole and _names.is_day(name) and values.min() >= 10**7
+    if is_compact or _names.is_date(name):
+        dates = Format("date", form=_dates.COMPACT if is_compact else _dates.ISO)
+        if dates.read(column).share_read > 0.9:
+            return Reading("date", dates._replace(last_year=_dates.DateStyle().last_year))
+    if not is_whole:
+        return None
+    n_values = len(column.distinct_codes() if column.is_text else np.unique(values))
+    if n_values <= 2:
+        return None
+    if len(rows.columns) > 1 and (reason := _why_identifier(column, parsed, n_values, rows)):
+        return Reading("identifier", reason=reason)
+    recurs = n_values <= max(rows.weights.sum() / 2, 10)
+    if (_names.is_id(name) and len(rows.columns) > 1) or (recurs and (_names.is_id(name) or _names.is_code(name))):
         return Reading("category")
-    is_a_count = (
-        distinct == len(values) >= _ENOUGH_TO_COUNT
-        and float(values.max()) - float(values.min()) < 2 * distinct / context.share
-    )
-    if is_a_count and not context.rows_recur and not _QUANTITY.search(name):
-        return Reading("identifier", "it gives each row a number of its own")
-    return Reading("number")
+    return None
+
+
+def _why_identifier(column: RawColumn, parsed: Parsed, n_values: int, rows: _Rows) -> str | None:
+    """The reason to take a column of whole numbers for a key, if there is one."""
+    name = column.name
+    if (n_values < _ENOUGH_ROWS and not _names.is_id(name)) or not rows.are_nearly_all_different(column, n_values):
+        return None
+    if _names.is_key(name):
+        return _NAMED_KEY
+    if rows.recur or _names.is_time(name):
+        return None
+    if _names.is_row_label(name):
+        return _COUNTER
+    distinct = rows.distinct[parsed.is_read[rows.distinct]]
+    values = parsed.values[distinct]
+    target = rows.target._replace(y=rows.target.y[distinct])
+    if not _counters.may_be_counter(values, target.share):
+        return None
+    if _counters.is_rising(values) and _counters.is_sorted(target):
+        warn(
+            f"Column {name!r} is set aside, as it counts rows that are sorted by the target, and would give the target "
+            "away. If it is a real quantity, give it the type 'number'."
+        )
+        return _COUNTER
+    return None if _counters.depends_on(values, target) else f"{_COUNTER}, on which the target does not depend"

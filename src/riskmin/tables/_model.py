@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from riskmin._estimator.base import with_sections
 from riskmin._estimator.classes import encode_labels
@@ -13,6 +13,7 @@ from riskmin._estimator.spread import deviation, mean
 from riskmin._estimator.validation import check_numbers
 from riskmin._typing import Array, Matrix, Rows, Vector
 from riskmin.tables._base import TableModel
+from riskmin.tables._targets import known_labels, merged_labels, needs_own_units, parsed_numbers
 
 _documented = with_sections(
     {
@@ -20,8 +21,8 @@ _documented = with_sections(
 estimator : estimator, default=None
     A copy of it is fitted to the prepared features. None leaves the choice to `recommend`.
 column_types : dict, default=None
-    From a column's name to "number", "category", "date", "text" or "ignore", or to the form of its dates, such as
-    "%d/%m/%Y". Other columns' types are inferred.
+    From a column's name to "number", "category", "date", "text", "vector" or "ignore", or to the form of its dates,
+    such as "%d/%m/%Y". Other columns' types are inferred.
 weights_are_counts : bool, default=False
     Whether each weight is a number of rows. Otherwise the weights are rescaled to a mean of 1.""",
         "{attributes}": """\
@@ -81,7 +82,12 @@ class TableClassifier(ClassifierMixin, TableModel):
 
     def _learn_target(self, y: Array, weights: Vector) -> Array:
         encode_labels(y)
-        return y
+        return merged_labels(y, weights)
+
+    def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. A label counts as the class that it is a spelling of."""
+        check_is_fitted(self, "estimator_")
+        return super().score(X, known_labels(column_or_1d(y), self.classes_), sample_weight)
 
     @property
     def classes_(self) -> Array:
@@ -113,6 +119,7 @@ class TableRegressor(RegressorMixin, TableModel):
     """A regressor for a raw table, which it prepares as `TableClassifier` does.
 
     The estimator is fitted to the standardised target, so its C and epsilon are in standard deviations.
+    A tree, or an estimator that needs a positive target, such as a Poisson regression, gets y as it is.
 
     Parameters
     ----------
@@ -154,19 +161,27 @@ class TableRegressor(RegressorMixin, TableModel):
         self.log_target = log_target
 
     def _learn_target(self, y: Array, weights: Vector) -> Array:
-        y, used = check_numbers(y), weights > 0
+        y, used = check_numbers(parsed_numbers(y)), weights > 0
         y, self._is_logarithm = np.where(used, y, y[used][0]), bool(self.log_target)
         if self.log_target:
             if len(bad := np.flatnonzero(used & (y <= 0))):
                 raise ValueError(f"log_target=True needs a positive y, but row {bad[0]} has {y[bad[0]]:g}.")
             y = np.log(y)
-        if self._is_tree:
+        if self._keeps_target:
             self.target_mean_, self.target_scale_ = 0.0, 1.0
             return y
         shares = weights / weights.sum()
         self.target_mean_ = mean(y, weights)
         self.target_scale_ = deviation(y, shares) or 1.0
         return (y - self.target_mean_) / self.target_scale_
+
+    @property
+    def _keeps_target(self) -> bool:
+        return self._is_tree or needs_own_units(self.estimator)
+
+    def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
+        """R², the coefficient of determination."""
+        return super().score(X, parsed_numbers(column_or_1d(y)), sample_weight)
 
     def _target_lines(self) -> list[str]:
         if (self.target_mean_, self.target_scale_) == (0, 1):

@@ -1,59 +1,248 @@
-"""Numbers as people write them: 1,234.5 or 1.234,5, with a currency or a unit."""
+"""Numbers as people write them: 1,234.5 or 1.234,5, with a currency, a unit or a percent sign, or as 10:30."""
 
+import math
+import re
+from collections import Counter
 from typing import NamedTuple
 
-import polars as pl
+import numpy as np
 
-from riskmin.tables._cells import Parsed, filled_text
+from riskmin._typing import Array, Vector
+from riskmin.tables._cells import Parsed, RawColumn, filled_codes, sample_of
+from riskmin.tables._spelling import words_of_name
 
-_UNIT = r"(\p{Sc}|%)|^[-+\d.,'\u2019\s]+?\s?([°\p{L}][\p{L}/²³]{0,5})$"
-# Separators must part whole groups of three digits.
-_GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{group}'\u2019\s]\d{{3}})+(\{mark}\d*)?$"
+PERCENT = "%"
+#: The units of a time or a duration, which is read as seconds. They say what 10:30 means.
+HOURS_MINUTES, MINUTES_SECONDS = "h:mm", "m:ss"
+#: A number that is about one with a decimal point, and about a thousand with a decimal comma.
+TWO_WAYS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+
+_CURRENCY_CODES = "USD EUR GBP JPY CHF CAD AUD NZD CNY INR SEK NOK DKK PLN CZK HUF BRL MXN ZAR HKD SGD KRW RUB TRY"
+_CURRENCY = r"[A-Z]{0,2}[$\u00a2-\u00a5\u058f\u060b\u09f3\u0e3f\u17db\u20a0-\u20c0]|Rs\.?|kr\.?|zł|Kč|"
+_CURRENCY += _CURRENCY_CODES.replace(" ", "|")
+_SAME_UNIT = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+_NUMERAL = re.compile(
+    rf"""(?P<lead>[-+(]?)\ ?(?P<prefix>{_CURRENCY}|%)?\ *(?P<inner>[-+(]?)\ ?
+    (?P<digits>[.,]?\d(?:[\d.,'\ ]*\d)?[.,]?)(?P<exponent>[eE][-+]?\d+)?\ ?(?P<close>\)?)\ *
+    (?P<suffix>{_CURRENCY}|%|(?:°|[^\W\d_])[^\W\d_]{{0,6}}(?:/[^\W\d_]{{1,4}})?)?\ ?(?P<last>[-)]?)""",
+    re.VERBOSE,
+)
+_SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+_CURRENCY_ZERO = re.compile(rf"(?P<prefix>{_CURRENCY}) *-|- *(?P<suffix>{_CURRENCY})")
+_CLOCK = re.compile(r"(-?)(\d{1,4}):([0-5]\d)(?::([0-5]\d))?([.,]\d+)? ?([ap]m)?", re.IGNORECASE)
+# Thousands are parted in threes, or in India in twos before the last three.
+_GROUPS = r"[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
+_DIGITS = {mark: re.compile(rf"(?:\d*|{_GROUPS.format(group=group)})(?:[{mark}]\d*)?") for mark, group in (".,", ",.")}
+_TO_PLAIN = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
+_TO_ASCII = str.maketrans(
+    {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~"))}  # the full-width forms
+    | dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " ")
+    | {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
+)
+_WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "infinity": math.inf}
 
 
 class Style(NamedTuple):
-    """A cell with another `unit` than the column's cannot be read: 500 g is not more than 3 kg."""
+    """How a column's numbers are written. A cell in another `unit` cannot be read: 500 g is not more than 3 kg."""
 
     decimal_mark: str = "."
     unit: str = ""
 
 
-def style_of(column: pl.Series) -> Style:
-    """The one in which most cells can be read. Where both marks would do, as for 1,234, the decimal mark is a point."""
-    if column.dtype not in (pl.String, pl.Categorical):
-        return Style()
-    cells = filled_text(column).drop_nulls().unique().sort()
-    unit = unit_of(cells)
-    return max((Style(mark, unit) for mark in ".,"), key=lambda style: numbers(cells, style).share_read)
+class _Numeral(NamedTuple):
+    """One cell's value with a decimal point and with a decimal comma, its unit, and its digits as written."""
+
+    with_point: float = math.nan
+    with_comma: float = math.nan
+    unit: str = ""
+    digits: str = ""
 
 
-def unit_of(column: pl.Series) -> str:
-    """The commonest, if most of the different cells have one."""
-    cells = filled_text(column).drop_nulls().unique()
-    found = cells.filter(cells.str.contains(r"\d")).str.extract_groups(_UNIT).struct.unnest()
-    units = found.select(pl.coalesce(pl.all())).to_series().drop_nulls()
-    return str(units.mode().sort()[0]) if 2 * len(units) > len(cells) else ""
+_NO_NUMERAL = _Numeral()
 
 
-def numbers(column: pl.Series, style: Style) -> Parsed:
-    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-        return Parsed.of(column, column)
-    if style == Style() and column.dtype == pl.String:  # most text that holds numbers holds plain ones
-        values = column.cast(pl.Float64, strict=False)
-        if values.null_count() == column.null_count():
-            return Parsed.of(column, values)
-    text, (mark, unit) = filled_text(column), style
-    cell, group = pl.col("cell"), "," if mark == "." else "."
-    if unit:
-        cell = cell.str.replace(unit, "", literal=True).str.strip_chars()
-    cell = cell.str.replace(r"^\(\s*(\d[^()]*?)\s*\)$", "-$1")  # an accountant's minus
-    cell = cell.str.replace("\N{MINUS SIGN}", "-", literal=True).str.to_lowercase().replace({"true": "1", "false": "0"})
-    is_grouped = cell.str.contains(_GROUPED.format(group=group, mark=mark))
-    cell = (
-        pl.when(is_grouped)
-        .then(cell.str.replace_all(rf"[{group}'\u2019\s]", ""))
-        .when(~cell.str.contains(group, literal=True))
-        .then(cell)
+def _numeral(text: str) -> _Numeral:
+    if not text.isascii():
+        text = text.translate(_TO_ASCII)
+    if match := _NUMERAL.fullmatch(text):
+        return _decimal_numeral(match)
+    if match := _CLOCK.fullmatch(text):
+        return _clock_numeral(match)
+    if match := _CURRENCY_ZERO.fullmatch(text):
+        return _Numeral(0.0, 0.0, match["prefix"] or match["suffix"])
+    if text.startswith("-  ") and not text[1:].strip():
+        return _Numeral(0.0, 0.0)
+    if (value := _WORDS.get(text.lower())) is not None:
+        return _Numeral(value, value)
+    return _NO_NUMERAL
+
+
+def _decimal_numeral(match: re.Match[str]) -> _Numeral:
+    lead, prefix, inner, digits, exponent, close, suffix, last = match.groups("")
+    sign = _SIGNS.get(lead + inner + close + last)
+    if sign is None or (prefix and suffix):
+        return _NO_NUMERAL
+    unit = prefix or suffix
+    written = digits + exponent
+    if unit == PERCENT:  # The exponent makes 45% exactly 0.45, which a division might miss by a bit.
+        exponent = f"e{int(exponent[1:9] or 0) - 2}"
+    with_point, with_comma = (
+        float(sign + digits.translate(_TO_PLAIN[mark]) + exponent) if _DIGITS[mark].fullmatch(digits) else math.nan
+        for mark in ".,"
     )
-    found = text.to_frame("cell").select(cell.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))
-    return Parsed.of(text, found.to_series())
+    return _Numeral(with_point, with_comma, unit, written)
+
+
+def _clock_numeral(match: re.Match[str]) -> _Numeral:
+    """Seconds. Two parts are taken as hours and minutes here, and `numbers` rescales them if they are not."""
+    sign, first, second, third, fraction, half = match.groups("")
+    hours = int(first)
+    if half:
+        hours = hours % 12 + (12 if half.lower() == "pm" else 0)
+    rest = float((third or second) + fraction.replace(",", "."))
+    seconds = hours * 3600 + (int(second) * 60 + rest if third else rest * 60)
+    seconds = -seconds if sign else seconds
+    return _Numeral(seconds, seconds, HOURS_MINUTES, match[0])
+
+
+class Numerals(NamedTuple):
+    """The fields of `_Numeral` for each level of a text column. Units are in their standard spelling."""
+
+    with_point: Vector
+    with_comma: Vector
+    units: Array
+    digits: list[str]
+
+    @classmethod
+    def of_texts(cls, texts: list[str]) -> "Numerals":
+        if plain := cls._of_plain(texts):
+            return plain
+        numerals = list(map(_numeral, texts))
+        if "- " in texts and _look_like_accounts(texts):
+            numerals[texts.index("- ")] = _Numeral(0.0, 0.0)
+        with_point, with_comma, units, digits = zip(*numerals, strict=True)
+        standard = {unit: _standard_unit(unit) for unit in set(units)}
+        standard_units = np.array([standard[unit] for unit in units], object)
+        return cls(np.array(with_point), np.array(with_comma), standard_units, list(digits))
+
+    @classmethod
+    def _of_plain(cls, texts: list[str]) -> "Numerals | None":
+        """A quicker way for cells such as -1.5e3 whose decimal mark is not in doubt."""
+        joined = "\n".join(texts[1:])
+        if re.search(r"[^-+.\deE\n]", joined):
+            return None
+        if "." in joined and not re.search(r"\.(?!\d{3}(?!\d))", joined):
+            return None
+        try:
+            values = np.array([math.nan, *map(float, texts[1:])])
+        except ValueError:
+            return None
+        has_point = np.array(["." in text for text in texts])
+        return cls(values, np.where(has_point, np.nan, values), np.full(len(texts), "", object), texts)
+
+
+def _look_like_accounts(texts: list[str]) -> bool:
+    """With no decimals, the accounting format pads its dash with one space only. Its other cells then tell."""
+    return any(re.search(rf"\d[,.]\d{{3}}$|^\(\d|{_CURRENCY}", text) for text in texts)
+
+
+def _standard_unit(unit: str) -> str:
+    """A word's case and plural do not matter. A symbol's do: mW is not MW, and ms is not m."""
+    if unit in _SAME_UNIT or _is_currency(unit):
+        return _SAME_UNIT.get(unit, unit)
+    if len(unit) < 3 or unit in (HOURS_MINUTES, MINUTES_SECONDS) or not unit[1:].lower().isalpha():
+        return unit
+    is_word = unit.islower() or unit.istitle() or unit.isupper()
+    return unit.lower().removesuffix("s") if is_word and "/" not in unit else unit
+
+
+def _is_currency(unit: str) -> bool:
+    return re.fullmatch(_CURRENCY, unit) is not None
+
+
+def numerals_of(column: RawColumn) -> Numerals:
+    return column.levels.apply(Numerals.of_texts)
+
+
+def may_be_numbers(column: RawColumn) -> bool:
+    """A quick look at some of a text column's cells, which spares parsing all of a column of names."""
+    cells = sample_of(column)
+    n_read = sum(_numeral(cell) is not _NO_NUMERAL for cell in cells)
+    return n_read > 0 and (len(cells) < 100 or n_read > len(cells) / 20)
+
+
+def unit_of(column: RawColumn) -> str:
+    """The commonest unit, if most of the different cells have one. A currency or % need stand in one cell only."""
+    if not column.is_text:
+        return ""
+    numerals, codes = numerals_of(column), filled_codes(column)
+    counts = Counter(numerals.units[codes].tolist())
+    n_bare = counts.pop("", 0)
+    if not counts:
+        return ""
+    unit: str = min(counts, key=lambda each: (-counts[each], each))
+    if unit == HOURS_MINUTES:
+        clocks = [numerals.digits[code] for code in codes if numerals.units[code] == unit]
+        return _clock_unit(clocks) if len(clocks) > n_bare else ""
+    return unit if counts.total() > n_bare or unit == PERCENT or _is_currency(unit) else ""
+
+
+def _clock_unit(clocks: list[str]) -> str:
+    """Two parts are minutes and seconds if they have decimals, or stand beside lesser hours, as race times do."""
+    short = [clock for clock in clocks if clock.count(":") == 1]
+    long = [clock for clock in clocks if clock.count(":") == 2]
+    if any("." in clock or "," in clock for clock in short):
+        return MINUTES_SECONDS
+
+    def greatest_first_part(texts: list[str]) -> int:
+        return max(abs(int(text.partition(":")[0])) for text in texts)
+
+    if short and long and greatest_first_part(short) > max(greatest_first_part(long), 24):
+        return MINUTES_SECONDS
+    return HOURS_MINUTES
+
+
+def unit_for(column: RawColumn, trained: str) -> str:
+    """The unit in which to read new rows, given the one that the column had in training.
+
+    Bare numbers may come back with a currency, a percent sign or a colon. Any other unit could be the wrong one,
+    unless the column's name has it.
+    """
+    if trained:
+        return trained
+    unit = unit_of(column)
+    is_named = unit.lower() in words_of_name(column.name).split()
+    return unit if is_named or _is_currency(unit) or unit in (PERCENT, HOURS_MINUTES, MINUTES_SECONDS) else ""
+
+
+def numbers(column: RawColumn, style: Style) -> Parsed:
+    """The column's cells as numbers. A percentage is its fraction, and a time is in seconds."""
+    if column.dtype in ("number", "boolean"):
+        return Parsed.of_values(column.values)
+    if not column.is_text:
+        return Parsed.of_nothing(column)
+    numerals = numerals_of(column)
+    values = numerals.with_point if style.decimal_mark == "." else numerals.with_comma
+    unit = _standard_unit(style.unit) or PERCENT
+    if unit == MINUTES_SECONDS:
+        unit = HOURS_MINUTES
+        has_two_parts = np.array([digits.count(":") == 1 for digits in numerals.digits])
+        values = np.where(has_two_parts, values / 60, values)
+    elif unit == PERCENT and _have_lost_their_sign(values[numerals.units == ""], values[numerals.units == PERCENT]):
+        values = np.where(numerals.units == "", values / 100, values)
+    is_in_unit = (numerals.units == "") | (numerals.units == unit)
+    return Parsed.of_levels(column, np.where(is_in_unit, values, np.nan))
+
+
+def _have_lost_their_sign(bare: Vector, percentages: Vector) -> bool:
+    """Whether the bare numbers in a column are as 45 beside 50%, and not as 0.45."""
+    bare, percentages = (np.abs(values[np.abs(values) > 0]) for values in (bare, percentages))
+    if not len(bare) or not len(percentages):
+        return False
+    return bool(bare.max() > 1 and np.median(bare) > 10 * np.median(percentages))
+
+
+def have_percent_sign(column: RawColumn) -> Array:
+    if not column.is_text:
+        return np.zeros(len(column), np.bool_)
+    return (numerals_of(column).units == PERCENT)[column.values]

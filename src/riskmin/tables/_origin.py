@@ -15,3 +15,7 @@ class Origin(NamedTuple):
     rows: int
     validation: str
     scores: dict[str, float]
+    #: The least and the greatest target of a regression, as the file's reader gave them.
+    target_range: tuple[float, float] | None = None
+    #: The model's predictions are this many times such values.
+    target_factor: float = 1.0

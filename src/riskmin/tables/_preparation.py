@@ -1,30 +1,33 @@
 """From a raw table to a matrix of features."""
 
-import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
 from riskmin._estimator.advice import warn
-from riskmin._typing import Array, Rows, Vector
-from riskmin.tables._dates import FORMS, plain_form
-from riskmin.tables._encoders import Categories, Dates, Encoder, Numbers, Words
-from riskmin.tables._frames import Table, is_usable
-from riskmin.tables._kinds import KINDS, Context, Reading, declared_reading, inferred_reading
+from riskmin._typing import Rows, Vector
+from riskmin.tables._cells import RawColumn
+from riskmin.tables._counters import Target
+from riskmin.tables._encoders import UNREADABLE, Dates, Encoder, Numbers, QuantityEncoder, Vectors
+from riskmin.tables._kinds import Reading, name_hint, readings_of
+from riskmin.tables._numerals import Style
+from riskmin.tables._parser import Oddities, TableParser
+from riskmin.tables._spelling import key_of
+from riskmin.tables._table import Table
+from riskmin.tables._text_encoders import MOST_DENSE_CATEGORIES, MOST_SPARSE_CATEGORIES, Categories, Words
 
 # Features are sparse if there are more than so many, and fewer than this share of them are in use in a row.
 _MOST_DENSE, _SPARSE_SHARE = 300, 0.2
-_KINDS = {Numbers: "number", Categories: "category", Dates: "date", Words: "text"}
+_MOST_REMARKS = 20
 
 
 class Column(NamedTuple):
     """What a table model does with one column.
 
-    `kind` is "number", "category", "date" or "text"; or, for one that is set aside, "identifier" or "ignore".
+    `kind` is "number", "category", "date", "text" or "vector"; or, for one that is set aside, "identifier" or "ignore".
     """
 
     name: str
@@ -38,19 +41,28 @@ class SetAside(NamedTuple):
     reason: str
 
 
+class Needs(NamedTuple):
+    """What the estimator needs of its features."""
+
+    standardised: bool = True
+    dense: bool = False
+
+    @property
+    def most_categories(self) -> int:
+        return MOST_DENSE_CATEGORIES if self.dense else MOST_SPARSE_CATEGORIES
+
+
 @dataclass(frozen=True)
 class Preparation:
-    """What becomes of each column, by name. Unless the table `has_names`, they are matched by position."""
+    """What becomes of each column, by name. Unless the training table `has_names`, they are matched by position."""
 
     columns: dict[str, Encoder | SetAside]
     has_names: bool
 
     @classmethod
-    def of(cls, table: Table, weights: Vector, declared: Mapping[Any, str], *, standardise: bool) -> Self:
-        found = {
-            name: _learnt(reading, table.column(name), weights, standardise=standardise)
-            for name, reading in readings_of(table, weights, declared).items()
-        }
+    def of(cls, table: Table, weights: Vector, target: Target, declared: Mapping[Any, str], needs: Needs) -> Self:
+        readings = readings_of(table, weights, target, declared)
+        found = {name: _learnt(reading, table.column(name), weights, needs) for name, reading in readings.items()}
         return cls(found, table.has_names).checked(int(np.count_nonzero(weights)))
 
     def checked(self, rows: int) -> Self:
@@ -62,6 +74,15 @@ class Preparation:
             )
         return self
 
+    def with_styles(self, styles: Mapping[str, Style]) -> Self:
+        """A copy that knows how some columns of numbers were written, before a file's reader parsed them."""
+        restyled = {
+            name: replace(encoder, style=styles[name])
+            for name, encoder in self.encoders.items()
+            if name in styles and isinstance(encoder, Numbers)
+        }
+        return replace(self, columns=self.columns | restyled)
+
     @property
     def encoders(self) -> dict[str, Encoder]:
         return {name: each for name, each in self.columns.items() if isinstance(each, Encoder)}
@@ -72,101 +93,97 @@ class Preparation:
 
     def report(self) -> list[Column]:
         return [
-            Column(name, _KINDS[type(each)], each.treatment, len(each.suffixes))
+            Column(name, each.kind, each.treatment, len(each.suffixes))
             if isinstance(each, Encoder)
             else Column(name, each.kind, f"set aside, as {each.reason}", 0)
             for name, each in self.columns.items()
         ]
 
     def features(self, table: Table, *, is_training: bool = False) -> Rows:
-        """Warns once of all the odd cells. In training, a row of no weight may be odd without harm."""
-        names, blocks, remarks = self._matched(table), [], []
-        for name, encoder in self.encoders.items():
-            block, oddities = encoder.encode(column := table.column(names[name]))
+        """Warns once of all the odd cells. In training, only those that cannot be read are odd."""
+        columns, encoders = self._matched(table), self.encoders
+        parsed = {}
+        if not (is_training or table.is_parsed):
+            expected = [
+                (columns[name], each.format) for name, each in encoders.items() if isinstance(each, QuantityEncoder)
+            ]
+            parsed = TableParser().parse(expected)
+        blocks, remarks = [], []
+        for name, encoder in encoders.items():
+            column = columns[name]
+            if isinstance(encoder, QuantityEncoder) and name in parsed:
+                block, oddities = encoder.encode_parsed(column, parsed[name].parsed)
+                oddities |= parsed[name].oddities
+            else:
+                block, oddities = encoder.encode(column)
             blocks.append(block)
-            for what, mask in oddities.items():
-                if mask.any() and (not is_training or what.startswith("not ")):
-                    remarks.append(_remark(name, what, column.filter(mask)))
+            remarks += _remarks(column, oddities, is_training=is_training)
         if remarks:
             lead = "Some cells could not be read" if is_training else "Some predictions may be unreliable"
-            warn(f"{lead}: {'; '.join(remarks[:20])}{f'; and {len(remarks) - 20} more' * (len(remarks) > 20)}.")
-        width = sum(block.shape[1] for block in blocks)
-        filled = sum(1 if sparse.issparse(block) else block.shape[1] for block in blocks)
-        if suits_sparse(width, filled):
-            return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
-        return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
+            more = f"; and {len(remarks) - _MOST_REMARKS} more" if len(remarks) > _MOST_REMARKS else ""
+            warn(f"{lead}: {'; '.join(remarks[:_MOST_REMARKS])}{more}.")
+        return _side_by_side(blocks)
 
-    def _matched(self, table: Table) -> dict[str, str]:
-        """The table's name for each of the training columns."""
-        if not self.has_names:
-            return dict(zip(self.columns, table.names, strict=True))
-        if not table.has_names:
-            raise ValueError("The model was fitted to named columns, which it matches by name. Pass a data frame.")
-        if missing := [name for name in self.encoders if name not in table]:
-            raise ValueError(f"X lacks the columns {missing}, which the model needs.{_hint(missing[0], table)}")
-        return {name: name for name in self.encoders}
+    def _matched(self, table: Table) -> dict[str, RawColumn]:
+        """The table's column for each of the training columns that give features, under the training name."""
+        if self.has_names and table.has_names:
+            own_names = {name: self._own_name(name, table) for name in self.encoders}
+            if missing := [name for name, own in own_names.items() if own is None]:
+                raise ValueError(f"X lacks the columns {missing}, which the model needs.{name_hint(missing[0], table)}")
+        else:
+            own_names = dict(zip(self.columns, table.names, strict=True))
+        return {name: replace(table.column(str(own_names[name])), name=name) for name in self.encoders}
 
-
-def readings_of(table: Table, weights: Vector, declared: Mapping[Any, str], share: float = 1.0) -> dict[str, Reading]:
-    """What each column holds. The table may be a sample, with this share of all rows."""
-    declared, columns = _checked_kinds(declared, table), {name: table.column(name) for name in table.names}
-    distinct, found = _distinct_rows(list(columns.values()), weights > 0), {}
-    context = Context(weights.sum() >= 4 * distinct.height, len(columns) == 1, share)
-    for place, (name, column) in enumerate(columns.items()):
-        own = distinct.to_series(place).alias(name) if is_usable(column) else column
-        found[name] = declared_reading(own, declared[name]) if name in declared else inferred_reading(own, context)
-    return found
+    def _own_name(self, name: str, table: Table) -> str | None:
+        if name in table:
+            return name
+        alike = [own for own in table.names_by_key.get(key_of(name), []) if own not in self.columns]
+        if len(alike) > 1:
+            raise ValueError(f"The model needs the column {name!r}, which could be any of {alike} in X.")
+        return alike[0] if alike else None
 
 
 def suits_sparse(width: int, filled: float) -> bool:
     return width > _MOST_DENSE and filled < _SPARSE_SHARE * width
 
 
-def _checked_kinds(declared: Mapping[Any, str], table: Table) -> dict[str, str]:
-    for name, kind in declared.items():
-        if str(name) not in table:
-            raise ValueError(f"column_types names {name!r}, which is no column of X.{_hint(str(name), table)}")
-        if not isinstance(kind, str) or not (kind in KINDS or plain_form(kind) in FORMS):
-            raise ValueError(
-                f"column_types gives {name!r} the type {kind!r}, which is not one of {list(KINDS)}, nor one of these "
-                f"forms of a date, without its time: {FORMS}."
-            )
-    return {str(name): kind for name, kind in declared.items()}
+def _side_by_side(blocks: list[Rows]) -> Rows:
+    width = sum(block.shape[1] for block in blocks)
+    filled = sum(1 if sparse.issparse(block) else block.shape[1] for block in blocks)
+    if suits_sparse(width, filled):
+        return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
 
 
-def _hint(name: str, table: Table) -> str:
-    if not table.has_names:
-        return " X came as an array, as it does from a bagging ensemble, so its columns are x0, x1 and so on."
-    plain = {each.strip().lower(): each for each in table.names}
-    close = difflib.get_close_matches(name.strip().lower(), plain, n=1, cutoff=0.8)
-    return f" It has {plain[close[0]]!r}." if close else ""
+def _learnt(reading: Reading, column: RawColumn, weights: Vector, needs: Needs) -> Encoder | SetAside:
+    if reading.format and reading.kind == "number":
+        return Numbers.of(column, reading.format, weights, standardise=needs.standardised)
+    if reading.format and reading.kind == "date":
+        return Dates.of(column, reading.format, weights)
+    if reading.kind == "vector":
+        return Vectors.of(column, reading.width, weights, standardise=needs.standardised)
+    if reading.kind == "category":
+        totals = Categories.totals(column, weights, is_literal=reading.is_literal)
+        return Categories.of_totals(totals, needs.most_categories)
+    if reading.kind == "text":
+        return Words.of_totals(Words.totals(column, weights), float(weights.sum()))
+    return SetAside(reading.kind, reading.reason)
 
 
-def _distinct_rows(columns: list[pl.Series], used: Array) -> pl.DataFrame:
-    """Of those that are used. A column that cannot be compared is left empty."""
-    blank = pl.Series([None] * len(used))
-    frame = pl.DataFrame([(each if is_usable(each) else blank).alias(str(place)) for place, each in enumerate(columns)])
-    return frame.filter(used).unique(keep="first", maintain_order=True)
+def _remarks(column: RawColumn, oddities: Oddities, *, is_training: bool) -> list[str]:
+    remarks = []
+    for what, mask in oddities.items():
+        if not mask.any() or (is_training and not what.startswith(UNREADABLE)):
+            continue
+        rows = np.flatnonzero(mask)
+        cells = f"1 cell of {column.name!r} is" if len(rows) == 1 else f"{len(rows):,} cells of {column.name!r} are"
+        examples = "" if what.startswith("missing") else f" ({_examples(column.take(rows))})"
+        remarks.append(f"{cells} {what}{examples}")
+    return remarks
 
 
-def _learnt(reading: Reading, column: pl.Series, weights: Vector, *, standardise: bool) -> Encoder | SetAside:
-    kind, detail, style = reading
-    if kind == "number":
-        return Numbers.of(column, style, weights, standardise=standardise)
-    if kind == "date":
-        return Dates.of(column, detail, weights)
-    if kind in ("category", "text"):
-        return (Categories if kind == "category" else Words).of(column, weights)
-    return SetAside(kind, detail)
-
-
-def _remark(name: str, what: str, cells: pl.Series) -> str:
-    count = "1 cell" if len(cells) == 1 else f"{len(cells):,} cells"
-    remark = f"{count} of {name!r} {'is' if len(cells) == 1 else 'are'} {what}"
-    if what.startswith("missing"):
-        return remark
-    shown = cells.unique(maintain_order=True).head(4)
-    examples = ", ".join(
-        f"{cell!r:.40}" if cells.dtype in (pl.String, pl.Categorical) else cell for cell in shown.cast(pl.String)[:3]
-    )
-    return f"{remark} ({examples}{', ...' * (len(shown) > 3)})"
+def _examples(column: RawColumn) -> str:
+    first_rows = np.sort(np.unique(column.values, axis=0, return_index=True)[1])
+    cells = [column.cell(row) for row in first_rows[:3]]
+    shown = [f"{cell!r:.40}" if column.is_text else f"{cell:.40}" for cell in cells]
+    return ", ".join([*shown, "..."] if len(first_rows) > 3 else shown)

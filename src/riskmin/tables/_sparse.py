@@ -1,26 +1,41 @@
 """The preparation of a sparse matrix, whose columns are all numbers and may be very many."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from riskmin._design.columns import Ranges, only_features
 from riskmin._estimator.advice import warn
-from riskmin._estimator.spread import FeatureSpread
 from riskmin._typing import Indices, Rows, Vector
-from riskmin.tables._frames import Table
 from riskmin.tables._preparation import Column, suits_sparse
+from riskmin.tables._scaling import Clipping, Octaves, Scaling
+from riskmin.tables._table import Table
+
+# In rows that stay sparse, outliers are clipped if they would make a column's scale this many times greater.
+_INFLATION = 10.0
+
+
+class Outliers(NamedTuple):
+    """A column that is clipped, by its position among the used ones."""
+
+    position: int
+    clipping: Clipping
 
 
 @dataclass(frozen=True, eq=False)
 class SparsePreparation:
-    """(x - centre) / scale for each of the `used` columns. Unless the features are dense, every centre is 0."""
+    """(x - centre) / scale for each of the `used` columns. Unless the features are dense, every centre is 0.
+
+    A column with `outliers` is clipped first, and its excess is a feature after all the others.
+    """
 
     used: Indices
     centres: Vector
     scales: Vector
     is_dense: bool
+    outliers: tuple[Outliers, ...] = ()
     has_names = False
 
     @classmethod
@@ -29,10 +44,10 @@ class SparsePreparation:
         features, places = np.unique(X.indices, return_inverse=True)
         _, low, high, _ = Ranges.of_sparse(X, features, places)
         varies = low < high
-        used, low, high = features[varies].astype(np.intp), low[varies], high[varies]
+        used = features[varies].astype(np.intp)
         if not len(used):
             raise ValueError(f"No column of X, with n_samples={len(weights)}, can be learnt from: each is constant.")
-        X, reach = only_features(X, used), np.maximum(-low, high)
+        X, reach = only_features(X, used), np.maximum(-low, high)[varies]
         if reach.max() > 1e300:
             raise ValueError(f"X has a value of size {reach.max():g}. Each must be below 1e300.")
         is_dense = not suits_sparse(len(used), float(np.average(np.diff(X.indptr), weights=weights)))
@@ -40,18 +55,21 @@ class SparsePreparation:
         if not standardise or (not is_dense and 0.01 <= reach.max() <= 1):
             return cls(used, np.zeros(len(used)), np.ones(len(used)), is_dense)
         if not is_dense:
-            return cls(used, np.zeros(len(used)), reach, is_dense)
-        values = X.toarray()
-        are_flags = ((values == low) | (values == high)).all(axis=0)
-        values /= reach  # so that no square overflows
-        spread = FeatureSpread.of(values, np.arange(len(values)), weights)
-        deviations = np.sqrt(spread.variances) * reach
-        scales = np.where(are_flags | (deviations == 0), high - low, deviations)
-        return cls(used, np.where(are_flags, low, spread.means * reach), scales, is_dense)
+            scales, outliers = _sparse_scales(sparse.csc_array(X), weights, reach)
+            return cls(used, np.zeros(len(used)), scales, is_dense, outliers)
+        scalings = [Scaling.of(values, weights, standardise=True) for values in X.toarray(order="F").T]
+        centres, scales = np.array([(each.centre, each.scale) for each in scalings]).T.copy()
+        outliers = tuple(Outliers(position, each.clipping) for position, each in enumerate(scalings) if each.clipping)
+        return cls(used, centres, scales, is_dense, outliers)
 
     @property
     def feature_names(self) -> list[str]:
-        return [f"x{place}" for place in self.used]
+        return self.names_from("x", 0)
+
+    def names_from(self, prefix: str, first_index: int) -> list[str]:
+        """The features' names, if the columns are numbered from `first_index`."""
+        names = [f"{prefix}{column + first_index}" for column in self.used]
+        return names + [f"{names[position]} beyond its limits" for position, _ in self.outliers]
 
     def report(self) -> list[Column]:
         if (self.scales == 1).all() and not self.centres.any():
@@ -60,20 +78,61 @@ class SparsePreparation:
             treatment = "standardised, or coded as 0 or 1 if of two values"
         else:
             treatment = "each divided by its greatest size"
-        return [Column("all", "number", f"{len(self.used):,} that vary; {treatment}", len(self.used))]
+        if self.outliers:
+            treatment += f"; outliers clipped in {len(self.outliers):,}, with the excess apart"
+        return [
+            Column("all", "number", f"{len(self.used):,} that vary; {treatment}", len(self.used) + len(self.outliers))
+        ]
 
     def features(self, table: Table, *, is_training: bool = False) -> Rows:
         X = only_features(table.matrix(), self.used)
         with np.errstate(over="ignore"):
+            X, excess = self._clipped(X) if self.outliers else (X, None)
             if self.is_dense:
                 X = X.toarray()
                 X -= self.centres
                 X /= self.scales
             else:
                 X.data /= self.scales[X.indices]
+        if excess is not None:
+            X = np.hstack([X, excess.toarray()]) if self.is_dense else sparse.hstack([X, excess], format="csr")
         values = X if self.is_dense else X.data
         np.clip(values, -1e100, 1e100, out=values)
         is_scaled = (self.scales != 1).any()
         if is_scaled and not is_training and np.abs(values).max(initial=0) > 1000:
             warn("Some predictions may be unreliable: some values are far outside the training range.")
         return X
+
+    def _clipped(self, X: sparse.csr_array) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """The rows with their outliers clipped, and the scaled excess of each column that has some."""
+        positions = [position for position, _ in self.outliers]
+        lows, highs, scales = np.array([clipping for _, clipping in self.outliers]).T
+        if self.is_dense:  # A 0 that is not stored may be an outlier too.
+            X = X.toarray()
+            values = X[:, positions]
+            X[:, positions] = values.clip(lows, highs)
+            return sparse.csr_array(X), sparse.csr_array((values - X[:, positions]) / scales)
+        excess = X[:, positions]
+        excess.data -= excess.data.clip(lows[excess.indices], highs[excess.indices])
+        excess.data /= scales[excess.indices]
+        limits = np.full((2, X.shape[1]), [[-np.inf], [np.inf]])
+        limits[:, positions] = lows, highs
+        X.data = X.data.clip(*limits[:, X.indices])
+        return X, excess
+
+
+def _sparse_scales(X: sparse.csc_array, weights: Vector, reach: Vector) -> tuple[Vector, tuple[Outliers, ...]]:
+    """The greatest size in each column, which is `reach` unless some of its values that are not 0 are outliers."""
+    X.eliminate_zeros()
+    typical = np.exp(np.add.reduceat(np.log(np.abs(X.data)), X.indptr[:-1]) / np.diff(X.indptr))
+    scales, outliers = reach.copy(), []
+    for position in np.flatnonzero(reach > _INFLATION * typical).tolist():
+        entries = slice(X.indptr[position], X.indptr[position + 1])
+        values = np.append(X.data[entries], 0.0)
+        if (limits := Octaves.of(values, np.append(weights[X.indices[entries]], 0.0), 0.0).limits()) is None:
+            continue
+        scale = np.abs(values[values == values.clip(*limits)]).max()
+        if _INFLATION * scale < reach[position]:
+            scales[position] = scale
+            outliers.append(Outliers(position, Clipping(*limits, float(reach[position]))))
+    return scales, tuple(outliers)

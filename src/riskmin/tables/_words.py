@@ -1,20 +1,29 @@
 """Splitting text into words."""
 
-import polars as pl
+import unicodedata
+
+import regex
 from sklearn.feature_extraction.text import CountVectorizer
 
-from riskmin.tables._frames import as_text
+from riskmin.tables._cells import RawColumn
 
 #: Scripts that put no space between words. Each of their characters counts as one.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# Unlike that of `re`, this \w includes the marks that Indic scripts write vowels with.
+_WORD = regex.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 
 
-def words_of(column: pl.Series) -> list[list[str]]:
-    """Unlike Python's, Polars' idea of a word includes the marks that Indic scripts write vowels with."""
-    text = as_text(column).fill_null("").str.normalize("NFC").str.to_lowercase()
-    return text.str.extract_all(rf"[{UNSPACED}]|[\w&&[^{UNSPACED}]]+").to_list()
+def words_of(column: RawColumn) -> list[list[str]]:
+    """The words of each cell, in lower case."""
+    column = column.as_text
+    words = column.levels.apply(_words_of_texts)
+    return [words[code] for code in column.values.tolist()]
+
+
+def _words_of_texts(texts: list[str]) -> list[list[str]]:
+    return [_WORD.findall(unicodedata.normalize("NFC", text).lower()) for text in texts]
 
 
 def counter(vocabulary: tuple[str, ...] | None) -> CountVectorizer:
-    """For the result of `words_of`."""
+    """A vectoriser for the result of `words_of`."""
     return CountVectorizer(analyzer=list, vocabulary=vocabulary, dtype=float)

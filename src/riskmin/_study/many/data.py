@@ -72,9 +72,7 @@ def many_files(
     cluster = Cluster()
     parts = parts_of([os.path.abspath(path) for path in files] if cluster.client else files)
     heads = heads_of(parts, reading, list(roles.named.values())[:1])
-    reader = TableReader(heads, roles, reading, is_regression=task == "regression")
-    if (labels_seen := reader.file.others["target"]).dtype == pl.String:
-        columns.warn_of_spellings(labels_seen, heads.place, reader.file.lines)
+    reader = TableReader(heads, roles, reading, task=task)
     levels = {part.partition("=")[0] for path in files for part in Path(path).parts[:-1] if "=" in part}
     if unread := sorted(level for level in levels if not heads.has(level) and f"{level}=" not in name):
         Place(name).warn(f"the folders' names give {listed(unread)}, but only what is in the files is learnt from.")
@@ -95,8 +93,9 @@ def many_files(
         if (values := distinct_targets([each.targets for each in contents])) is None:
             raise place.error(f"no row has both a target, {quoted(reader.target)}, and some weight.")
         target = pl.Series(reader.target, values.tolist()).sort()
-        task = judged_task(target, count, task, place)
-        labels = (target.to_numpy(), columns.labels_of(target)) if task == "classification" else None
+        merged = columns.merged_spellings(target, reader.file.others["target"]) if target.dtype == pl.String else target
+        task = judged_task(merged.unique(maintain_order=True), count, task, place)
+        labels = (target.to_numpy(), columns.labels_of(merged)) if task == "classification" else None
         whole = Dataset(opened, cluster, roles.weight is not None, reader.target).viewed(
             functools.partial(_labelled, labels)
         )

@@ -1,0 +1,58 @@
+"""Rewriting a document of an earlier format as one of the next. The rest of the package knows only the newest."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_TABLES = ("TableClassifier", "TableRegressor")
+
+
+def migrate(model: Any, version: int) -> None:
+    """Bring a document's model up to date, in place. A part that is damaged is left for the checks to name."""
+    for step in _STEPS[version - 1 :]:
+        step(model)
+
+
+def _nodes(node: Any) -> Iterator[dict[str, Any]]:
+    """Every object in a JSON value."""
+    if isinstance(node, dict):
+        yield node
+    if isinstance(node, dict | list):
+        for child in list(node.values() if isinstance(node, dict) else node):
+            yield from _nodes(child)
+
+
+def _from_version_1(model: Any) -> None:
+    """Version 1 clipped no outliers, and read 45% as 45."""
+    for node in _nodes(model):
+        if node.get("class") not in _TABLES:
+            continue
+        fitted = _part(node, "fitted")
+        for column in fitted["columns"] if isinstance(fitted.get("columns"), list) else ():
+            _upgrade_scaling(column)
+        _part(fitted, "matrix")["outliers"] = []
+        origin = _part(fitted, "origin")
+        # An estimator that learnt a target in per cent goes on predicting in per cent.
+        is_percentage = origin.get("target_unit") == "%"
+        origin["target_factor"] = 100.0 if is_percentage else 1.0
+        origin["target_range"] = [0.0, 1.0] if is_percentage else None
+
+
+def _upgrade_scaling(column: Any) -> None:
+    """For percentages, dividing the whole scaling by 100 gives 0.45 the feature that 45 had."""
+    scaling = _part(column, "scaling")
+    scaling["clipping"] = None
+    if _part(column, "style").get("unit") == "%":
+        for key in ("centre", "scale", "fill", "low", "high"):
+            if type(scaling.get(key)) in (int, float):
+                scaling[key] /= 100
+
+
+def _part(node: Any, key: str) -> dict[str, Any]:
+    """The object under this key, or a new one if there is none."""
+    part = node.get(key) if isinstance(node, dict) else None
+    return part if isinstance(part, dict) else {}
+
+
+_STEPS: list[Callable[[Any], None]] = [_from_version_1]
+#: The format that `save` writes.
+VERSION = len(_STEPS) + 1

@@ -1,0 +1,60 @@
+"""Telling a column that only numbers the rows from a quantity, such as a dose of 1 to 100, that looks the same."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from riskmin._typing import Array, Vector
+
+# With fewer rows, an ordinary column's values may well be consecutive.
+_ENOUGH_ROWS = 50
+_N_BINS = 10
+# A column is kept if chance would give so much dependence less often than this.
+_SIGNIFICANCE = 0.01
+
+
+class Target(NamedTuple):
+    """The target of each row. The rows may be a sample, with this `share` of all."""
+
+    y: Array
+    are_classes: bool
+    share: float = 1.0
+
+
+def may_be_counter(values: Vector, share: float) -> bool:
+    """Whether whole numbers are all different and nearly consecutive, and either rise with the rows or start high."""
+    n_rows = len(values) / share
+    if len(values) < _ENOUGH_ROWS or np.ptp(values) >= 2 * n_rows:
+        return False
+    return is_rising(values) or (values.min() > 10 * n_rows and len(np.unique(values)) == len(values))
+
+
+def is_rising(values: Vector) -> bool:
+    return bool((np.diff(values) > 0).all())
+
+
+def is_sorted(target: Target) -> bool:
+    """Whether the rows have been sorted by the target. A smooth function of their number has more even steps."""
+    if target.are_classes:
+        return bool(np.count_nonzero(target.y[1:] != target.y[:-1]) < len(np.unique(target.y)))
+    steps = np.diff(target.y)
+    is_monotonic = (steps >= 0).all() or (steps <= 0).all()
+    return bool(is_monotonic and np.abs(np.diff(steps)).sum() > 0.8 * np.abs(steps).sum())
+
+
+def depends_on(values: Vector, target: Target) -> bool:
+    """Whether the target differs between ranges of the values, by a chi-squared or a Kruskal-Wallis test."""
+    distinct, codes = np.unique(target.y, return_inverse=True)
+    if len(distinct) < 2:
+        return False
+    order = np.argsort(values)
+    for n_bins in (2, _N_BINS):
+        bins = np.array_split(codes[order], n_bins)
+        if target.are_classes:
+            test = stats.chi2_contingency([np.bincount(each, minlength=len(distinct)) for each in bins])
+        else:
+            test = stats.kruskal(*bins)
+        if test.pvalue < _SIGNIFICANCE:
+            return True
+    return False

@@ -1,0 +1,52 @@
+"""What a column's name says of whole numbers, which could as well be quantities, codes, keys or dates."""
+
+import re
+
+from riskmin.tables._spelling import words_of_name
+
+_ENTITIES = "user|customer|client|order|product|item|patient|passenger|employee|student|record|row|case|sample|subject"
+_KEY = re.compile(rf"\b(id|uuid|guid|key)$|^(id|unnamed)\b|^({_ENTITIES})id$|^$")
+_SERIAL = re.compile(r".\b(no|nr|num|number)$|^(index|idx|row|rownum|phone)$")
+_ROW_LABEL = re.compile(
+    rf"^({_ENTITIES}|respondent|participant|obs|observation|entry|line|serial|seq|no|nr|num|number|s n|sno|srno"
+    r"|row ?names?|row label|(index )?level \d|column ?1)$"
+)
+_CODE = re.compile(r"\b(zip\d?|zipcode|postal|postalcode|postcode|pincode|plz|fips|sku)\b|(?<!\bof )\bcode$")
+_TIME = re.compile(r"\b(time(stamp)?|year|month|week|day|hour|date|step|period|epoch|age|rank)s?\b|^[txyz]?\d*$")
+_DAY = re.compile(r"\b(date|day|dt)\b")
+_DATE = re.compile(r"\b(date|datetime|dob)\b")
+
+
+def is_key(name: str) -> bool:
+    """Whether it is like `customer_id` or `account_number`."""
+    return is_id(name) or bool(_SERIAL.search(words_of_name(name)))
+
+
+def is_id(name: str) -> bool:
+    """Whether it is like `customer_id`, which is never a quantity."""
+    return bool(_KEY.search(words_of_name(name)))
+
+
+def is_row_label(name: str) -> bool:
+    """Whether it is like `rownames` or `patient`, under which consecutive numbers only count the rows."""
+    return bool(_ROW_LABEL.search(words_of_name(name)))
+
+
+def is_code(name: str) -> bool:
+    """Whether it is like `zip` or `area_code`."""
+    return bool(_CODE.search(words_of_name(name)))
+
+
+def is_time(name: str) -> bool:
+    """Whether it is like `year` or `rank`, under which consecutive numbers are a quantity."""
+    return bool(_TIME.search(words_of_name(name)))
+
+
+def is_day(name: str) -> bool:
+    """Whether 20240305 would be a date under it."""
+    return bool(_DAY.search(words_of_name(name)))
+
+
+def is_date(name: str) -> bool:
+    """Whether even a spreadsheet's serial number, such as 45356, would be a date under it."""
+    return bool(_DATE.search(words_of_name(name)))

@@ -1,0 +1,104 @@
+"""Which spellings are one column name, and which are one category or class."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+
+from riskmin.tables._cells import MISSING
+
+_TYPOGRAPHY = str.maketrans(
+    {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": "-", "\u2014": "-"}
+    | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff\u00ad")  # These are invisible.
+)
+# A separator matters only between digits, as in x1_2, and a minus sign only before one, as in t-1.
+_NAME_SEPARATORS = re.compile(r"(?<!\d)[\s_.()\[\]]+|[\s_.()\[\]]+(?![\d\s_.()\[\]])|-+(?!\d)")
+_LONGEST_CODE = 2
+# These are words, not codes, in a column that has longer words too.
+_SHORT_WORDS = frozenset(["no", "ok", "on", "up", "ja", "si", "sí"])
+
+
+def _normalised(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    return " ".join(text.split())
+
+
+def key_of(name: str) -> str:
+    """The key under which column names match: `Order Date`, `order_date` and `orderDate` have one."""
+    name = _normalised(name).casefold()
+    return re.sub(r"[\s_]+", " ", _NAME_SEPARATORS.sub("", name)) or name
+
+
+def names_by_key(names: Iterable[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name in names:
+        found.setdefault(key_of(name), []).append(name)
+    return found
+
+
+def words_of_name(name: str) -> str:
+    """A column name's words, in lower case and with one space between them."""
+    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower().strip()
+
+
+def is_missing_mark(text: str) -> bool:
+    return text.lower() in MISSING
+
+
+def value_keys(values: Iterable[str], *, has_words: bool | None = None) -> list[str]:
+    """The keys under which one column's values match, whatever their case, their spacing or a final full stop.
+
+    Codes of one or two letters keep their case. `has_words` says whether the column has longer values.
+    """
+    plain = [text.rstrip(". ") or text for text in map(_normalised, values)]
+    if has_words is None:
+        has_words = any(len(text) > _LONGEST_CODE for text in plain)
+    words = _SHORT_WORDS if has_words else ()
+    return [text.casefold() if len(text) > _LONGEST_CODE or text.lower() in words else text for text in plain]
+
+
+def commonest_spellings(totals: Mapping[str, float]) -> dict[str, str]:
+    """Map each value to the spelling of it that has the greatest total. Ties go to the first in sorted order."""
+    ranked = sorted(totals, key=lambda value: (-totals[value], value))
+    chosen: dict[str, str] = {}
+    return {value: chosen.setdefault(key, value) for value, key in zip(ranked, value_keys(ranked), strict=True)}
+
+
+class KnownValues:
+    """Finds a value among a model's categories or classes: as it is, else by its key, else as the same number."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self._exact = {value: position for position, value in enumerate(values)}
+        self._by_key: dict[str, int] | None = None
+
+    def find(self, value: str) -> int | None:
+        """The value's position among the known ones, or None."""
+        if value in self._exact:
+            return self._exact[value]
+        if self._by_key is None:
+            self._by_key = self._index()
+        (key,) = value_keys([value], has_words=self._has_words)
+        return self._by_key.get(key, self._by_number.get(_as_number(value)))
+
+    def _index(self) -> dict[str, int]:
+        keys = value_keys(self._exact)
+        self._has_words = any(len(key) > _LONGEST_CODE for key in keys)
+        # A file's reader may have made numbers of codes such as 01, if those were all that it met.
+        self._by_number: dict[float | None, int | None] = {None: None}
+        by_key: dict[str, int] = {}
+        for key, (value, position) in zip(keys, self._exact.items(), strict=True):
+            by_key.setdefault(key, position)
+            number = _as_number(value)
+            self._by_number[number] = None if number in self._by_number else position
+        return by_key
+
+
+def _as_number(text: str) -> float | None:
+    """The number, to the digits that float32 has unless it is whole."""
+    try:
+        number = float({"true": "1", "false": "0"}.get(text.lower(), text.replace(",", ".")))
+    except ValueError:
+        return None
+    if number.is_integer():
+        return number if abs(number) < 2**53 else None
+    return float(f"{number:.6g}")

@@ -1,0 +1,84 @@
+"""Any data frame, array or sparse matrix as named columns."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from sklearn.utils import check_array
+
+from riskmin._estimator.validation import refuse_lazy
+from riskmin._rows import as_vectors, column_of
+from riskmin._typing import Rows
+from riskmin.tables._cells import RawColumn
+from riskmin.tables._convert import raw_column
+from riskmin.tables._spelling import names_by_key
+
+
+class Table:
+    """The rows given to a table model. Columns are converted when asked for, and an array's are named x0, x1 and so on.
+
+    `is_parsed` says that a file's reader has read the numbers and dates already, by the same rules.
+    """
+
+    def __init__(self, X: Rows, *, is_parsed: bool = False) -> None:
+        refuse_lazy(X)
+        self.is_parsed = is_parsed
+        self.has_names = hasattr(X, "columns")
+        self.is_sparse = sparse.issparse(X)
+        if self.is_sparse:
+            X = as_vectors(check_array(X, accept_sparse="csr", input_name="X"))
+        elif not self.has_names:
+            X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+            X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+        if 0 in X.shape:
+            raise ValueError(f"X has no {'rows' if X.shape[1] else 'columns'}: its shape is {X.shape}.")
+        self._X = X
+        self._columns: dict[str, RawColumn] = {}
+        self.height, self.width = int(X.shape[0]), int(X.shape[1])
+
+    @property
+    def _is_arrow(self) -> bool:
+        return type(self._X).__module__.startswith("pyarrow")
+
+    @cached_property
+    def names(self) -> list[str]:
+        if not self.has_names:
+            return [f"x{position}" for position in range(self.width)]
+        return [str(name) for name in (self._X.column_names if self._is_arrow else self._X.columns)]
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(name, []).append(position)
+        return positions
+
+    @cached_property
+    def names_by_key(self) -> dict[str, list[str]]:
+        return names_by_key(self.names)
+
+    def matrix(self) -> sparse.csr_array:
+        """All columns, which must be finite numbers."""
+        if self.is_sparse:
+            return self._X
+        return sparse.csr_array(check_array(self._X, dtype=np.float64, input_name="X"))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._positions
+
+    def column(self, name: str) -> RawColumn:
+        if name not in self._columns:
+            self._columns[name] = raw_column(self._cells(name), name)
+        return self._columns[name]
+
+    def _cells(self, name: str) -> Rows:
+        position, *others = self._positions[name]
+        if others:
+            raise ValueError(f"X has {1 + len(others)} columns named {name!r}. Columns are matched by name.")
+        if self.is_sparse:  # The model was fitted to dense rows.
+            self._X = self._X.toarray()
+            self.is_sparse = False
+        if isinstance(self._X, pl.DataFrame):
+            return self._X.to_series(position)
+        return self._X.column(position) if self._is_arrow else column_of(self._X, position)

@@ -1,0 +1,43 @@
+"""Cells that hold several numbers: lists, arrays, or text such as [0.5, 2] as CSV files have them."""
+
+import re
+
+import numpy as np
+
+from riskmin._typing import Matrix
+from riskmin.tables._cells import Parsed, RawColumn, sample_of
+
+# One number in round brackets is an accountant's negative, and so is (1,234).
+_BRACKETED = re.compile(r"\[([^\[\]]+)\]|\(([^()]+,\s[^()]+)\)")
+
+
+def _entries(text: str) -> list[float]:
+    if not (match := _BRACKETED.fullmatch(text)):
+        return []
+    try:
+        return [float(entry) for entry in (match[1] or match[2]).replace(",", " ").split()]
+    except ValueError:
+        return []
+
+
+def width_of(column: RawColumn) -> int:
+    """The number of entries in each of the column's vectors, or 0 if it holds other things."""
+    if column.dtype == "vector":
+        return int(column.values.shape[1])
+    if column.dtype != "text":
+        return 0
+    widths = {len(_entries(cell)) for cell in sample_of(column, 20)}
+    return widths.pop() if len(widths) == 1 else 0
+
+
+def vectors(column: RawColumn, width: int) -> Parsed:
+    """A row of `width` numbers for each cell."""
+    if column.is_text:
+        values: Matrix = np.full((len(column.levels.texts), width), np.nan)
+        for code, text in enumerate(column.levels.texts):
+            if len(entries := _entries(text)) == width:
+                values[code] = entries
+        return Parsed.of_levels(column, values)
+    if column.dtype == "vector" and column.values.shape[1] == width:
+        return Parsed.of_values(column.values)
+    return Parsed(np.full((len(column), width), np.nan), ~column.is_missing)
