@@ -37,6 +37,12 @@ COLUMNS = {
     "day": [datetime.date(2020, 1, 1) + datetime.timedelta(days=17 * row) for row in range(36)],
     "note": WORDS,
 }
+WRITTEN = {
+    "share": [f"{50 + 40 * value:.1f}%" for value in X[:, 0]],
+    "income": [9999 if row == 2 else 50 + 10 * value for row, value in enumerate(X[:, 1].tolist())],
+    "month": [f"{row % 12 + 1:02}/{2020 + row // 12}" for row in range(36)],
+    "vector": X[:, 1:].tolist(),
+}
 INPUTS = {
     "dense": X,
     "far": X + np.array([1.7e9, 0, 0]),
@@ -46,6 +52,8 @@ INPUTS = {
     "positive": np.abs(X),
     "text": WORDS,
     "table": pl.DataFrame(COLUMNS),
+    "written": pd.DataFrame(WRITTEN),
+    "strays": sparse.csr_array(np.where(np.arange(36)[:, None] == 2, 9999, X)),
     "categories": pd.DataFrame(COLUMNS)[["size", "colour"]],
     "pandas mix": pd.DataFrame({"a": X[:, 0], "note": WORDS}),
     "polars mix": pl.DataFrame({"a": X[:, 0], "note": WORDS}),
@@ -99,6 +107,8 @@ ZOO = {
     ),
     "table-from-file": (rm.TableClassifier(rm.LogisticRegression()), "table", TWO),
     "table-sparse": (rm.TableRegressor(), "sparse", VALUES),
+    "table-written": (rm.TableRegressor(rm.Ridge()), "written", VALUES),
+    "table-strays": (rm.TableRegressor(rm.Ridge()), "strays", VALUES),
     "search": (
         rm.SearchCV(rm.SVC(), {"C": [1, 10], "kernel": ["rbf", kernels.Linear()]}, KFold(3), "f1"),
         "dense",

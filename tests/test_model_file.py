@@ -75,7 +75,7 @@ def test_a_round_trip_keeps_every_prediction_and_attribute(name):
     assert saved(copy) == saved(model)
 
 
-FILES = sorted(FIXTURES.glob("*/*.riskmin"))
+FILES = sorted(FIXTURES.glob("version-?/*.riskmin"))
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")

@@ -11,8 +11,9 @@ from riskmin._datafiles.errors import LONGEST_LINE, MOST_COLUMNS, Place
 from riskmin._datafiles.header import Record, is_numeral
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.records import FIRST_LINES, sheet_of
-from riskmin._datafiles.sheet import NO_SEPARATOR, Sheet, check_width, key_of
+from riskmin._datafiles.sheet import NO_SEPARATOR, Sheet, check_width
 from riskmin._datafiles.streams import Block
+from riskmin.tables._spelling import key_of
 
 # A comma is the likeliest to occur inside cells, so it loses a tie.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection
 
-from riskmin._datafiles.sheet import key_of
+from riskmin.tables._spelling import key_of
 
 #: The line that a row starts on, and its cells.
 Record = tuple[int, list[str]]

@@ -11,8 +11,7 @@ import polars as pl
 
 from riskmin._datafiles.errors import MOST_COLUMNS, Place, listed, quoted
 from riskmin._typing import Indices
-from riskmin.tables._spelling import key_of as key_of
-from riskmin.tables._spelling import names_by_key
+from riskmin.tables._spelling import key_of, names_by_key
 
 CELLS_AT_ONCE = 2**19
 #: That of a file of one column.

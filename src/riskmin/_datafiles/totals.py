@@ -15,6 +15,7 @@ from riskmin._datafiles.sheet import Cells, Sheet
 from riskmin._datafiles.summaries import Summaries
 from riskmin._typing import Array, Matrix, Vector
 from riskmin.tables import _numerals
+from riskmin.tables._convert import raw_column
 from riskmin.tables._numerals import Style
 
 # So many columns at each side of a wide table are looked at, and so many rows for what is usual.
@@ -94,12 +95,12 @@ def _style_of(cells: Cells, name: str) -> Style | None:
         values = _parsed(text, style)
         return int(np.isfinite(values).sum()), float(np.nansum(np.abs(values)))
 
-    unit = _numerals.unit_of(text)
+    unit = _numerals.unit_of(raw_column(text))
     return max(Style(".", unit), Style(",", unit), key=merit)
 
 
 def _parsed(text: pl.Series, style: Style) -> Vector:
-    return _numerals.numbers(text, style).values
+    return _numerals.numbers(raw_column(text), style).values
 
 
 def _numbers(cells: Cells, name: str, style: Style) -> Vector:

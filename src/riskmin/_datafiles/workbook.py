@@ -16,9 +16,10 @@ from riskmin._datafiles.errors import Place, listed, quoted
 from riskmin._datafiles.header import is_numeral
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.records import FIRST_LINES, sheet_of
-from riskmin._datafiles.sheet import NO_SEPARATOR, Sheet, key_of
+from riskmin._datafiles.sheet import NO_SEPARATOR, Sheet
 from riskmin._datafiles.totals import name_totals
 from riskmin._datafiles.worksheet_xml import Markup, markups
+from riskmin.tables._spelling import key_of
 
 _MOST_UNPACKED = 2**32
 _DAMAGE = (

@@ -12,12 +12,13 @@ from riskmin._datafiles import libsvm
 from riskmin._datafiles.errors import Place, listed, quoted
 from riskmin._datafiles.libsvm import Points
 from riskmin._datafiles.options import Reading
-from riskmin._datafiles.sheet import Cells, Sheet, key_of
+from riskmin._datafiles.sheet import Cells, Sheet
 from riskmin._datafiles.sources import Vectors
 from riskmin._datafiles.typist import Spelling, Typist
 from riskmin._typing import Array, Indices, Rows
 from riskmin.selection._recommend import Task
 from riskmin.tables._numerals import Style
+from riskmin.tables._spelling import key_of
 
 #: What the target of LIBSVM's text is called.
 LABEL = "label"

@@ -21,6 +21,11 @@ from riskmin.modelfile._migration import VERSION, migrate
 from riskmin.modelfile._values import Decoder, Encoder
 
 FORMAT = "riskmin"
+_OTHER_FILES = {
+    b"\x80": "looks like a pickle, which is never loaded",
+    b"svm_type": "is a LIBSVM model, which `riskmin svm-predict` reads",
+    b"solver_type": "is a LIBLINEAR model",
+}
 
 Place = str | os.PathLike[str] | BinaryIO
 
@@ -88,15 +93,9 @@ def _read(file: BinaryIO, name: str) -> Any:
     if not file.seekable():  # A zip's directory is at its end.
         file = io.BytesIO(file.read())
     file.seek(0)
-    if (start := file.read(2)) != b"PK":
-        what = (
-            "is empty"
-            if not start
-            else "looks like a pickle, which is never loaded"
-            if start[0] == 0x80
-            else "is no zip"
-        )
-        raise ModelFileError(f"{name} is not a riskmin model file: it {what}.")
+    if not (start := file.read(16)).startswith(b"PK"):
+        what = next((what for prefix, what in _OTHER_FILES.items() if start.startswith(prefix)), "is no zip")
+        raise ModelFileError(f"{name} is not a riskmin model file: it {what if start else 'is empty'}.")
     try:
         archive = _archive.Archive(file)
         document = archive.document()

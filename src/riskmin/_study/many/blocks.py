@@ -12,7 +12,6 @@ import polars as pl
 
 from riskmin._datafiles.errors import listed, quoted
 from riskmin._datafiles.folders import Part
-from riskmin._datafiles.sheet import key_of
 from riskmin._datafiles.sources import data_file
 from riskmin._runtime.remarks import Ration, collected
 from riskmin._study import columns
@@ -23,6 +22,7 @@ from riskmin._typing import Array
 from riskmin.distributed._blocks import Piece, numbered
 from riskmin.distributed._cluster import in_a_task
 from riskmin.tables._frames import as_text, plain
+from riskmin.tables._spelling import key_of
 
 #: For a column's name and a separator, its decimal mark or its dates' form.
 Choices = dict[tuple[str, str], str]

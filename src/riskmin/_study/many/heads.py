@@ -6,11 +6,12 @@ import polars as pl
 from riskmin._datafiles.errors import Place
 from riskmin._datafiles.folders import Part
 from riskmin._datafiles.options import Reading
-from riskmin._datafiles.sheet import Cells, Sheet, key_of
+from riskmin._datafiles.sheet import Cells, Sheet
 from riskmin._datafiles.sources import Vectors, data_file
 from riskmin._runtime.remarks import collected
 from riskmin.distributed._blocks import numbered, place_of
 from riskmin.tables._frames import plain
+from riskmin.tables._spelling import key_of
 
 # The most files that are looked at, and the cells that they share.
 _FILES, _CELLS = 64, 2**20
