@@ -20,7 +20,8 @@ EFFORT = int(os.environ.get("RISKMIN_FUZZ", "1"))
 
 
 def content(name):
-    return (FIXTURES / "version-1" / f"{name}.riskmin").read_bytes()
+    """In the earliest format that has the model, so that the migrations meet the damage too."""
+    return min(FIXTURES.glob(f"version-?/{name}.riskmin")).read_bytes()
 
 
 def opened(name):

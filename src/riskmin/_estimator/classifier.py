@@ -146,6 +146,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
     def _store_sigmoids(self, sigmoids: list[Sigmoid]) -> None:
         """In LIBSVM's form: P(first class) = 1 / (1 + exp(A score + B))."""
+        self._predicts_by_vote = False  # Only a model from a file of format 1 does so despite its probabilities.
         self.probA_ = np.array([-sigmoid.slope for sigmoid in sigmoids])
         self.probB_ = np.array([0.0 - sigmoid.offset for sigmoid in sigmoids])
 
@@ -167,7 +168,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         return calibration.couple(-(self.probA_ * scores + self.probB_), self._present)
 
     def _winners(self, scores: Matrix) -> Indices:
-        if wants_probabilities(self) and len(self.probA_):
+        if wants_probabilities(self) and len(self.probA_) and not self._predicts_by_vote:
             return (self._probabilities(scores) * self.class_weight_).argmax(axis=1)
         return voting.winners(scores, len(self.classes_), break_ties=self.break_ties)
 

@@ -171,7 +171,10 @@ _MACHINE = Section(
     _pack_scores,
     _finish_machine,
 )
-_PROBABILITIES = Section({"probA_": floats("sigmoids"), "probB_": floats("sigmoids")}, finish=_finish_probabilities)
+_PROBABILITIES = Section(
+    {"probA_": floats("sigmoids"), "probB_": floats("sigmoids"), "_predicts_by_vote": FLAG},
+    finish=_finish_probabilities,
+)
 _MINIMISER = Section(
     {"solver_": one_of("decomposition", "newton", "linear", "landmarks"), "n_iter_": whole()},
     lambda model: _pack_scores(model) | {"landmarks": _kept(model, model.landmarks_)},

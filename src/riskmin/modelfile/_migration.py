@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_TABLES = ("TableClassifier", "TableRegressor")
-
 
 def migrate(model: Any, version: int) -> None:
     """Bring a document's model up to date, in place. A part that is damaged is left for the checks to name."""
@@ -22,19 +20,23 @@ def _nodes(node: Any) -> Iterator[dict[str, Any]]:
 
 
 def _from_version_1(model: Any) -> None:
-    """Version 1 clipped no outliers, and read 45% as 45."""
     for node in _nodes(model):
-        if node.get("class") not in _TABLES:
-            continue
-        fitted = _part(node, "fitted")
-        for column in fitted["columns"] if isinstance(fitted.get("columns"), list) else ():
-            _upgrade_scaling(column)
-        _part(fitted, "matrix")["outliers"] = []
-        origin = _part(fitted, "origin")
-        # An estimator that learnt a target in per cent goes on predicting in per cent.
-        is_percentage = origin.get("target_unit") == "%"
-        origin["target_factor"] = 100.0 if is_percentage else 1.0
-        origin["target_range"] = [0.0, 1.0] if is_percentage else None
+        if node.get("class") in ("TableClassifier", "TableRegressor"):
+            _upgrade_table(_part(node, "fitted"))
+        elif node.get("class") in ("SVC", "NuSVC"):
+            _part(node, "fitted")["predicts_by_vote"] = True
+
+
+def _upgrade_table(fitted: dict[str, Any]) -> None:
+    """Version 1 clipped no outliers, and read 45% as 45."""
+    for column in fitted["columns"] if isinstance(fitted.get("columns"), list) else ():
+        _upgrade_scaling(column)
+    _part(fitted, "matrix")["outliers"] = []
+    origin = _part(fitted, "origin")
+    # An estimator that learnt a target in per cent goes on predicting in per cent.
+    is_percentage = origin.get("target_unit") == "%"
+    origin["target_factor"] = 100.0 if is_percentage else 1.0
+    origin["target_range"] = [0.0, 1.0] if is_percentage else None
 
 
 def _upgrade_scaling(column: Any) -> None:

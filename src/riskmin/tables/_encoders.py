@@ -255,6 +255,6 @@ class Vectors(Encoder):
         entries = list(zip(self.scalings, parsed.values.T, strict=True))
         features = [scaling.features(values) for scaling, values in entries]
         if self.marks_gaps:
-            features.append(np.isnan(parsed.values).any(axis=1, keepdims=True).astype(np.float64))
+            features.append(np.array(np.isnan(parsed.values).any(axis=1, keepdims=True), np.float64))
         are_far = np.any([scaling.are_far(values) for scaling, values in entries], axis=0)
         return np.hstack(features), _oddities(parsed, are_far, what, marks_gaps=self.marks_gaps)
