@@ -145,6 +145,13 @@ def test_alpha_is_one_over_C(alpha, C):
         assert_allclose(LogisticRegression(**settings).fit(X, y).coef_, expected.coef_, atol=1e-7)
 
 
+def test_advice_names_alpha_where_that_is_set():
+    with pytest.warns(ConvergenceWarning, match="Use an alpha above 0"):
+        LogisticRegression(alpha=0).fit(column(0, 1), [0, 1])
+    with pytest.warns(ConvergenceWarning, match="raise alpha"):
+        LogisticRegression(alpha=0.01, max_iter=0).fit(column(0, 1), [0, 1])
+
+
 def test_alpha_and_C_together_are_refused():
     with pytest.raises(ValueError, match="either alpha or C"):
         LogisticRegression(alpha=2, C=0.5).fit(*blobs(60))

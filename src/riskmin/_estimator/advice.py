@@ -33,7 +33,7 @@ _CAUSES = {
     ),
     Stop.SEPARABLE: (
         "no minimiser exists, because some or all rows are separable from another class, and with no penalty the "
-        "coefficients can grow for ever. Their size here is arbitrary. Use a finite C."
+        "coefficients can grow for ever. Their size here is arbitrary. Use {some_penalty}."
     ),
 }
 _ORIGIN_INSIDE = (
@@ -72,13 +72,23 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     remark(message, category, level)
 
 
+def penalty_name(settings: dict[str, Any]) -> str | None:
+    """The parameter that sets the penalty. `LogisticRegression` has C and alpha, of which only one may be set."""
+    if "C" in settings and "alpha" in settings and (settings["C"] == "deprecated" or settings["alpha"] != 1):
+        return "alpha"
+    return next((name for name in ("C", "nu", "alpha") if name in settings), None)
+
+
 def _filled(cause: str, settings: dict[str, Any]) -> str:
     """With the estimator's settings, and the changes to them that would make its problem easier."""
-    penalty = next(
-        ([f"{'lower' if name == 'C' else 'raise'} {name}"] for name in ("C", "nu", "alpha") if name in settings), []
+    name = penalty_name(settings)
+    changes = [] if name is None else ["lower C" if name == "C" else f"raise {name}"]
+    if "tol" in settings:
+        changes.append("raise tol")
+    penalty = "an alpha above 0" if name == "alpha" else "a finite C"
+    return cause.format(**settings, ease=" or ".join(changes), some_penalty=penalty).replace(
+        "max_iter=None", "the default max_iter"
     )
-    ease = " or ".join(penalty + ["raise tol"] * ("tol" in settings))
-    return cause.format(**settings, ease=ease).replace("max_iter=None", "the default max_iter")
 
 
 def _not_converged(estimator: Any, cause: str) -> None:

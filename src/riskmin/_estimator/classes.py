@@ -96,3 +96,13 @@ def class_weights(setting: dict[Any, float] | str | None, classes: Array, totals
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(f"class_weight must be finite and not negative, but it is {setting}.")
     return weights
+
+
+def check_classes_fit(n_classes: int, n_rows: int) -> None:
+    """For a model that holds a number for each class and row: refuse gigabytes of them where y looks like a number."""
+    if n_classes * n_rows > 250_000_000 and n_rows < 10 * n_classes:
+        raise ValueError(
+            f"y has {n_classes:,} classes in {n_rows:,} rows. With under ten rows a class, the limit is 250 million "
+            "for their product, as this model holds a number for each. Is y a number? Then use a regressor. If these "
+            "really are classes, merge the rare ones."
+        )

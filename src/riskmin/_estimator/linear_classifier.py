@@ -14,6 +14,7 @@ from riskmin._estimator import advice
 from riskmin._estimator.base import N_JOBS, TIME_LIMIT, as_configured
 from riskmin._estimator.classes import (
     CLASS_WEIGHT,
+    check_classes_fit,
     encode_labels,
     for_all_classes,
     weighted_classes,
@@ -49,7 +50,7 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
         "class_weight": CLASS_WEIGHT,
     }
 
-    _path = ("C",)
+    _path: ClassVar[tuple[str, ...]] = ("C",)
     #: With two classes left of several, this share of the one score goes to each, with opposite signs.
     _share_of_score: ClassVar[float]
     #: A lead in score that leaves no loss.
@@ -88,6 +89,7 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
         with all_or_nothing(self), self._workers() as workers:
             X = check_matrix(self, X, reset=True, in_place=True)
             classes, labels = encode_labels(check_target(self, y, X.shape[0]))
+            check_classes_fit(len(classes), len(labels))
             weights = check_weights(sample_weight, len(labels))
             if is_penalised and sample_weight is not None:
                 advice.on_weights(weights[weights > 0])

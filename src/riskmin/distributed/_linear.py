@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from riskmin._design import Frame
-from riskmin._estimator.classes import weighted_classes
+from riskmin._estimator.classes import check_classes_fit, weighted_classes
 from riskmin._estimator.linear_model import level_of
 from riskmin._problem import LinearSolution
 from riskmin._runtime.watch import deadline_after
@@ -25,6 +25,7 @@ def fit_linear_classifier(estimator: Any, dataset: Dataset) -> None:
     is_penalised, deadline = estimator._check_options(), deadline_after(estimator.time_limit)
     data, frame = _framed(estimator, dataset)
     classes, totals, _ = data.labels
+    check_classes_fit(len(classes), data.tally.rows)
     if is_penalised:
         data.advise_on_weights()
     factors, present = weighted_classes(estimator.class_weight, classes, totals, least=1)

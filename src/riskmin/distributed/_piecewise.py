@@ -5,12 +5,14 @@
 - While they are not, stages of the method of multipliers narrow the doubt, and may well meet the tolerance alone.
 """
 
+import functools
 from dataclasses import replace
 
 import numpy as np
 
 from riskmin._problem import Limits, LinearSolution, Stop
 from riskmin._runtime.workers import Workers
+from riskmin._solvers.linear.constant import best_constant, better_of, total_loss
 from riskmin._solvers.linear.piecewise import solve_piecewise, spread_of
 from riskmin._typing import Vector
 from riskmin.certificate import Tolerance
@@ -71,4 +73,7 @@ def solve_piecewise_by_rounds(
     else:
         found.append((yield from search.solution(Stop.ROUNDING)))
     best = min(found, key=lambda each: (not each.certificate.converged, each.certificate.objective))
+    if not best.certificate.converged:
+        constant = best_constant(replace(posed.of_piece(sample, workers), intercept=posed.intercept))
+        best = better_of(best, constant, (yield from posed.summed(functools.partial(total_loss, w=constant))))
     return replace(best, steps=found[-1].steps, stop=found[-1].stop)

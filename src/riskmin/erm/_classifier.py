@@ -15,6 +15,7 @@ from riskmin._estimator import voting
 from riskmin._estimator.classes import (
     CERTAIN,
     CLASS_WEIGHT,
+    check_classes_fit,
     encode_labels,
     for_all_classes,
     logits,
@@ -113,6 +114,7 @@ class ERMClassifier(ClassifierMixin, Minimiser):
                 "logistic loss, and measure the model with empirical_risk."
             )
         self.classes_, labels = encode_labels(y)
+        check_classes_fit(len(self.classes_), len(labels))
         totals = np.bincount(labels, weights, len(self.classes_))
         self.class_weight_, self._present = weighted_classes(self.class_weight, self.classes_, totals, least=1)
         self._is_softmax = type(self._loss) is Logistic and len(self.classes_) > 2

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 
+from riskmin._estimator.advice import penalty_name
 from riskmin._estimator.classes import class_weights, encode_labels, largest_nu
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_model import KernelModel
@@ -28,7 +29,6 @@ from riskmin.kernels._radial import has_one_width
 from riskmin.linear import LinearRegression, LogisticRegression, QuantileRegressor, RecursiveLeastSquares, Ridge
 from riskmin.losses import PiecewiseLoss, as_loss
 from riskmin.selection._folds import Sample
-from riskmin.selection._knobs import penalty_name
 from riskmin.selection._runs import Candidate
 from riskmin.selection._stages import final_of, last_step_rows, prepared
 from riskmin.svm import SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
@@ -100,7 +100,8 @@ def _of_linear_model(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
     low, high = _LEAST_COST / 16 / whole, max(_MOST_COST / whole, 2.0**12 / least)
     if not isinstance(model, LinearSVR):
         costs = _powers(low / total, high / total, most=12)
-        return {"alpha": [1 / cost for cost in costs]} if penalty_name(model) == "alpha" else {"C": costs}
+        is_alpha = penalty_name(model.get_params(deep=False)) == "alpha"
+        return {"alpha": [1 / cost for cost in costs]} if is_alpha else {"C": costs}
     scale = _target_scale(model, y, weights)
     unit = _unit_of_cost(model.loss, scale) / total
     tube = {"epsilon": _tubes(scale)} if isinstance(model.loss, str) else {}

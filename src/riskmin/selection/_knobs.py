@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection._search import BaseSearchCV
 
+from riskmin._estimator.advice import penalty_name
 from riskmin.kernels import Gaussian, Laplacian, Linear, Matern, Polynomial
 from riskmin.selection._stages import fitted_final, inner_of
 
@@ -23,14 +24,6 @@ class Knob(NamedTuple):
     trial: Any = None
 
 
-def penalty_name(model: Any) -> str | None:
-    """The parameter that sets the penalty. `LogisticRegression` has C and alpha, of which only one may be set."""
-    settings = model.get_params(deep=False)
-    if "C" in settings and "alpha" in settings and (settings["C"] == "deprecated" or settings["alpha"] != 1):
-        return "alpha"
-    return next((name for name in _PENALTY_FACTORS if name in settings), None)
-
-
 def knobs(model: Any, *, freer: bool) -> list[Knob]:
     """Those of a fitted model, the most telling first."""
     final, found = fitted_final(model), []
@@ -44,7 +37,7 @@ def knobs(model: Any, *, freer: bool) -> list[Knob]:
         trial = float(now) * factor if isinstance(now, Real) and 0 < float(now) < np.inf else None
         found.append(Knob(name, "raise" if factor > 1 else "lower", now, trial))
 
-    if (penalty := penalty_name(final)) is not None:
+    if (penalty := penalty_name(settings)) is not None:
         # A penalty that follows the data, as with C="scale", has its value in a fitted attribute.
         value = getattr(final, f"{penalty}_", None) if isinstance(settings[penalty], str) else settings[penalty]
         add(penalty, value, _PENALTY_FACTORS[penalty])

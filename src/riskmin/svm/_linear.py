@@ -43,7 +43,7 @@ n_iter_ : int
 
 
 class _LinearMachine(IterativeModel):
-    _path = ("C",)
+    _path: ClassVar[tuple[str, ...]] = ("C",)
     C: float
     tol: float
     max_iter: int

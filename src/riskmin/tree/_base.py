@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from riskmin._estimator.base import N_JOBS, Estimator, with_sections
-from riskmin._estimator.classes import classes_with_weight, encode_labels
+from riskmin._estimator.classes import check_classes_fit, classes_with_weight, encode_labels
 from riskmin._estimator.validation import all_or_nothing, check_numbers, check_target, check_total_weight, check_weights
 from riskmin._runtime.workers import Workers
 from riskmin._trees.splits import Splits
@@ -130,6 +130,7 @@ class TreeClassifier(ClassifierMixin, TreeModel):
     def _encode(self, y: Array, weights: Vector) -> tuple[Array, Vector, int]:
         self.classes_, labels = encode_labels(y, may_be_one=True)
         self.n_classes_ = len(self.classes_)
+        check_classes_fit(self.n_classes_, len(labels))
         cost = weights * self._class_weights(np.bincount(labels, weights))[labels]
         classes_with_weight(np.bincount(labels, cost != 0), least=1)
         return labels, cost, self.n_classes_

@@ -57,7 +57,7 @@ class FarRows:
         gains = np.ones(frame.size)
         for column in np.unique(columns[sizes.data < 1 / _REACH]):
             typical = np.quantile(sizes.data[sizes.indptr[column] : sizes.indptr[column + 1]], 0.5, method="lower")
-            gains[column] = max(1 / exact_scale(_REACH * typical), 1.0)
+            gains[column] = max(1 / float(exact_scale(_REACH * typical)), 1.0)
         far = cls(replace(frame, scale=frame.scale / gains[frame.first :]), gains)
         return far if gains.max() > 1 and np.mean(far._factors(rows) < 1) <= 0.5 else None
 

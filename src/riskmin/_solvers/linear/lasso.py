@@ -13,6 +13,7 @@ from scipy import sparse
 from riskmin._design import SparseDesign
 from riskmin._linear_problem import Piecewise
 from riskmin._problem import Limits, LinearSolution
+from riskmin._solvers.linear.constant import or_constant
 from riskmin._solvers.linear.piecewise import solve_piecewise
 from riskmin._typing import Array, Vector
 from riskmin.certificate import certify_piecewise
@@ -58,7 +59,7 @@ def solve_with_l1_penalty(problem: Piecewise, strengths: Vector, limits: Limits)
     share = np.clip(-pulls / strengths, -1.0, 1.0) / 2 + 0.5
     pairs = [lower + (upper - lower) * share, upper - (upper - lower) * share]
     certificate = certify_piecewise(whole, w, np.concatenate([duals, *pairs]), limits.tolerance.tol)
-    return LinearSolution(w, duals, steps, solution.stop, certificate)
+    return or_constant(problem, LinearSolution(w, duals, steps, solution.stop, certificate))
 
 
 def without_rounding(w: Vector, is_held: Array, typical: float) -> Vector:

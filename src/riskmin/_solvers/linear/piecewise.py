@@ -14,6 +14,7 @@ import numpy as np
 from riskmin._design import SparseDesign
 from riskmin._linear_problem import Piecewise
 from riskmin._problem import Limits, LinearSolution, Stop
+from riskmin._solvers.linear.constant import or_constant
 from riskmin._solvers.linear.coordinates import solve_by_coordinates
 from riskmin._solvers.linear.interior import Path
 from riskmin._solvers.linear.multipliers import Multipliers
@@ -33,7 +34,7 @@ def solve_piecewise(
 ) -> LinearSolution:
     """Solve the problem, from near an earlier answer if there is one."""
     design, (count, width) = problem.design, problem.design.shape
-    w = _best_constant(problem) if w is None else w
+    w = _rough_constant(problem) if w is None else w
     is_penalised = bool(problem.penalty[problem.intercept :].all())
     if isinstance(design, SparseDesign) and width > 300 and is_penalised and not _is_small(problem):
         duals = np.zeros(count) if duals is None else duals
@@ -49,7 +50,7 @@ def solve_piecewise(
         solution = solve_screened(problem, limits, w, _solve_by_newton)
     else:
         solution = _solve_by_newton(problem, limits, w, 0, duals)
-    return _with_central_intercept(problem, solution, limits)
+    return or_constant(problem, _with_central_intercept(problem, solution, limits))
 
 
 def _solve_by_newton(
@@ -98,7 +99,7 @@ def _is_small(problem: Piecewise) -> bool:
     return len(problem.y) <= 256 and problem.design.size <= 10**5
 
 
-def _best_constant(problem: Piecewise) -> Vector:
+def _rough_constant(problem: Piecewise) -> Vector:
     w = np.zeros(problem.design.shape[1])
     if problem.intercept and not isinstance(problem.loss, MarginLoss):
         sample = slice(None, None, len(problem.y) // _SAMPLE + 1)

@@ -17,7 +17,7 @@ from riskmin._solvers.linear.newton_step import line_search
 from riskmin._solvers.rounds import SMALL
 from riskmin._solvers.smooth.preconditioner import Preconditioner
 from riskmin._solvers.smooth.system import Systems
-from riskmin._typing import Indices, Matrix, Vector
+from riskmin._typing import EPS, Indices, Matrix, Vector
 from riskmin.certificate import Certificate, certify_smooth
 from riskmin.certificate._smooth import gap_of_rounding
 
@@ -80,8 +80,10 @@ class Newton:
         if solution.certificate.converged or solution.stop.is_limit or not self.is_definite or factor >= 1:
             return solution
         beta, b, steps, *_ = _Search(self, risk.times(factor), limits).run()
-        other = search.certify(_Point(beta, b, self.gram.times(beta)))
-        is_better = other.objective < solution.certificate.objective
+        point = _Point(beta, b, self.gram.times(beta))
+        other = search.certify(point)
+        first = _Point(solution.coefficients, solution.intercepts, self.gram.times(solution.coefficients))
+        is_better = search.likely_objective(point, other) < search.likely_objective(first, solution.certificate)
         return SmoothSolution(beta, b, solution.steps + steps, Stop.ROUNDING, other) if is_better else solution
 
 
@@ -116,7 +118,7 @@ class _Search:
             # An outlier's loss can hide the progress of steps that are still finding the band.
             is_settled = self.is_definite and np.array_equal(band, self._band(point))
             idle = 0 if is_lower or is_nearer else idle + (1 if is_settled else 0.1)
-            if self._is_better(current, record):
+            if self._is_better(point, current, best, record):
                 best, record = point, current
         b = best.b - best.b.mean() * (len(best.b) > 1)
         return SmoothSolution(best.beta, b, self.systems.steps, stop or Stop.TOO_SLOW, record)
@@ -124,12 +126,22 @@ class _Search:
     def _band(self, point: _Point) -> Indices:
         return np.flatnonzero(self.risk.slopes(point.scores)[1].sizes.any(axis=0))
 
-    def _is_better(self, new: Certificate, old: Certificate) -> bool:
+    def _is_better(self, point: _Point, new: Certificate, best: _Point, old: Certificate) -> bool:
         if new.converged != old.converged:
             return new.converged
-        if self.is_definite and abs(new.objective - old.objective) > 1e-9 * abs(old.objective) and not new.converged:
-            return new.objective < old.objective
+        if self.is_definite and not new.converged:
+            gain = self.likely_objective(best, old) - self.likely_objective(point, new)
+            if abs(gain) > 1e-9 * abs(old.objective):
+                return gain > 0
         return (new.violation or 0.0) < (old.violation or 0.0)
+
+    def likely_objective(self, point: _Point, certificate: Certificate) -> float:
+        """The objective once a prediction has rounded the scores in its own way."""
+        lengths = np.sqrt(np.abs(self.gram.diagonal))
+        errors = 4 * EPS * np.outer(np.linalg.norm(point.beta * lengths, axis=1), lengths)
+        errors[1::2] *= -1  # the softmax ignores an error that all classes share
+        rounded = (self.risk.value(point.scores + errors) + self.risk.value(point.scores - errors)) / 2
+        return certificate.objective + rounded - self.risk.value(point.scores)
 
     def certify(self, point: _Point) -> Certificate:
         b = point.b if self.intercept else None
