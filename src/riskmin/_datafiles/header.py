@@ -36,9 +36,8 @@ def header_of(records: list[Record], wanted: Collection[str]) -> Record:
     def count_wanted(cells: list[str]) -> int:
         return len(keys.intersection(map(key_of, cells)))
 
-    def merit(record: Record) -> tuple[bool, int, int]:
-        cells = record[1]
-        return len(cells) == usual, count_wanted(cells), width_of(cells)
+    def merit(record: Record) -> tuple[int, int]:
+        return count_wanted(record[1]), width_of(record[1])
 
     named = [
         (line, cells)
@@ -79,7 +78,8 @@ def names_of(cells: list[str], above: list[str], below: list[str]) -> list[str]:
         for at, cell in enumerate(other[: len(names)]):
             if not names[at] and re.search(r"\w", cell):
                 names[at] = _tidied(cell)
-    counts, group = Counter(names), ""
+    counts = Counter(names)
+    group = ""
     for at, cell in enumerate(above[: len(names)]):
         group = _tidied(cell) or group
         if names[at] and counts[names[at]] > 1:

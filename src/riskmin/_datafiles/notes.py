@@ -14,6 +14,8 @@ from riskmin.tables._cells import MISSING
 _QUANTITY = re.compile(r"\W*(?:[A-Z]{3} ?)?\d")
 _NOTE_MARK = re.compile(r"^(?:[#*†‡©]|```|~~~)|:(?:\s|$)")
 _DASHES = re.compile(r"[-\u2013\u2014]*")
+# As in "1000 €" and "£'000".
+_POWER_OF_TEN = re.compile(r"^\D*(1|10|100)?([,.' ]?000)+\D*$")
 _MOST_UNIT_ROWS = 3
 
 
@@ -75,7 +77,11 @@ def _are_units(cells: list[str], sample: _Sample, marks: set[str]) -> bool:
     written = [(sample[at], cell) for at, cell in enumerate(cells) if not _DASHES.fullmatch(cell)]
     units = [(column, cell) for column, cell in written if column.has_quantities and cell.lower() not in marks]
     labels = [(column, cell) for column, cell in written if not column.has_quantities]
-    if any(column.is_like(cell) for column, cell in units) or any(cell in column.values for column, cell in labels):
+    if any(cell in column.values for column, cell in [*units, *labels]):
+        return False
+    if any(column.is_like(cell) for column, cell in units if not _POWER_OF_TEN.search(cell)):
+        return False
+    if units and all(column.is_like(cell) for column, cell in units):
         return False
     if not written:  # dashes for "no unit" beside numbers, and nothing beside text
         are_quantities = [sample[at].has_quantities for at in range(len(cells))]
@@ -105,13 +111,16 @@ def _are_notes(records: list[Record], follow_gaps: list[bool], sample: _Sample, 
 
 def _is_note(cells: list[str], sample: _Sample, width: int, *, is_apart: bool) -> bool:
     filled = [(sample[at], cell.strip()) for at, cell in enumerate(cells) if cell.strip()]
+    if not filled:
+        return False
     column, lead = filled[0]
     if lead in column.values or lead.lower() in MISSING or (column.has_quantities and column.is_like(lead)):
         return False
     is_sparse = 2 * len(filled) <= sample.usual_filled
     alike = sum(own.is_like(cell) for own, cell in filled)
     if is_apart:
-        return is_sparse or (not column.is_like(lead) and 2 * alike < sample.usual_filled)
+        has_phrase = any(own.has_quantities and " " in cell and not re.search(r"\d", cell) for own, cell in filled)
+        return is_sparse or has_phrase or (not column.is_like(lead) and 2 * alike < sample.usual_filled)
     if is_marked(cells) and len(cells) < width:
         return True
     return not alike and (is_marked(cells) or (" " in lead and (is_sparse or len(cells) < width)))

@@ -18,9 +18,9 @@ _UNITS |= {"H": "h", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 
 
 class PandasTypes(NamedTuple):
-    """`index` has the names of the index's columns, and `dtypes` pandas' name for each column's type."""
+    """`index_columns` has the names of the index's columns, and `dtypes` pandas' name for each column's type."""
 
-    index: list[str]
+    index_columns: list[str]
     dtypes: dict[str, str]
 
     @classmethod
@@ -29,17 +29,23 @@ class PandasTypes(NamedTuple):
         # A range is described in place, and has no column.
         index = [each for each in notes.get("index_columns", ()) if isinstance(each, str)]
         dtypes = {
-            each.get("field_name"): "category" if each["pandas_type"] == "categorical" else str(each["numpy_type"])
+            each.get("field_name"): "category"
+            if each.get("pandas_type") == "categorical"
+            else str(each.get("numpy_type"))
             for each in notes.get("columns", ())
         }
         return cls(index, dtypes)
 
+    def is_index(self, name: str) -> bool:
+        """An index with no name of its own is known even after another library has copied the file."""
+        return name in self.index_columns or bool(re.fullmatch(r"__index_level_\d+__", name))
+
     def restored(self, column: pl.Series) -> pl.Series:
         """The column as a table model would take it from the frame."""
         dtype = self.dtypes.get(column.name, "")
-        if dtype == "category":
+        if dtype == "category" and not column.dtype.is_nested():
             return as_text(plain(column)).cast(pl.Categorical)
-        if period := _PERIOD.fullmatch(dtype):
+        if (period := _PERIOD.fullmatch(dtype)) and not column.dtype.is_temporal():
             ordinals = column.to_physical()
             starts = _starts(ordinals.fill_null(0).to_numpy(), period[1], period[2])
             return pl.Series(column.name, starts.astype("M8[us]")).set(ordinals.is_null(), None)
@@ -54,7 +60,7 @@ class PandasTypes(NamedTuple):
 def _starts(ordinals: Array, frequency: str, anchor: str | None) -> Array:
     """When periods begin. They are counted from 1970, and `anchor` is the last month of a year or day of a week."""
     if frequency == "B":
-        return np.busday_offset("1970-01-01", ordinals)
+        return np.busday_offset(np.datetime64("1970-01-01"), ordinals)
     if frequency == "W":
         last_day = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"].index(anchor or "SUN")
         return (7 * ordinals - 10 + (last_day + 1) % 7).astype("M8[D]")

@@ -58,7 +58,7 @@ def read(source: Path | bytes, name: str, rows: range | None = None) -> Sheet:
         sheet.batches = _batches(frame.slice(rows.start, len(rows)), names, types, place, rows, 4 * CELLS_AT_ONCE)
     if rows is None or len(rows) == count:
         sheet.batches = without_totals(((cells, cells.lines[-1] == count) for cells in sheet.batches), sheet)
-    sheet.index = [own for own, each in zip(names, stored, strict=True) if each in types.index]
+    sheet.index = [own for own, each in zip(names, stored, strict=True) if types.is_index(each)]
     return sheet
 
 
@@ -66,7 +66,8 @@ def _batches(
     frame: pl.LazyFrame, names: list[str], types: PandasTypes, place: Place, rows: range, cells: int
 ) -> Iterator[Cells]:
     """They are of one size, of about so many `cells`."""
-    done, count = rows.start, max(round(len(rows) * len(names) / max(cells, 200 * len(names))), 1)
+    done = rows.start
+    count = max(round(len(rows) * len(names) / max(cells, 200 * len(names))), 1)
     with _reading(place):
         for batch in frame.collect_batches(chunk_size=len(rows) // count + 1):
             named = {name: _column(each, types).alias(name) for name, each in zip(names, batch, strict=True)}

@@ -44,7 +44,8 @@ def sheet_of(
     line, cells = numbered or (header_of(filled, wanted) if reading.header is None else filled[0])
     check_width(len(cells), place, line)
     if numbered:
-        start, heads = line, []
+        heads: list[Record] = []
+        start = line
         sheet = Sheet(place, [str(at + 1) for at in range(len(cells))], iter(()), header=None, separator=separator)
     else:
         heads, names = _header_rows(filled, (line, cells), reading, place)
@@ -97,7 +98,8 @@ def _rows(records: Iterator[Record], heads: list[list[str]], sample: list[Record
     leads = {*names, *(each[0] for each in repeats)}
     # The last lines are held back until it is known whether rows follow them. Each has any empty line above it.
     last: deque[tuple[Record, int | None, bool]] = deque()
-    gap, follows_gap, has_rows = None, False, False
+    gap = None
+    follows_gap = has_rows = False
     for record in records:
         line, cells = record
         text = "".join(cells).lstrip()
@@ -114,7 +116,8 @@ def _rows(records: Iterator[Record], heads: list[list[str]], sample: list[Record
             if sorted(cells) == names:
                 raise sheet.place.error("the header is here again, with its columns in another order.", line)
         last.append((record, gap, follows_gap))
-        follows_gap, has_rows = False, True
+        follows_gap = False
+        has_rows = True
         if len(last) > _MOST_NOTES:
             held, sheet.gap, _ = last.popleft()
             yield held
@@ -163,7 +166,8 @@ def _batches(rows: Iterator[Record], names: list[str], stored: pl.DataFrame | No
     ahead: list[Record] = []
     while True:
         flat = [cell for _, cells in ahead for cell in cells]
-        lines, size = [line for line, _ in ahead], 0
+        lines = [line for line, _ in ahead]
+        size = 0
         for line, cells in rows:
             flat += cells
             lines.append(line)

@@ -6,7 +6,7 @@ blank cells or its label gains bits in the same way, and each number that is no 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 from riskmin._typing import Array, Matrix, Vector
 
 # The bits that a total needs at the end of a table, where one is expected; at its top; and anywhere else.
-_AT_END, _AT_TOP, _ELSEWHERE = 10.0, 16.0, 24.0
+_AT_END, _AT_TOP, _ELSEWHERE = 8.0, 16.0, 24.0
 # What each further subtotal needs, and what a number costs that is neither a sum nor a mean.
 _LINK, _UNEXPLAINED = 3.0, 3.0
 _MOST_OF_A_COLUMN = 24.0
@@ -24,14 +24,6 @@ _STANDS_OUT = 2.0
 # Rounding explains no error above this share of a figure.
 _ROUNDING = 0.05
 _MOST_CANDIDATES, _MOST_AT_END, _SAMPLE = 8, 8, 1000
-
-
-class Sums(NamedTuple):
-    """For each column of some rows: the sum, and the counts of its numbers and of those that are not zero."""
-
-    total: Array
-    count: Array
-    nonzero: Array
 
 
 class _Evidence(NamedTuple):
@@ -47,12 +39,15 @@ _NONE = _Evidence(-math.inf, False)
 class Summaries:
     """For one batch of rows, whose `values` are NaN where a cell has no number.
 
-    `surprise` gives the bits of a row's label. `above` has the `Sums` of the earlier batches' ordinary rows:
-    first of those above their last total, and then of those below it.
+    `surprise` gives the bits of a row's label. The "sums" of some rows are an array of three rows: each column's total,
+    its count of numbers, and its count of those that are not zero. `above` has the sums of earlier batches' ordinary
+    rows: first of those above their last total, and then of those below it.
     """
 
     def __init__(self, values: Matrix, surprise: Callable[[int], float], above: Array | None) -> None:
-        self._values, self._surprise, self._is_first = values, surprise, above is None
+        self._values = values
+        self._surprise = surprise
+        self._is_first = above is None
         self._above = np.zeros((2, 3, values.shape[1])) if above is None else above
         self._numbers = np.nan_to_num(values)
         self._running = np.cumsum(np.vstack([np.zeros(values.shape[1]), self._numbers]), axis=0)
@@ -63,8 +58,8 @@ class Summaries:
         found = self._subtotals(is_last=is_last)
         if is_last:
             found = sorted({*found, *self._at_end(found)})
-        if is_last and self._is_first and len(self._values) > 3:
-            evidence = self._as_total(0, self._sums(1, len(self._values)) - self._sums_of(found), is_last=False)
+        if is_last and self._is_first and 0 not in found and len(self._values) > 3:
+            evidence = self._as_total(0, self._sums(1, len(self._values)) - self._sums_of(found))
             if evidence.is_clear and evidence.bits >= _AT_TOP:
                 return [0, *found]
         return found
@@ -86,31 +81,45 @@ class Summaries:
 
     def _subtotals(self, *, is_last: bool) -> list[int]:
         """The run of rows of which each sums those since the one before, as far as its evidence holds up."""
-        end = len(self._values)
-        chain: list[int] = []
+        rows: list[int] = []
+        accepted = 0
+        score = _LINK
+        best = -math.inf
+        is_clear = False
+        for row, evidence in self._run():
+            rows.append(row)
+            score += evidence.bits - _LINK
+            is_at_end = is_last and row == len(self._values) - 1
+            # Chance does not divide a whole table into groups, nor much of it into groups that match well.
+            is_long = len(rows) >= 3
+            is_clear = is_clear or evidence.is_clear or (is_long and (is_at_end or score >= 3 * _LINK * len(rows)))
+            goes_on = score >= best or is_at_end or (is_long and not is_last)
+            if is_clear and goes_on and score >= (_AT_END if is_at_end else _ELSEWHERE):
+                best = score
+                accepted = len(rows)
+            if score < max(best, 0) - 2 * _ELSEWHERE:
+                break
+        return rows[:accepted]
+
+    def _run(self) -> Iterator[tuple[int, _Evidence]]:
+        """Each next row that may be a total, if those before it are."""
         # The ordinary rows' sums, up to the table's top and to each total.
         marks = [np.zeros_like(self._above[0]), self._above[0]]
-        start, reach, open_sums = 0, end, self._above[1]
-        score, best, count, is_clear = _LINK, -math.inf, 0, False
-        while start < end and score > max(best, 0) - 2 * _ELSEWHERE:
-            row, evidence = start, self._as_higher_total(start, marks) if chain else _NONE
+        open_sums = self._above[1]
+        start = 0
+        reach = len(self._values)
+        while start < len(self._values):
+            row = start
+            evidence = self._as_higher_total(row, marks) if start else _NONE
             if evidence.bits < _LINK:
                 row, evidence = self._next_total(start, open_sums, reach)
             if evidence.bits < 0:
-                break
-            chain.append(row)
+                return
+            yield row, evidence
             marks.append(marks[-1] + open_sums + self._sums(start, row))
-            start, reach, open_sums = row + 1, max(4 * (row - start), 64), np.zeros_like(open_sums)
-            score += evidence.bits - _LINK
-            is_clear = is_clear or evidence.is_clear or (len(chain) >= 3 and score >= 3 * _LINK * len(chain))
-            is_at_end = is_last and start == end
-            if len(chain) >= 3 and (is_at_end or not is_last):  # chance does not divide a whole table so
-                is_clear = is_clear or is_at_end
-                best = min(best, score)
-            margin = score - (_AT_END if is_at_end else _ELSEWHERE)
-            if is_clear and margin >= 0 and (score >= best or is_at_end):
-                best, count = score, len(chain)
-        return chain[:count]
+            open_sums = np.zeros_like(open_sums)
+            reach = max(4 * (row - start), 64)
+            start = row + 1
 
     def _next_total(self, start: int, open_sums: Array, reach: int) -> tuple[int, _Evidence]:
         """The likeliest row to sum those from `start` on, and `open_sums`. Near ones are tried first."""
@@ -135,7 +144,7 @@ class Summaries:
         spans = marks[-1] - np.array([marks[0], *marks[-_SAMPLE:-2]])
         numbers = self._numbers[row]
         errors = np.abs(spans[:, 0] - numbers) / np.where(numbers == 0, np.inf, np.abs(numbers))
-        return self._as_total(row, spans[np.minimum(errors, _ROUNDING).sum(axis=1).argmin()], is_last=False)
+        return self._as_total(row, spans[np.minimum(errors, _ROUNDING).sum(axis=1).argmin()])
 
     def _at_end(self, subtotals: list[int]) -> list[int]:
         """The last rows, if the first of them has sums or means, and the others have any of the usual statistics."""
@@ -143,21 +152,31 @@ class Summaries:
         first = max(end - _MOST_AT_END, 2 if self._is_first else 0)
         sums = self._above.sum(axis=0) + self._sums(0, first) - self._sums_of([row for row in subtotals if row < first])
         for start in range(first, end):
-            if self._is_near_any(start, sums):
-                each = [max(self._as_total(row, sums), self._as_mean(row, sums)) for row in range(start, end)]
-                bits = sum(max(evidence.bits, 0) - _LINK for evidence in each) + _LINK
-                if each[0].bits >= 0 and any(evidence.is_clear for evidence in each) and bits >= _AT_END:
-                    others = [row for row, evidence in enumerate(each, start) if evidence.bits < _LINK]
-                    ordinary = np.delete(self._values[:start], [row for row in subtotals if row < start], axis=0)
-                    if self._are_statistics(others, ordinary, sums):
-                        return list(range(start, end))
+            if self._is_near_any(start, sums) and self._are_summaries(start, sums, subtotals):
+                return list(range(start, end))
             if start not in subtotals:
                 sums = sums + self._sums(start, start + 1)
         return []
 
+    def _are_summaries(self, start: int, sums: Array, subtotals: list[int]) -> bool:
+        """Whether all rows from `start` on summarise the ordinary rows above it, which have these `sums`."""
+        rows = range(start, len(self._values))
+        totals = [self._as_total(row, sums) for row in rows]
+        means = [self._as_mean(row, sums) for row in rows]
+        each = list(map(max, totals, means))
+        has_both = min(max(totals).bits, max(means).bits) >= _LINK
+        if each[0].bits < 0 or not (has_both or any(evidence.is_clear for evidence in each)):
+            return False
+        if sum(evidence.bits for evidence in each if evidence.bits >= _LINK) < _AT_END:
+            return False
+        others = [row for row, evidence in zip(rows, each, strict=True) if evidence.bits < _LINK]
+        ordinary = np.delete(self._values[:start], [row for row in subtotals if row < start], axis=0)
+        return self._are_statistics(others, ordinary, sums)
+
     def _is_near_any(self, row: int, sums: Array) -> bool:
         """A quick test, which nearly all ordinary rows fail."""
-        numbers, (total, count, _) = self._numbers[row], sums
+        numbers = self._numbers[row]
+        total, count, _ = sums
         is_near = np.abs([total, total / np.maximum(count, 1)] - numbers) < _ROUNDING * np.abs(numbers)
         return bool(is_near[0].any() or (is_near[1].any() and is_near[1, numbers != 0].all()))
 
@@ -174,15 +193,16 @@ class Summaries:
                     return False
         return True
 
-    def _as_total(self, row: int, sums: Array, *, is_last: bool = True) -> _Evidence:
-        """`is_last` is false for a row that could not be the total at the table's end."""
-        total, count, nonzero = Sums(*sums)
-        value, size = self._values[row], np.abs(self._numbers[row])
+    def _as_total(self, row: int, sums: Array) -> _Evidence:
+        """How well a row passes for the total of rows with these `sums`."""
+        total, count, nonzero = sums
+        value = self._values[row]
+        size = np.abs(self._numbers[row])
         error = np.abs(value - total)
         rounding = _last_places(value) / 2 + self._steps * np.minimum(count / 2, np.sqrt(count))
         is_sum = (count > 0) & (error <= np.minimum(rounding, _ROUNDING * size) + 1e-6 * size)
         # In a series that doubles, every value is about the sum of those before it.
-        neighbour = self._numbers[row - 1 if row else 1 % len(self._values)]
+        neighbour = self._neighbour(row)
         is_telling = is_sum & (size > 0) & (nonzero >= 2) & ~((nonzero > 2) & np.isclose(2 * neighbour, value))
         is_mean, mean_bits = self._means(row, sums)
         unexplained = int((np.isfinite(value) & ~is_sum & ~is_mean & (value != count.max())).sum())
@@ -199,7 +219,7 @@ class Summaries:
         stands_out = surprise >= _STANDS_OUT
         penalty = _UNEXPLAINED * (min(unexplained, 2) if stands_out else unexplained)
         is_extreme = not large.any()
-        is_at_end = is_last and row == len(self._values) - 1
+        is_at_end = row == len(self._values) - 1
         is_clear = (is_extreme or is_at_end) if len(bits) > 1 else (is_extreme and not unexplained)
         return _Evidence(bits.sum() + mean_bits[~is_sum].sum() + surprise - penalty, stands_out or is_clear)
 
@@ -213,13 +233,20 @@ class Summaries:
 
     def _means(self, row: int, sums: Array) -> tuple[Array, Vector]:
         """Which of the row's cells are means, and the bits of each."""
-        value, count = self._values[row], np.maximum(Sums(*sums).count, 1)
-        error, last_place = np.abs(value - Sums(*sums).total / count), _last_places(value)
+        total, count, _ = sums
+        count = np.maximum(count, 1)
+        value = self._values[row]
+        error = np.abs(value - total / count)
+        last_place = _last_places(value)
         rounding = np.minimum(last_place / 2 + self._steps / np.sqrt(count), _ROUNDING * np.abs(value))
         is_mean = error <= rounding + 1e-6 * np.abs(value)
         chance = (2 * error + np.minimum(last_place, self._steps)) / np.maximum(self._spreads, self._steps)
         bits = self._bits(chance, self._others(row), value)
-        return is_mean, np.where(is_mean & (count > 1), bits, 0.0)
+        # Rows often share a value with their neighbours, which is then their mean.
+        return is_mean, np.where(is_mean & (count > 1) & (value != self._neighbour(row)), bits, 0.0)
+
+    def _neighbour(self, row: int) -> Vector:
+        return self._numbers[row - 1 if row else 1 % len(self._values)]
 
     def _others(self, row: int) -> Matrix:
         return np.delete(self._sample, row, axis=0) if row < len(self._sample) else self._sample

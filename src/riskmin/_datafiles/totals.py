@@ -21,7 +21,7 @@ from riskmin.tables._numerals import Style
 # So many columns at each side of a wide table are looked at, and so many rows for what is usual.
 _COLUMNS, _SAMPLE = 32, 1000
 _NUMBER = re.compile(r"\W*(?:[A-Z]{3} ?)?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+)?[^\d/:]*")
-# Such a label finds no total by itself, but helps where a table is too short for its arithmetic to tell.
+# Such a label finds no total by itself, but helps where the arithmetic cannot tell, as in a very short table.
 _LABEL = re.compile(
     r"(?i)\b((sub|grand)?tota(a?l|le|les|ux|is|lt)|sum(a|ma)?|somme|\w*summe|\w*gesamt\w*|average|mean|итого|всего)\b"
     r"|[合总總小][计計]"
@@ -44,6 +44,8 @@ def without_totals(batches: Iterable[tuple[Cells, bool]], sheet: Sheet) -> Itera
             looks = _Looks(values, [cells.columns[name] for name in labels], [cells.columns[name] for name in styles])
             summaries = Summaries(values, looks.surprise, above)
             rows = summaries.rows(is_last=is_last)
+            if is_last and len(values) - 1 not in rows and looks.ends_in_stale_total():
+                rows.append(len(values) - 1)
             above = None if is_last else summaries.carried(rows)
             found += [(int(cells.lines[row]), looks.label(row)) for row in rows]
             cells = _without(cells, rows) if rows else cells
@@ -82,13 +84,14 @@ def _style_of(cells: Cells, name: str) -> Style | None:
     column = cells.columns[name]
     if column.dtype != pl.String:
         return Style() if column.dtype.is_numeric() else None
-    text = column.drop_nulls().head(_SAMPLE)
-    first = text.head(30).to_list()
-    if 3 * sum(bool(_NUMBER.fullmatch(cell)) for cell in first) <= len(first):
+    text = column.drop_nulls()
+    text = text if len(text) <= 2 * _SAMPLE else pl.concat([text.head(_SAMPLE), text.tail(_SAMPLE)])
+    ends = [*text.head(30), *text.tail(10)]
+    if 3 * sum(bool(_NUMBER.fullmatch(cell)) for cell in ends) <= len(ends):
         return None
     if cells.stored and 2 * cells.stored[name].count() > column.count():
         return Style()
-    if all(re.fullmatch(r"-?\d+(\.(\d\d?|\d{4,}))?", cell) for cell in first):
+    if all(re.fullmatch(r"-?\d+(\.(\d\d?|\d{4,}))?", cell) for cell in ends):
         return Style()
 
     def merit(style: Style) -> tuple[int, float]:
@@ -108,13 +111,15 @@ def _numbers(cells: Cells, name: str, style: Style) -> Vector:
     if column.dtype != pl.String:
         values = column.cast(pl.Float64).to_numpy(writable=True)
     else:
-        quick = column.cast(pl.Float64 if style.decimal_mark == "." else pl.Int64, strict=False).cast(pl.Float64)
+        plain = column if style.decimal_mark == "." else column.str.replace_many([".", ","], ["", "."])
+        quick = plain.cast(pl.Float64, strict=False)
         values = (cells.stored[name].fill_null(quick) if cells.stored else quick).to_numpy(writable=True)
         # A total may be the only number large enough to show the column's marks.
         for mark in sorted(".,", key=lambda mark: mark != style.decimal_mark):
             if len(rest := np.flatnonzero(np.isnan(values) & column.is_not_null().to_numpy())):
                 values[rest] = _parsed(column.gather(rest), style._replace(decimal_mark=mark))
     values[~(np.abs(values) < 1e100)] = np.nan
+    values[np.abs(values) < 1e-100] = 0.0
     return values
 
 
@@ -131,6 +136,14 @@ class _Looks:
         blanks = np.isnan(self._values[row])
         columns = [*(each for each, is_blank in zip(self._numeric, blanks, strict=True) if is_blank), *self._labels]
         return " ".join(cell for each in columns if isinstance(cell := each[row], str))
+
+    def ends_in_stale_total(self) -> bool:
+        """Whether the last row is called a total and dwarfs the rest, as when some of its rows have been deleted."""
+        sizes = np.nan_to_num(np.abs(self._values))
+        if len(sizes) < 5 or not _LABEL.search(self.label(len(sizes) - 1)):
+            return False
+        is_large = sizes[-1] > 2 * sizes[:-1].max(axis=0)
+        return bool(2 * is_large.sum() > np.count_nonzero(sizes[-1]))
 
     def surprise(self, row: int) -> float:
         """The bits against an ordinary row's having these blank cells, or so new a label."""
