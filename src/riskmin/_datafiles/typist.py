@@ -276,6 +276,8 @@ def _without_marks(text: pl.Series, stored: pl.Series) -> pl.Series:
     """A worksheet's column of text, with its true numbers written as 15e-1, which no decimal mark can change."""
 
     def spelt(number: float) -> str:
+        if number.is_integer():
+            return str(int(number))
         sign, digits, exponent = decimal.Decimal(repr(number)).as_tuple()
         return f"{'-' if sign else ''}{''.join(map(str, digits))}e{exponent}"
 

@@ -14,7 +14,7 @@ _ROW_LABEL = re.compile(
 _CODE = re.compile(r"\b(zip\d?|zipcode|postal|postalcode|postcode|pincode|plz|fips|sku)\b|(?<!\bof )\bcode$")
 _TIME = re.compile(r"\b(time(stamp)?|year|month|week|day|hour|date|step|period|epoch|age|rank)s?\b|^[txyz]?\d*$")
 _DAY = re.compile(r"\b(date|day|dt)\b")
-_DATE = re.compile(r"\b(date|datetime|dob)\b")
+_DATE = re.compile(r"\b(date|datetime|dob|birthdate|birthday|timestamp)\b|ed (at|on)$|^(day|created|updated)$")
 
 
 def is_key(name: str) -> bool:
