@@ -277,12 +277,13 @@ def test_any_formatted_time_is_read_back(moment, form, separator):
     assert days == pytest.approx((moment - datetime.datetime(1970, 1, 1)) / datetime.timedelta(1), abs=1e-9)
 
 
-@given(st.lists(st.text("0123456789.,-+e%$:/() ?nA", max_size=8), min_size=1, max_size=4))
-def test_the_quick_way_to_numbers_agrees_with_the_general_one(cells):
-    quick, general = (RawColumn.of_text("a", each) for each in (cells, [*cells, "x"]))
-    np.testing.assert_array_equal(
-        *(_numerals.numbers(each, _numerals.Style()).values[: len(cells)] for each in (quick, general))
-    )
+@given(st.text("99.,-e%$:() ", max_size=8), st.lists(st.text("0016", min_size=8, max_size=8), min_size=2, max_size=5))
+def test_cells_of_one_shape_read_together_are_as_those_read_alone(shape, fillings):
+    cells = [shape.replace("9", "{}").format(*digits) for digits in fillings]
+    together = _numerals.Numerals.of_texts(cells)
+    for row, cell in enumerate(cells):
+        for own, alone in zip(together, _numerals.Numerals.of_texts([cell]), strict=True):
+            np.testing.assert_equal(own[row], alone[0])
 
 
 @given(st.text("aÉß_'-9² दिल很のไทย\u0301\u200d", max_size=12))

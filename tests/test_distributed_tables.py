@@ -30,6 +30,10 @@ def shop(count=3000):
             "is_new": row % 2 == 0,
             "rare": np.where(row == count - 3, 1.0, 0.0),
             "same": 5,
+            "income": np.where(row % 1400 == 7, 9999, 50 + row % 23),
+            "month": [f"{day % 12 + 1:02}/{2000 + day % 7}" for day in row],
+            "colour": np.where(row > count - 40, "RED", np.where(row % 3, "Red", "blue")),
+            "place": [f"[{day % 7}, {day % 11 / 2}]" for day in row],
             "weight": random.choice([0, 1, 4], count, p=[0.1, 0.6, 0.3]) + (row == count - 3),
         }
     )

@@ -103,6 +103,11 @@ class RawColumn:
         """For a text column, the levels that its rows have, without the missing one."""
         return np.flatnonzero(self.level_totals()[1:]) + 1
 
+    @cached_property
+    def sorted_texts(self) -> list[str]:
+        """For a text column, its distinct cells that are not blank."""
+        return sorted(self.levels.texts[code] for code in filled_codes(self).tolist())
+
     def texts(self) -> list[str]:
         """For a text column, each row's cell."""
         return [self.levels.texts[code] for code in self.values.tolist()]
@@ -177,5 +182,5 @@ def filled_codes(column: RawColumn) -> Indices:
 
 def sample_of(column: RawColumn, size: int = 200) -> list[str]:
     """Some of a text column's distinct cells that are not blank. They do not depend on the order of the rows."""
-    texts = sorted(column.levels.texts[code] for code in filled_codes(column).tolist())
+    texts = column.sorted_texts
     return texts[:: len(texts) // size + 1]

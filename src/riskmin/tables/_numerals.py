@@ -3,11 +3,11 @@
 import math
 import re
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskmin._typing import Array, Vector
+from riskmin._typing import Array, Matrix, Vector
 from riskmin.tables._cells import Parsed, RawColumn, filled_codes, sample_of
 from riskmin.tables._spelling import words_of_name
 
@@ -27,7 +27,7 @@ _NUMERAL = re.compile(
     (?P<suffix>{_CURRENCY}|%|(?:°|[^\W\d_])[^\W\d_]{{0,6}}(?:/[^\W\d_]{{1,4}})?)?\ ?(?P<last>[-)]?)""",
     re.VERBOSE,
 )
-_SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+_SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 _CURRENCY_ZERO = re.compile(rf"(?P<prefix>{_CURRENCY}) *-|- *(?P<suffix>{_CURRENCY})")
 _CLOCK = re.compile(r"(-?)(\d{1,4}):([0-5]\d)(?::([0-5]\d))?([.,]\d+)? ?([ap]m)?", re.IGNORECASE)
 # Thousands are parted in threes, or in India in twos before the last three.
@@ -39,6 +39,9 @@ _TO_ASCII = str.maketrans(
     | dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " ")
     | {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
 )
+# A cell's shape has 9 for each digit, but shows a leading zero, after which no separator can part thousands.
+_LEADING_ZERO = re.compile(r"0(?<![\d.,]0)")
+_TO_SHAPE = str.maketrans("012345678", "9" * 9)
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "infinity": math.inf}
 
 
@@ -49,96 +52,81 @@ class Style(NamedTuple):
     unit: str = ""
 
 
-class _Numeral(NamedTuple):
-    """One cell's value with a decimal point and with a decimal comma, its unit, and its digits as written."""
+class Numerals(NamedTuple):
+    """For each of some cells: its value with a decimal point and with a decimal comma, its unit, and its digits.
 
-    with_point: float = math.nan
-    with_comma: float = math.nan
-    unit: str = ""
-    digits: str = ""
+    A value is NaN where the cell cannot be read so. Units are in their standard spelling, and digits as written.
+    """
+
+    with_point: Vector
+    with_comma: Vector
+    units: Array
+    digits: Array
+
+    @classmethod
+    def of_texts(cls, texts: list[str]) -> "Numerals":
+        """Cells that differ only in their digits are read together, which is several times quicker."""
+        text = "\n".join(cell.replace("\n", "?") for cell in texts).translate(_TO_ASCII)
+        groups: dict[str, list[int]] = {}
+        for position, shape in enumerate(_LEADING_ZERO.sub("\0", text).translate(_TO_SHAPE).split("\n")):
+            groups.setdefault(shape, []).append(position)
+        cells = np.array(text.split("\n"), object)
+        values = np.full((2, len(cells)), np.nan)
+        units, digits = np.full((2, len(cells)), "", object)
+        for positions in groups.values():
+            if found := _read_alike(cells[positions].tolist()):
+                values[:, positions], units[positions], digits[positions] = found
+        if "- " in texts and _look_like_accounts(texts):
+            values[:, texts.index("- ")] = 0.0
+        return cls(values[0], values[1], units, digits)
+
+    @property
+    def are_read(self) -> Array:
+        return ~(np.isnan(self.with_point) & np.isnan(self.with_comma))
 
 
-_NO_NUMERAL = _Numeral()
+def _read_alike(cells: list[str]) -> tuple[Any, str, Any] | None:
+    """Read cells of one shape. Return their values with each decimal mark, their unit, and their digits."""
+    first = cells[0]
+    if match := _NUMERAL.fullmatch(first):
+        return _read_decimals(cells, match)
+    if ":" in first:
+        return list(map(_seconds, cells)), HOURS_MINUTES, cells
+    if match := _CURRENCY_ZERO.fullmatch(first):
+        return 0.0, _standard_unit(match["prefix"] or match["suffix"]), ""
+    if first.startswith("-  ") and first.rstrip() == "-":
+        return 0.0, "", ""
+    return (_WORDS[first.lower()], "", "") if first.lower() in _WORDS else None
 
 
-def _numeral(text: str) -> _Numeral:
-    if not text.isascii():
-        text = text.translate(_TO_ASCII)
-    if match := _NUMERAL.fullmatch(text):
-        return _decimal_numeral(match)
-    if match := _CLOCK.fullmatch(text):
-        return _clock_numeral(match)
-    if match := _CURRENCY_ZERO.fullmatch(text):
-        return _Numeral(0.0, 0.0, match["prefix"] or match["suffix"])
-    if text.startswith("-  ") and not text[1:].strip():
-        return _Numeral(0.0, 0.0)
-    if (value := _WORDS.get(text.lower())) is not None:
-        return _Numeral(value, value)
-    return _NO_NUMERAL
-
-
-def _decimal_numeral(match: re.Match[str]) -> _Numeral:
-    lead, prefix, inner, digits, exponent, close, suffix, last = match.groups("")
+def _read_decimals(cells: list[str], match: re.Match[str]) -> tuple[Matrix, str, list[str]] | None:
+    """`match` is of the first cell. The others have their digits in the same places."""
+    lead, prefix, inner, mantissa, exponent, close, suffix, last = match.groups("")
     sign = _SIGNS.get(lead + inner + close + last)
-    if sign is None or (prefix and suffix):
-        return _NO_NUMERAL
     unit = prefix or suffix
-    written = digits + exponent
-    if unit == PERCENT:  # The exponent makes 45% exactly 0.45, which a division might miss by a bit.
-        exponent = f"e{int(exponent[1:9] or 0) - 2}"
-    with_point, with_comma = (
-        float(sign + digits.translate(_TO_PLAIN[mark]) + exponent) if _DIGITS[mark].fullmatch(digits) else math.nan
-        for mark in ".,"
-    )
-    return _Numeral(with_point, with_comma, unit, written)
+    if sign is None or (prefix and suffix) or (exponent and unit == PERCENT):
+        return None
+    start = match.start("digits")
+    digits = [cell[start : start + len(mantissa + exponent)] for cell in cells]
+    # An exponent makes 45% exactly 0.45, which a division might miss by a bit.
+    ending = "e-2\n" if unit == PERCENT else "\n"
+    values = np.full((2, len(cells)), np.nan)
+    for row, mark in enumerate(".,"):
+        if _DIGITS[mark].fullmatch(mantissa):
+            values[row] = list(map(float, (ending.join(digits) + ending).translate(_TO_PLAIN[mark]).split()))
+    return sign * values, _standard_unit(unit), digits
 
 
-def _clock_numeral(match: re.Match[str]) -> _Numeral:
-    """Seconds. Two parts are taken as hours and minutes here, and `numbers` rescales them if they are not."""
+def _seconds(cell: str) -> float:
+    """A time, or NaN. Two parts are taken as hours and minutes here, and `numbers` rescales them if they are not."""
+    if not (match := _CLOCK.fullmatch(cell)):
+        return math.nan
     sign, first, second, third, fraction, half = match.groups("")
     hours = int(first)
     if half:
         hours = hours % 12 + (12 if half.lower() == "pm" else 0)
     rest = float((third or second) + fraction.replace(",", "."))
-    seconds = hours * 3600 + (int(second) * 60 + rest if third else rest * 60)
-    seconds = -seconds if sign else seconds
-    return _Numeral(seconds, seconds, HOURS_MINUTES, match[0])
-
-
-class Numerals(NamedTuple):
-    """The fields of `_Numeral` for each level of a text column. Units are in their standard spelling."""
-
-    with_point: Vector
-    with_comma: Vector
-    units: Array
-    digits: list[str]
-
-    @classmethod
-    def of_texts(cls, texts: list[str]) -> "Numerals":
-        if plain := cls._of_plain(texts):
-            return plain
-        numerals = list(map(_numeral, texts))
-        if "- " in texts and _look_like_accounts(texts):
-            numerals[texts.index("- ")] = _Numeral(0.0, 0.0)
-        with_point, with_comma, units, digits = zip(*numerals, strict=True)
-        standard = {unit: _standard_unit(unit) for unit in set(units)}
-        standard_units = np.array([standard[unit] for unit in units], object)
-        return cls(np.array(with_point), np.array(with_comma), standard_units, list(digits))
-
-    @classmethod
-    def _of_plain(cls, texts: list[str]) -> "Numerals | None":
-        """A quicker way for cells such as -1.5e3 whose decimal mark is not in doubt."""
-        joined = "\n".join(texts[1:])
-        if re.search(r"[^-+.\deE\n]", joined):
-            return None
-        if "." in joined and not re.search(r"\.(?!\d{3}(?!\d))", joined):
-            return None
-        try:
-            values = np.array([math.nan, *map(float, texts[1:])])
-        except ValueError:
-            return None
-        has_point = np.array(["." in text for text in texts])
-        return cls(values, np.where(has_point, np.nan, values), np.full(len(texts), "", object), texts)
+    return _SIGNS[sign] * (hours * 3600 + (int(second) * 60 + rest if third else rest * 60))
 
 
 def _look_like_accounts(texts: list[str]) -> bool:
@@ -167,7 +155,7 @@ def numerals_of(column: RawColumn) -> Numerals:
 def may_be_numbers(column: RawColumn) -> bool:
     """A quick look at some of a text column's cells, which spares parsing all of a column of names."""
     cells = sample_of(column)
-    n_read = sum(_numeral(cell) is not _NO_NUMERAL for cell in cells)
+    n_read = int(Numerals.of_texts(["", *cells]).are_read.sum())
     return n_read > 0 and (len(cells) < 100 or n_read > len(cells) / 20)
 
 
@@ -176,8 +164,10 @@ def unit_of(column: RawColumn) -> str:
     if not column.is_text:
         return ""
     numerals, codes = numerals_of(column), filled_codes(column)
-    counts = Counter(numerals.units[codes].tolist())
-    n_bare = counts.pop("", 0)
+    n_cells = len(codes)
+    codes = codes[numerals.are_read[codes]]
+    counts = Counter(unit for unit in numerals.units[codes].tolist() if unit)
+    n_bare = n_cells - counts.total()
     if not counts:
         return ""
     unit: str = min(counts, key=lambda each: (-counts[each], each))
