@@ -76,7 +76,6 @@ def test_copies_in_one_group_are_one_observation():
         (rm.LinearSVC(), (X[:14], Y[:14]), "inconclusive", "too few"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:C=0.001 is far too small")
 def test_the_verdict_names_the_knob(model, data, verdict, knob):
     found = diagnose(model, *data)
     assert (found.verdict, knob in found.advice) == (verdict, True), found

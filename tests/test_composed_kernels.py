@@ -111,6 +111,8 @@ def test_every_estimator_gives_the_model_of_the_matrix(name):
         y = target > np.median(target) if hasattr(estimator, "class_weight") else target
         if isinstance(estimator, rm.NuSVC) and name in ("pairwise", "cosine", "feature-map"):
             estimator = rm.NuSVC(nu=0.85)  # so few features leave no margin at a lower nu
+        if isinstance(estimator, rm.OneClassSVM) and name in ("cosine", "feature-map"):
+            estimator = rm.OneClassSVM(nu=0.99)  # at a lower nu the rows surround the origin
         model = clone(estimator).set_params(kernel=kernel).fit(X, y, weights)
         expected = clone(estimator).set_params(kernel="precomputed").fit(K, y, weights)
         slack = 1e-3 if isinstance(model, rm.OneClassSVM) else 1e-7  # whose offset is lowered by a share of tol

@@ -34,7 +34,6 @@ def problem(loss, count, seed=0, **parameters):
     return rm.ERMRegressor(loss, gamma=0.3, **parameters), X, y
 
 
-@pytest.mark.filterwarnings("ignore:C=0.01 is far too small")
 @settings(max_examples=150)
 @given(
     st.sampled_from(LOSSES),

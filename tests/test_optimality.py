@@ -29,7 +29,7 @@ from riskmin.certificate import ExpansionSums, Tolerance, certify_expansion
 from riskmin.kernels import Linear
 from riskmin.losses import Hinge
 
-pytestmark = pytest.mark.filterwarnings("ignore:C=.* is far too small", "ignore:The features' scales")
+pytestmark = pytest.mark.filterwarnings("ignore:The fit of .* is flat", "ignore:The features' scales")
 
 
 @st.composite

@@ -117,6 +117,7 @@ def test_without_an_intercept_they_agree_with_scikit_learn(loss):
     assert_allclose(ours.fit(X, y).coef_, theirs.coef_, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The fit of .* is flat")
 def test_an_open_intercept_is_the_middle_of_its_interval():
     assert_allclose(
         LinearSVC(loss="hinge", C=0.01).fit(column(0, 4), [0, 1]).decision_function(column(2)), 0, atol=1e-12

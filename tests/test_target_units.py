@@ -42,7 +42,6 @@ def test_the_scale_of_a_normal_target_is_its_standard_deviation_and_a_given_C_st
     assert huber.C_ == 3
 
 
-@pytest.mark.filterwarnings("ignore:C=.* is far too small")
 @pytest.mark.parametrize("loss", ["absolute", "huber"])
 def test_outliers_do_not_set_the_scale(loss):
     truth = 1e4 * np.sin(2 * x[:, 0])

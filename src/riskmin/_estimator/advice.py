@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.base import is_outlier_detector
 from sklearn.exceptions import ConvergenceWarning
 
-from riskmin._estimator.spread import FeatureSpread, bulk_deviation
+from riskmin._estimator.spread import FeatureSpread
 from riskmin._gram import Source
-from riskmin._problem import Solution, Stop
+from riskmin._problem import Stop
 from riskmin._runtime.remarks import remark
 from riskmin._typing import Vector
 from riskmin.certificate import Certificate
@@ -62,9 +62,13 @@ def muted() -> Iterator[None]:
         _is_muted.reset(token)
 
 
+def is_muted() -> bool:
+    return _is_muted.get()
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn from the first frame outside riskmin."""
-    if _is_muted.get():
+    if is_muted():
         return
     frame, level = inspect.currentframe(), 1
     while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
@@ -223,23 +227,6 @@ def on_feature_scales(spread: FeatureSpread, names: Any, kernel: str) -> None:
             f"The features' scales differ so much that the {kernel} kernel ignores {lost} of the {len(varying)} "
             f"that vary: feature {feature if names is None else repr(names[feature])} has standard deviation "
             f"{largest:.3g}, over 20 times their whole range. Scale the features, for example with StandardScaler."
-        )
-
-
-def on_target_scale(solution: Solution, weights: Vector, C: float) -> None:
-    """For regression: warn if the bounds on the coefficients, not the data, kept the fit nearly flat."""
-    problem, coefficients = solution.problem, solution.coefficients
-    spread, used = bulk_deviation(problem.y, weights), coefficients != 0
-    bounded = np.abs(coefficients) >= problem.cost
-    # How far one row can move the fit, and how far all of them can.
-    each = float(problem.cost.mean()) * float(np.abs(problem.space.diagonal).mean())
-    weak = 0 < each < spread / 10 and each * len(weights) < 100 * spread
-    if not (weak and weights[bounded].sum() > 0.5 * weights[used].sum()):
-        return
-    if (fitted := bulk_deviation(problem.space.scores(coefficients), weights)) < spread / 10:
-        warn(
-            f"C={C:g} is far too small for the scale of y: y varies by about {spread:.3g}, and the fitted "
-            f"values by only {fitted:.3g}. Standardise y, for example with TransformedTargetRegressor, or raise C."
         )
 
 

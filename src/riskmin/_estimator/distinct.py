@@ -31,7 +31,9 @@ class Distinct:
     def of(cls, X: Rows | None, y: Array, weights: Vector, *, by_class: bool) -> "Distinct":
         """Merge the rows that agree in X and y, or none if X is None. `by_class` sorts by y first."""
         rows = np.flatnonzero(weights)
-        keys = np.arange(len(rows)) if X is None else hashes(X, y.astype(np.float64), rows)
+        # A class of no weight must not change the other classes' hashes.
+        salts = np.cumsum(np.bincount(y, weights) > 0)[y] - 1 if by_class else y
+        keys = np.arange(len(rows)) if X is None else hashes(X, salts.astype(np.float64), rows)
         order = np.lexsort((keys, y[rows])) if by_class else np.argsort(keys, kind="stable")
         rows, keys = rows[order], keys[order]
         repeats = np.zeros(len(rows) + 1, np.bool_)
@@ -63,6 +65,12 @@ class Distinct:
         points = np.empty(count, np.intp)
         points[self.rows] = self.points
         return points
+
+    def weights_by_row(self, count: int) -> Vector:
+        """The weight of each of all `count` rows."""
+        weights = np.zeros(count)
+        weights[self.rows] = self.row_weights
+        return weights
 
     def merge(self, values: Array) -> Vector:
         """For each point, the sum of `values` over its rows."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from riskmin._estimator import advice
+from riskmin._estimator import advice, flatness
 from riskmin._estimator.base import as_configured
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import KernelParameters, resolve_kernel, takes_vectors
@@ -122,6 +122,13 @@ class KernelModel(KernelUser):
                 check_scores(scores)
                 results.append(convert(scores))
         return np.concatenate(results)
+
+    def _check_flatness(self, data: flatness.Data) -> None:
+        """A model with a C warns if its fit is flat for the units of the data."""
+
+    def _scores_of_checked(self, X: Rows) -> Matrix:
+        with self._workers(self.cache_size * 1e6) as workers:
+            return np.concatenate([*self._scorer.batches(X, workers)])
 
     def _batches(self, X: Rows, workers: Workers) -> Iterable[Matrix]:
         series, scorer = self._series, self._scorer

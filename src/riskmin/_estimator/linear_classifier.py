@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskmin._design import Design, Frame, design_of
-from riskmin._estimator import advice
+from riskmin._estimator import advice, flatness
 from riskmin._estimator.base import N_JOBS, TIME_LIMIT, as_configured
 from riskmin._estimator.classes import (
     CLASS_WEIGHT,
@@ -106,7 +106,14 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
                 solutions = self._solve(design, frame, ranks, weights[index], guess, deadline)
             self._store_solutions(frame, solutions, classes, present)
         self._warn_of_failure([solution.stop for solution in solutions])
+        self._check_flatness(X, labels, weights)
         return self
+
+    def _check_flatness(self, X: Rows, labels: Indices, weights: Vector) -> None:
+        """The weights include those of the classes."""
+        if self.certificate_.converged and self._check_options():
+            data = flatness.Data.of(X, labels, weights)
+            flatness.check_classifier(self, self._loss_cost(), data, has_log_odds=hasattr(self, "predict_proba"))
 
     def _guess(self, frame: Frame, classes: Array) -> Matrix | None:
         if not (self.warm_start and hasattr(self, "coef_") and np.array_equal(classes, self.classes_)):
@@ -141,8 +148,11 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
 
     def predict(self, X: Rows) -> Array:
         """The class of the highest score, for each row of X."""
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+        winners = self._winners(self._scores(X))
+        return self.classes_[winners]
+
+    def _winners(self, scores: Matrix) -> Indices:
+        return (scores[:, 0] > 0).astype(np.intp) if len(self.classes_) == 2 else scores.argmax(axis=1)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""

@@ -111,11 +111,11 @@ class LinearModel(Estimator):
         self._check_fitted()
         X = check_matrix(self, X, reset=False, in_place=True)
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = self._about_the_origin(X)
+            scores = self._scores_of_checked(X)
         check_scores(scores)
         return scores
 
-    def _about_the_origin(self, X: Rows) -> Matrix:
+    def _scores_of_checked(self, X: Rows) -> Matrix:
         coefficients = self._dense_coefficients()
         plain = coefficients.copy()
         plain[:, self._shifted] = 0.0
@@ -144,13 +144,15 @@ class IterativeModel(LinearModel):
     verbose: bool | int
     time_limit: float | None
 
-    def _regression_data(
-        self, X: Rows, y: Any, sample_weight: Any, workers: Workers
-    ) -> tuple[Design, Frame, Vector, Vector, Matrix]:
-        """The rows that have weight, with their shifted target and their weights, and the target's level."""
+    def _check_regression_data(self, X: Rows, y: Any, sample_weight: Any) -> tuple[Rows, Vector, Vector]:
         X = check_matrix(self, X, reset=True, in_place=True)
         y = check_numbers(check_target(self, y, X.shape[0]))
-        weights = check_weights(sample_weight, len(y))
+        return X, y, check_weights(sample_weight, len(y))
+
+    def _regression_data(
+        self, X: Rows, y: Vector, weights: Vector, workers: Workers
+    ) -> tuple[Design, Frame, Vector, Vector, Matrix]:
+        """Of checked data, the rows that have weight, their shifted target, their weights, and the target's level."""
         rows, index = weighted_rows(weights)
         design, frame = design_of(X, rows, workers, intercept=self.fit_intercept, copy=True)
         y = y[index]

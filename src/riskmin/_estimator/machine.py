@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from riskmin._estimator import advice
+from riskmin._estimator import advice, flatness
 from riskmin._estimator.base import N_JOBS, TIME_LIMIT
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.fitted import FittedMachine
@@ -90,11 +90,15 @@ class KernelMachine(FittedMachine):
             data = self._checked(X, y, sample_weight)
             if groups is not None and np.shape(groups) != data.y.shape:
                 raise ValueError(f"groups has shape {np.shape(groups)}, but X has {len(data.y)} rows.")
-            # The source is not kept: its copies of the data make room for the support vectors.
-            parts = self._solve(data, self._bind(data, workers), workers, None, deadline, groups)
+            source = self._bind(data, workers)
+            parts = self._solve(data, source, workers, None, deadline, groups)
+            variance = flatness.variance_of(source, data.distinct.weights)
+            del source  # its copies of the data make room for the support vectors
             self._store(*data, parts)
         if failed := next((part for part in parts if not part.certificate.converged), None):
             advice.on_failure(self, self.certificate_, failed.stop)
+        else:
+            self._check_flatness(flatness.Data(data.X, data.y, data.distinct.weights_by_row(len(data.y)), variance))
         return self
 
     @contextlib.contextmanager

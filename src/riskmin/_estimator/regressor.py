@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from riskmin._estimator import advice
+from riskmin._estimator import flatness
 from riskmin._estimator.machine import KernelMachine
 from riskmin._estimator.spread import regression_tolerance
 from riskmin._estimator.training import Part, Training
@@ -30,10 +30,11 @@ class KernelRegressor(RegressorMixin, KernelMachine):
     def _fit_parts(self, training: Training, y: Array) -> list[Part]:
         (loss, solver), weights = self._formulation(), training.distinct.weights
         limits = training.limits(regression_tolerance(self.tol, y, weights), 1.0)
-        part, solution = training.fit(solver, loss, y, np.full(len(y), float(self.C)), limits)
-        if part.certificate.converged and training.paths is None:
-            advice.on_target_scale(solution, weights, self.C)
+        part, _ = training.fit(solver, loss, y, np.full(len(y), float(self.C)), limits)
         return [part]
+
+    def _check_flatness(self, data: flatness.Data) -> None:
+        flatness.check_regressor(self, self.C, self._formulation()[0], data)
 
     def predict(self, X: Rows) -> Vector:
         """f(x) + b for each row of X."""

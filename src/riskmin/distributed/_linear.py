@@ -33,6 +33,7 @@ def fit_linear_classifier(estimator: Any, dataset: Dataset) -> None:
     ranks = np.cumsum(present) - 1
     if present.sum() == 1:
         solutions = [LinearSolution.of_no_loss(frame.size)]
+        rows = None
     else:
         if isinstance(estimator, LogisticRegression):
             loss, targets = Logistic(), [ranks]
@@ -44,9 +45,13 @@ def fit_linear_classifier(estimator: Any, dataset: Dataset) -> None:
             Framed(frame), loss, whole, frame.penalty(float(is_penalised)), whole.count(data), is_penalised=is_penalised
         )
         problems = [replace(posed, targets=Targets(unit_costs, each)) for each in targets]
-        solutions = _solved(estimator, data, _sample(data, frame), problems, estimator.tol, deadline)
+        start = _sample(data, frame)
+        rows = start.rows
+        solutions = _solved(estimator, data, start, problems, estimator.tol, deadline)
     estimator._store_solutions(frame, solutions, classes, present)
     estimator._warn_of_failure([solution.stop for solution in solutions])
+    if rows is not None:
+        estimator._check_flatness(rows.X, rows.y, rows.weights * factors[rows.y])
 
 
 def fit_linear_regressor(estimator: Any, dataset: Dataset) -> None:
@@ -69,6 +74,8 @@ def fit_linear_regressor(estimator: Any, dataset: Dataset) -> None:
         solution = replace(solution, w=without_rounding(solution.w, np.ones(len(frame.scale), bool), typical))
     estimator._store_solution(frame, solution, level_of(np.array([origin]), frame))
     estimator._warn_of_failure([solution.stop])
+    if not isinstance(estimator, QuantileRegressor):
+        estimator._check_flatness(start.rows.X, start.rows.y, start.rows.weights)
 
 
 def _framed(estimator: Any, dataset: Dataset) -> tuple[Survey, Frame]:

@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from riskmin._estimator import advice, calibration
+from riskmin._estimator import advice, calibration, flatness
 from riskmin._estimator.base import generator
 from riskmin._estimator.classifier import wants_probabilities
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.layout import class_pairs
 from riskmin._estimator.spread import regression_tolerance
 from riskmin._estimator.training import Part, constant_part
-from riskmin._gram import Gram, bind, centred
-from riskmin._problem import Limits, Problem, Solution
+from riskmin._gram import centred
+from riskmin._problem import Limits
 from riskmin._runtime.watch import Watch, deadline_after, progress_bar
-from riskmin._runtime.workers import Workers
-from riskmin._typing import Vector
 from riskmin.certificate import Tolerance
 from riskmin.distributed._blocks import Piece
 from riskmin.distributed._candidates import Machine, Outcome, or_constant, solve_by_candidates, solving
@@ -84,9 +82,9 @@ def fit_machine(estimator: Any, dataset: Dataset) -> None:
     _store(estimator, data, machines, outcomes)
     if failed := next((each for each in outcomes.values() if not each.certificate.converged), None):
         advice.on_failure(estimator, estimator.certificate_, failed.solved.stop)
-    elif classes == 1:
-        _advise_on_scale(machines[0, 0], outcomes[0, 0], estimator.C)
-    elif not all(each.finished for each in found.values()):
+        return
+    estimator._check_flatness(flatness.Data.of(start.rows.X, start.rows.y, start.rows.weights, estimator.kernel_))
+    if classes > 1 and not all(each.finished for each in found.values()):
         advice.on_short_calibration(estimator)
 
 
@@ -157,14 +155,3 @@ def _store(estimator: Any, data: Survey, machines: dict[Any, Machine], outcomes:
     linear = (machine.points(rows.X), machine.origin) if type(machine.kernel) is Linear else None
     estimator._store(rows.X, rows.y, distinct, machine.kernel, linear, parts)
     estimator._renumber(data.census.positions(rows.numbers), data.census.lengths.total())
-
-
-def _advise_on_scale(machine: Machine, outcome: Outcome, C: float) -> None:
-    rows, solved, _ = outcome
-    gram = Gram(bind(machine.kernel, machine.points(rows.X)), np.arange(len(rows.y)), Workers())
-    coefficients: Vector = solved.coefficients
-    solution = Solution(
-        Problem(gram, machine.loss, rows.y, rows.weights), coefficients, solved.intercept, 0, solved.stop
-    )
-    if np.isfinite(C):
-        advice.on_target_scale(solution, rows.weights / C, C)

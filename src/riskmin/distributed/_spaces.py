@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from riskmin._design import Frame
-from riskmin._estimator import advice, landmarks
+from riskmin._estimator import advice, flatness, landmarks
 from riskmin._estimator.base import generator
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.landmarks import Landmarks
@@ -103,6 +103,8 @@ def fit_minimiser(estimator: Any, dataset: Dataset) -> None:
             estimator._describe(None, y, None, workers)
     if failed := next((piece for piece in found if not piece.certificate.converged), None):
         advice.on_failure(estimator, estimator.certificate_, failed.stop)
+    else:
+        estimator._check_flatness(flatness.Data.of(start.rows.X, start.rows.y, start.rows.weights, estimator.kernel_))
 
 
 def check_targets(estimator: Any, data: Survey) -> Array:

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
 
-from riskmin._estimator import voting
+from riskmin._estimator import flatness, voting
 from riskmin._estimator.classes import (
     CERTAIN,
     CLASS_WEIGHT,
@@ -179,14 +179,17 @@ class ERMClassifier(ClassifierMixin, Minimiser):
 
     def predict(self, X: Rows) -> Array:
         """The class of the highest score, or with most votes, for each row of X. A tied vote goes to the first."""
-
-        def convert(scores: Matrix) -> Indices:
-            if self._is_softmax:
-                return scores.argmax(axis=1)
-            return voting.winners(scores, len(self.classes_), break_ties=False)
-
-        winners = self._from_scores(X, convert)
+        winners = self._from_scores(X, self._winners)
         return self.classes_[winners]
+
+    def _winners(self, scores: Matrix) -> Indices:
+        if self._is_softmax:
+            return scores.argmax(axis=1)
+        return voting.winners(scores, len(self.classes_), break_ties=False)
+
+    def _check_flatness(self, data: flatness.Data) -> None:
+        weighted = data._replace(weights=data.weights * self.class_weight_[data.y])
+        flatness.check_classifier(self, self.C, weighted, has_log_odds=type(self._loss) is Logistic)
 
     @available_if(_is_logistic)
     def predict_proba(self, X: Rows) -> Matrix:

@@ -65,8 +65,6 @@ class ExactSpace(Space):
             path = self._paths.of(*place)
             solution = path.solve(solve, Problem(path.gram, task.loss, task.y, task.cost), limits)
         certificate = solution.certify(tolerance)
-        if certificate.converged and task.is_regression:
-            advice.on_target_scale(solution, task.weights, float(task.cost[0] / task.weights[0]))
         beta, b = solution.coefficients[None, :], np.array([solution.intercept])
         return Piece(task.points, beta, b, solution.steps, solution.stop, certificate)
 

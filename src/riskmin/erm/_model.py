@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from riskmin._estimator import advice, landmarks
+from riskmin._estimator import advice, flatness, landmarks
 from riskmin._estimator.base import N_JOBS, TIME_LIMIT, generator, with_sections
 from riskmin._estimator.distinct import Distinct
 from riskmin._estimator.kernel_choice import KERNEL_CONSTRAINTS
@@ -168,6 +168,8 @@ class Minimiser(LossParameters, KernelModel):
                     advance(1.0)
             self._store(pieces, space, targets)
             self._describe(X, y, distinct, workers)
+            if self.certificate_.converged and series is None:
+                self._check_flatness(flatness.Data.of(X, y, weights, self.kernel_))
             return pieces
 
         return solve

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from riskmin._estimator import flatness
 from riskmin._estimator.validation import check_numbers, costs
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Rows, Vector
@@ -94,6 +95,10 @@ class ERMRegressor(RegressorMixin, Minimiser):
         task = Task(self.loss_, np.arange(len(y)), y, costs(self.C_, weights), weights, self.tol, watch(1.0))
         self.solver_ = space.solver(task)
         return [space.fit(task)]
+
+    def _check_flatness(self, data: flatness.Data) -> None:
+        assert isinstance(self.loss_, PiecewiseLoss)
+        flatness.check_regressor(self, self.C_, self.loss_, data)
 
     def predict(self, X: Rows) -> Vector:
         """f(x) + b for each row of X."""

@@ -84,7 +84,8 @@ class QuantileRegressor(LinearRegressor, IterativeModel):
         self._validate_params()
         deadline = deadline_after(self.time_limit)
         with all_or_nothing(self), self._workers() as workers:
-            design, frame, y, weights, level = self._regression_data(X, y, sample_weight, workers)
+            data = self._check_regression_data(X, y, sample_weight)
+            design, frame, y, weights, level = self._regression_data(*data, workers)
             problem = Piecewise(
                 design, Pinball(float(self.quantile)), y, weights, np.zeros(frame.size), frame.intercept
             )

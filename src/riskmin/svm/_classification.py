@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from sklearn.utils._param_validation import Interval
 
+from riskmin._estimator import flatness
 from riskmin._estimator.classes import largest_nu
 from riskmin._estimator.classifier import KernelClassifier
 from riskmin._solvers.formulations import solve, solve_nu_classification
@@ -74,6 +75,10 @@ class SVC(KernelClassifier):
 
     def _solver(self, totals: Vector) -> tuple[float, Solver]:
         return self.C, solve
+
+    def _check_flatness(self, data: flatness.Data) -> None:
+        weighted = data._replace(weights=data.weights * self.class_weight_[data.y])
+        flatness.check_classifier(self, self.C, weighted, has_log_odds=False)
 
 
 @documented

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from riskmin._design import Design, Frame
-from riskmin._estimator import advice
+from riskmin._estimator import advice, flatness
 from riskmin._estimator.base import with_sections
 from riskmin._estimator.linear_classifier import CONSTRAINTS, LinearClassifier
 from riskmin._estimator.linear_model import IterativeModel, LinearRegressor, documented, refuse
@@ -231,7 +231,8 @@ class LinearSVR(LinearRegressor, _LinearMachine, LossParameters):
         self._validate_params()
         loss, deadline = self._loss(), deadline_after(self.time_limit)
         with all_or_nothing(self), self._workers() as workers:
-            design, frame, y, weights, level = self._regression_data(X, y, sample_weight, workers)
+            data = self._check_regression_data(X, y, sample_weight)
+            design, frame, y, weights, level = self._regression_data(*data, workers)
             advice.on_weights(weights)
             guess = None
             if self.warm_start and np.shape(getattr(self, "coef_", ())) == (frame.width,):
@@ -239,7 +240,12 @@ class LinearSVR(LinearRegressor, _LinearMachine, LossParameters):
             (solution,) = self._solve_each(design, frame, loss, [y], weights, guess, deadline)
             self._store_solution(frame, solution, level)
         self._warn_of_failure([solution.stop])
+        self._check_flatness(*data)
         return self
+
+    def _check_flatness(self, X: Rows, y: Vector, weights: Vector) -> None:
+        if self.certificate_.converged:
+            flatness.check_regressor(self, self.C, self._loss(), flatness.Data.of(X, y, weights))
 
     def _loss(self) -> PiecewiseLoss:
         if not isinstance(self.loss, str):
