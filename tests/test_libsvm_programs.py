@@ -37,7 +37,7 @@ def write(target, *, precomputed=False):
 
 def table(name):
     lines = Path(name).read_text().splitlines()
-    head = lines.pop(0) if lines[0].startswith("labels") else None
+    head = lines.pop(0) if lines[0].startswith("label") else None
     return head, np.loadtxt(lines, ndmin=2)
 
 
@@ -62,7 +62,8 @@ def test_each_reads_the_model_of_the_other(libsvm, machine, target, kernel):
         machine += " -n 0.8"
     write(target, precomputed=kernel == "-t 4")
     libsvm(f"svm-train {machine} {kernel} -e 1e-6 train theirs")
-    output(f"svm-train {machine} {kernel} -e 1e-6 train ours")
+    is_zero = (machine[:4], kernel) == ("-s 2", "-t 0")  # the rows surround the origin
+    output(f"svm-train {machine} {kernel} -e 1e-6 train ours", **({"warns": "f = 0"} if is_zero else {}))
     assert list(header("ours")) == list(header("theirs"))
     for key in ("svm_type", "kernel_type", "nr_class", "label"):
         assert header("ours").get(key) == header("theirs").get(key)
@@ -72,8 +73,8 @@ def test_each_reads_the_model_of_the_other(libsvm, machine, target, kernel):
         found[model] = table("a")[1]
         assert table("b")[1] == pytest.approx(found[model], abs=1e-10)
         assert said[1] == said[0]
-    # The sigmoid has several stationary points; and around the origin, the linear one-class model is 0.
-    if "-t 3" not in kernel and (machine[:4], kernel) != ("-s 2", "-t 0"):
+    # The sigmoid has several stationary points.
+    if "-t 3" not in kernel and not is_zero:
         unseen = slice(200, None)  # LIBSVM's one-class model puts the rows on its boundary on either side
         assert found["ours"][unseen] == pytest.approx(found["theirs"][unseen], abs=1e-3)
 
@@ -93,6 +94,37 @@ def test_probabilities_follow_libsvm(libsvm, machine, target):
         assert float(header("ours")["probA"][0]) == pytest.approx(float(header("theirs")["probA"][0]), rel=0.1)
     else:  # the folds differ
         assert np.abs(found["ours"] - found["theirs"])[:, 1:].mean() < 0.03
+
+
+def test_one_class_probabilities_are_the_tenths_of_each_side(folder):
+    write("two")
+    output("svm-train -s 2 -n 0.25 -b 1 train model")
+    marks = np.array(header("model")["prob_density_marks"], float)
+    output("svm-predict -b 1 train model with")
+    output("svm-predict train model without")
+    head, found = table("with")
+    assert head == "label normal outlier"
+    assert len(marks) == 10
+    assert np.array_equal(found[:, :1], table("without")[1])
+    assert found[:, 1:].sum(axis=1) == pytest.approx(1)
+    # Of 50 outliers and 150 inliers, each mark lies within its own fifth.
+    ends = np.array([0, 10, 20, 30, 40, 50, 80, 110, 140, 170, 200])
+    below = np.array([(found[:, 1] < (k + 0.5) / 10).sum() for k in range(10)])
+    assert ((ends[:-1] - 1 <= below) & (below <= ends[1:])).all()
+
+
+def test_one_class_probabilities_from_given_marks(folder):
+    head = "svm_type one_class\nkernel_type linear\nnr_class 2\ntotal_sv 1\nrho 0\n"
+    folder("model", f"{head}prob_density_marks -5 -4 -3 -2 -1 1 2 3 4 5\nSV\n1 1:1\n")
+    folder("rows", "".join(f"1 1:{score}\n" for score in (-6, -5, -0.5, 0.5, 4.5, 6)))
+    output("svm-predict -b 1 rows model out")
+    assert table("out")[1][:, :2].tolist() == [[-1, 0.001], [-1, 0.1], [-1, 0.5], [1, 0.5], [1, 0.9], [1, 0.999]]
+
+
+def test_one_class_probabilities_need_five_rows_on_each_side(folder):
+    write("two")
+    output("svm-train -s 2 -n 0.02 -b 1 train model", warns="no probabilities")
+    assert "no probabilities" in refusal("svm-predict -b 1 test model out")
 
 
 def test_the_two_programs_cross_validate_alike(libsvm):
@@ -177,7 +209,6 @@ def test_the_guides_recipe(folder, data_file):
         ("svm-train -s 5 train", "from 0 to 4"),
         ("svm-train -w 2 train", "a label joined to it"),
         ("svm-train train -c 2", "options go before"),
-        ("svm-train -s 2 -b 1 train", "no probabilities"),
         ("svm-train -s 1 -n 1 train", "largest feasible nu is 0.66"),
         ("svm-train -t 4 train", "line 1: .*serial number"),
         ("svm-train train train", "would be overwritten"),

@@ -16,6 +16,7 @@ from riskmin._estimator.layout import Layout
 from riskmin._estimator.scorer import KernelScorer
 from riskmin._gram.sparse_layout import SparseLayout
 from riskmin._libsvm.coupling import coupled
+from riskmin._libsvm.density_marks import inlier_probabilities
 from riskmin._runtime.workers import Workers
 from riskmin._typing import Array, Indices, Matrix, Rows, Vector
 from riskmin.kernels import Gaussian, Linear, Polynomial, Sigmoid
@@ -66,7 +67,8 @@ def serial_numbers(points: Points, place: Place) -> Indices:
 class Model:
     """A pair's score is sum coefficient k(x, vector) - rho, and is positive for the first of its `labels`.
 
-    With a precomputed kernel, a vector is its serial number, at index 0. `slopes` and `offsets` are probA and probB.
+    With a precomputed kernel, a vector is its serial number, at index 0. `slopes` and `offsets` are probA and probB,
+    and `marks` are a one-class model's prob_density_marks.
     """
 
     machine: str
@@ -79,9 +81,12 @@ class Model:
     rho: Vector
     slopes: Vector | None = None
     offsets: Vector | None = None
+    marks: Vector | None = None
 
     @property
     def has_probabilities(self) -> bool:
+        if self.machine == "one_class":
+            return self.marks is not None
         return self.slopes is not None and (self.machine in REGRESSORS or self.offsets is not None)
 
     @cached_property
@@ -122,7 +127,9 @@ class Model:
         return self.labels[voting.by_votes(scores, len(self.labels))]
 
     def probabilities(self, scores: Matrix) -> Matrix:
-        """A column for each of `labels`."""
+        """A column for each of `labels`, or for a one-class model's inliers and outliers."""
+        if self.marks is not None:
+            return inlier_probabilities(scores[:, 0], self.marks)
         assert self.slopes is not None
         assert self.offsets is not None
         with np.errstate(over="ignore"):

@@ -10,10 +10,10 @@ import polars as pl
 from riskmin._datafiles import libsvm
 from riskmin._datafiles.errors import LARGEST_INDEX, Place, quoted
 from riskmin._datafiles.streams import Block, opened
+from riskmin._libsvm.density_marks import MARKS
 from riskmin._libsvm.model import CLASSIFIERS, KERNELS, MACHINES, REGRESSORS, Model, kernel_of, serial_numbers
 from riskmin._typing import Array, Vector
 
-# Later versions of LIBSVM write the last of these, for a one-class model's probabilities.
 _NAMES = {"svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho", "label", "nr_sv"}
 _NAMES |= {"probA", "probB", "prob_density_marks"}
 _ENTRIES_AT_ONCE = 2**19
@@ -29,6 +29,7 @@ def write(model: Model, file: BinaryIO) -> None:
         "label": model.labels if has_classes else None,
         "probA": model.slopes,
         "probB": model.offsets,
+        "prob_density_marks": model.marks,
         "nr_sv": model.counts if has_classes else None,
     }
     lines = [f"svm_type {model.machine}", f"kernel_type {model.kernel}"]
@@ -72,6 +73,11 @@ def read(path: str) -> Model:
         if points.X.nnz != count:
             raise header.error("kernel_type", "is precomputed, but the support vectors have features.")
     slopes, offsets = (header.numbers(name, pairs) if name in header else None for name in ("probA", "probB"))
+    marks = None
+    if machine == "one_class" and "prob_density_marks" in header:
+        marks = header.numbers("prob_density_marks", MARKS)
+        if (marks[1:] < marks[:-1]).any():
+            raise header.error("prob_density_marks", "is not in rising order.")
     return Model(
         machine=machine,
         kernel=kernel,
@@ -81,8 +87,9 @@ def read(path: str) -> Model:
         coefficients=np.ascontiguousarray(points.heads.T),
         vectors=points.X,
         rho=rho,
-        slopes=None if machine == "one_class" else slopes,
+        slopes=slopes,
         offsets=offsets,
+        marks=marks,
     )
 
 

@@ -13,6 +13,7 @@ from riskmin._design.columns import only_features
 from riskmin._estimator import advice
 from riskmin._estimator.classes import largest_nu
 from riskmin._libsvm.coupling import coupled
+from riskmin._libsvm.density_marks import MARKS, density_marks
 from riskmin._libsvm.model import (
     CLASSIFIERS,
     KERNELS,
@@ -92,6 +93,13 @@ class Training:
         fitted = self._estimator().fit(self._X, self._y)
         if wants_probabilities and machine in REGRESSORS:
             shared["slopes"] = np.array([self._noise()])
+        elif wants_probabilities and machine == "one_class":
+            shared["marks"] = density_marks(fitted.decision_function(self._X))
+            if shared["marks"] is None:
+                self._place.warn(
+                    f"the model has no probabilities, as they take at least {MARKS // 2} training rows on each side "
+                    "of the boundary. Give more rows, or a -n nearer 0.5."
+                )
         elif wants_probabilities:
             shared |= {"slopes": fitted.probA_, "offsets": fitted.probB_}
         layout = fitted._layout

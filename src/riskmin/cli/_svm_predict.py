@@ -30,8 +30,9 @@ def svm_predict(context: typer.Context) -> None:
 
     model, tally = model_file.read(source), Tally()
     if flags["b"] and not model.has_probabilities:
-        raise ValueError(f"{source} has no probabilities. A classifier or a regressor gets them from svm-train -b 1.")
-    by_probability = flags["b"] and model.machine in CLASSIFIERS
+        raise ValueError(f"{source} has no probabilities. A model gets them from svm-train -b 1.")
+    by_probability = flags["b"] and model.machine not in REGRESSORS
+    has_classes = model.machine in CLASSIFIERS
     with (
         opened(data) as stream,
         output(path) as file,
@@ -40,12 +41,16 @@ def svm_predict(context: typer.Context) -> None:
         Workers(thread_count(None)) as workers,
     ):
         if by_probability:
-            file.write(" ".join(["labels", *libsvm.spelt(model.labels)]).encode() + b"\n")
+            heading = ["labels", *libsvm.spelt(model.labels)] if has_classes else ["label", "normal", "outlier"]
+            file.write(" ".join(heading).encode() + b"\n")
         for points in libsvm.batches(stream.blocks(), stream.place):
             found = []
             for scores in model.scores(points, stream.place, workers):
                 shares = model.probabilities(scores) if by_probability else np.empty((len(scores), 0))
-                found.append(model.labels[shares.argmax(axis=1)] if by_probability else model.predictions(scores))
+                if by_probability and has_classes:
+                    found.append(model.labels[shares.argmax(axis=1)])
+                else:
+                    found.append(model.predictions(scores))
                 file.write(libsvm.written(np.column_stack([found[-1], shares]), sparse.csr_array((len(scores), 1))))
             tally.add(points.labels, np.concatenate(found))
 

@@ -53,8 +53,6 @@ def svm_train(context: typer.Context) -> None:
     machine = parse("svm-train", context.args, _FLAGS | lenient, files)[0]["s"]
     unused = {name: flag for name, flag in lenient.items() if machine not in _USERS[name]}
     flags, (data, *given) = parse("svm-train", context.args, _FLAGS | unused, files)
-    if flags["s"] == 2 and flags["b"]:
-        raise ValueError("a one-class SVM has no probabilities. Leave out -b 1.")
     if data == "-" and not given and not flags["v"]:
         raise ValueError("name the model file, as standard input has no name to make one from.")
     path = given[0] if given else f"{Path(data).name}.model"
