@@ -10,7 +10,7 @@ OLDEST_VENV ?= .venv-oldest
 # Packages are installed with no bytecode. Unless it is cached on first use, each new process takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-versions test-newest test-oldest check-types check-rest docs bench
+.PHONY: demo test test-versions test-newest test-oldest check-types check-rest check-tests docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/digits.py
@@ -18,8 +18,11 @@ demo: $(VENV)/installed
 # The peers' BLAS threads would fight with the other process for the cores. The tests of BLAS limits lift this one.
 PYTEST = OPENBLAS_NUM_THREADS=1 $(1)/bin/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
+# The checks run side by side, so that no core waits for the slowest.
 test: $(VENV)/installed-dev
-	$(MAKE) --jobs=2 check-types check-rest
+	$(MAKE) --jobs=3 check-types check-rest check-tests
+
+check-tests: $(VENV)/installed-dev
 	$(call PYTEST,$(VENV))
 
 # The newest Python with the newest libraries, and the oldest Python with the lower bounds of pyproject.toml.

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -12,7 +13,15 @@ settings.load_profile("quick")
 # A shell starts a background job with Ctrl-C ignored, and the tests that send one would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# At its usual pace, the garbage collector takes a fifteenth of the tests' time.
+gc.set_threshold(10_000)
+
 DATA = Path(os.environ.get("RISKMIN_DATA", Path(__file__).parents[1] / "shared" / "data"))
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the modules and the tests, which last until the end."""
+    gc.freeze()
 
 
 @pytest.fixture
