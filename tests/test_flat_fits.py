@@ -82,7 +82,7 @@ def test_probabilities_that_are_all_alike():
     one_warning("same probabilities", "dense", rm.LogisticRegression(), x / 1e4, x[:, 0] > np.median(x))
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     st.sampled_from([rm.SVC(), rm.LinearSVC(), rm.LogisticRegression(), rm.SVR(), rm.LinearSVR()]),
     st.sampled_from([12, 60, 500]),

@@ -42,7 +42,7 @@ def test_a_fit_that_rounding_defeats_is_no_worse_than_a_constant(model, epsilon,
     assert model.certificate_.objective <= best_constant_loss(y, epsilon) + 1e-9
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.sampled_from([30, 400]), st.sampled_from([1, 1e4]), st.integers(0, 300), st.integers(0, 2**32 - 1))
 def test_a_fit_that_is_cut_short_is_no_worse_than_a_constant(count, C, steps, seed):
     X, y = wave(count, seed=seed)

@@ -23,6 +23,8 @@ from riskmin.losses import PiecewiseLoss
 # Rows that are drawn for the scores, and the fewer that give their variance.
 _DRAWS = 1000
 _DRAWS_FOR_VARIANCE = 24
+# A row may have a score for each pair of classes.
+_MOST_SCORES = 2 * 10**7
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 # A small influence, share of y's variation, or share of a class that is found.
 _SMALL = 0.1
@@ -112,14 +114,16 @@ def check_classifier(model: Any, C: float, data: Data, *, has_log_odds: bool) ->
     if advice.is_muted() or classes < 2 or not (0 < influence < _SMALL and total < _AMPLE_FOR_CLASSES):
         return
 
-    rows, shares = _sample(data.weights, _DRAWS)
+    rows, shares = _sample(data.weights, min(_DRAWS, _MOST_SCORES // classes**2 + 2))
     scores = model._scores_of_checked(take(data.X, rows))
     labels = data.y[rows]
     class_shares = np.bincount(labels, shares)
     found = np.bincount(labels, shares * (model._winners(scores) == labels))
     missed = np.count_nonzero(found < _SMALL * class_shares)
     if 2 * missed >= np.count_nonzero(class_shares):
-        evidence = f"it hardly ever predicts {missed} of the {classes} classes"
+        evidence = "it hardly ever predicts " + (
+            "one of the classes" if classes == 2 else "half of the classes or more"
+        )
     elif has_log_odds and np.ptp(scores, axis=0).max() < _SMALL:
         evidence = "it gives every row nearly the same probabilities"
     else:
