@@ -39,7 +39,7 @@ if TYPE_CHECKING:
         export_text,
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = {
     "bayes": ["GaussianBayesClassifier"],

@@ -111,6 +111,8 @@ class Numbers(QuantityEncoder):
             steps.append("percentages, as fractions")
         elif self.style.unit in (_numerals.HOURS_MINUTES, _numerals.MINUTES_SECONDS):
             steps.append(f"read as {self.style.unit}, in seconds")
+        elif self.style.unit == _numerals.MULTIPLES:
+            steps.append("read with k for a thousand and M for a million")
         elif self.style.unit:
             steps.append(f"in {self.style.unit}")
         if scaling.clipping:

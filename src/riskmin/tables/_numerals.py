@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskmin._typing import Array, Matrix, Vector
+from riskmin._typing import Array, Indices, Matrix, Vector
 from riskmin.tables._cells import Parsed, RawColumn, filled_codes, sample_of
 from riskmin.tables._spelling import words_of_name
 
 PERCENT = "%"
 #: The units of a time or a duration, which is read as seconds. They say what 10:30 means.
 HOURS_MINUTES, MINUTES_SECONDS = "h:mm", "m:ss"
+#: The unit of a column such as 950, 12k and 1.2M, which is read as plain numbers.
+MULTIPLES = "k, M"
+_PLAIN_UNITS = (PERCENT, HOURS_MINUTES, MINUTES_SECONDS, MULTIPLES)
+_MULTIPLIERS = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9}
 #: A number that is about one with a decimal point, and about a thousand with a decimal comma.
 TWO_WAYS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
@@ -104,12 +108,15 @@ def _read_decimals(cells: list[str], match: re.Match[str]) -> tuple[Matrix, str,
     lead, prefix, inner, mantissa, exponent, close, suffix, last = match.groups("")
     sign = _SIGNS.get(lead + inner + close + last)
     unit = prefix or suffix
-    if sign is None or (prefix and suffix) or (exponent and unit == PERCENT):
+    power = -2 if unit == PERCENT else 0
+    if prefix and suffix:  # Beside a currency, m can only be a million.
+        power = 0 if prefix == PERCENT else (_MULTIPLIERS | {"m": 6}).get(suffix, 0)
+    if sign is None or (prefix and suffix and not power) or (exponent and power):
         return None
     start = match.start("digits")
     digits = [cell[start : start + len(mantissa + exponent)] for cell in cells]
     # An exponent makes 45% exactly 0.45, which a division might miss by a bit.
-    ending = "e-2\n" if unit == PERCENT else "\n"
+    ending = f"e{power}\n" if power else "\n"
     values = np.full((2, len(cells)), np.nan)
     for row, mark in enumerate(".,"):
         if _DIGITS[mark].fullmatch(mantissa):
@@ -171,10 +178,21 @@ def unit_of(column: RawColumn) -> str:
     if not counts:
         return ""
     unit: str = min(counts, key=lambda each: (-counts[each], each))
+    if counts.keys() <= _MULTIPLIERS.keys() and (len(counts) > 1 or _has_multiples(numerals, codes, unit)):
+        return MULTIPLES
     if unit == HOURS_MINUTES:
         clocks = [numerals.digits[code] for code in codes if numerals.units[code] == unit]
         return _clock_unit(clocks) if len(clocks) > n_bare else ""
     return unit if counts.total() > n_bare or unit == PERCENT or _is_currency(unit) else ""
+
+
+def _has_multiples(numerals: Numerals, codes: Indices, letter: str) -> bool:
+    """Whether a column is like 950 and 12K, and not like 295 and 300K, where K is a unit that some cells lack."""
+    if letter == "k":
+        return True
+    sizes = np.abs(np.fmin(numerals.with_point, numerals.with_comma))[codes]
+    is_bare = numerals.units[codes] == ""
+    return bool(is_bare.any() and np.median(sizes[is_bare]) > 3 * np.median(sizes[~is_bare]))
 
 
 def _clock_unit(clocks: list[str]) -> str:
@@ -195,14 +213,14 @@ def _clock_unit(clocks: list[str]) -> str:
 def unit_for(column: RawColumn, trained: str) -> str:
     """The unit in which to read new rows, given the one that the column had in training.
 
-    Bare numbers may come back with a currency, a percent sign or a colon. Any other unit could be the wrong one,
-    unless the column's name has it.
+    Bare numbers may come back with a currency, a percent sign, a multiplier or a colon. Any other unit could be the
+    wrong one, unless the column's name has it.
     """
     if trained:
         return trained
     unit = unit_of(column)
     is_named = unit.lower() in words_of_name(column.name).split()
-    return unit if is_named or _is_currency(unit) or unit in (PERCENT, HOURS_MINUTES, MINUTES_SECONDS) else ""
+    return unit if is_named or _is_currency(unit) or unit in _PLAIN_UNITS else ""
 
 
 def numbers(column: RawColumn, style: Style) -> Parsed:
@@ -213,6 +231,9 @@ def numbers(column: RawColumn, style: Style) -> Parsed:
         return Parsed.of_nothing(column)
     numerals = numerals_of(column)
     values = numerals.with_point if style.decimal_mark == "." else numerals.with_comma
+    if style.unit == MULTIPLES:
+        powers = np.array([_MULTIPLIERS.get(unit, np.nan) if unit else 0 for unit in numerals.units.tolist()])
+        return Parsed.of_levels(column, values * 10.0**powers)
     unit = _standard_unit(style.unit) or PERCENT
     if unit == MINUTES_SECONDS:
         unit = HOURS_MINUTES
