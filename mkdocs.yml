@@ -42,13 +42,14 @@ plugins:
             show_root_full_path: false
             show_source: false
 
-# hooks.py makes index.md from the README, and adds the API reference.
+# hooks.py makes index.md and changelog.md from the README and the changelog, and adds the API reference.
 nav:
   - Home: index.md
   - Start:
       - promises.md
       - from-scikit-learn.md
       - benchmarks.md
+      - changelog.md
   - Models:
       - svm.md
       - kernel-trick.md

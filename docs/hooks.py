@@ -1,4 +1,4 @@
-"""The pages of the site that are not files here: its home, from the README, and the API reference."""
+"""The pages of the site that are not files here: its home, from the README, the changelog and the API reference."""
 
 import importlib
 import inspect
@@ -33,7 +33,9 @@ def on_files(files: Any, config: Any) -> None:
         "index.md": (ROOT / "README.md")
         .read_text(encoding="utf-8")
         .replace("](docs/", "](")
+        .replace("](CHANGELOG", "](changelog")
         .replace("](LICENSE", "](LICENSE.txt"),
+        "changelog.md": (ROOT / "CHANGELOG.md").read_text(encoding="utf-8").replace("](docs/", "]("),
         "LICENSE.txt": (ROOT / "LICENSE").read_text(encoding="utf-8"),
         **{f"api/{module.__name__}.md": _reference(module) for module in _public_modules()},
     }

@@ -228,6 +228,7 @@ def test_spellings_of_a_class_are_one_class(folder):
     model = rm.TableClassifier().fit(frame, labels)
     assert model.classes_.tolist() == ["No", "Yes"]
     assert model.score(frame, labels) == 1
+    assert rm.SearchCV(rm.TableClassifier(rm.SVC()), {"estimator__C": [1]}).fit(frame, labels).best_score_ == 1
     assert summary("fit - --target y -o model", as_csv(x=frame["x"], y=labels))["classes"] == ["No", "Yes"]
     assert summary("evaluate model -", as_csv(x=[1, -1], y=["YES", "no"]))["accuracy"] == 1
 

@@ -173,6 +173,8 @@ class SearchCV(GridSearchCV):
             if sample.y is None and self.__sklearn_tags__().estimator_type in ("classifier", "regressor"):
                 raise ValueError("SearchCV requires y to be passed, but the target y is None.")
             fit_arguments(self.estimator, sample)  # to refuse at once what cannot take them
+            if hasattr(self.estimator, "_prepared"):  # Held-out rows are scored against the target as it is read.
+                sample = sample._replace(y=self.estimator._as_read(sample.y, sample.all_weights))
             is_automatic = self.param_grid is None
             if is_automatic and is_classifier(self):  # the folds and the score depend on the classes
                 encode_labels(check_target(self, sample.y, count_rows(sample.X)))

@@ -51,6 +51,10 @@ class TableModel(BaseEstimator, ABC):
     _origin: Origin | None = None
 
     @abstractmethod
+    def _read_target(self, y: Array, weights: Vector) -> Array:
+        """The target with its text read as a column's would be, or the same array if that changes nothing."""
+
+    @abstractmethod
     def _learn_target(self, y: Array, weights: Vector) -> Array:
         """The estimator's target."""
 
@@ -95,7 +99,7 @@ class TableModel(BaseEstimator, ABC):
         if not self.weights_are_counts:
             self._weight_unit = float(weights.max() * (weights[weights > 0] / weights.max()).mean())
         weights = weights / self._weight_unit
-        y = self._learn_target(y, weights)
+        y = self._learn_target(self._read_target(y, weights), weights)
         if not table.is_sparse:
             target = Target(y, are_classes=self._task == "classification")
             self._preparation = Preparation.of(table, weights, target, self.column_types or {}, self._needs)
@@ -144,6 +148,14 @@ class TableModel(BaseEstimator, ABC):
             is_target = column.dtype in ("number", "boolean") and np.array_equal(column.values, y)
         if is_target:
             raise ValueError(f"X still has the target, {name!r}, which the model would only copy. Drop that column.")
+
+    def _as_read(self, y: Any, weights: Vector) -> Any:
+        """For a search: `_read_target` of a target that has yet to be checked."""
+        values = np.asarray(y)
+        if values.shape != weights.shape:
+            return y
+        read = self._read_target(values, weights)
+        return y if read is values else read
 
     def _prepared(self, sample: Sample) -> Prepared:
         """For a search, which fits the estimator itself."""

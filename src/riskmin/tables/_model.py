@@ -80,9 +80,12 @@ class TableClassifier(ClassifierMixin, TableModel):
     ) -> None:
         self.estimator, self.column_types, self.weights_are_counts = estimator, column_types, weights_are_counts
 
+    def _read_target(self, y: Array, weights: Vector) -> Array:
+        return merged_labels(y, weights)
+
     def _learn_target(self, y: Array, weights: Vector) -> Array:
         encode_labels(y)
-        return merged_labels(y, weights)
+        return y
 
     def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. A label counts as the class that it is a spelling of."""
@@ -160,8 +163,11 @@ class TableRegressor(RegressorMixin, TableModel):
         self.estimator, self.column_types, self.weights_are_counts = estimator, column_types, weights_are_counts
         self.log_target = log_target
 
+    def _read_target(self, y: Array, weights: Vector) -> Array:
+        return parsed_numbers(y)
+
     def _learn_target(self, y: Array, weights: Vector) -> Array:
-        y, used = check_numbers(parsed_numbers(y)), weights > 0
+        y, used = check_numbers(y), weights > 0
         y, self._is_logarithm = np.where(used, y, y[used][0]), bool(self.log_target)
         if self.log_target:
             if len(bad := np.flatnonzero(used & (y <= 0))):
