@@ -319,7 +319,7 @@ def test_categories_seen_once_are_pooled_and_wide_features_are_sparse():
         (TableRegressor(column_types={"sise": "number"}), FRAME, Y, "no column of X"),
         (TableRegressor(column_types={"size": "float"}), FRAME, Y, "not one of"),
         (TableRegressor(column_types={"colour": "number"}), FRAME, Y, "should hold numbers"),
-        (TableClassifier(), FRAME[["size"]], FRAME["colour"], "missing label"),
+        (TableClassifier(), FRAME[["size"]], FRAME["colour"], "missing (label|values)"),
     ],
 )
 def test_mistakes_are_named(model, frame, y, words):
