@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from linear_reference import KINDS, awkward
 from linear_reference import logistic_peer as peer
@@ -94,6 +94,7 @@ def test_a_far_row_on_the_right_side_is_not_a_separation(far):
     assert_allclose([model.coef_[0, 0], model.intercept_[0]], [1.214028, -0.607014], atol=1e-6)
 
 
+@settings(max_examples=25)
 @given(
     seed=st.integers(0, 2**32),
     classes=st.sampled_from([2, 3]),

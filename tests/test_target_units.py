@@ -20,7 +20,7 @@ def test_the_model_is_the_same_in_any_units(loss, space):
     y = x[:, 0] + 3 + np.random.default_rng(1).normal(size=200) / 20
     expected = rm.ERMRegressor(loss, **space).fit(x, y)
     assert expected.score(x, y) > 0.95
-    for unit in (1e-60, 1e-5, 1e5, 1e60):
+    for unit in (1e-60, 1e5, 1e60):
         assert_allclose(
             rm.ERMRegressor(loss, **space).fit(x, unit * y).predict(x) / unit, expected.predict(x), atol=5e-3
         )

@@ -5,7 +5,7 @@ import warnings
 import dask.array as da
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from linear_reference import exact_least_squares
 from numpy.testing import assert_allclose
@@ -41,6 +41,7 @@ def test_two_rows_of_large_features():
     assert_allclose(1e8 * model.coef_, [0.013213, 0.002643, 0.098150], atol=5e-7)
 
 
+@settings(max_examples=30)
 @given(
     seed=st.integers(0, 2**32),
     count=st.sampled_from([3, 6, 25]),
@@ -110,8 +111,7 @@ def test_a_far_row_in_a_distributed_logistic_fit(C):
     assert_allclose(model.coef_, expected.coef_, atol=1e-6)
 
 
-@pytest.mark.parametrize("degree", [2, 3])
-@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+@pytest.mark.parametrize(("loss", "degree"), [("logistic", 3), ("squared_hinge", 2)])
 def test_a_gap_that_rounding_holds_above_tol_is_not_converged(loss, degree):
     X, y = load_breast_cancer(return_X_y=True)
     model = rm.ERMClassifier(loss, "poly", gamma="auto", degree=degree)

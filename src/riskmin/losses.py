@@ -1,6 +1,7 @@
 """Losses L(y, z) of a target y and a score z, on whole arrays.
 
-Wherever riskmin takes a loss, its name in snake case stands for it with its default parameters.
+Wherever riskmin takes a loss, its name in snake case stands for it with its default parameters. In
+`ERMRegressor`, a default delta or epsilon is in units of the scale of y.
 """
 
 import functools
