@@ -45,6 +45,8 @@ QUIET = {
     "group names": "place,figures,\n" + CLEAN,
     "a name in the row of groups": "town,figures,\n,rooms,price\n" + BODY,
     "a header on each page": CLEAN.replace("\nMálaga", "\ntown,rooms,price\nMálaga"),
+    "a title on each page": "".join(f"Homes, page {k}\n" + lines([HEADER, *ROWS[k : k + 7], []]) for k in (0, 7)),
+    "one title on each page": workbook([row for k in (0, 7) for row in (["Homes"], HEADER, *ROWS[k : k + 7])]),
     "joined files": "\ufeff" + lines([HEADER, *ROWS[:5]]) + "\ufeff" + lines([HEADER, *ROWS[5:]]),
     "Markdown": drawn("|:---|---:|---|\n"),
     "MySQL's shell": "+---+---+---+\n" + drawn("+---+---+---+\n") + "+---+---+---+\n",
@@ -54,6 +56,7 @@ QUIET = {
     "spaces and tabs": lines([HEADER, *ROWS], "   ").replace("   1", "\t1"),
     "spaces between a title and a note": "Prices of homes\n\n" + lines([HEADER, *ROWS], "  ") + "\nSource: us\n",
     "R's row names": '"town" "rooms" "price"\n' + "".join(f'"{k}" "{a}" {b} {c}\n' for k, (a, b, c) in enumerate(ROWS)),
+    "NumPy's header": "# " + lines([HEADER, *ROWS], " ").replace("New York", '"New York"'),
     "Windows-1252": CLEAN.encode("cp1252"),
     "UTF-16 with no mark": CLEAN.encode("utf-16-be"),
     "UTF-32": CLEAN.encode("utf-32"),
@@ -118,6 +121,11 @@ def test_a_row_with_few_cells_is_still_a_row(folder, content):
 def test_a_damaged_table_is_refused(folder, content, cause):
     with pytest.raises(FileError, match=cause):
         Read(folder("data", content), ["price"])
+
+
+def test_a_printed_frame_is_read_though_its_longest_cells_leave_one_space(folder):
+    frame = pd.DataFrame(np.random.default_rng(0).uniform(-9, -1, (6, 3)).round(5), columns=HEADER)
+    assert np.array(table_of(Read(folder("data", frame.to_string()), ["price"])), float) == pytest.approx(frame)
 
 
 def test_sentences_are_one_column(folder):

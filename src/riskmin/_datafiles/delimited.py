@@ -48,8 +48,8 @@ def read(blocks: Iterable[Block], first: list[str], place: Place, reading: Readi
     # Lines above a header that the user has pointed to need not be CSV.
     lines = (line if number >= start else "\n" for number, line in enumerate(lines, 1))
     records = _records(lines, separator if gap is None else gap.separator, reading.quote, place)
-    if reading.header != 0 and first and (separator == "\t" or (gap and first[0].startswith((" ", '"')))):
-        records = _with_row_names(records)
+    if reading.header != 0 and first and (separator == "\t" or (gap and first[0].startswith((" ", '"', "# ")))):
+        records = _with_fitted_header(records)
     sheet = sheet_of(records, place, reading, wanted, separator)
     if separator != "," and len(sheet.names) > 1:
         sheet.remarks.insert(0, f"separated by {'spaces' if gap else _SEPARATORS.get(separator, repr(separator))}")
@@ -64,13 +64,15 @@ def _closed_up(text: str, gap: _Gap) -> str:
     return re.sub(rf'((?<!\S)"[^"\n]*")|{gap.pattern}', lambda found: found[1] or gap.separator, text)
 
 
-def _with_row_names(records: Iterator[Record]) -> Iterator[Record]:
-    """R and pandas write a name before each row, and nothing for it in the header."""
+def _with_fitted_header(records: Iterator[Record]) -> Iterator[Record]:
+    """R and pandas write a name before each row and nothing for it in the header. NumPy writes # before the header."""
     first = list(itertools.islice(records, FIRST_LINES))
-    rows = [cells for _, cells in first[1:] if cells]
-    are_longer = len(rows) > 1 and all(len(cells) == len(first[0][1]) + 1 and cells[-1] for cells in rows)
-    if are_longer and first[0][1] and len({cells[0] for cells in rows}) == len(rows):
-        first[0][1].insert(0, "")
+    header, *rows = [cells for _, cells in first if cells] or [[]]
+    widths = {len(cells) for cells in rows}
+    if widths == {len(header) - 1} and header[0] == "#":
+        del header[0]
+    elif widths == {len(header) + 1} and 1 < len(rows) == len({cells[0] for cells in rows if cells[-1]}):
+        header.insert(0, "")
     return itertools.chain(first, records)
 
 
@@ -115,30 +117,33 @@ def _separator(lines: list[str], place: Place, reading: Reading, wanted: set[str
         return best, None
     if is_one_column:
         return NO_SEPARATOR, None
+    merits = {}
     for gap in reversed(_GAPS):
         rows = list(_reader((_closed_up(line, gap) for line in lines), gap.separator, reading.quote, strict=False))
-        if _is_aligned(rows, wanted, width):
-            return " ", gap
+        merits[gap] = _merit_of_gap(rows, wanted, width)
+    if any(count for _, count in merits.values()):
+        return " ", max(merits, key=merits.__getitem__)
     return best if width else NO_SEPARATOR, None
 
 
-def _is_aligned(rows: list[list[str]], wanted: set[str], rival: int) -> bool:
-    """Whether lines that were cut at white space are a table, and not sentences.
+def _merit_of_gap(rows: list[list[str]], wanted: set[str], rival: int) -> tuple[bool, int]:
+    """Whether lines that were cut at white space have a wanted name, and how many are equally wide.
 
-    Under the best of the other separators, `rival` lines are equally wide.
+    None count if they are sentences and no table. Under the best of the other separators, `rival` lines are so.
     """
     rows = [row for row in rows if row]
     if not rows:
-        return False
+        return False, 0
     ((width, count),) = Counter(map(len, rows)).most_common(1)
     if width == 1 or 2 * count < len(rows):
-        return False
-    heads = [row for row in rows[:20] if width - 1 <= len(row) <= width and len(row) > 1]
-    if any(key_of(cell) in wanted for row in heads for cell in row):
-        return count > 1 or len(rows) == 1
+        return False, 0
+    heads = [row[1:] if row[0] == "#" else row for row in rows[:20]]
+    heads = [row for row in heads if max(width - 1, 2) <= len(row) <= width]
+    is_named = any(key_of(cell) in wanted for row in heads for cell in row) and (count > 1 or len(rows) == 1)
     columns = zip(*(row for row in rows if len(row) == width), strict=True)
     has_numbers = any(sum(map(is_numeral, column)) >= max(count - 1, 1) for column in columns)
-    return has_numbers and count >= 0.9 * len(rows) and 2 * rival < count
+    is_table = is_named or (has_numbers and count >= 0.9 * len(rows) and 2 * rival < count)
+    return is_named, count if is_table else 0
 
 
 def _records(lines: Iterable[str], separator: str, quote: str, place: Place) -> Iterator[Record]:

@@ -120,7 +120,8 @@ def _is_note(cells: list[str], sample: _Sample, width: int, *, is_apart: bool) -
     alike = sum(own.is_like(cell) for own, cell in filled)
     if is_apart:
         has_phrase = any(own.has_quantities and " " in cell and not re.search(r"\d", cell) for own, cell in filled)
-        return is_sparse or has_phrase or (not column.is_like(lead) and 2 * alike < sample.usual_filled)
+        is_short = len(cells) < width and not any(own.has_quantities and own.is_like(cell) for own, cell in filled)
+        return is_sparse or has_phrase or is_short or (not column.is_like(lead) and 2 * alike < sample.usual_filled)
     if is_marked(cells) and len(cells) < width:
         return True
     return not alike and (is_marked(cells) or (" " in lead and (is_sparse or len(cells) < width)))

@@ -22,6 +22,10 @@ _CHARACTERS_AT_ONCE = 2**23
 # A line drawn below a header or around a table, as by Markdown or a database's shell.
 _RULE = re.compile(r"[-+=:|\s]*(?:-{3}|={3}|:-|-:)[-+=:|\s]*")
 
+# A line that is held back until it is known whether rows follow it; whether an empty line is above it; and the table's
+# first empty row so far.
+_Held = tuple[Record, bool, int | None]
+
 
 def sheet_of(
     records: Iterator[Record],
@@ -55,7 +59,8 @@ def sheet_of(
             sheet.remarks.append(f"header on {place.unit} {line}")
     rows = itertools.chain([record for record in first if record[0] >= start], records)
     sample = [record for record in filled if record[0] >= start]
-    kept = _checked(_rows(rows, [own for _, own in heads], sample, sheet), sheet)
+    titles = [own for number, own in filled if number < line and heads]
+    kept = _checked(_rows(rows, [own for _, own in heads], titles, sample, sheet), sheet)
     sheet.batches = without_totals(_batches(kept, sheet.names, stored), sheet)
     return sheet
 
@@ -90,14 +95,16 @@ def _header_rows(
     return [header, *units], names_of(cells[:width], [] if is_title else above, units[0][1] if units else [])
 
 
-def _rows(records: Iterator[Record], heads: list[list[str]], sample: list[Record], sheet: Sheet) -> Iterator[Record]:
-    """Without empty lines, rules, comments, repeats of the header's rows, and notes at the end."""
+def _rows(
+    records: Iterator[Record], heads: list[list[str]], titles: list[list[str]], sample: list[Record], sheet: Sheet
+) -> Iterator[Record]:
+    """Without empty lines, rules, comments, repeats of the header's rows and of titles, and notes that end a page."""
     width = len(sheet.names)
-    repeats = heads + [["\N{ZERO WIDTH NO-BREAK SPACE}" + head[0], *head[1:]] for head in heads] if width > 1 else []
+    repeats = [*heads, *titles] if width > 1 else []
+    repeats += [["\N{ZERO WIDTH NO-BREAK SPACE}" + cells[0], *cells[1:]] for cells in repeats]
     names = sorted(heads[0]) if repeats else []
-    leads = {*names, *(each[0] for each in repeats)}
-    # The last lines are held back until it is known whether rows follow them. Each has any empty line above it.
-    last: deque[tuple[Record, int | None, bool]] = deque()
+    leads = {*names, *(cells[0] for cells in repeats)}
+    held: deque[_Held] = deque()
     gap = None
     follows_gap = has_rows = False
     for record in records:
@@ -112,31 +119,34 @@ def _rows(records: Iterator[Record], heads: list[list[str]], sample: list[Record
             continue
         if cells[0] in leads:
             if cells in repeats:
+                yield from _page_end(held, sample, sheet)
                 continue
             if sorted(cells) == names:
                 raise sheet.place.error("the header is here again, with its columns in another order.", line)
-        last.append((record, gap, follows_gap))
+        held.append((record, follows_gap, gap))
         follows_gap = False
         has_rows = True
-        if len(last) > _MOST_NOTES:
-            held, sheet.gap, _ = last.popleft()
-            yield held
-    count = len(last) - _passed_notes([each[0] for each in last], [each[2] for each in last], sample, sheet)
-    for held, sheet.gap, _ in itertools.islice(last, count):
-        yield held
+        if len(held) > _MOST_NOTES:
+            first, _, sheet.gap = held.popleft()
+            yield first
+    yield from _page_end(held, sample, sheet)
 
 
-def _passed_notes(last: list[Record], follow_gaps: list[bool], sample: list[Record], sheet: Sheet) -> int:
-    """How many of the `last` lines are notes. One that may have been meant as a row is named."""
-    if not (count := notes.count_of_notes(last, follow_gaps, sample, len(sheet.names))):
-        return 0
-    is_apart = follow_gaps[-count]
-    sheet.remarks.append(f"notes from {sheet.place.unit} {last[-count][0]} on")
-    for line, cells in last[-count:]:
-        if not notes.is_marked(cells) and (not is_apart or any(map(is_numeral, cells))):
+def _page_end(held: deque[_Held], sample: list[Record], sheet: Sheet) -> Iterator[Record]:
+    """Release the lines that are held, but for notes. One that may have been meant as a row is named."""
+    last = [record for record, _, _ in held]
+    follow_gaps = [follows_gap for _, follows_gap, _ in held]
+    count = len(last) - notes.count_of_notes(last, follow_gaps, sample, len(sheet.names))
+    if count:
+        _, _, sheet.gap = held[count - 1]
+    if count < len(last) and not any(remark.startswith("notes") for remark in sheet.remarks):
+        sheet.remarks.append(f"notes at {sheet.place.unit} {last[count][0]}")
+    for line, cells in last[count:]:
+        if not notes.is_marked(cells) and (not follow_gaps[count] or any(map(is_numeral, cells))):
             text = " ".join(" ".join(cells).split())
             sheet.place.warn(f"{quoted(text)} is passed over, as a note below the table.", line)
-    return count
+    held.clear()
+    yield from last[:count]
 
 
 def _checked(records: Iterator[Record], sheet: Sheet) -> Iterator[Record]:
