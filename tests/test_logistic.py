@@ -142,8 +142,8 @@ def test_it_takes_scikit_learns_parameters():
 def test_alpha_is_one_over_C(alpha, C):
     X, y = blobs(200, 3, 3, spread=2)
     expected = peer(C=C).fit(X, y)
-    for settings in ({"alpha": alpha}, {"alpha": alpha, "C": "deprecated"}, expected.get_params()):
-        assert_allclose(LogisticRegression(**settings).fit(X, y).coef_, expected.coef_, atol=1e-7)
+    for parameters in ({"alpha": alpha}, {"alpha": alpha, "C": "deprecated"}, expected.get_params()):
+        assert_allclose(LogisticRegression(**parameters).fit(X, y).coef_, expected.coef_, atol=1e-7)
 
 
 def test_advice_names_alpha_where_that_is_set():
