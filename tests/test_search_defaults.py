@@ -132,6 +132,6 @@ def test_the_command_line_tunes_by_the_same_measures(folder):
     for flags, metric in (
         ("--target rare --model bayes", "auc_and_accuracy"),
         ("--target rare --model bayes --metric accuracy", "accuracy"),
-        ("--target value --model linear --loss huber", "mae"),
+        ("--target value --model linear --loss huber --param C=1,10", "mae"),
     ):
         assert summary(f"fit data.csv {flags} --tune")["search"]["metric"] == metric
