@@ -1,6 +1,7 @@
 """CSV and TSV. Python's own reader is used, as it streams, knows each row's line, and does not pad a short row."""
 
 import csv
+import io
 import itertools
 import re
 from collections import Counter
@@ -44,9 +45,9 @@ def read(blocks: Iterable[Block], first: list[str], place: Place, reading: Readi
     if separator is None:
         separator, gap = _separator(first, place, reading, keys)
     texts = (_tight(block.text, separator) if gap is None else _closed_up(block.text, gap) for block in blocks)
-    lines = (line + "\n" for text in texts for line in text[:-1].split("\n"))
+    lines: Iterator[str] = itertools.chain.from_iterable(io.StringIO(text, newline="\n") for text in texts)
     # Lines above a header that the user has pointed to need not be CSV.
-    lines = (line if number >= start else "\n" for number, line in enumerate(lines, 1))
+    lines = itertools.chain(("\n" for _ in itertools.islice(lines, max(start - 1, 0))), lines)
     records = _records(lines, separator if gap is None else gap.separator, reading.quote, place)
     if reading.header != 0 and first and (separator == "\t" or (gap and first[0].startswith((" ", '"', "# ")))):
         records = _with_fitted_header(records)

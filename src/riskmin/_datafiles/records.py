@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections import deque
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -14,17 +13,15 @@ from riskmin._datafiles.header import Record, count_filled, header_of, is_numera
 from riskmin._datafiles.options import Reading
 from riskmin._datafiles.sheet import CELLS_AT_ONCE, Cells, Sheet, check_width, tidied
 from riskmin._datafiles.totals import without_totals
+from riskmin._typing import Indices
 
 #: So many lines are looked at for a separator and a header.
 FIRST_LINES = 100
 _MOST_NOTES = 50
+_ROWS_AT_ONCE = 200
 _CHARACTERS_AT_ONCE = 2**23
 # A line drawn below a header or around a table, as by Markdown or a database's shell.
 _RULE = re.compile(r"[-+=:|\s]*(?:-{3}|={3}|:-|-:)[-+=:|\s]*")
-
-# A line that is held back until it is known whether rows follow it; whether an empty line is above it; and the table's
-# first empty row so far.
-_Held = tuple[Record, bool, int | None]
 
 
 def sheet_of(
@@ -60,8 +57,8 @@ def sheet_of(
     rows = itertools.chain([record for record in first if record[0] >= start], records)
     sample = [record for record in filled if record[0] >= start]
     titles = [own for number, own in filled if number < line and heads]
-    kept = _checked(_rows(rows, [own for _, own in heads], titles, sample, sheet), sheet)
-    sheet.batches = without_totals(_batches(kept, sheet.names, stored), sheet)
+    kept = itertools.chain.from_iterable(_rows(rows, [own for _, own in heads], titles, sample, sheet))
+    sheet.batches = without_totals(_batches(kept, sheet, stored), sheet)
     return sheet
 
 
@@ -97,103 +94,114 @@ def _header_rows(
 
 def _rows(
     records: Iterator[Record], heads: list[list[str]], titles: list[list[str]], sample: list[Record], sheet: Sheet
-) -> Iterator[Record]:
-    """Without empty lines, rules, comments, repeats of the header's rows and of titles, and notes that end a page."""
+) -> Iterator[list[Record]]:
+    """Runs of rows, without empty lines, rules, comments, repeated headers and titles, and notes that end a page."""
     width = len(sheet.names)
     repeats = [*heads, *titles] if width > 1 else []
     repeats += [["\N{ZERO WIDTH NO-BREAK SPACE}" + cells[0], *cells[1:]] for cells in repeats]
     names = sorted(heads[0]) if repeats else []
     leads = {*names, *(cells[0] for cells in repeats)}
-    held: deque[_Held] = deque()
+    # The last lines are held back until it is known whether rows follow them.
+    held: list[Record] = []
+    blanks: set[int] = set()  # the places in `held` that have an empty line above them
     gap = None
-    follows_gap = has_rows = False
+    has_rows = False
     for record in records:
         line, cells = record
-        text = "".join(cells).lstrip()
-        if not text and not (width == 1 and cells == [""]):
-            follows_gap = has_rows
-            if has_rows and gap is None and (width == 1 or len(cells) > 1):
-                gap = line
-            continue
-        if text[:1] in "-+=:#" and width > 1 and (_is_rule(cells) or (text[:2] == "# " and len(cells) != width)):
-            continue
+        is_plain = len(cells) == width and (cells[-1][-1:].isalnum() or cells[0][:1].isalnum())
+        if not is_plain:
+            text = "".join(cells).lstrip()
+            if not text and not (width == 1 and cells == [""]):
+                has_rows = has_rows or bool(held)
+                if has_rows:
+                    blanks.add(len(held))
+                    gap = gap or (line if width == 1 or len(cells) > 1 else None)
+                continue
+            if width > 1 and (_is_rule(cells) or (text.startswith("# ") and len(cells) != width)):
+                continue
         if cells[0] in leads:
             if cells in repeats:
-                yield from _page_end(held, sample, sheet)
+                has_rows = has_rows or bool(held)
+                yield _without_notes(held, blanks, sample, sheet, gap)
+                held = []
+                blanks = set()
                 continue
             if sorted(cells) == names:
                 raise sheet.place.error("the header is here again, with its columns in another order.", line)
-        held.append((record, follows_gap, gap))
-        follows_gap = False
-        has_rows = True
-        if len(held) > _MOST_NOTES:
-            first, _, sheet.gap = held.popleft()
-            yield first
-    yield from _page_end(held, sample, sheet)
+        held.append(record)
+        if len(held) == 2 * _MOST_NOTES:
+            yield _released(held[:_MOST_NOTES], sheet, gap)
+            held = held[_MOST_NOTES:]
+            blanks = {at - _MOST_NOTES for at in blanks if at >= _MOST_NOTES}
+    yield _without_notes(held, blanks, sample, sheet, gap)
 
 
-def _page_end(held: deque[_Held], sample: list[Record], sheet: Sheet) -> Iterator[Record]:
-    """Release the lines that are held, but for notes. One that may have been meant as a row is named."""
-    last = [record for record, _, _ in held]
-    follow_gaps = [follows_gap for _, follows_gap, _ in held]
+def _without_notes(
+    last: list[Record], blanks: set[int], sample: list[Record], sheet: Sheet, gap: int | None
+) -> list[Record]:
+    """The rows among a page's `last` lines. A note that may have been meant as a row is named."""
+    follow_gaps = [at in blanks for at in range(len(last))]
     count = len(last) - notes.count_of_notes(last, follow_gaps, sample, len(sheet.names))
-    if count:
-        _, _, sheet.gap = held[count - 1]
     if count < len(last) and not any(remark.startswith("notes") for remark in sheet.remarks):
         sheet.remarks.append(f"notes at {sheet.place.unit} {last[count][0]}")
     for line, cells in last[count:]:
         if not notes.is_marked(cells) and (not follow_gaps[count] or any(map(is_numeral, cells))):
             text = " ".join(" ".join(cells).split())
             sheet.place.warn(f"{quoted(text)} is passed over, as a note below the table.", line)
-    held.clear()
-    yield from last[:count]
+    return _released(last[:count], sheet, gap)
 
 
-def _checked(records: Iterator[Record], sheet: Sheet) -> Iterator[Record]:
-    """Each row at the table's width. A short one may have cells out of place."""
+def _released(rows: list[Record], sheet: Sheet, gap: int | None) -> list[Record]:
+    """The rows at the table's width. The first empty row, `gap`, matters once one of them is below it."""
+    if gap and rows and gap < rows[-1][0]:
+        sheet.gap = gap
+    width = len(sheet.names)
+    return [record if len(record[1]) == width else _trimmed(record, sheet) for record in rows]
+
+
+def _trimmed(record: Record, sheet: Sheet) -> Record:
+    """A row without empty cells beyond the table's width. A short one may have cells out of place."""
+    line, cells = record
     place, width = sheet.place, len(sheet.names)
-    for record in records:
-        line, cells = record
-        if len(cells) == width:
-            yield record
-            continue
-        if (count := max(width_of(cells), min(len(cells), width))) != width:
-            source = f"the header, on {place.unit} {sheet.header}," if sheet.header else "the first row"
-            cause = f"it has {count:,} cell{'s' * (count != 1)}, but {source} has {width:,}."
-            if place.unit == "line":
-                cause += " A cell that holds the separator needs quotes." * (count > width)
-                cause += " If the file has been misjudged, give --separator or --header."
-            else:
-                cause += " Give every column a name."
-            raise place.error(cause, line)
-        yield line, cells[:width]
+    if (count := max(width_of(cells), min(len(cells), width))) == width:
+        return line, cells[:width]
+    source = f"the header, on {place.unit} {sheet.header}," if sheet.header else "the first row"
+    cause = f"it has {count:,} cell{'s' * (count != 1)}, but {source} has {width:,}."
+    if place.unit == "line":
+        cause += " A cell that holds the separator needs quotes." * (count > width)
+        cause += " If the file has been misjudged, give --separator or --header."
+    else:
+        cause += " Give every column a name."
+    raise place.error(cause, line)
 
 
-def _batches(rows: Iterator[Record], names: list[str], stored: pl.DataFrame | None) -> Iterator[tuple[Cells, bool]]:
+def _batches(rows: Iterator[Record], sheet: Sheet, stored: pl.DataFrame | None) -> Iterator[tuple[Cells, bool]]:
     """Each with whether it is the last, which is not left with only a few rows."""
+    names = sheet.names
     # Work is done column by column, so a wide table gets more cells at once, to spread the cost of each call.
     most = max(CELLS_AT_ONCE, min(len(names) * 200, 8 * CELLS_AT_ONCE))
-    ahead: list[Record] = []
-    while True:
-        flat = [cell for _, cells in ahead for cell in cells]
-        lines = [line for line, _ in ahead]
-        size = 0
-        for line, cells in rows:
-            flat += cells
-            lines.append(line)
-            size += len("".join(cells))
-            if len(flat) >= most or size >= _CHARACTERS_AT_ONCE * most // CELLS_AT_ONCE:
-                break
-        if not lines:
-            return
-        count = min(len(lines), FIRST_LINES)
-        ahead = list(itertools.islice(rows, count))
-        if is_last := len(ahead) < count:
-            flat += [cell for _, cells in ahead for cell in cells]
-            lines += [line for line, _ in ahead]
-            ahead = []
-        by_column = np.arange(len(flat)).reshape(len(lines), -1).T.ravel()
-        text = tidied(pl.Series(flat, dtype=pl.String).gather(by_column))
-        columns = {name: text.slice(at * len(lines), len(lines)).alias(name) for at, name in enumerate(names)}
-        numbers = None if stored is None else dict(zip(names, stored[np.array(lines) - 1], strict=False))
-        yield Cells(columns, np.array(lines), numbers), is_last
+    step = max(min(most // len(names) // 4, _ROWS_AT_ONCE), 1)
+    flat: list[str] = []
+    lines: list[int] = []
+    size = 0
+    while run := list(itertools.islice(rows, step)):
+        is_full = len(flat) >= most or size >= _CHARACTERS_AT_ONCE * most // CELLS_AT_ONCE
+        if is_full and len(run) == step:
+            yield _cells(flat, np.array(lines), names, stored), False
+            flat = []
+            lines = []
+            size = 0
+        own_lines, own_rows = zip(*run, strict=True)
+        cells = list(itertools.chain.from_iterable(own_rows))
+        flat += cells
+        lines += own_lines
+        size += len("".join(cells))
+    if lines:
+        yield _cells(flat, np.array(lines), names, stored), True
+
+
+def _cells(flat: list[str], lines: Indices, names: list[str], stored: pl.DataFrame | None) -> Cells:
+    by_column = np.arange(len(flat)).reshape(len(lines), -1).T.ravel()
+    text = tidied(pl.Series(flat, dtype=pl.String).gather(by_column))
+    columns = {name: text.slice(at * len(lines), len(lines)).alias(name) for at, name in enumerate(names)}
+    return Cells(columns, lines, None if stored is None else dict(zip(names, stored[lines - 1], strict=False)))
