@@ -239,6 +239,19 @@ def test_pandas_index_is_no_feature(folder, form):
         assert [int(row["position"]) for row in rows(f"predict model {path} --keep position")] == frame.index.tolist()
 
 
+@pytest.mark.parametrize("target", ["price", "town"])
+def test_folders_give_the_columns_that_they_stand_for(folder, target):
+    frame = pd.concat([FRAME.assign(year=year, price=FRAME.price + 50 * year) for year in (1, 2, 5)], ignore_index=True)
+    frame.to_parquet("seed=0/sales", partition_cols=["year", "town"], index=False)
+    found = summary(f"fit seed=0/sales --target {target} --model linear -o model", warns="")
+    assert {each["name"] for each in found["columns"]} == set(frame) - {target}
+    joined = frame.sort_values(["year", "town"], kind="stable").to_csv(index=False)
+    assert rows("predict model seed=0/sales --keep year") == rows("predict model - --keep year", joined)
+    measure = "rmse" if target == "price" else "accuracy"
+    scores = summary("evaluate model seed=0/sales")
+    assert scores[measure] == pytest.approx(summary("evaluate model -", joined)[measure])
+
+
 @pytest.mark.parametrize("frequency", ["Y", "Y-JUN", "Q", "Q-MAR", "M", "2M", "W", "W-WED", "D", "h", "min", "s"])
 def test_a_period_is_its_start(folder, frequency):
     periods = pd.Series([*pd.period_range("1969-11-20", periods=9, freq=frequency), pd.NaT])

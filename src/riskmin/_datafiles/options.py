@@ -22,6 +22,8 @@ class Reading:
     types: Mapping[str, str] = field(default_factory=dict)
     #: Whether wanted names such as 1 and 2 may be the numbers of columns in a file with no header.
     may_lack_header: bool = False
+    #: The columns to take from folders such as year=2024.
+    partitions: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):

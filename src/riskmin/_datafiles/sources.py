@@ -10,6 +10,7 @@ from riskmin._datafiles.errors import Place
 from riskmin._datafiles.formats import refuse_other_than_tables
 from riskmin._datafiles.libsvm import Points
 from riskmin._datafiles.options import Reading
+from riskmin._datafiles.partitions import with_partitions
 from riskmin._datafiles.records import FIRST_LINES
 from riskmin._datafiles.sheet import Sheet
 from riskmin._datafiles.streams import first_lines, opened
@@ -30,6 +31,14 @@ def data_file(
     path: str, reading: Reading, wanted: Collection[str], *, needs_labels: bool = True, rows: range | None = None
 ) -> Iterator[Sheet | Vectors]:
     """Columns of the `wanted` names will be asked for, which helps to find the header. `rows` is for Parquet."""
+    with _source(path, reading, wanted, needs_labels, rows) as source:
+        yield with_partitions(source, path, [*wanted, *reading.partitions]) if isinstance(source, Sheet) else source
+
+
+@contextlib.contextmanager
+def _source(
+    path: str, reading: Reading, wanted: Collection[str], needs_labels: bool, rows: range | None
+) -> Iterator[Sheet | Vectors]:
     with opened(path) as stream:
         place = stream.place
         form = reading.format or next((form for start, form in _STARTS.items() if stream.start.startswith(start)), None)

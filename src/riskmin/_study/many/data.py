@@ -7,16 +7,16 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from dask.delayed import delayed
 
-from riskmin._datafiles.errors import Place, listed, quoted
+from riskmin._datafiles.errors import Place, quoted
 from riskmin._datafiles.folders import Part, parts_of
 from riskmin._datafiles.options import Reading
+from riskmin._datafiles.partitions import varying_partitions
 from riskmin._datafiles.sources import data_file
 from riskmin._runtime.remarks import Ration, remark
 from riskmin._study import columns
@@ -71,11 +71,9 @@ def many_files(
         )
     cluster = Cluster()
     parts = parts_of([os.path.abspath(path) for path in files] if cluster.client else files)
+    reading = replace(reading, partitions=varying_partitions(files))
     heads = heads_of(parts, reading, list(roles.named.values())[:1])
     reader = TableReader(heads, roles, reading, task=task)
-    levels = {part.partition("=")[0] for path in files for part in Path(path).parts[:-1] if "=" in part}
-    if unread := sorted(level for level in levels if not heads.has(level) and f"{level}=" not in name):
-        Place(name).warn(f"the folders' names give {listed(unread)}, but only what is in the files is learnt from.")
     if test is not None and os.path.realpath(test) in map(os.path.realpath, files):
         Place(test).warn("it is a training file too, so the scores are of rows that the model has seen.")
     size = sum(os.path.getsize(path) * (1 if path.lower().endswith((".csv", ".tsv")) else _PACKING) for path in files)
