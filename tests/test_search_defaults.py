@@ -128,10 +128,12 @@ def test_bad_labels_are_named_before_any_fit(y, words):
 
 
 def test_the_command_line_tunes_by_the_same_measures(folder):
-    pd.DataFrame({"a": X[:, 0], "rare": X[:, 0] > 1, "value": VALUES}).to_csv("data.csv", index=False)
+    frame = pd.DataFrame({"a": X[:, 0], "rare": X[:, 0] > 1, "value": VALUES})
+    frame[:60].to_csv("data.csv", index=False)
+    frame[60:].to_csv("test.csv", index=False)
     for flags, metric in (
-        ("--target rare --model bayes", "auc_and_accuracy"),
-        ("--target rare --model bayes --metric accuracy", "accuracy"),
+        ("--target rare --model linear", "auc_and_accuracy"),
+        ("--target rare --model linear --metric accuracy", "accuracy"),
         ("--target value --model linear --loss huber --param C=1,10", "mae"),
     ):
-        assert summary(f"fit data.csv {flags} --tune")["search"]["metric"] == metric
+        assert summary(f"fit data.csv --test test.csv {flags} --tune")["search"]["metric"] == metric
