@@ -62,6 +62,9 @@ FORMS = {
     "per cent": (SHARES, "{:.0%}".format),
     "clock": (SECONDS, lambda value: f"{value // 3600}:{value // 60 % 60:02}"),
     "Jan-20": (MONTHS, "{:%b-%y}".format),
+    "20-Jan": (MONTHS, "{:%y-%b}".format),
+    "2020M01": (MONTHS, "{:%YM%m}".format),
+    "firsts of months": (MONTHS, "{:%m/%d/%Y}".format),
     "01/2020": (MONTHS, "{:%m/%Y}".format),
     "01.2020": (MONTHS, "{:%m.%Y}".format),
     "Q1 2015": (QUARTERS, lambda day: f"Q{quarter(day)} {day.year}"),
@@ -127,7 +130,10 @@ def read(cells):
     [
         (["750.000", "1.100", "2.400"], [750, 1.1, 2.4]),
         (["0", "1.100", "2.400"], [0, 1.1, 2.4]),
-        (["750", "1.125", "2.375"], [750, 1.125, 2.375]),
+        (["7", "1.125", "2.375"], [7, 1.125, 2.375]),
+        (["750 €", "1.125 €", "2.499 €"], [750, 1125, 2499]),
+        (["0.5%", "0.45", "0.6%"], [0.005, 0.45 / 100, 0.006]),
+        (["3 kg", "4 KG", "5 Kg"], [3, 4, 5]),
         (["750", "1.100", "0.250"], [750, 1.1, 0.25]),
         (["45", "1.200", "12.000"], [45, 1200, 12000]),
         (["45%", "30%", "50"], [0.45, 0.3, 0.5]),
@@ -151,6 +157,50 @@ def test_numbers_in_doubt_are_refused():
     with pytest.raises(ValueError, match=r"'1\.500' in column 'a' could be 1\.5 or 1500"):
         read(["2", "1.500", "3"])
     assert "--decimal" in refusal("fit - --target y", as_csv(a=["2", "1.500", "3"], y=[1, 2, 3]))
+
+
+@pytest.mark.parametrize("marks", [["999"], ["-99"] * 6, ["3", "12", "40"] * 3])
+def test_a_few_whole_numbers_do_not_make_thousands_of_decimals(marks):
+    cells = [*marks, *(f"{1 + row * 1.25:.3f}" for row in range(N_ROWS - len(marks)))]
+    model = fitted(a=cells, b=list(map(str, Y)))
+    assert model.columns_ == fitted(a=list(map(float, cells)), b=Y).columns_
+
+
+def test_a_few_placeholders_among_dates_are_missing():
+    cells = ["9999-12-31", "unknown"] * 6 + list(map(str, DAYS[12:]))
+    with pytest.warns(UserWarning, match="12 cells of 'day' are not readable"):
+        assert fitted(day=cells).columns_ == fitted(day=[None] * 12 + DAYS[12:]).columns_
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("genotype", ["AaBb", "AABB", "aabb", "aaBB"]),
+        ("flat", ["3B", "12K", "4B", "1K"]),
+        ("day", ["Mar 01", "Mar 02", "Mar 03", "Mar 04"]),
+        ("band", ["[0, 10]", "[10, 20]", "[20, 30]", "[30, inf]"]),
+        ("version", ["3.1", "3.10", "3.2", "3.9"]),
+    ],
+)
+def test_labels_that_look_like_something_else_are_categories(name, values, folder):
+    assert fitted(**{name: values * 12}).columns_[0].treatment == "one-hot, 4 categories"
+    found = summary("fit - --target y --model linear", as_csv(**{name: values * 12}, y=Y), warns="")
+    assert found["columns"][0]["treatment"] == "one-hot, 4 categories"
+
+
+def test_an_odd_cell_does_not_change_its_neighbours():
+    model = fitted(day=[f"{day:%d/%m/%y}" for day in DAYS], size=100 * np.array(SHARES))
+    expected = model.predict(pd.DataFrame({"day": ["2021-02-01"], "size": [50]}))
+    with pytest.warns(UserWarning, match="31/04/22.*45%"):
+        found = model.predict(pd.DataFrame({"day": ["31/04/22", "01/02/21"], "size": ["45%", "50"]}))
+    assert found[1] == pytest.approx(expected[0])
+
+
+def test_a_test_file_is_read_as_evaluate_reads_it(folder):
+    folder("train", as_csv(x=Y, y=[f"{share + 0.001:.1%}" for share in SHARES]))
+    folder("test", as_csv(x=Y, y=100 * np.array(SHARES)))
+    found = summary("fit train --target y --test test -o model", warns="as if they had a % sign")
+    assert found["scores"]["rmse"] == pytest.approx(summary("evaluate model test", warns="% sign")["rmse"])
 
 
 def test_a_percentage_without_its_sign_is_told_by_its_size(folder):
@@ -188,18 +238,19 @@ def test_monthly_dates_get_no_day_of_the_week(days):
     assert fitted(day=days).columns_[0].treatment == "the time, standardised, and its place in the year"
 
 
-def test_one_order_of_day_and_month_holds_for_a_whole_table(folder):
+@pytest.mark.parametrize("year", ["2023", "23"])
+def test_one_order_of_day_and_month_holds_for_a_whole_table(year, folder):
     training = {"ordered": DAYS, "shipped": DAYS[::-1]}
     training = {name: [f"{day:%m/%d/%Y}" for day in days] for name, days in training.items()}
     model = fitted(**training)
     fit_file(**training)
-    for shipped, month in (("14/02/2023", "02-11"), ("02/14/2023", "11-02")):
+    for shipped, month in ((f"14/02/{year}", "02-11"), (f"02/14/{year}", "11-02")):
         expected = model.predict(pd.DataFrame({"ordered": [f"2023-{month}"], "shipped": ["2023-02-14"]}))
-        new = {"ordered": ["11/02/2023"], "shipped": [shipped]}
+        new = {"ordered": [f"11/02/{year}"], "shipped": [shipped]}
         with warnings.catch_warnings(record=True, action="always") as caught:
             assert model.predict(pd.DataFrame(new)) == pytest.approx(expected)
         assert len(caught) == (month == "02-11")
-        assert predictions(as_csv(**new), warns="read as %d-%m-%Y" if caught else None) == pytest.approx(expected)
+        assert predictions(as_csv(**new), warns="read as %d-%m-" if caught else None) == pytest.approx(expected)
 
 
 def test_another_column_settles_the_order_in_training():
@@ -256,8 +307,17 @@ def test_a_header_matches_whatever_parts_its_words(header, folder):
     assert predictions(as_csv(**{header: DAYS})) == predictions(as_csv(order_date=DAYS))
 
 
-def test_names_that_differ_in_meaning_do_not_match():
-    names = ["x1_2", "x12", "t-1", "t1", "t+1", "price $", "price %", "_", "__"]
+def test_one_column_cannot_stand_for_two_of_like_names(folder):
+    fit_file(**{"t-1": SHARES, "t1": SECONDS})
+    assert "needs both 't-1', 't1'" in refusal("predict model -", "t1\n60\n")
+    with pytest.raises(ValueError, match=r"lacks the columns \['t-1'\]"):
+        rm.load("model").predict(pd.DataFrame({"t1": [60]}))
+
+
+def test_names_match_only_if_they_mean_the_same():
+    for pair in (("COVID-19", "covid_19"), ("Age 18-25", "age_18_25"), ("PM2.5", "pm2_5"), ("Is member?", "is_member")):
+        assert len(set(map(key_of, pair))) == 1
+    names = ["x1_2", "x12", "t-1", "t+1", "price $", "price %", "_", "__"]
     assert len(set(map(key_of, names))) == len(names)
 
 

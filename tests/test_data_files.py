@@ -258,11 +258,11 @@ def test_more_ways_to_write_quantities(form):
 def test_a_worksheets_numbers_are_numbers_whatever_its_text_is():
     with xlsxwriter.Workbook(file := io.BytesIO()) as book:
         sheet = book.add_worksheet()
-        rows = [[1.001, "0,5", 1.5], [2.001, "1.234", 2.5], [3.001, "1,5", 3.5]] * 4
+        rows = [[1.001, "0,5", 1.5], [2.001, "1.234", 2.5], [3.001, "700,5", 3.5]] * 4
         for number, cells in enumerate([["a", "b", "price"], *rows]):
             sheet.write_row(number, 0, cells)
     first, second = (each["treatment"] for each in summary(f"fit - {FIT}", file.getvalue())["columns"])
-    assert ("mean 2.001," in first, "mean 412," in second) == (True, True)
+    assert ("mean 2.001," in first, "mean 645," in second) == (True, True)
 
 
 def test_quotes_that_swallow_rows_are_noticed():

@@ -23,8 +23,7 @@ def test_percentages_spellings_and_short_years_keep_their_meaning(name, tmp_path
     model, expected = rm.load(FOLDER / f"{name}.riskmin"), RELEASED["predictions"][name]
     np.testing.assert_allclose(model.predict(NEW), expected, rtol=1e-12)
     np.testing.assert_allclose(model.predict(NEW.assign(share=[0.45, 0.07, 0.8])), expected, rtol=1e-12)
-    with pytest.warns(UserWarning, match="as if they had a % sign"):
-        np.testing.assert_allclose(model.predict(NEW.assign(share=[45, 7, 80])), expected, rtol=1e-12)
+    np.testing.assert_allclose(model.predict(NEW.assign(share=[45, 7, 80])), expected, rtol=1e-12)
     rm.save(model, tmp_path / "again")
     np.testing.assert_allclose(rm.load(tmp_path / "again").predict(NEW), expected, rtol=1e-12)
 
@@ -33,8 +32,11 @@ def test_a_target_in_per_cent_is_still_predicted_and_scored_so():
     path, expected = shlex.quote(str(FOLDER / "command.riskmin")), RELEASED["predictions"]["command"]
     found = rows(f"predict {path} -", NEW.to_csv(index=False))
     assert [float(row["prediction"]) for row in found] == pytest.approx(expected)
-    for rates in ([f"{value + 2}%" for value in expected], [(value + 2) / 100 for value in expected]):
+    for rates in ([f"{value + 2}%" for value in expected], [value + 2 for value in expected]):
         assert summary(f"evaluate {path} -", NEW.assign(rate=rates).to_csv(index=False))["rmse"] == pytest.approx(2)
+    assert rm.load(FOLDER / "command.riskmin").score(NEW, [f"{value}%" for value in expected]) == pytest.approx(1)
+    found = rows(f"predict {path} -", NEW.assign(share=[45, 7, 80]).to_csv(index=False))
+    assert [float(row["prediction"]) for row in found] == pytest.approx(expected)
 
 
 def test_a_model_loads_from_a_pipe():

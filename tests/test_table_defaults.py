@@ -33,7 +33,9 @@ def incomes(n_rows, generator):
     return np.column_stack([income, generator.normal(size=n_rows)]), income > 50
 
 
-@pytest.mark.parametrize("strays", [[9999], [-1e12], [999, 99_999], [-999] * 40], ids=str)
+@pytest.mark.parametrize(
+    "strays", [[9999], [-1e12], [999, 99_999], [150, 400, 1200, 4000, 9999], [-999] * 40, [9999] * 120], ids=len
+)
 @pytest.mark.parametrize("form", [pd.DataFrame, sparse.csr_array])
 def test_stray_cells_do_not_set_a_columns_scale(strays, form):
     generator = random()
@@ -80,7 +82,8 @@ def test_outliers_are_those_beyond_the_first_wide_gap(values, cut):
     distances, expected = np.abs(values), None
     for reach in np.unique(distances[distances > 0]):
         bulk, beyond = values[distances <= reach], distances[distances > reach]
-        if len(beyond) and beyond.min() >= 4 * reach and 4 * len(beyond) <= np.count_nonzero(distances):
+        most = 0.5 if len(set(values[distances > reach])) == 1 else 0.25
+        if len(beyond) and beyond.min() >= 2.5 * reach and len(beyond) <= most * np.count_nonzero(distances):
             margin = np.ptp(bulk) / 2
             expected = (bulk.min() - margin, bulk.max() + margin) if margin else None
             break
@@ -152,7 +155,10 @@ def test_a_missing_vector_is_marked_once_and_tags_are_words():
     ("name", "kind"),
     [
         *((name, "category") for name in ("zip", "postal_code", "ZipCode", "Postcode", "PLZ", "area code")),
-        *((name, "number") for name in ("zipper_length", "lines_of_code", "salary")),
+        *(
+            (name, "number")
+            for name in ("zipper_length", "lines_of_code", "zip_population", "num_sku", "sales_to_date")
+        ),
     ],
 )
 def test_whole_numbers_under_the_name_of_a_code_are_categories(name, kind):

@@ -355,7 +355,7 @@ def test_narrow_sparse_rows_give_the_model_of_the_dense_ones():
     for model in (dense, thin):
         for rows in (X, sparse.csc_array(X)):
             assert model.predict(rows) == pytest.approx(dense.predict(X), rel=1e-7)
-    assert thin.feature_names_out_.tolist() == ["x0", "x1", "x3"]
+    assert thin.feature_names_out_.tolist() == ["x0", "x1", "x3", "x0 beyond its limits"]
 
 
 @pytest.mark.parametrize("size", [0.5, 40.0])

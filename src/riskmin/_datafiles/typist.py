@@ -20,9 +20,10 @@ from riskmin._typing import Array, Indices
 from riskmin.tables import _dates, _numerals
 from riskmin.tables._cells import MISSING, RawColumn, filled_codes
 from riskmin.tables._convert import raw_column
-from riskmin.tables._formats import Format, Guess, guess_format
+from riskmin.tables._formats import Format, Guess, are_versions, guess_format
 from riskmin.tables._frames import is_usable, plain
 from riskmin.tables._marks import MARK_NAMES, Ambiguity, DecimalMarks
+from riskmin.tables._names import is_version
 from riskmin.tables._parser import ParsedColumn, TableParser
 
 _MOST_NAMED_CLASSES = 30
@@ -64,6 +65,7 @@ class Typist:
         self._habit = habit
         self._missing = [*MISSING, *(mark.strip().lower() for mark in reading.missing)]
         self._missing_numbers = _as_numbers(pl.Series(reading.missing, dtype=pl.String)).drop_nulls().to_list()
+        self._is_free = False
         self._reported: set[tuple[str, str]] = set()
         self.spellings: dict[str, Spelling] = {}
         #: The user's own word on some columns, by the file's names for them.
@@ -93,14 +95,17 @@ class Typist:
             if name in self.declared and (given is None or given.kind in _LABELS):
                 given = _declared_spelling(cells.columns[name], self.declared[name])
             column = columns[name] = self._prepared(cells, name, given)
-            if column.dtype == pl.String:
-                raw = raw_column(column) if given is None or given.kind != "text" else None
-                spelling = self._of_text(raw, given, cells.lines) if raw else given or Spelling("text")
+            raw: RawColumn | None = None
+            if column.dtype == pl.String and given and given.kind == "text":
+                spelling = given
+            elif column.dtype == pl.String:
+                raw = raw_column(column)
+                spelling = self._of_text(raw, given, cells.lines)
             else:
                 spelling = self._of_stored(column, given, cells.lines)
-                raw = raw_column(column) if spelling.unit == _numerals.PERCENT else None
+                raw = raw_column(column) if spelling.unit in (_numerals.PERCENT, _numerals.POINTS) else None
             self.spellings[name] = spelling
-            if raw and spelling.format:
+            if raw is not None and spelling.format:
                 if cells.stored and spelling.kind == "number" and raw.is_text:
                     raw = raw_column(_without_marks(column, cells.stored[name]))
                 quantities.append((raw, self._with_habit(spelling.format)))
@@ -126,6 +131,7 @@ class Typist:
             for name, given in wanted.items()
             if (given is None or (given.kind == "number" and not given.unit))
             and name not in self.declared
+            and not (given is None and is_version(name))
             and cells.columns[name].dtype == pl.String
         ]
         columns = {}
@@ -211,7 +217,7 @@ class Typist:
         if format.kind == "date":
             moments = pl.Series(name, np.round(parsed.values * 86_400e6), nan_to_null=True).cast(pl.Int64)
             return moments.cast(pl.Datetime("us", "UTC" if parsed.is_zoned else None))
-        if column.dtype == pl.String and not oddities:
+        if column.dtype == pl.String and format.unit != _numerals.POINTS:
             wholes = column.cast(pl.Int64, strict=False)  # These keep all the digits of a long key.
             if wholes.null_count() == column.null_count():
                 return wholes
@@ -299,14 +305,7 @@ def _are_names(column: RawColumn, guess: Guess, *, is_classification: bool) -> b
         return is_few or is_classification
     if guess.parsed.unreadable.any() or (values == values.round()).all():
         return False
-    if is_classification or len(texts) <= 2:
-        return True
-    # Versions 1.1 and 1.10 differ. But whoever writes both 3 and 3.00 means one number by 1.1 and 1.10 too.
-    read = column.take(guess.parsed.is_read)
-    spelt_values = values[np.unique(read.values, return_index=True)[1]]
-    distinct, n_spellings = np.unique(spelt_values, return_counts=True)
-    twice = distinct[n_spellings > 1]
-    return is_few and len(twice) > 0 and bool((twice != twice.round()).all())
+    return is_classification or len(texts) <= 2 or (is_few and are_versions(column, guess.parsed))
 
 
 def _flag(name: str, kind: str) -> str:

@@ -10,7 +10,7 @@ import polars as pl
 from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.utils import get_tags
 
-from riskmin._datafiles.errors import Place, listed
+from riskmin._datafiles.errors import Place, listed, quoted
 from riskmin._datafiles.folders import Part
 from riskmin._datafiles.header import is_numeral
 from riskmin._datafiles.options import Reading
@@ -162,7 +162,8 @@ class Predictor:
                 names, NUMBER if width and not self._names else Spelling("label" if width else "text")
             )
         if self._names:
-            return {name: (sheet.find(name, "which the model needs"), each) for name, each in spellings.items()}
+            own_names = _own_names(sheet, list(spellings))
+            return {name: (own_names[name], each) for name, each in spellings.items()}
         if (
             reading.header is None
             and sheet.header
@@ -191,6 +192,17 @@ class Predictor:
             raise span.error(str(error)) from error
         for text in self._ration.of(caught):
             span.warn(text)
+
+
+def _own_names(sheet: Sheet, names: list[str]) -> dict[str, str]:
+    """The file's name for each of the model's columns. One column cannot stand for two whose names are alike."""
+    served: dict[str, str] = {}
+    for name in names:
+        own = sheet.find(name, "which the model needs")
+        if served.setdefault(own, name) != name:
+            cause = f"the model needs both {listed([served[own], name])}, but the file has only {quoted(own)}."
+            raise sheet.place.error(cause, sheet.header)
+    return {name: own for own, name in served.items()}
 
 
 def _spelling(encoder: Encoder | Any) -> Spelling:

@@ -17,7 +17,7 @@ from riskmin._datafiles.sources import Vectors
 from riskmin._datafiles.typist import Spelling, Typist
 from riskmin._typing import Array, Indices, Rows
 from riskmin.selection._recommend import Task
-from riskmin.tables._numerals import Style
+from riskmin.tables._numerals import PERCENT, POINTS, Style
 from riskmin.tables._spelling import key_of
 
 #: What the target of LIBSVM's text is called.
@@ -149,6 +149,7 @@ class TableReader:
         if self._typist.decimal_mark == ",":
             sheet.remarks.append("decimal commas")
         del unused[self.target]
+        self._spellings = {name: _with_range(each, typed[name]) for name, each in self._typist.spellings.items()}
         self.findings = self._findings(unused, sheet.remarks)
 
     def _findings(self, unused: dict[str, str], remarks: list[str]) -> Findings:
@@ -163,14 +164,14 @@ class TableReader:
             elif format and format.unit:
                 types[name] = "number"
             if format and format.style != Style():
-                styles[name] = format.style
+                styles[name] = Style(format.style.decimal_mark, _unit_once_read(format.unit))
         return Findings(
             column_types=types,
             unused=unused,
             remarks=remarks,
             decimal_mark=self._typist.decimal_mark,
             missing=self.reading.missing,
-            target_unit=self._typist.spellings[self.target].unit,
+            target_unit=_unit_once_read(self._typist.spellings[self.target].unit),
             styles=styles,
         )
 
@@ -185,7 +186,7 @@ class TableReader:
 
     def batches(self, sheet: Sheet, typist: Typist, batches: Iterable[Cells], purpose: str) -> Iterator[File]:
         """Another file's rows, read as the training file's were."""
-        spellings = self._typist.spellings
+        spellings = self._spellings
         names = {name: sheet.find(name, purpose) for name in spellings}
         # Where the user has said that a column holds categories, NA is one even if it comes only now.
         are_literal = {name for name, kind in typist.declared.items() if kind in ("category", "text")}
@@ -203,3 +204,15 @@ class TableReader:
     def _file(self, place: Place, cells: Cells, typed: dict[str, pl.Series]) -> File:
         X = pl.DataFrame([typed[name].alias(name) for name in self._features])
         return File(place, cells.lines, X, {role: typed[name] for role, name in self._roles.items()})
+
+
+def _with_range(spelling: Spelling, column: pl.Series) -> Spelling:
+    """The range of a training column's numbers settles what another file's cells leave in doubt."""
+    if spelling.format is None or not column.dtype.is_numeric() or not column.count():
+        return spelling
+    values = column.drop_nulls().cast(pl.Float64).to_numpy()
+    return Spelling.of(spelling.format._replace(bounds=(float(values.min()), float(values.max()))))
+
+
+def _unit_once_read(unit: str) -> str:
+    return PERCENT if unit == POINTS else unit

@@ -14,7 +14,7 @@ from riskmin.distributed._medians import Bins, Bracket
 from riskmin.distributed._rounds import by_field
 from riskmin.tables._cells import Parsed, RawColumn
 from riskmin.tables._dates import ISO
-from riskmin.tables._encoders import CalendarSpread, Dates, Encoder, Numbers, Vectors, checked
+from riskmin.tables._encoders import CalendarSpread, Dates, Encoder, Numbers, VectorEntries, checked
 from riskmin.tables._kinds import Reading
 from riskmin.tables._scaling import Octaves, Scaling
 from riskmin.tables._table import Table
@@ -134,7 +134,7 @@ def parsed_entries(table: Table, readings: dict[str, Reading]) -> Iterator[tuple
 def quantity_encoder(reading: Reading, first: Quantities, scalings: list[Scaling]) -> Encoder:
     """From the scaling of each of the column's entries, and the summary of the `first`."""
     if reading.format is None:
-        return Vectors.of_scalings(scalings)
+        return VectorEntries.of_scalings(scalings)
     (scaling,) = scalings
     if reading.kind == "number":
         return Numbers(reading.format.style, scaling)

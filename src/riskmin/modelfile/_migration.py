@@ -33,17 +33,17 @@ def _upgrade_table(fitted: dict[str, Any]) -> None:
         _upgrade_scaling(column)
     _part(fitted, "matrix")["outliers"] = []
     origin = _part(fitted, "origin")
-    # An estimator that learnt a target in per cent goes on predicting in per cent.
-    is_percentage = origin.get("target_unit") == "%"
-    origin["target_factor"] = 100.0 if is_percentage else 1.0
-    origin["target_range"] = [0.0, 1.0] if is_percentage else None
+    origin["target_range"] = None
+    if origin.get("target_unit") == "%":
+        origin["target_unit"] = "% points"
 
 
 def _upgrade_scaling(column: Any) -> None:
-    """For percentages, dividing the whole scaling by 100 gives 0.45 the feature that 45 had."""
+    """For percentages, dividing the whole scaling by 100 gives 45% the feature that it had."""
     scaling = _part(column, "scaling")
     scaling["clipping"] = None
     if _part(column, "style").get("unit") == "%":
+        column["style"]["unit"] = "% points"
         for key in ("centre", "scale", "fill", "low", "high"):
             if type(scaling.get(key)) in (int, float):
                 scaling[key] /= 100

@@ -25,7 +25,7 @@ from riskmin.modelfile._common import ANY_NUMBER, FEATURES, FITTED_MODEL
 from riskmin.modelfile._errors import require
 from riskmin.tables import TableClassifier, TableRegressor
 from riskmin.tables._dates import FORMS
-from riskmin.tables._encoders import CYCLES, Dates, Numbers, Vectors
+from riskmin.tables._encoders import CYCLES, Dates, Numbers, VectorEntries
 from riskmin.tables._numerals import Style
 from riskmin.tables._origin import Origin
 from riskmin.tables._preparation import Preparation, SetAside
@@ -65,7 +65,7 @@ _ENCODINGS: dict[str, tuple[type, Part]] = {
         record(Numbers, style=record(Style, decimal_mark=one_of(".", ","), unit=TEXT), scaling=_SCALING),
     ),
     "date": (Dates, record(Dates, form=one_of(*FORMS), is_zoned=FLAG, scaling=_SCALING, cycles=each(one_of(*CYCLES)))),
-    "vector": (Vectors, record(Vectors, scalings=each(_SCALING), marks_gaps=FLAG)),
+    "vector": (VectorEntries, record(VectorEntries, scalings=each(_SCALING), marks_gaps=FLAG)),
     "category": (Categories, record(Categories, common=_labels(), rare=_labels(), marks_gaps=FLAG)),
     "text": (Words, record(Words, words=_labels("words"), rarities=floats("words"))),
     "none": (SetAside, record(SetAside, kind=one_of("identifier", "ignore"), reason=TEXT)),
@@ -106,7 +106,6 @@ _ORIGIN = record(
     decimal_mark=optional(one_of(".", ",")),
     missing=each(TEXT),
     target_unit=TEXT,
-    target_factor=_POSITIVE,
     target_range=optional(each(number(), 2)),
     rows=whole(),
     validation=TEXT,

@@ -108,7 +108,7 @@ def _plain(cell: Any) -> Any:
         return cell
     if isinstance(cell, np.datetime64 | np.timedelta64):
         cell = cell.astype(f"{cell.dtype.kind}8[us]").item()
-    elif isinstance(cell, np.number | np.bool_):
+    elif isinstance(cell, np.number | np.bool_) or (isinstance(cell, np.ndarray) and not cell.ndim):
         cell = cell.item()
     if isinstance(cell, decimal.Decimal):
         cell = float(cell)

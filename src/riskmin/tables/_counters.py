@@ -22,12 +22,16 @@ class Target(NamedTuple):
     share: float = 1.0
 
 
+def are_consecutive(values: Vector, share: float) -> bool:
+    """Whether whole numbers fill over half of their range, if they are a sample with this share of all."""
+    return bool(np.ptp(values) < 2 * len(values) / share)
+
+
 def may_be_counter(values: Vector, share: float) -> bool:
     """Whether whole numbers are all different and nearly consecutive, and either rise with the rows or start high."""
-    n_rows = len(values) / share
-    if len(values) < _ENOUGH_ROWS or np.ptp(values) >= 2 * n_rows:
+    if len(values) < _ENOUGH_ROWS or not are_consecutive(values, share):
         return False
-    return is_rising(values) or (values.min() > 10 * n_rows and len(np.unique(values)) == len(values))
+    return is_rising(values) or (values.min() > 10 * len(values) / share and len(np.unique(values)) == len(values))
 
 
 def is_rising(values: Vector) -> bool:

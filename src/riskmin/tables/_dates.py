@@ -21,8 +21,9 @@ FORMS = [
     ISO,
     *ORDERS,
     *("%d-%B-%Y", "%B-%d-%Y", "%Y-%B-%d", "%d-%B-%y", "%B-%d-%y", COMPACT),
-    *("%Y-%m", "%m-%Y", "%B-%Y", "%Y-%B", "%B-%y", "Q%q-%Y", "Q%q-%y", "%Y-Q%q", "%Y-W%V"),
+    *("%Y-%m", "%m-%Y", "%B-%Y", "%Y-%B", "%B-%y", "%y-%B", "%Y-M%m", "Q%q-%Y", "Q%q-%y", "%Y-Q%q", "%Y-W%V"),
 ]
+_MONTH_AND_SHORT_YEAR = ("%B-%y", "%y-%B")
 _PATTERNS = {
     "%Y": r"(?P<Y>\d{4})",
     "%y": r"'?(?P<y>\d\d)",
@@ -30,6 +31,7 @@ _PATTERNS = {
     "%d": r"(?P<d>\d\d?)(?:st|nd|rd|th)?",
     "%B": r"(?P<B>[a-z]{3,9})",
     "Q%q": r"(?:q(?P<q>[1-4])|(?P<q_first>[1-4])q)",
+    "M%m": r"m(?P<m>\d\d?)",
     "W%V": r"w(?P<V>\d\d)",
 }
 _WEEKDAY = re.compile(r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
@@ -67,7 +69,7 @@ def _pattern(form: str) -> re.Pattern[str]:
     if form == COMPACT:
         return re.compile(r"(?P<Y>\d{4})(?P<m>\d\d)(?P<d>\d\d)")
     # Beside a letter, the separator may be left out, as in 05JAN2020 or 2015Q1.
-    separator = "-?" if re.search("%[BqV]", form) and form not in ("%B-%d-%Y", "%B-%d-%y") else "-"
+    separator = "-?" if re.search("%[BqV]|M", form) and form not in ("%B-%d-%Y", "%B-%d-%y") else "-"
     return re.compile(separator.join(_PATTERNS[part] for part in form.split("-")))
 
 
@@ -83,7 +85,9 @@ class _Day(NamedTuple):
 _NO_DAY = _Day()
 # Cells with an order are all matched as if the day came first. A month and a short year come last, as Jan-20 is the
 # least certain form.
-_MATCHED_FORMS = sorted((form for form in FORMS if ORDERS.get(form, "day") == "day"), key=lambda form: form == "%B-%y")
+_MATCHED_FORMS = sorted(
+    (form for form in FORMS if ORDERS.get(form, "day") == "day"), key=lambda form: form in _MONTH_AND_SHORT_YEAR
+)
 
 
 def _day(text: str) -> _Day:
@@ -237,12 +241,19 @@ def may_be_dates(column: RawColumn) -> bool:
     parts = _Parts.of_texts(cells)
     if 4 * np.count_nonzero((parts.forms >= 0) & ~parts.have_form(COMPACT)) < len(cells):
         return False
-    # Jan-20 is a month and a year, unless the numbers run through the days of a month.
-    numbers = np.unique(parts.years[parts.have_form("%B-%y")])
-    return not (len(numbers) > 15 and numbers[0] >= 1 and 28 <= numbers[-1] <= 31)
+    return not _are_days_of_months(parts)
 
 
-def forms_of(column: RawColumn) -> list[str]:
+def _are_days_of_months(parts: _Parts) -> bool:
+    """Jan-20 is a month and a year, unless the numbers run through a whole month, or the months are few."""
+    has_form = parts.have_form(*_MONTH_AND_SHORT_YEAR)
+    numbers, months = np.unique(parts.years[has_form]), np.unique(parts.months[has_form])
+    if len(numbers) < 4 or numbers[0] < 1 or numbers[-1] > 31:
+        return False
+    return bool(len(months) < 4 or (len(numbers) > 15 and numbers[-1] >= 30))
+
+
+def forms_of(column: RawColumn, *, expects_year_last: bool = False) -> list[str]:
     """The form in which most cells of the column are dates, and then any as good that would give other dates."""
     if not column.is_text:
         return [ISO]
@@ -258,13 +269,23 @@ def forms_of(column: RawColumn) -> list[str]:
         if ("%y" in form) == is_short
     }
     n_read = {form: np.count_nonzero(~np.isnan(values)) for form, values in readings.items()}
+    if expects_year_last and is_short and 2 * max(n_read["%d-%m-%y"], n_read["%m-%d-%y"]) >= n_read["%y-%m-%d"]:
+        del readings["%y-%m-%d"]
     best = max(readings, key=n_read.__getitem__)
     rivals = [form for form in readings if n_read[form] == n_read[best]]
     rivals = [form for form in rivals if not np.array_equal(readings[form], readings[best], equal_nan=True)]
     # Few people put a short year first. If read so, the days would scatter these dates over far more years.
     if "%y-%m-%d" in rivals and _count_years(readings["%y-%m-%d"]) > 2 * _count_years(readings[best]):
         rivals.remove("%y-%m-%d")
-    return [best, *rivals]
+    forms_left = [best, *rivals]
+    monthly = [form for form in forms_left if _are_firsts_of_months(readings[form])]
+    return monthly if len(monthly) == 1 else forms_left
+
+
+def _are_firsts_of_months(days: Vector) -> bool:
+    """Whether they are, for a year or more. In the other order they would be the first twelve days of each January."""
+    dates = np.floor(days[~np.isnan(days)]).astype(np.intp).astype("M8[D]")
+    return len(np.unique(dates)) > 12 and bool((dates == dates.astype("M8[M]")).all())
 
 
 def _count_years(days: Vector) -> int:

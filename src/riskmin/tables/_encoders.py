@@ -107,7 +107,7 @@ class Numbers(QuantityEncoder):
         scaling, steps = self.scaling, []
         if self.style.decimal_mark == ",":
             steps.append("read with a decimal comma")
-        if self.style.unit == _numerals.PERCENT:
+        if self.style.unit in (_numerals.PERCENT, _numerals.POINTS):
             steps.append("percentages, as fractions")
         elif self.style.unit in (_numerals.HOURS_MINUTES, _numerals.MINUTES_SECONDS):
             steps.append(f"read as {self.style.unit}, in seconds")
@@ -223,7 +223,7 @@ class Dates(QuantityEncoder):
 
 
 @dataclass(frozen=True)
-class Vectors(Encoder):
+class VectorEntries(Encoder):
     """Each entry of a vector, scaled as a column of its own would be. One feature marks the gaps in them all."""
 
     kind = "vector"

@@ -9,13 +9,13 @@ from riskmin._typing import Vector
 from riskmin.tables import _dates, _numerals
 from riskmin.tables._cells import Parsed, RawColumn, filled_codes, sample_of
 from riskmin.tables._dates import DateStyle
-from riskmin.tables._names import is_key
+from riskmin.tables._names import is_key, is_version
 from riskmin.tables._numerals import Style
 
 # Text is numbers or dates if this share of its cells can be read so.
 _MOSTLY = 0.9
-# With no more distinct numbers than this, beside words, a column does as well as categories.
-_FEW_NUMBERS = 10
+# With no more distinct values than this, beside words, a column does as well as categories.
+_FEW_VALUES = 10
 _FEW_WORDS = 3
 _PADDED = re.compile(r"0\d+")
 
@@ -73,30 +73,34 @@ def _guess_numbers(column: RawColumn, weights: Vector) -> Guess | None:
     unit = _numerals.unit_of(column)
     point, comma = (_numerals.numbers(column, Style(mark, unit)) for mark in ".,")
     parsed = Parsed(np.where(point.is_read, point.values, comma.values), point.unreadable & comma.unreadable)
-    read, unread = float(weights @ parsed.is_read), float(weights @ parsed.unreadable)
-    if not read:
+    if not parsed.is_read.any() or (is_version(column.name) and are_versions(column, parsed)):
         return None
-    is_accepted = _is_nearly_all(read, unread)
-    if not is_accepted and len(np.unique(parsed.values[parsed.is_read])) > _FEW_NUMBERS:
-        # A few words, such as "unknown", stand for missing numbers however often they recur.
-        n_words = len(column.take(parsed.unreadable).distinct_codes())
-        is_accepted = read >= _MOSTLY * (read + unread) or n_words <= _FEW_WORDS
-    return Guess(Format("number", unit), parsed, is_accepted)
+    return Guess(Format("number", unit), parsed, _is_enough(column, parsed, weights))
 
 
 def _guess_dates(column: RawColumn, weights: Vector) -> Guess | None:
     if not _dates.may_be_dates(column):
         return None
     parsed = Format("date", form=_dates.forms_of(column)[0]).read(column)
+    return Guess(Format("date"), parsed, _is_enough(column, parsed, weights)) if parsed.is_read.any() else None
+
+
+def _is_enough(column: RawColumn, parsed: Parsed, weights: Vector) -> bool:
+    """Whether the cells that cannot be read are slips, or else a few words, such as "unknown", for a missing value."""
     read, unread = float(weights @ parsed.is_read), float(weights @ parsed.unreadable)
-    if not read:
-        return None
-    return Guess(Format("date"), parsed, _is_nearly_all(read, unread) or read >= _MOSTLY * (read + unread))
+    if unread < read and unread <= max(1.0, (read + unread) / 50):
+        return True
+    if len(np.unique(parsed.values[parsed.is_read])) <= _FEW_VALUES:
+        return False
+    return read >= _MOSTLY * (read + unread) or len(column.take(parsed.unreadable).distinct_codes()) <= _FEW_WORDS
 
 
-def _is_nearly_all(read: float, unread: float) -> bool:
-    """Whether the cells that cannot be read are at most one, or one in fifty, and so are slips."""
-    return unread < read and unread <= max(1.0, (read + unread) / 50)
+def are_versions(column: RawColumn, parsed: Parsed) -> bool:
+    """Whether it has cells such as both 1.1 and 1.10. Whoever also writes both 3 and 3.00 means one number by those."""
+    first_rows = np.unique(column.values[parsed.is_read], return_index=True)[1]
+    values, n_spellings = np.unique(parsed.values[parsed.is_read][first_rows], return_counts=True)
+    twice = values[n_spellings > 1]
+    return len(twice) > 0 and bool((twice != twice.round()).all())
 
 
 def are_codes(column: RawColumn, weights: Vector) -> bool:

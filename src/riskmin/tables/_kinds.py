@@ -18,7 +18,7 @@ from riskmin.tables._cells import Parsed, RawColumn, sample_of
 from riskmin.tables._counters import Target
 from riskmin.tables._formats import Format, guess_format
 from riskmin.tables._parser import TableParser
-from riskmin.tables._spelling import key_of, value_keys
+from riskmin.tables._spelling import commonest_spellings, key_of
 from riskmin.tables._table import Table
 from riskmin.tables._words import UNSPACED
 
@@ -139,7 +139,8 @@ def _inferred(column: RawColumn, rows: _Rows) -> Reading:
         return Reading("ignore", reason="it is empty")
     if (column.values == column.values[0]).all():
         return Reading("ignore", reason="it is constant")
-    if width := _vectors.width_of(column):
+    # A few texts that recur, such as [0, 10], are labels.
+    if (width := _vectors.width_of(column)) and (not column.is_text or len(column.distinct_codes()) > 10):
         return Reading("vector", width=width)
     if column.is_text:
         return _of_text(column, rows)
@@ -156,7 +157,11 @@ def _of_text(column: RawColumn, rows: _Rows) -> Reading:
         return Reading("category", is_literal=True)
     if (guess := guess_format(column, rows.weights)) and guess.is_accepted:
         return Reading(guess.format.kind, guess.format)
-    n_values = len(codes) if is_varied else len(set(value_keys(column.levels.texts[code] for code in codes.tolist())))
+    n_values = (
+        len(codes)
+        if is_varied
+        else len(set(commonest_spellings({column.levels.texts[code]: 1.0 for code in codes.tolist()}).values()))
+    )
     if n_values == 1 and not column.is_missing.any():
         return Reading("ignore", reason="it is constant")
     if _is_prose(column, n_values, rows):
@@ -226,11 +231,11 @@ def _why_identifier(column: RawColumn, parsed: Parsed, n_values: int, rows: _Row
         return _NAMED_KEY
     if rows.recur or _names.is_time(name):
         return None
-    if _names.is_row_label(name):
-        return _COUNTER
     distinct = rows.distinct[parsed.is_read[rows.distinct]]
     values = parsed.values[distinct]
     target = rows.target._replace(y=rows.target.y[distinct])
+    if _names.is_row_label(name) and _counters.are_consecutive(values, target.share):
+        return _COUNTER
     if not _counters.may_be_counter(values, target.share):
         return None
     if _counters.is_rising(values) and _counters.is_sorted(target):

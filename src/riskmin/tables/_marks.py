@@ -1,7 +1,7 @@
 """Deciding whether 1,234 and 1.234 are about one or about a thousand."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -100,6 +100,10 @@ class DecimalMarks:
                 self._of_column[evidence.column.name] = mark
 
     def _mark(self, evidence: _Evidence, expected: Format) -> str | None:
+        """The column's own cells decide first, then the training range, its whole numbers, and the other columns.
+
+        `written` is the mark that the ambiguous cells have, and `habit` that of the training column.
+        """
         votes, ambiguous = evidence.votes, evidence.are_ambiguous
         habit = expected.decimal_mark
         own = max(MARK_NAMES, key=lambda mark: (votes[mark], mark == habit)) if votes.total() else None
@@ -112,10 +116,10 @@ class DecimalMarks:
             return own
         mark = _by_training_range(evidence, expected)
         if mark is None and own is None:
-            shows_thousands = _shows_thousands(evidence, written)
-            if shows_thousands:
+            sign = _sign_of_thousands(evidence, written, expected.unit)
+            if sign == "strong":
                 mark = _OTHER[written]
-            elif shows_thousands is not None or len(+self._votes) == 1:
+            elif sign == "none" or len(+self._votes) == 1:
                 mark = self._by_other_columns(written, habit)
         if mark is None:
             row = int(np.argmax(ambiguous))
@@ -153,19 +157,26 @@ def _by_training_range(evidence: _Evidence, expected: Format) -> str | None:
     return best if shares[best] > 0.5 and shares[_OTHER[best]] == 0 else None
 
 
-def _shows_thousands(evidence: _Evidence, written: str) -> bool | None:
-    """Whether the column has cells such as both 750 and 1.100, or None if that is in doubt.
+def _sign_of_thousands(evidence: _Evidence, written: str, unit: str) -> Literal["strong", "weak", "none"]:
+    """How clearly a column's whole numbers, such as 750, show that its ambiguous cells, such as 1.100, are thousands.
 
-    A format with three decimals would write 750.000, and any other would write 1.1. Someone typing might still mix
-    2 with 1.500, so the whole numbers must also be too large to belong with the decimals.
+    A format with three decimals would write 750.000, and any other would write 1.1. But someone typing might mix 2
+    with 1.500, or put in a 999 for "unknown". So the whole numbers must also be too many for slips, and too large to
+    belong with the decimals. Money seldom has three decimals at all.
     """
     ambiguous = evidence.are_ambiguous
-    sizes = np.abs(evidence.readings[written].values)
+    values = evidence.readings[written].values
     digits = _numerals.numerals_of(evidence.column).digits
     is_short = np.array([len(each) <= 3 and each.isdigit() for each in digits])[evidence.column.values]
-    wholes = sizes[is_short & (sizes > 0)]
-    if not len(wholes) or not any(each.endswith("0") for each in evidence.digits(ambiguous)):
-        return False
-    if len(wholes) < ambiguous.sum() / 20:  # These may be slips.
-        return bool(wholes.max() > 2 * sizes[ambiguous].max())
-    return True if wholes.max() >= 10 * sizes[ambiguous].min() else None
+    wholes = np.abs(values[is_short & (np.abs(values) > 0)])
+    if not len(wholes):
+        return "none"
+    are_large = np.median(wholes) >= 10 * np.quantile(np.abs(values[ambiguous]), 0.25)
+    if are_large and _numerals.is_currency(unit):
+        return "strong"
+    are_many = len(wholes) >= ambiguous.sum() / 20
+    is_one_mark = len(wholes) > 2 and len(np.unique(wholes)) == 1 and str(int(wholes[0])).strip("9") == ""
+    has_final_zero = any(each.endswith("0") for each in evidence.digits(ambiguous))
+    if are_large and are_many and not is_one_mark:
+        return "strong" if has_final_zero else "weak"
+    return "weak" if has_final_zero and (are_large or are_many) else "none"

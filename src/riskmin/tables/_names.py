@@ -8,13 +8,16 @@ _ENTITIES = "user|customer|client|order|product|item|patient|passenger|employee|
 _KEY = re.compile(rf"\b(id|uuid|guid|key)$|^(id|unnamed)\b|^({_ENTITIES})id$|^$")
 _SERIAL = re.compile(r".\b(no|nr|num|number)$|^(index|idx|row|rownum|phone)$")
 _ROW_LABEL = re.compile(
-    rf"^({_ENTITIES}|respondent|participant|obs|observation|entry|line|serial|seq|no|nr|num|number|s n|sno|srno"
-    r"|row ?names?|row label|(index )?level \d|column ?1)$"
+    rf"^(?!order$)({_ENTITIES}|respondent|participant|obs|observation|entry|line|serial|seq|ticket|invoice|ref|reference"
+    r"|no|nr|s n|sno|srno|row ?names?|row label|(index )?level \d|column ?1)$"
 )
-_CODE = re.compile(r"\b(zip\d?|zipcode|postal|postalcode|postcode|pincode|plz|fips|sku)\b|(?<!\bof )\bcode$")
+_CODES = r"zip\d?|zipcode|postal|postalcode|postcode|pincode|plz|fips|sku|code"
+_CODE = re.compile(rf"^(?!(n|num|number|count|total) )(.* )?(?<!\bof )({_CODES})$")
+_VERSION = re.compile(r"\b(version|ver|release|build|revision|firmware|section|chapter|code)$")
 _TIME = re.compile(r"\b(time(stamp)?|year|month|week|day|hour|date|step|period|epoch|age|rank)s?\b|^[txyz]?\d*$")
 _DAY = re.compile(r"\b(date|day|dt)\b")
-_DATE = re.compile(r"\b(date|datetime|dob|birthdate|birthday|timestamp)\b|ed (at|on)$|^(day|created|updated)$")
+_DATES = "date|datetime|dob|birthdate|birthday|timestamp"
+_DATE = re.compile(rf"^date\b|(?<!\bto )\b({_DATES})$|^day$|^(created|updated|modified)( at| on)?$")
 
 
 def is_key(name: str) -> bool:
@@ -35,6 +38,11 @@ def is_row_label(name: str) -> bool:
 def is_code(name: str) -> bool:
     """Whether it is like `zip` or `area_code`."""
     return bool(_CODE.search(words_of_name(name)))
+
+
+def is_version(name: str) -> bool:
+    """Whether it is like `version`, under which 3.10 need not be 3.1."""
+    return bool(_VERSION.search(words_of_name(name)))
 
 
 def is_time(name: str) -> bool:

@@ -11,7 +11,8 @@ from riskmin._typing import Array, Indices, Matrix, Vector
 from riskmin.tables._cells import Parsed, RawColumn, filled_codes, sample_of
 from riskmin.tables._spelling import words_of_name
 
-PERCENT = "%"
+#: The units of percentages, which are read as fractions. With the second, a bare 45 is 45% too.
+PERCENT, POINTS = "%", "% points"
 #: The units of a time or a duration, which is read as seconds. They say what 10:30 means.
 HOURS_MINUTES, MINUTES_SECONDS = "h:mm", "m:ss"
 #: The unit of a column such as 950, 12k and 1.2M, which is read as plain numbers.
@@ -24,7 +25,8 @@ TWO_WAYS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 _CURRENCY_CODES = "USD EUR GBP JPY CHF CAD AUD NZD CNY INR SEK NOK DKK PLN CZK HUF BRL MXN ZAR HKD SGD KRW RUB TRY"
 _CURRENCY = r"[A-Z]{0,2}[$\u00a2-\u00a5\u058f\u060b\u09f3\u0e3f\u17db\u20a0-\u20c0]|Rs\.?|kr\.?|zł|Kč|"
 _CURRENCY += _CURRENCY_CODES.replace(" ", "|")
-_SAME_UNIT = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+_SAME_UNIT = {POINTS: PERCENT, "USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+_CASELESS_SYMBOLS = ("kg", "km", "cm", "ml", "lb", "oz", "ft", "mi", "hr")
 _NUMERAL = re.compile(
     rf"""(?P<lead>[-+(]?)\ ?(?P<prefix>{_CURRENCY}|%)?\ *(?P<inner>[-+(]?)\ ?
     (?P<digits>[.,]?\d(?:[\d.,'\ ]*\d)?[.,]?)(?P<exponent>[eE][-+]?\d+)?\ ?(?P<close>\)?)\ *
@@ -143,15 +145,17 @@ def _look_like_accounts(texts: list[str]) -> bool:
 
 def _standard_unit(unit: str) -> str:
     """A word's case and plural do not matter. A symbol's do: mW is not MW, and ms is not m."""
-    if unit in _SAME_UNIT or _is_currency(unit):
+    if unit in _SAME_UNIT or is_currency(unit):
         return _SAME_UNIT.get(unit, unit)
+    if unit.lower() in _CASELESS_SYMBOLS:
+        return unit.lower()
     if len(unit) < 3 or unit in (HOURS_MINUTES, MINUTES_SECONDS) or not unit[1:].lower().isalpha():
         return unit
     is_word = unit.islower() or unit.istitle() or unit.isupper()
     return unit.lower().removesuffix("s") if is_word and "/" not in unit else unit
 
 
-def _is_currency(unit: str) -> bool:
+def is_currency(unit: str) -> bool:
     return re.fullmatch(_CURRENCY, unit) is not None
 
 
@@ -178,12 +182,14 @@ def unit_of(column: RawColumn) -> str:
     if not counts:
         return ""
     unit: str = min(counts, key=lambda each: (-counts[each], each))
-    if counts.keys() <= _MULTIPLIERS.keys() and (len(counts) > 1 or _has_multiples(numerals, codes, unit)):
+    if counts.keys() <= _MULTIPLIERS.keys() and (
+        ("M" in counts and len(counts) > 1) or _has_multiples(numerals, codes, unit)
+    ):
         return MULTIPLES
     if unit == HOURS_MINUTES:
         clocks = [numerals.digits[code] for code in codes if numerals.units[code] == unit]
         return _clock_unit(clocks) if len(clocks) > n_bare else ""
-    return unit if counts.total() > n_bare or unit == PERCENT or _is_currency(unit) else ""
+    return unit if counts.total() > n_bare or unit == PERCENT or is_currency(unit) else ""
 
 
 def _has_multiples(numerals: Numerals, codes: Indices, letter: str) -> bool:
@@ -220,7 +226,7 @@ def unit_for(column: RawColumn, trained: str) -> str:
         return trained
     unit = unit_of(column)
     is_named = unit.lower() in words_of_name(column.name).split()
-    return unit if is_named or _is_currency(unit) or unit in _PLAIN_UNITS else ""
+    return unit if is_named or is_currency(unit) or unit in _PLAIN_UNITS else ""
 
 
 def numbers(column: RawColumn, style: Style) -> Parsed:
@@ -234,23 +240,15 @@ def numbers(column: RawColumn, style: Style) -> Parsed:
     if style.unit == MULTIPLES:
         powers = np.array([_MULTIPLIERS.get(unit, np.nan) if unit else 0 for unit in numerals.units.tolist()])
         return Parsed.of_levels(column, values * 10.0**powers)
-    unit = _standard_unit(style.unit) or PERCENT
+    unit = _standard_unit(style.unit) or PERCENT  # A percentage is a plain number.
     if unit == MINUTES_SECONDS:
         unit = HOURS_MINUTES
         has_two_parts = np.array([digits.count(":") == 1 for digits in numerals.digits])
         values = np.where(has_two_parts, values / 60, values)
-    elif unit == PERCENT and _have_lost_their_sign(values[numerals.units == ""], values[numerals.units == PERCENT]):
+    elif style.unit == POINTS:
         values = np.where(numerals.units == "", values / 100, values)
     is_in_unit = (numerals.units == "") | (numerals.units == unit)
     return Parsed.of_levels(column, np.where(is_in_unit, values, np.nan))
-
-
-def _have_lost_their_sign(bare: Vector, percentages: Vector) -> bool:
-    """Whether the bare numbers in a column are as 45 beside 50%, and not as 0.45."""
-    bare, percentages = (np.abs(values[np.abs(values) > 0]) for values in (bare, percentages))
-    if not len(bare) or not len(percentages):
-        return False
-    return bool(bare.max() > 1 and np.median(bare) > 10 * np.median(percentages))
 
 
 def have_percent_sign(column: RawColumn) -> Array:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from riskmin.tables._numerals import POINTS
+
 
 class Origin(NamedTuple):
     """How the training file was written, and how well the model did on held-out rows."""
@@ -17,5 +19,8 @@ class Origin(NamedTuple):
     scores: dict[str, float]
     #: The least and the greatest target of a regression, as the file's reader gave them.
     target_range: tuple[float, float] | None = None
-    #: The model's predictions are this many times such values.
-    target_factor: float = 1.0
+
+    @property
+    def target_factor(self) -> float:
+        """The model's predictions are this many times such values. One of format 1 may predict 45 for 45%."""
+        return 100.0 if self.target_unit == POINTS else 1.0

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskmin._typing import Array
+from riskmin._typing import Array, Vector
 from riskmin.tables import _dates, _numerals
 from riskmin.tables._cells import Parsed, RawColumn
 from riskmin.tables._dates import ORDERS
 from riskmin.tables._formats import Format
 from riskmin.tables._marks import Ambiguity, DecimalMarks, are_within
+from riskmin.tables._numerals import PERCENT, POINTS
 
 #: From what is odd about some cells, to a mask of them.
 Oddities = dict[str, Array]
@@ -33,7 +34,7 @@ class TableParser:
     def __init__(self, marks: DecimalMarks | None = None, forms: Mapping[str, str] | None = None) -> None:
         self.marks = marks or DecimalMarks()
         self.forms = dict(forms or {})
-        self._are_points: dict[str, bool] = {}
+        self._percent_units: dict[str, str] = {}
 
     def parse(self, columns: list[tuple[RawColumn, Format]]) -> dict[str, ParsedColumn]:
         """Read each column in about the format that comes with it."""
@@ -50,26 +51,38 @@ class TableParser:
 
     def _numbers(self, column: RawColumn, expected: Format) -> ParsedColumn:
         settled = expected._replace(decimal_mark=self.marks.of(column.name) or expected.decimal_mark)
-        parsed = settled.read(column)
-        if expected.bounds is None or expected.unit != _numerals.PERCENT:
-            return ParsedColumn(parsed, settled, {})
+        if settled.unit in (PERCENT, POINTS):
+            return self._percentages(column, settled)
+        return ParsedColumn(settled.read(column), settled, {})
+
+    def _percentages(self, column: RawColumn, expected: Format) -> ParsedColumn:
+        """A cell with a % sign is its fraction. Whether a bare 45 is 45% too is decided once for each column."""
+        parsed = expected._replace(unit=PERCENT).read(column)
         has_sign = _numerals.have_percent_sign(column)
         is_bare = parsed.is_read & ~has_sign
-        if _fit_better(100 * parsed.values[has_sign], parsed.values[has_sign], expected.bounds):
-            oddity = "read as fractions for their % sign, though the training values were a hundred times greater"
-            return ParsedColumn(parsed, settled, {oddity: has_sign})
-        if is_bare.any() and column.name not in self._are_points:
-            bare = parsed.values[is_bare]
-            self._are_points[column.name] = _fit_better(bare / 100, bare, expected.bounds)
-        if not self._are_points.get(column.name):
-            return ParsedColumn(parsed, settled, {})
-        parsed = parsed._replace(values=np.where(is_bare, parsed.values / 100, parsed.values))
-        return ParsedColumn(parsed, settled, {"too large for a fraction, and read as if they had a % sign": is_bare})
+        if is_bare.any() and column.name not in self._percent_units:
+            bare, signed = parsed.values[is_bare], parsed.values[has_sign & parsed.is_read]
+            self._percent_units[column.name] = _unit_of_bare(bare, signed, expected)
+        unit = self._percent_units.get(column.name, expected.unit)
+        oddities = {}
+        if unit == POINTS:
+            parsed = parsed._replace(values=np.where(is_bare, parsed.values / 100, parsed.values))
+        if expected.bounds and unit == POINTS != expected.unit:
+            oddities["too large for a fraction, and read as if they had a % sign"] = is_bare
+        if expected.bounds and _fit_better(100 * parsed.values[has_sign], parsed.values[has_sign], expected.bounds):
+            oddities["read as fractions for their % sign, though the training values were a hundred times greater"] = (
+                has_sign
+            )
+        return ParsedColumn(parsed, expected._replace(unit=unit), oddities)
 
     def _settle_forms(self, columns: list[tuple[RawColumn, Format]]) -> dict[str, str]:
         """A column's own cells decide first, then the table's other columns, and last the training table."""
         trained = {column.name: ORDERS.get(expected.form or "") for column, expected in columns}
-        candidates = {column.name: _dates.forms_of(column) for column, _ in columns if column.name not in self.forms}
+        candidates = {
+            column.name: _dates.forms_of(column, expects_year_last=trained[column.name] in ("day", "month"))
+            for column, _ in columns
+            if column.name not in self.forms
+        }
         for column, _ in columns:
             forms = candidates.get(column.name, [])
             if len(forms) == 1 and _shows_order(column, forms[0]):
@@ -83,6 +96,18 @@ class TableParser:
                     column, forms, [changed, [trained[column.name]], shown.values(), trained.values()]
                 )
         return {name: self.forms.get(name) or candidates[name][0] for name in trained}
+
+
+def _unit_of_bare(bare: Vector, signed: Vector, expected: Format) -> str:
+    """Whether bare numbers are fractions or points: by the training range, or else by the cells that have a sign."""
+    if expected.bounds:
+        if _fit_better(bare / 100, bare, expected.bounds):
+            return POINTS
+        return PERCENT if _fit_better(bare, bare / 100, expected.bounds) else expected.unit
+    bare, signed = np.abs(bare[bare != 0]), np.abs(signed[signed != 0])
+    if len(bare) and len(signed) and np.median(bare) > 10 * np.median(signed):
+        return POINTS
+    return expected.unit
 
 
 def _fit_better(values: Array, others: Array, bounds: tuple[float, float]) -> bool:

@@ -11,7 +11,7 @@ from riskmin._estimator.advice import warn
 from riskmin._typing import Rows, Vector
 from riskmin.tables._cells import RawColumn
 from riskmin.tables._counters import Target
-from riskmin.tables._encoders import UNREADABLE, Dates, Encoder, Numbers, QuantityEncoder, Vectors
+from riskmin.tables._encoders import UNREADABLE, Dates, Encoder, Numbers, QuantityEncoder, VectorEntries
 from riskmin.tables._kinds import Reading, name_hint, readings_of
 from riskmin.tables._numerals import Style
 from riskmin.tables._parser import Oddities, TableParser
@@ -161,7 +161,7 @@ def _learnt(reading: Reading, column: RawColumn, weights: Vector, needs: Needs) 
     if reading.format and reading.kind == "date":
         return Dates.of(column, reading.format, weights)
     if reading.kind == "vector":
-        return Vectors.of(column, reading.width, weights, standardise=needs.standardised)
+        return VectorEntries.of(column, reading.width, weights, standardise=needs.standardised)
     if reading.kind == "category":
         totals = Categories.totals(column, weights, is_literal=reading.is_literal)
         return Categories.of_totals(totals, needs.most_categories)

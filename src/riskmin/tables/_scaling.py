@@ -9,7 +9,9 @@ from riskmin._estimator.spread import deviation, mean, quantiles
 from riskmin._typing import Array, Indices, Matrix, Vector
 
 # Outliers lie this many times further from the median than any other value, and have at most this share of the weight.
-_GAP, _MOST_OUTLIERS = 4.0, 0.25
+_GAP, _MOST_OUTLIERS = 2.5, 0.25
+# One value alone, such as a mark for "unknown", may have this share.
+_MOST_MARKS = 0.5
 # They are clipped only if they make the standard deviation this many times greater.
 _INFLATION = 2.0
 _LARGEST_FEATURE = 1e100
@@ -56,7 +58,10 @@ class Octaves(NamedTuple):
         farthest = np.maximum.accumulate(distances.max(axis=0)[order])
         # Values at the centre are left out, or the few that are not 0 in a sparse column would all be outliers.
         within = np.cumsum(np.where(nearest > 0, self.weights[order], 0.0))
-        is_gap = (nearest[1:] >= _GAP * farthest[:-1]) & (within[:-1] >= (1 - _MOST_OUTLIERS) * within[-1])
+        most = np.full(len(order) - 1, _MOST_OUTLIERS)
+        if self.lows[order[-1]] == self.highs[order[-1]]:
+            most[-1:] = _MOST_MARKS
+        is_gap = (nearest[1:] >= _GAP * farthest[:-1]) & (within[:-1] >= (1 - most) * within[-1])
         if not is_gap.any():
             return None
         bulk = order[: np.argmax(is_gap) + 1]

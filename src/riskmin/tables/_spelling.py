@@ -10,8 +10,7 @@ _TYPOGRAPHY = str.maketrans(
     {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": "-", "\u2014": "-"}
     | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff\u00ad")  # These are invisible.
 )
-# A separator matters only between digits, as in x1_2, and a minus sign only before one, as in t-1.
-_NAME_SEPARATORS = re.compile(r"(?<!\d)[\s_.()\[\]]+|[\s_.()\[\]]+(?![\d\s_.()\[\]])|-+(?!\d)")
+_NAME_SEPARATORS = re.compile(r"[-\s_.,:/?()\[\]]+")
 _LONGEST_CODE = 2
 # These are words, not codes, in a column that has longer words too.
 _SHORT_WORDS = frozenset(["no", "ok", "on", "up", "ja", "si", "sí"])
@@ -26,7 +25,8 @@ def _normalised(text: str) -> str:
 def key_of(name: str) -> str:
     """The key under which column names match: `Order Date`, `order_date` and `orderDate` have one."""
     name = _normalised(name).casefold()
-    return re.sub(r"[\s_]+", " ", _NAME_SEPARATORS.sub("", name)) or name
+    # A separator matters only between digits: x1_2 is not x12.
+    return re.sub(r"(?<!\d) | (?!\d)", "", _NAME_SEPARATORS.sub(" ", name)) or name
 
 
 def names_by_key(names: Iterable[str]) -> dict[str, list[str]]:
@@ -60,8 +60,20 @@ def value_keys(values: Iterable[str], *, has_words: bool | None = None) -> list[
 def commonest_spellings(totals: Mapping[str, float]) -> dict[str, str]:
     """Map each value to the spelling of it that has the greatest total. Ties go to the first in sorted order."""
     ranked = sorted(totals, key=lambda value: (-totals[value], value))
-    chosen: dict[str, str] = {}
-    return {value: chosen.setdefault(key, value) for value, key in zip(ranked, value_keys(ranked), strict=True)}
+    groups: dict[str, list[str]] = {}
+    for value, key in zip(ranked, value_keys(ranked), strict=True):
+        groups.setdefault(key, []).append(value)
+    chosen = {}
+    for values in groups.values():
+        are_distinct = len(values) > 1 and _case_has_meaning(values)
+        chosen |= {value: value if are_distinct else values[0] for value in values}
+    return chosen
+
+
+def _case_has_meaning(spellings: list[str]) -> bool:
+    """A name such as McKay has one way to put capitals inside it. Several ways, as in AaBb and aaBB, are a code."""
+    words = {tuple(re.findall(r"[^\W\d_]+", spelling)) for spelling in spellings}
+    return sum(any(not (word.isupper() or word[1:] == word[1:].lower()) for word in each) for each in words) > 1
 
 
 class KnownValues:

@@ -11,6 +11,7 @@ from riskmin._typing import Array, Vector
 from riskmin.tables import _numerals
 from riskmin.tables._convert import raw_column
 from riskmin.tables._formats import Format
+from riskmin.tables._origin import Origin
 from riskmin.tables._parser import TableParser
 from riskmin.tables._spelling import KnownValues, commonest_spellings
 
@@ -46,13 +47,16 @@ def known_labels(y: Array, classes: Array) -> Array:
     return _relabelled(y, {label: label if at is None else str(classes[at]) for label, at in positions.items()})
 
 
-def parsed_numbers(y: Array) -> Array:
-    """Text such as $1,200 or 45% as numbers. Anything else is returned as it is, for the usual checks to judge."""
+def parsed_numbers(y: Array, origin: Origin | None = None) -> Array:
+    """Text such as $1,200 or 45% as numbers. Anything else is returned as it is, for the usual checks to judge.
+
+    A model's `origin` has the unit of the target in its training file.
+    """
     if y.dtype.kind not in "OU" or not (column := raw_column(y, "y")).is_text:
         return y
-    expected = Format("number", _numerals.unit_of(column))
+    expected = Format("number", origin.target_unit if origin and origin.target_unit else _numerals.unit_of(column))
     parsed = TableParser().parse([(column, expected)])["y"].parsed
-    return y if parsed.unreadable.any() else parsed.values
+    return y if parsed.unreadable.any() else parsed.values * (origin.target_factor if origin else 1.0)
 
 
 def needs_own_units(estimator: Any) -> bool:

@@ -1,5 +1,6 @@
 """Cells that hold several numbers: lists, arrays, or text such as [0.5, 2] as CSV files have them."""
 
+import math
 import re
 
 import numpy as np
@@ -15,9 +16,10 @@ def _entries(text: str) -> list[float]:
     if not (match := _BRACKETED.fullmatch(text)):
         return []
     try:
-        return [float(entry) for entry in (match[1] or match[2]).replace(",", " ").split()]
+        entries = [float(entry) for entry in (match[1] or match[2]).replace(",", " ").split()]
     except ValueError:
         return []
+    return [] if any(map(math.isinf, entries)) else entries  # That would be an interval.
 
 
 def width_of(column: RawColumn) -> int:
