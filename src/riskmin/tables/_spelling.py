@@ -63,7 +63,7 @@ def commonest_spellings(totals: Mapping[str, float]) -> dict[str, str]:
     groups: dict[str, list[str]] = {}
     for value, key in zip(ranked, value_keys(ranked), strict=True):
         groups.setdefault(key, []).append(value)
-    chosen = {}
+    chosen: dict[str, str] = {}
     for values in groups.values():
         are_distinct = len(values) > 1 and _case_has_meaning(values)
         chosen |= {value: value if are_distinct else values[0] for value in values}
