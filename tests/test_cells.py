@@ -167,8 +167,8 @@ def test_a_few_whole_numbers_do_not_make_thousands_of_decimals(marks):
 
 
 def test_a_few_placeholders_among_dates_are_missing():
-    cells = ["9999-12-31", "unknown"] * 6 + list(map(str, DAYS[12:]))
-    with pytest.warns(UserWarning, match="12 cells of 'day' are not readable"):
+    cells = ["9999-12-31", "0000-00-00", "unknown"] * 4 + list(map(str, DAYS[12:]))
+    with pytest.warns(UserWarning, match="4 cells of 'day' are not readable"):
         assert fitted(day=cells).columns_ == fitted(day=[None] * 12 + DAYS[12:]).columns_
 
 

@@ -193,8 +193,11 @@ def test_other_ways_to_hold_dates():
     np.testing.assert_array_equal(features_of(days.dt.strftime("%Y-%m-%d").astype("category")), features_of(DAYS))
     declared = features_of(days.dt.strftime("%d/%m/%y"), column_types={"date": "%d/%m/%y"})
     np.testing.assert_array_equal(declared, features_of(DAYS))
-    with pytest.warns(UserWarning, match="9999-12-31"):
-        np.testing.assert_array_equal(features_of([datetime.date.max, *DAYS[1:]]), features_of([None, *DAYS[1:]]))
+    with_gap = features_of([None, *DAYS[1:]])
+    for placeholder in (datetime.date.max, datetime.date.min):
+        np.testing.assert_array_equal(features_of([placeholder, *DAYS[1:]]), with_gap)
+    with pytest.warns(UserWarning, match="3021-05-04"):
+        np.testing.assert_array_equal(features_of([datetime.date(3021, 5, 4), *DAYS[1:]]), with_gap)
 
 
 def test_a_time_zone_that_comes_or_goes_is_reported():

@@ -19,7 +19,7 @@ DType = Literal["number", "boolean", "datetime", "text", "categorical", "vector"
 #: The usual marks for a missing cell, in lower case.
 MISSING = ("?", "na", "n/a", "nan", "null", "#n/a")
 #: These could be a category, but among numbers or dates they are missing too.
-NO_QUANTITY = frozenset([*MISSING, "", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "nat", "none"])
+NO_QUANTITY = frozenset([*MISSING, "", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "nat", "none", "0000-00-00"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +171,7 @@ def _are_nan(values: Array) -> Array:
 
 
 def _are_blank(texts: list[str]) -> Array:
-    return np.array([len(text) <= 4 and text.rstrip().lower() in NO_QUANTITY for text in texts])
+    return np.array([len(text) <= 10 and text.rstrip().lower() in NO_QUANTITY for text in texts])
 
 
 def filled_codes(column: RawColumn) -> Indices:

@@ -44,8 +44,9 @@ _MONTH_NAMES = "january february march april may june july august september octo
 _MONTHS = {name[:size]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
 _PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?")
 
-# The years 1500 and 2500. Beyond them, a date such as 9999-12-31 stands for "none" or "never".
+# The years 1500 and 2500. A date beyond them is a slip, unless it stands for "none" or "never", as 9999-12-31 does.
 _EARLIEST, _LATEST = -171_664, 193_579
+_YEAR_2, _YEAR_9999 = -718_797, 2_932_532
 # A spreadsheet counts days from the end of 1899. Only counts that fall in the years 1927 to 2119 are taken for dates.
 _SERIAL_OF_1970, _LEAST_SERIAL, _GREATEST_SERIAL = 25_569, 10_000, 80_000
 # As in Excel, a year of two digits is by default from 1930 to 2029.
@@ -221,9 +222,8 @@ def days(column: RawColumn, style: DateStyle) -> Parsed:
     else:
         return Parsed.of_nothing(column)
     is_outside = (parsed.values < _EARLIEST) | (parsed.values > _LATEST)
-    return parsed._replace(
-        values=np.where(is_outside, np.nan, parsed.values), unreadable=parsed.unreadable | is_outside
-    )
+    is_slip = is_outside & (parsed.values >= _YEAR_2) & (parsed.values < _YEAR_9999)
+    return parsed._replace(values=np.where(is_outside, np.nan, parsed.values), unreadable=parsed.unreadable | is_slip)
 
 
 def _serial_days(texts: list[str]) -> Vector:

@@ -169,14 +169,15 @@ def _sign_of_thousands(evidence: _Evidence, written: str, unit: str) -> Literal[
     digits = _numerals.numerals_of(evidence.column).digits
     is_short = np.array([len(each) <= 3 and each.isdigit() for each in digits])[evidence.column.values]
     wholes = np.abs(values[is_short & (np.abs(values) > 0)])
+    if ambiguous.sum() >= 10:
+        wholes = wholes[~np.isin(wholes, (99, 999))]
     if not len(wholes):
         return "none"
     are_large = np.median(wholes) >= 10 * np.quantile(np.abs(values[ambiguous]), 0.25)
     if are_large and _numerals.is_currency(unit):
         return "strong"
     are_many = len(wholes) >= ambiguous.sum() / 20
-    is_one_mark = len(wholes) > 2 and len(np.unique(wholes)) == 1 and str(int(wholes[0])).strip("9") == ""
     has_final_zero = any(each.endswith("0") for each in evidence.digits(ambiguous))
-    if are_large and are_many and not is_one_mark:
+    if are_large and are_many:
         return "strong" if has_final_zero else "weak"
     return "weak" if has_final_zero and (are_large or are_many) else "none"

@@ -12,7 +12,7 @@ _ROW_LABEL = re.compile(
     r"|no|nr|s n|sno|srno|row ?names?|row label|(index )?level \d|column ?1)$"
 )
 _CODES = r"zip\d?|zipcode|postal|postalcode|postcode|pincode|plz|fips|sku|code"
-_CODE = re.compile(rf"^(?!(n|num|number|count|total) )(.* )?(?<!\bof )({_CODES})$")
+_CODE = re.compile(rf"^(?!(n|num|number|count|total) )(.* )?(?<!\bof )({_CODES})( prefix)?$")
 _VERSION = re.compile(r"\b(version|ver|release|build|revision|firmware|section|chapter|code)$")
 _TIME = re.compile(r"\b(time(stamp)?|year|month|week|day|hour|date|step|period|epoch|age|rank)s?\b|^[txyz]?\d*$")
 _DAY = re.compile(r"\b(date|day|dt)\b")
