@@ -164,6 +164,24 @@ def test_random_tables_lose_no_row(folder):
         assert left_out(folder, lines(["abcd"[: len(chosen)], *zip(*chosen, strict=True)])) == []
 
 
+CLUSTERED = {
+    "0 and 1 with noise": lambda random: random.integers(2, size=200) + 1e-7 * random.normal(size=200),
+    "both signs with noise": lambda random: random.integers(-9, 10, 200) + 1e-7 * random.normal(size=200),
+    "a cycle with noise": lambda random: np.arange(201) % 3 + 1 + 1e-9 * random.normal(size=201),
+    "confident probabilities": lambda random: 1 / (1 + np.exp(-40 * random.normal(size=200))),
+    "rare spikes": lambda random: np.where(random.random(200) < 0.02, 1e9, random.normal(size=200)),
+    "a wave": lambda random: np.sin(np.arange(200) * np.pi / random.integers(2, 13)),
+}
+
+
+@pytest.mark.parametrize("kind", CLUSTERED)
+def test_values_that_cluster_match_to_many_digits_and_are_no_totals(folder, kind):
+    for seed in range(3):
+        values = CLUSTERED[kind](np.random.default_rng(seed))
+        assert left_out(folder, lines([["a"], *values[:, None]])) == []
+        assert left_out(folder, lines(["abc", *([k % 2, value, 3.7 * value] for k, value in enumerate(values))])) == []
+
+
 @pytest.mark.parametrize("name", ["concrete", "credit_data", "hpc_data", "sacramento"])
 def test_real_tables_lose_their_total_and_nothing_else(folder, data_file, name):
     table = pl.read_csv(data_file(f"tables/{name}.csv.gz"), infer_schema_length=None, null_values="NA")

@@ -23,6 +23,8 @@ _MOST_OF_A_COLUMN = 24.0
 _STANDS_OUT = 2.0
 # Rounding explains no error above this share of a figure.
 _ROUNDING = 0.05
+# Columns are in proportion if their rows' shares differ by less than this in all.
+_PROPORTION = 0.005
 _MOST_CANDIDATES, _MOST_AT_END, _SAMPLE = 8, 8, 1000
 
 
@@ -126,7 +128,8 @@ class Summaries:
         while True:
             stop = min(start + reach, len(self._values))
             numbers = self._numbers[start:stop]
-            errors = np.abs(self._running[start:stop] - (self._running[start] - open_sums[0]) - numbers)
+            running = self._running[start:stop] - (self._running[start] - open_sums[0])
+            errors = np.abs(running - numbers)
             is_near = errors < _ROUNDING * np.abs(numbers)
             rows = np.flatnonzero(is_near.any(axis=1))
             if len(rows) > _MOST_CANDIDATES:
@@ -134,9 +137,13 @@ class Summaries:
                 bits = np.log2(closeness, where=is_near[rows], out=np.zeros_like(closeness)).sum(axis=1)
                 rows = rows[np.argsort(-bits, kind="stable")[:_MOST_CANDIDATES]]
             found = [(row, self._as_total(row, open_sums + self._sums(start, row))) for row in (start + rows).tolist()]
-            likeliest = max(found, key=lambda each: each[1].bits, default=(start, _NONE))
-            if likeliest[1].bits >= 0 or stop == len(self._values):
-                return likeliest
+            row, evidence = max(found, key=lambda each: each[1].bits, default=(start, _NONE))
+            if evidence.bits >= 0 and is_near[row - start].any():
+                # A running sum that stays as small as the values, as one of both signs does, has many tries to match.
+                tries = (np.abs(running) <= self._sizes).sum(axis=0)[is_near[row - start]].min()
+                return row, evidence._replace(bits=max(evidence.bits - math.log2(max(tries / 2, 1)), 0.0))
+            if stop == len(self._values):
+                return start, _NONE
             reach *= 8
 
     def _as_higher_total(self, row: int, marks: list[Array]) -> _Evidence:
@@ -204,6 +211,8 @@ class Summaries:
         # In a series that doubles, every value is about the sum of those before it.
         neighbour = self._neighbour(row)
         is_telling = is_sum & (size > 0) & (nonzero >= 2) & ~((nonzero > 2) & np.isclose(2 * neighbour, value))
+        # Nor does a value tell that repeats one of its terms, beside which the others are lost or cancel.
+        is_telling &= ~self._repeats_a_term(row, count, error)
         is_mean, mean_bits = self._means(row, sums)
         unexplained = int((np.isfinite(value) & ~is_sum & ~is_mean & (value != count.max())).sum())
         surprise = self._surprise(row) if (is_sum & (size > 0)).any() else 0.0
@@ -212,10 +221,9 @@ class Summaries:
 
         others = self._others(row)[:, is_telling]
         large = (2 * np.abs(others) >= size[is_telling]).sum(axis=0)
-        closeness = (2 * error + self._steps)[is_telling] / size[is_telling]
-        bits = self._bits(closeness * (large + 1) / (len(others) + 1), others, value[is_telling])
-        if count.max() <= 3:
-            bits = _once_if_proportional(bits, neighbour[is_telling] / value[is_telling])
+        window = (2 * error + self._steps)[is_telling]
+        chance = window / size[is_telling] * (large + 1) / (len(others) + 1)
+        bits = self._once_if_proportional(self._bits(chance, window, others, value[is_telling]), is_telling)
         stands_out = surprise >= _STANDS_OUT
         penalty = _UNEXPLAINED * (min(unexplained, 2) if stands_out else unexplained)
         is_extreme = not large.any()
@@ -240,10 +248,28 @@ class Summaries:
         last_place = _last_places(value)
         rounding = np.minimum(last_place / 2 + self._steps / np.sqrt(count), _ROUNDING * np.abs(value))
         is_mean = error <= rounding + 1e-6 * np.abs(value)
-        chance = (2 * error + np.minimum(last_place, self._steps)) / np.maximum(self._spreads, self._steps)
-        bits = self._bits(chance, self._others(row), value)
+        window = 2 * error + np.minimum(last_place, self._steps) + 1e-12 * self._steps
+        bits = self._bits(window / np.maximum(self._spreads, self._steps), window, self._others(row), value)
         # Rows often share a value with their neighbours, which is then their mean.
         return is_mean, np.where(is_mean & (count > 1) & (value != self._neighbour(row)), bits, 0.0)
+
+    def _repeats_a_term(self, row: int, count: Vector, error: Vector) -> Array:
+        reach = min(int(count.max()), _SAMPLE)
+        terms = self._numbers[max(row - reach, 0) : row] if row else self._numbers[1 : reach + 1]
+        return (np.abs(terms - self._numbers[row]) <= 10 * error + self._steps / 2).any(axis=0)
+
+    def _once_if_proportional(self, bits: Vector, columns: Array) -> Vector:
+        """Columns in proportion, as a count and its price are, match together. They count once, by the least bits."""
+        sample = np.nan_to_num(self._sample[:, columns])
+        steps = self._steps[columns]
+        sizes = np.maximum(np.abs(sample).sum(axis=0), steps)
+        shares = np.abs(sample) / sizes
+        kept: list[int] = []
+        for at in np.argsort(bits).tolist():
+            differences = np.abs(shares[:, kept] - shares[:, [at]]).sum(axis=0)
+            if not (differences < _PROPORTION).any():
+                kept.append(at)
+        return bits[kept]
 
     def _neighbour(self, row: int) -> Vector:
         return self._numbers[row - 1 if row else 1 % len(self._values)]
@@ -252,14 +278,25 @@ class Summaries:
         return np.delete(self._sample, row, axis=0) if row < len(self._sample) else self._sample
 
     @staticmethod
-    def _bits(chance: Vector, others: Matrix, value: Vector) -> Vector:
-        """A value that recurs in its column is at least as likely as its share there."""
-        share = (others == value).sum(axis=0) / max(len(others), 1)
-        return -np.log2(np.clip(np.fmax(chance, share), 2**-_MOST_OF_A_COLUMN, 1))
+    def _bits(chance: Vector, window: Vector, others: Matrix, value: Vector) -> Vector:
+        """The bits of the `chance` of falling in a `window` around each value.
+
+        Values may cluster, as 0 and 1 with some noise do, so it is at least what the nearest neighbours' density gives.
+        """
+        distances = np.sort(np.abs(others - value), axis=0)
+        shares = np.arange(1, len(others) + 1)[:, None] / max(len(others), 1)
+        local = np.fmax.reduce(shares * window / np.maximum(2 * distances, window), axis=0, initial=0.0)
+        return -np.log2(np.clip(np.fmax(chance, local), 2**-_MOST_OF_A_COLUMN, 1))
 
     @cached_property
     def _steps(self) -> Vector:
         return np.array([_step_of(column[np.isfinite(column)]) for column in self._sample.T])
+
+    @cached_property
+    def _sizes(self) -> Vector:
+        """The usual size of each column's numbers that are not zero."""
+        columns = (np.abs(column[np.abs(column) > 0]) for column in self._sample.T)
+        return np.array([np.quantile(each, 0.75) if len(each) else 0.0 for each in columns])
 
     @cached_property
     def _spreads(self) -> Vector:
@@ -288,12 +325,3 @@ def _step_of(column: Vector) -> float:
     if place == 0 or np.abs(column).max() > 1e15 * place:
         return 1e-12 * float(np.abs(column).max())
     return place * float(np.gcd.reduce(np.round(column[places >= place] / place).astype(np.int64)))
-
-
-def _once_if_proportional(bits: Vector, shares: Vector) -> Vector:
-    """Columns in proportion, as a count and its price are, match together. They count once, by the least bits."""
-    kept: list[int] = []
-    for at in np.argsort(bits).tolist():
-        if not np.isclose(shares[kept], shares[at], rtol=0.01).any():
-            kept.append(at)
-    return bits[kept]
