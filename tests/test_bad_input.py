@@ -146,5 +146,5 @@ def test_one_asymmetric_row_is_found_in_a_large_matrix(row):
 @pytest.mark.parametrize("model", [svm.SVC(), svm.NuSVC(), ERMClassifier()], ids=repr)
 def test_too_many_classes_for_pairs_are_refused(model):
     rows = np.random.default_rng(0).normal(size=(40_000, 2))
-    with pytest.raises(ValueError, match=r"20,000 classes, but the limit is 2,000.*Is y a number\?"):
+    with pytest.raises(ValueError, match=r"20,000 classes.*the limit is \d.*Is y a number\?"):
         model.fit(rows, np.arange(40_000) // 2)

@@ -127,12 +127,11 @@ class Typist:
         if cells.stored or self._missing_numbers:
             return {}
         texts = [
-            cells.columns[name]
+            column
             for name, given in wanted.items()
-            if (given is None or (given.kind == "number" and not given.unit))
+            if (column := cells.columns[name]).dtype == pl.String
             and name not in self.declared
-            and not (given is None and is_version(name))
-            and cells.columns[name].dtype == pl.String
+            and _may_be_plain(column, given)
         ]
         columns = {}
         for numbers, points, two_ways in plain_columns(texts, self._missing):
@@ -267,6 +266,15 @@ def _checked(kind: str) -> str:
         forms = ", ".join(form.replace("-", "/") for form in _dates.FORMS)
         raise ValueError(f"--type takes number, category, text, date, or a date's form ({forms}), not {kind!r}.")
     return _dates.plain_form(kind)
+
+
+def _may_be_plain(column: pl.Series, given: Spelling | None) -> bool:
+    """Whether a column is plain numbers if its cells look so. Versions and classes may need their own spelling."""
+    if given is None:
+        return not is_version(column.name)
+    if given.kind == "label":
+        return column.n_unique() > _MOST_NAMED_CLASSES + 1
+    return given.kind in ("number", "amount") and not given.unit
 
 
 def _declared_spelling(column: pl.Series, kind: str) -> Spelling:
