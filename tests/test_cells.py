@@ -267,7 +267,7 @@ def test_days_of_the_year_are_not_taken_for_months_and_years():
 def test_a_value_is_shown_in_its_commonest_spelling_and_short_codes_keep_their_case():
     towns = ["NEW YORK", "New York", "New York", "New  York", "New York.", "Aa", "aa", "AA"] * 6
     assert fitted(town=towns).feature_names_out_.tolist() == [
-        f"town = {each}" for each in ("AA", "Aa", "New York", "aa")
+        f"town = {each}" for each in ("AA", "Aa", "aa", "New York")
     ]
 
 

@@ -14,7 +14,7 @@ from riskmin.tables import _words
 from riskmin.tables._cells import RawColumn
 from riskmin.tables._encoders import NEW_GAP, Encoder
 from riskmin.tables._parser import Oddities
-from riskmin.tables._spelling import KnownValues, commonest_spellings, is_missing_mark
+from riskmin.tables._spelling import KnownValues, commonest_spellings, is_missing_mark, value_keys
 
 #: The most categories with a feature of their own, for an estimator that takes sparse rows and for one that does not.
 MOST_SPARSE_CATEGORIES, MOST_DENSE_CATEGORIES = 50_000, 1000
@@ -51,10 +51,13 @@ class Categories(Encoder):
         merged: dict[str, float] = defaultdict(float)
         for text, chosen in commonest_spellings(spellings).items():
             merged[chosen] += spellings[text]
-        ranked = sorted(merged, key=lambda value: (-merged[value], value))
+        # The features' order must not depend on which spelling happened to be commonest.
+        order = {value: (key.casefold(), value) for value, key in zip(merged, value_keys(merged), strict=True)}
+        ranked = sorted(merged, key=lambda value: (-merged[value], order[value]))
         n_recurring = sum(weight > _LEAST_WEIGHT for weight in merged.values())
         n_common = min(max(n_recurring, _ANY_CATEGORIES), most)
-        return cls(tuple(sorted(ranked[:n_common])), tuple(sorted(ranked[n_common:])), None in totals)
+        common, rare = (tuple(sorted(part, key=order.__getitem__)) for part in (ranked[:n_common], ranked[n_common:]))
+        return cls(common, rare, None in totals)
 
     @property
     def suffixes(self) -> list[str]:
