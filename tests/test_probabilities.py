@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from linear_reference import logistic_peer
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, kernel_matrix
 from scipy.optimize import minimize
@@ -10,7 +11,6 @@ from scipy.special import expit
 from sklearn import svm as peer
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.preprocessing import scale
@@ -51,7 +51,7 @@ def test_a_misplaced_boundary_does_not_bend_the_probabilities(C):
     X = scale(X)
     model = svm.SVC(C=C, probability=True).fit(X[::2], y[::2])
     scores, probabilities = model.decision_function(X[1::2]), model.predict_proba(X[1::2])[:, 1]
-    best = LogisticRegression(C=np.inf).fit(scores[:, None], y[1::2]).predict_proba(scores[:, None])[:, 1]
+    best = logistic_peer(np.inf).fit(scores[:, None], y[1::2]).predict_proba(scores[:, None])[:, 1]
     assert_allclose(probabilities, expit(model.probB_ - model.probA_ * scores))
     assert log_loss(y[1::2], probabilities) <= 1.1 * log_loss(y[1::2], best)
     assert (np.diff(probabilities[np.argsort(scores)]) > 0).all()

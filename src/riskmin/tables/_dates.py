@@ -14,6 +14,7 @@ from riskmin._typing import Array, Indices, Vector
 from riskmin.tables._cells import Parsed, RawColumn, filled_codes, sample_of
 
 ISO, COMPACT = "%Y-%m-%d", "%Y%m%d"
+MONTH = np.timedelta64(1, "M")
 #: The forms whose cells could be read in another order, and the part that comes first in each.
 ORDERS = {"%d-%m-%Y": "day", "%m-%d-%Y": "month", "%d-%m-%y": "day", "%m-%d-%y": "month", "%y-%m-%d": "year"}
 #: The forms of a day. Between its parts may stand -, /, . or a space, and after it a time. %q is a quarter.
@@ -192,7 +193,7 @@ class _Parts(NamedTuple):
         """Days since 1970 began, or NaN."""
         years = np.where(self.have_short_year, last_year - (last_year - self.years) % 100, self.years)
         months = ((years - 1970) * 12 + self.months - 1).astype("M8[M]")
-        first, following = (each.astype("M8[D]").astype(np.intp) for each in (months, months + 1))
+        first, following = (each.astype("M8[D]").astype(np.intp) for each in (months, months + MONTH))
         days = first + self.days - 1
         is_day = ((days >= first) & (days < following)) | self.have_form("%Y-W%V")
         is_valid = (self.forms >= 0) & (self.months >= 1) & (self.months <= 12) & is_day

@@ -149,7 +149,7 @@ class CalendarSpread(NamedTuple):
         turns = np.array([weights @ np.exp(2j * np.pi * days / length) for length in CYCLES.values()])
         dates = np.floor(days).astype(np.intp).astype("M8[D]")
         months = dates.astype("M8[M]")
-        counts = np.array([dates - months, (months + 1) - dates]).astype(np.intp)
+        counts = np.array([dates - months, (months + _dates.MONTH) - dates]).astype(np.intp)
         return cls(float(weights.sum()), turns, counts.min(axis=1), counts.max(axis=1))
 
     def merged(self, other: "CalendarSpread") -> "CalendarSpread":
