@@ -93,12 +93,17 @@ def test_a_line_that_may_have_been_a_row_is_named(folder, form):
     [
         CLEAN + "\nRome,,\n",
         CLEAN + "Oslo,,\n",
+        CLEAN + "San Luis Obispo,,\n",
+        CLEAN + "#5,,\n",
         CLEAN + "\nSan Luis Obispo,2,101.5\n",
         CLEAN + "\nNA,,\n",
         (CLEAN + "Oslo,,\n").replace("\n", "\r\r\n"),
         CLEAN.replace("\n", "\nOslo,NA,None\n", 1),
         CLEAN.replace("\n", "\nOslo,,n.a.\n", 1),
         "remark\n" + "it is good\nwe do not like it\n" * 7 + "\nNote: it broke at once\n",
+        *("remark\n" + "good\nbad\n" * 7 + end for end in ["#fail\n", "Re: hello\n", "*sigh* no\n", "\nnot so good\n"]),
+        "remark,price\n" + "good,\nbad,\n" * 7 + "* not so good,\n",
+        "remark\n" + "#00ff00\n" * 14 + "#123456\n",
     ],
 )
 def test_a_row_with_few_cells_is_still_a_row(folder, content):

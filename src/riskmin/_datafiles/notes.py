@@ -12,11 +12,13 @@ from riskmin._datafiles.header import Record, count_filled, is_numeral
 from riskmin.tables._cells import MISSING
 
 _QUANTITY = re.compile(r"\W*(?:[A-Z]{3} ?)?\d")
-_NOTE_MARK = re.compile(r"^(?:[#*†‡©]|```|~~~)|:(?:\s|$)")
+_NOTE_MARK = re.compile(r"^(?:#(?!\w)|[*†‡©]|```|~~~)|:(?:\s|$)")
 _DASHES = re.compile(r"[-\u2013\u2014]*")
 # As in "1000 €" and "£'000".
 _POWER_OF_TEN = re.compile(r"^\D*(1|10|100)?([,.' ]?000)+\D*$")
 _MOST_UNIT_ROWS = 3
+# A name such as "San Luis Obispo" has no more words than this.
+_WORDS_OF_A_NAME = 3
 
 
 def shape_of(cell: str) -> str:
@@ -30,6 +32,7 @@ class _Column:
     def __init__(self, cells: list[str]) -> None:
         self.values = set(cells)
         self.has_quantities = 2 * sum(bool(_QUANTITY.match(cell)) for cell in cells) > len(cells)
+        self.has_bare_numbers = 2 * sum(map(is_numeral, cells)) > len(cells)
         self._shapes = {shape_of(cell) for cell in self.values}
         self._is_prose = not self.has_quantities and sum(cell.count(" ") for cell in cells) >= 2 * max(len(cells), 1)
 
@@ -117,14 +120,26 @@ def _is_note(cells: list[str], sample: _Sample, width: int, *, is_apart: bool) -
     if lead in column.values or lead.lower() in MISSING or (column.has_quantities and column.is_like(lead)):
         return False
     is_sparse = 2 * len(filled) <= sample.usual_filled
+    is_short = len(cells) < width
+    has_mark = is_marked(cells)
+    if not (is_sparse or is_short or any(own.has_quantities for own, _ in filled)):
+        # Only text, and as much of it as any row has.
+        return is_apart and has_mark and not column.is_like(lead)
     alike = sum(own.is_like(cell) for own, cell in filled)
     if is_apart:
         has_phrase = any(own.has_quantities and " " in cell and not re.search(r"\d", cell) for own, cell in filled)
-        is_short = len(cells) < width and not any(own.has_quantities and own.is_like(cell) for own, cell in filled)
-        return is_sparse or has_phrase or is_short or (not column.is_like(lead) and 2 * alike < sample.usual_filled)
-    if is_marked(cells) and len(cells) < width:
-        return True
-    return not alike and (is_marked(cells) or (" " in lead and (is_sparse or len(cells) < width)))
+        is_cut = is_short and not any(own.has_quantities and own.is_like(cell) for own, cell in filled)
+        is_odd = not column.is_like(lead) and (2 * alike < sample.usual_filled or lead.endswith(":"))
+        return is_sparse or has_phrase or is_cut or is_odd
+    words = len(lead.split())
+    if is_short:
+        return has_mark or (not alike and words > 1)
+    # The line has a cell for each column and follows the rows directly, so it is one of them unless it cannot be.
+    if alike:
+        return False
+    if has_mark:
+        return words > 1 or column.has_bare_numbers or lead.endswith(":")
+    return is_sparse and words > (1 if column.has_bare_numbers else _WORDS_OF_A_NAME)
 
 
 def is_marked(cells: list[str]) -> bool:
