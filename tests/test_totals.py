@@ -63,6 +63,7 @@ def test_each_file_of_a_folder_loses_its_own_total(folder):
         "Alle,55,554\nMittel,5.5,55.4\nGrößte,10,101\nAnzahl,10,10",
         "Mittel,5.5,55.4\nAlle,55,554",
         "Moyenne,5.5,55.4",
+        "Anzahl,10,10\nKleinste,1,11\nAlle,55,554",
     ],
 )
 def test_summaries_are_found_whatever_their_label(folder, ending):
@@ -118,6 +119,29 @@ def test_subtotals_of_any_groups_are_found(tmp_path_factory, sizes, seed):
     assert sorted(set(range(2, totals[-1] + 1)) - set(Read(path).lines)) == totals
 
 
+@pytest.mark.parametrize("grand_total", [None, "first", "last"])
+def test_subtotals_may_head_their_groups(folder, grand_total):
+    rows_of_groups = {"North": SHOPS[:4], "East": SHOPS[4:7], "South": SHOPS[7:]}
+    table = []
+    for region, group in rows_of_groups.items():
+        table += [[region, sum(row[1] for row in group), sum(row[2] for row in group)], *group]
+    if grand_total:
+        table.insert(0 if grand_total == "first" else len(table), ["All", 55, 554])
+    assert left_out(folder, lines([HEADER, *table])) == [line for line, row in enumerate(table, 2) if row not in SHOPS]
+
+
+def test_a_row_of_zeros_above_a_total_is_no_minimum(folder):
+    assert left_out(folder, lines([HEADER, ["Z", 0, 0], *SHOPS, ["New shop", 0, 0], ["Alle", 55, 554]])) == [14]
+
+
+def test_a_wide_table_of_counts_loses_no_row_for_its_blank_cells(folder):
+    random = np.random.default_rng(0)
+    for _ in range(8):
+        table = np.hstack([random.poisson(1.0, (4, 15)), random.integers(2000, size=(4, 30))]).astype(object)
+        table[-1, random.integers(45, size=4)] = None
+        assert left_out(folder, lines([[f"c{k}" for k in range(45)], *table])) == []
+
+
 def test_sums_are_carried_from_batch_to_batch(folder, monkeypatch):
     monkeypatch.setattr(records, "CELLS_AT_ONCE", 400)
     content, totals = report(np.random.default_rng(0), [250, 90, 310, 40, 170], "Razem")
@@ -130,6 +154,7 @@ ORDINARY = {
     "one sum by chance": [*SHOPS, ["K", 55, 87]],
     "the other sum by chance": [*SHOPS, ["K", 7, 554]],
     "a firm of that name": [*SHOPS, ["Total", 7, 71]],
+    "the largest, with such a word in its name": [*SHOPS, ["Total Fitness", 70, 900]],
     "the means": [*SHOPS, ["K", 5.5, 55.4]],
     "the largest": [*SHOPS, ["K", 70, 900]],
     "one, two, three": [["A", 1, 12.37], ["B", 2, 24.74], ["C", 3, 37.11]],

@@ -7,7 +7,7 @@ blank cells or its label gains bits in the same way, and each number that is no 
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +58,8 @@ class Summaries:
     def rows(self, *, is_last: bool) -> list[int]:
         """The places of the rows that are summaries."""
         found = self._subtotals(is_last=is_last)
+        if is_last and self._is_first and len(found) < 2:
+            found = self._group_heads() or found
         if is_last:
             found = sorted({*found, *self._at_end(found)})
         if is_last and self._is_first and 0 not in found and len(self._values) > 3:
@@ -103,6 +105,17 @@ class Summaries:
                 break
         return rows[:accepted]
 
+    def _group_heads(self) -> list[int]:
+        """The subtotals of a table that has each above its group, as a pivot table does. A grand total may end it."""
+        end = len(self._values)
+        has_grand_total = end > 4 and self._is_near_any(end - 1, self._sums(0, end - 1) / 2)
+        for last in [end - 2, end - 1] if has_grand_total else [end - 1]:
+            upturned = Summaries(self._values[last::-1], partial(_counted_back, self._surprise, last), None)
+            rows = [last - row for row in reversed(upturned._subtotals(is_last=True))]
+            if len(rows) > 1 and rows[0] == 0:
+                return rows
+        return []
+
     def _run(self) -> Iterator[tuple[int, _Evidence]]:
         """Each next row that may be a total, if those before it are."""
         # The ordinary rows' sums, up to the table's top and to each total.
@@ -137,7 +150,9 @@ class Summaries:
                 bits = np.log2(closeness, where=is_near[rows], out=np.zeros_like(closeness)).sum(axis=1)
                 rows = rows[np.argsort(-bits, kind="stable")[:_MOST_CANDIDATES]]
             found = [(row, self._as_total(row, open_sums + self._sums(start, row))) for row in (start + rows).tolist()]
-            row, evidence = max(found, key=lambda each: each[1].bits, default=(start, _NONE))
+            # The subtotal of a single row has few bits, and a later row's chance match must not hide it.
+            copies = [(row, own) for row, own in found if row == start + 1 and own.bits > 1 and self._is_copy(row)]
+            row, evidence = max(copies or found, key=lambda each: each[1].bits, default=(start, _NONE))
             if evidence.bits >= 0 and is_near[row - start].any():
                 # A running sum that stays as small as the values, as one of both signs does, has many tries to match.
                 tries = (np.abs(running) <= self._sizes).sum(axis=0)[is_near[row - start]].min()
@@ -145,6 +160,11 @@ class Summaries:
             if stop == len(self._values):
                 return start, _NONE
             reach *= 8
+
+    def _is_copy(self, row: int) -> bool:
+        """Whether a row has several numbers, and they are those of the row above."""
+        is_filled = self._numbers[row] != 0
+        return bool(is_filled.sum() > 2 and (self._numbers[row] == self._numbers[row - 1])[is_filled].all())
 
     def _as_higher_total(self, row: int, marks: list[Array]) -> _Evidence:
         """For a row just below a total, which may sum several groups."""
@@ -154,12 +174,13 @@ class Summaries:
         return self._as_total(row, spans[np.minimum(errors, _ROUNDING).sum(axis=1).argmin()])
 
     def _at_end(self, subtotals: list[int]) -> list[int]:
-        """The last rows, if the first of them has sums or means, and the others have any of the usual statistics."""
+        """The last rows, if some of them have sums or means, and the others have any of the usual statistics."""
         end = len(self._values)
         first = max(end - _MOST_AT_END, 2 if self._is_first else 0)
         sums = self._above.sum(axis=0) + self._sums(0, first) - self._sums_of([row for row in subtotals if row < first])
         for start in range(first, end):
-            if self._is_near_any(start, sums) and self._are_summaries(start, sums, subtotals):
+            is_near = any(self._is_near_any(row, sums) for row in range(start, end))
+            if is_near and self._are_summaries(start, sums, subtotals):
                 return list(range(start, end))
             if start not in subtotals:
                 sums = sums + self._sums(start, start + 1)
@@ -172,8 +193,14 @@ class Summaries:
         means = [self._as_mean(row, sums) for row in rows]
         each = list(map(max, totals, means))
         has_both = min(max(totals).bits, max(means).bits) >= _LINK
-        if each[0].bits < 0 or not (has_both or any(evidence.is_clear for evidence in each)):
+        if not (has_both or any(evidence.is_clear for evidence in each)):
             return False
+        if each[0].bits < 0:
+            # A minimum or a count may come first, if the total plainly leaves it out, unlike an ordinary row of zeros.
+            best = max(totals)
+            with_first = self._as_total(start + totals.index(best), sums + self._sums(start, start + 1))
+            if best.bits < max(with_first.bits + _LINK, _AT_END):
+                return False
         if sum(evidence.bits for evidence in each if evidence.bits >= _LINK) < _AT_END:
             return False
         others = [row for row, evidence in zip(rows, each, strict=True) if evidence.bits < _LINK]
@@ -225,7 +252,9 @@ class Summaries:
         chance = window / size[is_telling] * (large + 1) / (len(others) + 1)
         bits = self._once_if_proportional(self._bits(chance, window, others, value[is_telling]), is_telling)
         stands_out = surprise >= _STANDS_OUT
-        penalty = _UNEXPLAINED * (min(unexplained, 2) if stands_out else unexplained)
+        # A total may have ratios beside its sums. Each still costs a bit, as among many columns some match by chance.
+        ratios = max(unexplained - 2, 0) if stands_out else 0
+        penalty = _UNEXPLAINED * (unexplained - ratios) + ratios
         is_extreme = not large.any()
         is_at_end = row == len(self._values) - 1
         is_clear = (is_extreme or is_at_end) if len(bits) > 1 else (is_extreme and not unexplained)
@@ -303,6 +332,10 @@ class Summaries:
         """The width of each column's middle half, which its totals do not change."""
         columns = (column[np.isfinite(column)] for column in self._sample.T)
         return np.array([np.ptp(np.quantile(each, [0.25, 0.75])) if len(each) else 0.0 for each in columns])
+
+
+def _counted_back(surprise: Callable[[int], float], last: int, row: int) -> float:
+    return surprise(last - row)
 
 
 def _last_places(values: Array) -> Array:

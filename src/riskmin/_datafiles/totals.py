@@ -140,7 +140,7 @@ class _Looks:
     def ends_in_stale_total(self) -> bool:
         """Whether the last row is called a total and dwarfs the rest, as when some of its rows have been deleted."""
         sizes = np.nan_to_num(np.abs(self._values))
-        if len(sizes) < 5 or not _LABEL.search(self.label(len(sizes) - 1)):
+        if len(sizes) < 5 or not _is_only_a_total(self.label(len(sizes) - 1)):
             return False
         is_large = sizes[-1] > 2 * sizes[:-1].max(axis=0)
         return bool(2 * is_large.sum() > np.count_nonzero(sizes[-1]))
@@ -170,6 +170,12 @@ class _Looks:
         """For each column of labels, how often each value comes, and each shape."""
         columns = [[cell for cell in each.head(_SAMPLE) if isinstance(cell, str)] for each in self._labels]
         return [(Counter(cells), Counter(map(_cased_shape, cells))) for cells in columns]
+
+
+def _is_only_a_total(label: str) -> bool:
+    """As "Grand total:" is, and a firm's name such as "Total Fitness" is not."""
+    rest, count = _LABEL.subn("", label)
+    return count > 0 and not re.search(r"\w", re.sub(r"(?i)\b(grand|g[eé]n[eé]rale?)\b", "", rest))
 
 
 def _cased_shape(cell: str) -> str:
