@@ -15,6 +15,7 @@ import riskmin as rm
 from riskmin import distributed
 from riskmin._estimator import classifier
 from riskmin._gram import Gram
+from riskmin._gram.cholesky import PivotedCholesky
 from riskmin._runtime import jit, watch
 from riskmin._solvers import decomposition
 
@@ -111,3 +112,12 @@ def test_a_late_start_is_scored_only_for_the_certificate(monkeypatch):
     assert values[np.float32] <= 2100 * 2000  # the rows that are no support vectors, once
     assert np.mean(model.predict(X) < 0) == pytest.approx(0.5, abs=0.01)
     assert (rm.OneClassSVM(time_limit=1e6).fit(X).dual_coef_ == rm.OneClassSVM().fit(X).dual_coef_).all()
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_a_late_smooth_fit_does_not_build_its_whole_preconditioner(loss):
+    X = np.random.default_rng(0).normal(size=(4000, 10))
+    with mock.patch.object(PivotedCholesky, "_extend", autospec=True, side_effect=PivotedCholesky._extend) as extend:
+        model = rm.ERMRegressor(loss, time_limit=0).fit(X, X[:, 0])
+    assert extend.call_count == 1
+    assert model.score(X, X[:, 0]) > 0  # it beats the constant

@@ -9,6 +9,7 @@ import numpy as np
 
 from riskmin._design import triangle as triangles
 from riskmin._gram.gram import Gram
+from riskmin._runtime.watch import Watch
 from riskmin._typing import Indices, Matrix, Vector
 
 _PROPOSALS = 160
@@ -36,13 +37,15 @@ class PivotedCholesky:
         """The weighted sum of the points' squared distances from the span."""
         return float(self.weights @ self._distances)
 
-    def grow(self, rank: int, enough: float = 0.0) -> None:
-        """Add pivots until there are `rank`, or the error is `enough`."""
+    def grow(self, rank: int, enough: float = 0.0, watch: Watch | None = None) -> None:
+        """Add pivots until there are `rank`, the error is `enough`, or a block of them ends after the deadline."""
         while (wanted := min(rank, self.most) - len(self.pivots)) > 0 and self.error > enough:
             chances = self.weights * self._distances
             proposed = self._random.choice(len(chances), _PROPOSALS, p=chances / chances.sum())
             pivots, triangle = self._accept(proposed, wanted)
             self._extend(pivots, triangles.solve(triangle, np.eye(len(pivots))))
+            if watch is not None and watch.expired:
+                break
 
     def _accept(self, proposed: Indices, wanted: int) -> tuple[Indices, Matrix]:
         """The pivots among the proposals, and the upper factor of what is left of their block."""

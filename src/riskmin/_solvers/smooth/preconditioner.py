@@ -15,6 +15,7 @@ from riskmin._design import triangle as triangles
 from riskmin._design.design import fold
 from riskmin._gram import Gram
 from riskmin._gram.cholesky import PivotedCholesky
+from riskmin._runtime.watch import Watch
 from riskmin._smooth import Root
 from riskmin._typing import Array, Indices, Matrix, Vector
 
@@ -71,15 +72,15 @@ class Preconditioner:
             _FLOP * 3 * len(self._gram) * (2 * self._rank * self._outputs) ** 2 if can_grow else math.inf,
         )
 
-    def inverse(self, band: Indices, root: Root) -> Operator:
-        """For the points of the band, to which the root belongs."""
+    def inverse(self, band: Indices, root: Root, watch: Watch) -> Operator:
+        """For the points of the band, to which the root belongs. The deadline may cut its rank short."""
         if self._last is not None and all(map(np.array_equal, self._last[:2], (band, root.sizes))):
             return self._last[2]
         self._last = None  # its memory is needed
         if self.is_direct(len(band)):
             inverse = self._exact(band, root)
         else:
-            self._cholesky.grow(self._rank, enough=1.0)
+            self._cholesky.grow(self._rank, enough=1.0, watch=watch)
             inverse = self._low_rank(band, root) if len(self._cholesky.pivots) else np.copy
         self._last = (band, root.sizes, inverse)
         return inverse

@@ -50,7 +50,7 @@ class Systems:
             return values + root.transposed_times(gram.times(root.times(values)))
 
         while True:
-            inverse = preconditioner.inverse(band, root)
+            inverse = preconditioner.inverse(band, root, self._limits.watch)
             Z = np.array([inverse(column) for column in V]).reshape(V.shape)
             schur = np.linalg.pinv(np.tensordot(V, Z, ((1, 2), (1, 2))), 1e-15)
             missing = sums[:free] - np.tensordot(V, t, 2)
@@ -61,7 +61,7 @@ class Systems:
             last_work = self._work + preconditioner.work_to_improve(len(band))
             last_step = self.steps + (8 if preconditioner.is_direct(len(band)) else math.inf)
             direction, size, first_step = np.zeros_like(t), math.inf, self.steps
-            while self._work <= last_work:
+            while self._work <= last_work or self._limits.watch.expired:
                 levels = schur @ np.tensordot(Z, residual, 2)
                 b[:free] += levels
                 residual -= np.tensordot(levels, V, 1)
