@@ -63,6 +63,12 @@ def test_rows_of_separate_shuffles_are_refused(options):
             fit(rm.LinearRegression(), *arguments)
 
 
+def test_weights_in_memory_are_named_beside_a_shuffled_frame():
+    frame = merged()
+    with pytest.raises(ValueError, match="X and sample_weight do not come from the same run"):
+        fit(rm.LinearRegression(), frame[["x"]], frame["y"], np.ones(200))
+
+
 def test_rows_of_one_shuffle_stay_paired():
     frame = merged()
     both = frame[["x", "y"]].to_dask_array(lengths=True)

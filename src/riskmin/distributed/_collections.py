@@ -100,11 +100,11 @@ def _check_shape(shape: tuple[int, ...], name: str) -> None:
 
 def _check_shuffles(given: dict[str, Any]) -> None:
     """Each conversion of a frame to an array plans its own shuffles, which give the rows an order of their own."""
-    if all(map(is_frame, given.values())):  # these are planned as one
+    if all(map(is_frame, given.values())):  # frames are planned as one
         return
     shuffles = {role: _shuffles(rows) for role, rows in given.items()}
-    for role in given:
-        if shuffles[role] != shuffles["X"]:
+    for role, rows in given.items():
+        if shuffles[role] != shuffles["X"] and not (is_frame(rows) and is_frame(given["X"])):
             raise ValueError(
                 f"X and {role} do not come from the same run of a shuffle, such as merge, set_index or sort_values, so "
                 "their rows may be in different orders. Pass columns of the one data frame, as in "
