@@ -83,6 +83,13 @@ def test_a_rare_class_that_is_easy_to_separate_is_predicted(model):
     assert (search.default_scoring_, search.best_score_, search.score(X, y)) == ("auc_and_accuracy", 1, 1)
 
 
+def test_an_order_within_the_solvers_tolerance_earns_nothing():
+    X, y = make_classification(600, 6, weights=[0.95], class_sep=0.5, random_state=0)
+    rough, fine = (rm.SVC(C=0.1, gamma=0.01, tol=tol).fit(X, y) for tol in (1e-3, 1e-7))
+    assert AucAndAccuracy()(rough, X, y) == pytest.approx(0.5)
+    assert AucAndAccuracy()(fine, X, y) == pytest.approx((roc_auc_score(y, fine.decision_function(X)) + 0.5) / 2)
+
+
 @settings(max_examples=10)
 @given(st.integers(0, 10**6), st.sampled_from([None, "balanced", {0: 1, 1: 3}]))
 def test_the_measure_for_rare_classes_against_its_definition(seed, class_weight):

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
 from riskmin._estimator.classes import class_weights
+from riskmin._estimator.classifier import KernelClassifier
 from riskmin._typing import Array, Matrix, Rows, Vector
 from riskmin.losses import Absolute, Huber, Loss, Pinball
 from riskmin.selection._folds import Sample
@@ -17,6 +18,9 @@ from riskmin.selection._stages import fitted_final, innermost, quantile_of
 
 # A class is rare if it has less than this share of the commonest one's weight.
 _RARE = 0.5
+# An SVM's scores are in no reliable order if their deviation is under so many times tol, and small beside the margin.
+_RESOLVED = 4
+_SMALL_DEVIATION = 0.04
 
 
 def default_scoring(models: Iterable[Any], sample: Sample, *, is_automatic: bool) -> Loss | str | None:
@@ -121,8 +125,17 @@ def _class_scores(model: Any, X: Rows) -> Matrix | None:
     by_pairs = len(model.classes_) > 2 and getattr(fitted_final(model), "decision_function_shape", None) == "ovo"
     if hasattr(model, "decision_function") and not by_pairs:
         scores = model.decision_function(X)
+        if _are_unresolved(scores, fitted_final(model)):
+            scores = np.zeros_like(scores)
         return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
     return model.predict_proba(X) if hasattr(model, "predict_proba") else None
+
+
+def _are_unresolved(scores: Array, model: Any) -> bool:
+    """Whether an SVM is constant to within its tolerance. Its AUC is then luck, which another fit would not repeat."""
+    if not isinstance(model, KernelClassifier):
+        return False
+    return bool(scores.std(axis=0).max() < min(_RESOLVED * model.tol, _SMALL_DEVIATION))
 
 
 def _auc(is_own: Array, scores: Vector, weights: Vector) -> float:
