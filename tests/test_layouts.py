@@ -38,6 +38,7 @@ QUIET = {
     "a padded footnote": CLEAN + ",,\nSource: finance team,,\nConfidential,,\n",
     "footnotes with commas": CLEAN + "\nQuelle Statistikamt, Berlin, ohne Gewähr\n1) vorläufig, geschätzt\n\n",
     "a marked footnote with no gap": CLEAN + "* provisional\n",
+    "a footnote below a rule": CLEAN + "__________\n© Statistikamt, 2024\n",
     "a footnote in Chinese": CLEAN + "\n数据来源\n",
     "a database's count": CLEAN + "\n(14 rows affected)\n",
     "comments": "# exported, by us\n" + CLEAN.replace("\nRome", "\n# checked\nRome"),
@@ -131,6 +132,18 @@ def test_a_damaged_table_is_refused(folder, content, cause):
 def test_a_printed_frame_is_read_though_its_longest_cells_leave_one_space(folder):
     frame = pd.DataFrame(np.random.default_rng(0).uniform(-9, -1, (6, 3)).round(5), columns=HEADER)
     assert np.array(table_of(Read(folder("data", frame.to_string()), ["price"])), float) == pytest.approx(frame)
+
+
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_printed_date_keeps_its_time(folder, place):
+    frame = FRAME[["rooms", "price"]].copy()
+    frame.insert(place, "when", pd.date_range("2020", periods=len(ROWS), freq="7h"))
+    found = Read(folder("data", frame.to_string(index=False)), ["price"])
+    assert found.columns == frame.astype(str).to_dict("list")
+
+
+def test_a_row_that_starts_as_a_comment_may_end_in_a_separator(folder):
+    assert Read(folder("data", "rank,price\n# 1,7,\n# 2,5,\n"), ["price"]).rows == [("# 1", "7"), ("# 2", "5")]
 
 
 def test_sentences_are_one_column(folder):

@@ -255,3 +255,8 @@ def test_a_column_of_running_sums_is_no_total(folder):
 
     output(f"fit - {FIT}", content := workbook([[*HEADER, "so far"], *SHOPS], add_sums))
     assert len(Read(folder("book", content)).rows) == 10
+
+
+def test_a_sum_beside_the_table_is_no_total(folder):
+    content = workbook([HEADER, *SHOPS], lambda book, sheet: sheet.write_column(2, 5, [5, 7, "=SUM(F3:F4)"]))
+    assert len(Read(folder("book", content)).rows) == 10

@@ -27,8 +27,9 @@ class _Gap(NamedTuple):
     separator: str
 
 
-# Any white space; or, where cells such as "New York" have single spaces, wider runs of it.
-_GAPS = [_Gap(r"[ \t]+", " "), _Gap(r"[ \t]{2,}|\t", "\t")]
+_ANY_GAP = _Gap(r"[ \t]+", " ")
+# The first wins a tie. Cells such as "New York" have single spaces, and one parts a date from its time of day.
+_GAPS = [_Gap(r"[ \t]{2,}|\t", "\t"), _ANY_GAP, _Gap(r"(?!(?<=\d{4}-\d\d-\d\d) \d\d:\d\d)[ \t]+", "\t")]
 
 
 def read(blocks: Iterable[Block], first: list[str], place: Place, reading: Reading, wanted: Collection[str]) -> Sheet:
@@ -41,7 +42,7 @@ def read(blocks: Iterable[Block], first: list[str], place: Place, reading: Readi
     keys = {
         key_of(name) for name in wanted if not (name.isdigit() and (reading.header == 0 or reading.may_lack_header))
     }
-    gap = _GAPS[0] if separator == " " else None
+    gap = _ANY_GAP if separator == " " else None
     if separator is None:
         separator, gap = _separator(first, place, reading, keys)
     texts = (_tight(block.text, separator) if gap is None else _closed_up(block.text, gap) for block in blocks)
@@ -119,7 +120,7 @@ def _separator(lines: list[str], place: Place, reading: Reading, wanted: set[str
     if is_one_column:
         return NO_SEPARATOR, None
     merits = {}
-    for gap in reversed(_GAPS):
+    for gap in _GAPS:
         rows = list(_reader((_closed_up(line, gap) for line in lines), gap.separator, reading.quote, strict=False))
         merits[gap] = _merit_of_gap(rows, wanted, width)
     if any(count for _, count in merits.values()):

@@ -21,7 +21,7 @@ _MOST_NOTES = 50
 _ROWS_AT_ONCE = 200
 _CHARACTERS_AT_ONCE = 2**23
 # A line drawn below a header or around a table, as by Markdown or a database's shell.
-_RULE = re.compile(r"[-+=:|\s]*(?:-{3}|={3}|:-|-:)[-+=:|\s]*")
+_RULE = re.compile(r"[-+=_:|\s]*(?:-{3}|={3}|_{3}|:-|-:)[-+=_:|\s]*")
 
 
 def sheet_of(
@@ -117,7 +117,9 @@ def _rows(
                     blanks.add(len(held))
                     gap = gap or (line if width == 1 or len(cells) > 1 else None)
                 continue
-            if width > 1 and (_is_rule(cells) or (text.startswith("# ") and len(cells) != width)):
+            if width > 1 and (
+                _is_rule(cells) or (text.startswith("# ") and not width_of(cells) <= width <= len(cells))
+            ):
                 continue
         if cells[0] in leads:
             if cells in repeats:

@@ -102,6 +102,10 @@ def _grid(book: fastexcel.ExcelReader, title: str, markup: Markup, *, may_be_hid
             spelt = seconds.cast(pl.String).str.strip_suffix(".0")
             texts[at] = texts[at].zip_with(seconds.is_null(), spelt)
             numbers[at] = numbers[at].zip_with(seconds.is_null(), seconds)
+    # A sum among a few cells beside the table says nothing of the table's row.
+    filled = {at: (column != "").arg_true().len() for at, column in texts.items()} if markup.sums else {}
+    most = max(filled.values(), default=0)
+    markup.totals.update(row for at, row in markup.sums if 2 * filled.get(at, 0) > most)
     if markup.merges:
         _fill_down(texts, numbers, markup)
     return _Grid(pl.DataFrame(list(texts.values())), pl.DataFrame(list(numbers.values())), markup)

@@ -37,7 +37,9 @@ class Markup:
     merges: set[tuple[int, int, int]] = field(default_factory=set)
     #: By column and then by row, the cells that are formatted as times of day or as durations.
     seconds: dict[int, dict[int, float]] = field(default_factory=dict)
-    #: The rows that a table or a formula declares to be totals.
+    #: The column and the row of each formula that sums cells above it.
+    sums: set[tuple[int, int]] = field(default_factory=set)
+    #: The rows that are declared to be totals.
     totals: set[int] = field(default_factory=set)
     #: What is wrong with a formula, by its row.
     faults: dict[int, str] = field(default_factory=dict)
@@ -112,8 +114,8 @@ def _markup(archive: zipfile.ZipFile, member: str, times: dict[int, bool], place
             f"a sheet spans {height:,} rows and {width:,} columns, which for so many filled cells is more than "
             f"the limit of {most:,}. Clear any stray cells, or save it as CSV."
         )
-    if 2 * len(markup.totals) > height:  # the formula is that of a column
-        markup.totals.clear()
+    if 2 * len({row for _, row in markup.sums}) > height:  # the formula is that of a column
+        markup.sums.clear()
     return markup
 
 
@@ -124,8 +126,8 @@ def _note_formulas(text: bytes, markup: Markup) -> None:
     if b"<f" in text or b":f" in text:
         for _, row in _UNCALCULATED.findall(text):
             markup.faults[int(row)] = "have no saved value, which opening and saving the file in Excel would mend"
-        markup.totals.update(
-            int(row) for _, row, top, bottom in _SUM.findall(text) if int(top) <= int(bottom) < int(row)
+        markup.sums.update(
+            (_column(at), int(row)) for at, row, top, bottom in _SUM.findall(text) if int(top) <= int(bottom) < int(row)
         )
 
 
