@@ -61,6 +61,7 @@ FORMS = {
     "bare thousands": (EUROS, lambda value: f"{value:,}".replace(",", ".")),
     "per cent": (SHARES, "{:.0%}".format),
     "clock": (SECONDS, lambda value: f"{value // 3600}:{value // 60 % 60:02}"),
+    "pandas' durations": ([7 * value - 99_000 for value in SECONDS], lambda value: str(pd.Timedelta(seconds=value))),
     "Jan-20": (MONTHS, "{:%b-%y}".format),
     "20-Jan": (MONTHS, "{:%y-%b}".format),
     "2020M01": (MONTHS, "{:%YM%m}".format),
@@ -269,6 +270,13 @@ def test_a_value_is_shown_in_its_commonest_spelling_and_short_codes_keep_their_c
     assert fitted(town=towns).feature_names_out_.tolist() == [
         f"town = {each}" for each in ("AA", "Aa", "aa", "New York")
     ]
+
+
+def test_a_category_of_dates_matches_their_text():
+    days = pd.Series(pd.to_datetime(DAYS[:3] * 16))
+    model = fitted(day=days.astype("category"))
+    expected = model.predict(days.to_frame("day"))
+    np.testing.assert_array_equal(model.predict(days.astype(str).to_frame("day")), expected)
 
 
 def test_spellings_of_a_class_are_one_class(folder):

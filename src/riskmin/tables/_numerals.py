@@ -35,7 +35,9 @@ _NUMERAL = re.compile(
 )
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 _CURRENCY_ZERO = re.compile(rf"(?P<prefix>{_CURRENCY}) *-|- *(?P<suffix>{_CURRENCY})")
-_CLOCK = re.compile(r"(-?)(\d{1,4}):([0-5]\d)(?::([0-5]\d))?([.,]\d+)? ?([ap]m)?", re.IGNORECASE)
+_CLOCK = re.compile(
+    r"(?:(-?\d+) days?,? \+?)?(-?)(\d{1,4}):([0-5]\d)(?::([0-5]\d))?([.,]\d+)? ?([ap]m)?", re.IGNORECASE
+)
 # Thousands are parted in threes, or in India in twos before the last three.
 _GROUPS = r"[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
 _DIGITS = {mark: re.compile(rf"(?:\d*|{_GROUPS.format(group=group)})(?:[{mark}]\d*)?") for mark, group in (".,", ",.")}
@@ -130,12 +132,13 @@ def _seconds(cell: str) -> float:
     """A time, or NaN. Two parts are taken as hours and minutes here, and `numbers` rescales them if they are not."""
     if not (match := _CLOCK.fullmatch(cell)):
         return math.nan
-    sign, first, second, third, fraction, half = match.groups("")
+    days, sign, first, second, third, fraction, half = match.groups("")
     hours = int(first)
     if half:
         hours = hours % 12 + (12 if half.lower() == "pm" else 0)
     rest = float((third or second) + fraction.replace(",", "."))
-    return _SIGNS[sign] * (hours * 3600 + (int(second) * 60 + rest if third else rest * 60))
+    seconds = hours * 3600 + (int(second) * 60 + rest if third else rest * 60)
+    return int(days or 0) * 86_400 + _SIGNS[sign] * seconds
 
 
 def _look_like_accounts(texts: list[str]) -> bool:
@@ -209,7 +212,7 @@ def _clock_unit(clocks: list[str]) -> str:
         return MINUTES_SECONDS
 
     def greatest_first_part(texts: list[str]) -> int:
-        return max(abs(int(text.partition(":")[0])) for text in texts)
+        return max(abs(int(text.partition(":")[0].split()[-1])) for text in texts)
 
     if short and long and greatest_first_part(short) > max(greatest_first_part(long), 24):
         return MINUTES_SECONDS

@@ -50,7 +50,8 @@ def value_keys(values: Iterable[str], *, has_words: bool | None = None) -> list[
 
     Codes of one or two letters keep their case. `has_words` says whether the column has longer values.
     """
-    plain = [text.rstrip(". ") or text for text in map(_normalised, values)]
+    # A date that has been through a datetime has gained a midnight.
+    plain = [text.removesuffix(" 00:00:00.000000").rstrip(". ") or text for text in map(_normalised, values)]
     if has_words is None:
         has_words = any(len(text) > _LONGEST_CODE for text in plain)
     words = _SHORT_WORDS if has_words else ()
