@@ -83,9 +83,10 @@ def test_a_rare_class_that_is_easy_to_separate_is_predicted(model):
     assert (search.default_scoring_, search.best_score_, search.score(X, y)) == ("auc_and_accuracy", 1, 1)
 
 
-def test_an_order_within_the_solvers_tolerance_earns_nothing():
+@pytest.mark.parametrize("kind", [rm.SVC, rm.ERMClassifier])
+def test_an_order_within_the_solvers_tolerance_earns_nothing(kind):
     X, y = make_classification(600, 6, weights=[0.95], class_sep=0.5, random_state=0)
-    rough, fine = (rm.SVC(C=0.1, gamma=0.01, tol=tol).fit(X, y) for tol in (1e-3, 1e-7))
+    rough, fine = (kind(C=0.1, gamma=0.01, **setting).fit(X, y) for setting in ({}, {"tol": 1e-7}))
     assert AucAndAccuracy()(rough, X, y) == pytest.approx(0.5)
     assert AucAndAccuracy()(fine, X, y) == pytest.approx((roc_auc_score(y, fine.decision_function(X)) + 0.5) / 2)
 

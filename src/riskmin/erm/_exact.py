@@ -26,7 +26,7 @@ from riskmin.erm._space import SMOOTH_TOL, Piece, Space, Task, stacked
 from riskmin.losses import PiecewiseLoss
 
 #: The default tolerance of the kernel SVMs.
-_TOL = 1e-3
+KINKED_TOL = 1e-3
 
 
 class ExactSpace(Space):
@@ -56,7 +56,7 @@ class ExactSpace(Space):
     def _with_kinks(self, task: Task) -> Piece:
         assert isinstance(task.loss, PiecewiseLoss)
         # A given tol is SVR's, which is absolute once y varies by more than 1. The default follows the units of y.
-        tol = task.tol or _TOL * max(task.scale, 1.0)
+        tol = task.tol or KINKED_TOL * max(task.scale, 1.0)
         tolerance = regression_tolerance(tol, task.y, task.weights) if task.is_regression else Tolerance(tol)
         limits, place = Limits(tolerance, watch=task.watch), (self._source, task.points, self._workers)
         if self._paths is None:

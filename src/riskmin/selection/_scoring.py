@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from riskmin._estimator.classes import class_weights
 from riskmin._estimator.classifier import KernelClassifier
 from riskmin._typing import Array, Matrix, Rows, Vector
+from riskmin.erm._exact import KINKED_TOL
 from riskmin.losses import Absolute, Huber, Loss, Pinball
 from riskmin.selection._folds import Sample
 from riskmin.selection._risk import empirical_risk
@@ -133,9 +134,10 @@ def _class_scores(model: Any, X: Rows) -> Matrix | None:
 
 def _are_unresolved(scores: Array, model: Any) -> bool:
     """Whether an SVM is constant to within its tolerance. Its AUC is then luck, which another fit would not repeat."""
-    if not isinstance(model, KernelClassifier):
+    if not (isinstance(model, KernelClassifier) or getattr(model, "solver_", None) == "decomposition"):
         return False
-    return bool(scores.std(axis=0).max() < min(_RESOLVED * model.tol, _SMALL_DEVIATION))
+    tol = model.tol or KINKED_TOL
+    return bool(scores.std(axis=0).max() < min(_RESOLVED * tol, _SMALL_DEVIATION))
 
 
 def _auc(is_own: Array, scores: Vector, weights: Vector) -> float:
