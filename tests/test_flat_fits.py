@@ -26,6 +26,7 @@ def one_warning(match, path, model, X, y, weights=None):
     with pytest.warns(UserWarning, match=f"is flat.*{match}") as caught:
         FITS[path](clone(model), X, y, weights)
     assert [warning.filename for warning in caught] == [__file__]
+    return str(caught[0].message)
 
 
 def uneven(classes):
@@ -69,7 +70,9 @@ def test_a_target_inside_the_tube(model, path):
 )
 def test_weights_that_sum_to_one(model, classes, path):
     X, y = uneven(classes)
-    one_warning("Rescale sample_weight", path, model, X, y, np.full(len(y), 1 / len(y)))
+    message = one_warning("Rescale sample_weight", path, model, X, y, np.full(len(y), 1 / len(y)))
+    mean = message.partition("their mean is only ")[2].partition(". ")[0]
+    assert float(mean) == pytest.approx(1 / len(y), rel=0.25)  # a distributed fit estimates it from a sample
 
 
 @pytest.mark.parametrize("model", [rm.LinearSVC(), rm.SVC(gamma="auto"), rm.LinearSVR(), rm.SVR(gamma=1)], ids=repr)

@@ -37,24 +37,32 @@ _STANDARDISE = "Standardise y, for example with TransformedTargetRegressor"
 
 
 class Data(NamedTuple):
-    """Checked rows, with their targets or their classes' numbers, and their variance in the kernel's space."""
+    """Checked rows, with their targets or their classes' numbers, and their variance in the kernel's space.
+
+    A sample that was `drawn_from` more rows has the weight of them all.
+    """
 
     X: Rows
     y: Any
     weights: Vector
     variance: float
+    drawn_from: int | None = None
 
     @classmethod
-    def of(cls, X: Rows, y: Any, weights: Vector, kernel: Any = None) -> "Data":
+    def of(cls, X: Rows, y: Any, weights: Vector, kernel: Any = None, drawn_from: int | None = None) -> "Data":
         """With no kernel, the space is that of the features."""
         rows, shares = _sample(weights, _DRAWS_FOR_VARIANCE)
         if kernel is None or type(kernel) is Linear:
-            return cls(X, y, weights, float(FeatureSpread.of(X, rows, shares).variances.sum()))
-        return cls(X, y, weights, variance_of(bind(kernel, X, rows), shares))
+            return cls(X, y, weights, float(FeatureSpread.of(X, rows, shares).variances.sum()), drawn_from)
+        return cls(X, y, weights, variance_of(bind(kernel, X, rows), shares), drawn_from)
+
+    @property
+    def n_rows(self) -> int:
+        return self.drawn_from or int(np.count_nonzero(self.weights))
 
     @property
     def mean_weight(self) -> float:
-        return float(self.weights.sum() / np.count_nonzero(self.weights))
+        return float(self.weights.sum() / self.n_rows)
 
 
 def variance_of(source: Source, weights: Vector) -> float:
@@ -83,7 +91,7 @@ def check_regressor(model: Any, C: float, loss: PiecewiseLoss, data: Data) -> No
     slope = float(shares @ np.abs(terms._replace(epsilon=0.0).maximiser(residuals, ones)))
     relative_cost = max(float(C), min(spread, 1.0)) * slope / spread
     influence = relative_cost * data.mean_weight * data.variance
-    total = influence * int(np.count_nonzero(data.weights))
+    total = influence * data.n_rows
     is_within_tube = terms.epsilon > spread
     if not (is_within_tube or (0 < influence < _SMALL and total < _AMPLE_FOR_REGRESSION)):
         return
@@ -110,7 +118,7 @@ def check_classifier(model: Any, C: float, data: Data, *, has_log_odds: bool) ->
     """
     classes = int(np.count_nonzero(np.bincount(data.y, data.weights)))
     influence = max(float(C), 1.0) * data.mean_weight * data.variance
-    total = influence * int(np.count_nonzero(data.weights)) * 2 / classes  # that of the rows of two classes
+    total = influence * data.n_rows * 2 / classes  # that of the rows of two classes
     if advice.is_muted() or classes < 2 or not (0 < influence < _SMALL and total < _AMPLE_FOR_CLASSES):
         return
 

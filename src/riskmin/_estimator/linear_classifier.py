@@ -109,10 +109,10 @@ class LinearClassifier(ClassifierMixin, IterativeModel, ABC):
         self._check_flatness(X, labels, weights)
         return self
 
-    def _check_flatness(self, X: Rows, labels: Indices, weights: Vector) -> None:
+    def _check_flatness(self, X: Rows, labels: Indices, weights: Vector, drawn_from: int | None = None) -> None:
         """The weights include those of the classes."""
         if self.certificate_.converged and self._check_options():
-            data = flatness.Data.of(X, labels, weights)
+            data = flatness.Data.of(X, labels, weights, drawn_from=drawn_from)
             flatness.check_classifier(self, self._loss_cost(), data, has_log_odds=hasattr(self, "predict_proba"))
 
     def _guess(self, frame: Frame, classes: Array) -> Matrix | None:

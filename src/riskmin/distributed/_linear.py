@@ -51,7 +51,7 @@ def fit_linear_classifier(estimator: Any, dataset: Dataset) -> None:
     estimator._store_solutions(frame, solutions, classes, present)
     estimator._warn_of_failure([solution.stop for solution in solutions])
     if rows is not None:
-        estimator._check_flatness(rows.X, rows.y, rows.weights * factors[rows.y])
+        estimator._check_flatness(rows.X, rows.y, rows.weights * factors[rows.y], data.tally.rows)
 
 
 def fit_linear_regressor(estimator: Any, dataset: Dataset) -> None:
@@ -75,7 +75,7 @@ def fit_linear_regressor(estimator: Any, dataset: Dataset) -> None:
     estimator._store_solution(frame, solution, level_of(np.array([origin]), frame))
     estimator._warn_of_failure([solution.stop])
     if not isinstance(estimator, QuantileRegressor):
-        estimator._check_flatness(start.rows.X, start.rows.y, start.rows.weights)
+        estimator._check_flatness(start.rows.X, start.rows.y, start.rows.weights, count)
 
 
 def _framed(estimator: Any, dataset: Dataset) -> tuple[Survey, Frame]:

@@ -83,7 +83,8 @@ def fit_machine(estimator: Any, dataset: Dataset) -> None:
     if failed := next((each for each in outcomes.values() if not each.certificate.converged), None):
         advice.on_failure(estimator, estimator.certificate_, failed.solved.stop)
         return
-    estimator._check_flatness(flatness.Data.of(start.rows.X, start.rows.y, start.rows.weights, estimator.kernel_))
+    rows = start.rows
+    estimator._check_flatness(flatness.Data.of(rows.X, rows.y, rows.weights, estimator.kernel_, data.tally.rows))
     if classes > 1 and not all(each.finished for each in found.values()):
         advice.on_short_calibration(estimator)
 

@@ -104,7 +104,8 @@ def fit_minimiser(estimator: Any, dataset: Dataset) -> None:
     if failed := next((piece for piece in found if not piece.certificate.converged), None):
         advice.on_failure(estimator, estimator.certificate_, failed.stop)
     else:
-        estimator._check_flatness(flatness.Data.of(start.rows.X, start.rows.y, start.rows.weights, estimator.kernel_))
+        rows = start.rows
+        estimator._check_flatness(flatness.Data.of(rows.X, rows.y, rows.weights, estimator.kernel_, data.tally.rows))
 
 
 def check_targets(estimator: Any, data: Survey) -> Array:

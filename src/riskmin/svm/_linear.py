@@ -243,9 +243,9 @@ class LinearSVR(LinearRegressor, _LinearMachine, LossParameters):
         self._check_flatness(*data)
         return self
 
-    def _check_flatness(self, X: Rows, y: Vector, weights: Vector) -> None:
+    def _check_flatness(self, X: Rows, y: Vector, weights: Vector, drawn_from: int | None = None) -> None:
         if self.certificate_.converged:
-            flatness.check_regressor(self, self.C, self._loss(), flatness.Data.of(X, y, weights))
+            flatness.check_regressor(self, self.C, self._loss(), flatness.Data.of(X, y, weights, drawn_from=drawn_from))
 
     def _loss(self) -> PiecewiseLoss:
         if not isinstance(self.loss, str):
