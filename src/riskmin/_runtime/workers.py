@@ -1,8 +1,10 @@
 """The threads and the working memory of one fit or prediction."""
 
 import contextlib
+import functools
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
@@ -20,9 +22,16 @@ Result = TypeVar("Result")
 
 def usable_cores() -> int:
     """The cores that this process may use, by its affinity and CPU quota, capped by `OMP_NUM_THREADS`."""
-    cores = joblib.cpu_count()
+    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    cores = _cached(joblib.cpu_count, (affinity, os.environ.get("LOKY_MAX_CPU_COUNT"), int(time.monotonic())))
     cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
+
+
+@functools.lru_cache(maxsize=1)
+def _cached(count: Callable[[], int], key: object) -> int:
+    """Reading the quota takes a third as long as predicting one row, so it is read at most once a second."""
+    return count()
 
 
 _has_one_core = ContextVar("has_one_core", default=False)
