@@ -25,6 +25,8 @@ def _from_version_1(model: Any) -> None:
             _upgrade_table(_part(node, "fitted"))
         elif node.get("class") in ("SVC", "NuSVC"):
             _part(node, "fitted")["predicts_by_vote"] = True
+        elif node.get("class") == "SearchCV":
+            _part(node, "fitted")["default_scoring"] = None
 
 
 def _upgrade_table(fitted: dict[str, Any]) -> None:

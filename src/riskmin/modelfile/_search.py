@@ -48,14 +48,13 @@ def _finish(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
         require(model.best_index_ < len(model.cv_results_["params"]), "has a best_index beyond its candidates")
         model.best_params_ = model.cv_results_["params"][model.best_index_]
     require(not model.refit or hasattr(model, "best_estimator_"), "lacks its best_estimator")
-    vars(model).setdefault("default_scoring_", None)
     model._set_scorer()
 
 
 _SEARCH = Section(
     {
         "param_grid_": instance(dict, list, what="a grid"),
-        "default_scoring_": if_present(instance(str, Loss, type(None), what="a loss or the name of a score")),
+        "default_scoring_": instance(str, Loss, type(None), what="a loss or the name of a score"),
         "cv_results_": _RESULTS,
         "narrowing_": each(_STAGE, into=list),
         "n_splits_": whole(),
