@@ -1,7 +1,5 @@
 """The columns that are no features: the target, weights, groups and times."""
 
-from collections import Counter
-
 import numpy as np
 import polars as pl
 
@@ -75,6 +73,6 @@ def class_numbers(labels: Array, classes: Array, place: Place, lines: Indices, *
 def merged_spellings(labels: pl.Series, sample: pl.Series) -> pl.Series:
     """The labels, each in the spelling of its class that is commonest in the `sample`."""
     totals = dict.fromkeys(labels.unique().to_list(), 0.0)
-    counts = Counter(as_text(sample).drop_nulls().to_list())
-    totals |= {label: count for label, count in counts.items() if label in totals}
+    counts = as_text(sample).alias("label").value_counts().iter_rows()
+    totals |= {label: count for label, count in counts if label in totals}
     return labels.replace(commonest_spellings(totals))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 from riskmin.tables._cells import MISSING
 
@@ -82,28 +83,33 @@ class KnownValues:
 
     def __init__(self, values: Iterable[str]) -> None:
         self._exact = {value: position for position, value in enumerate(values)}
-        self._by_key: dict[str, int] | None = None
 
     def find(self, value: str) -> int | None:
         """The value's position among the known ones, or None."""
         if value in self._exact:
             return self._exact[value]
-        if self._by_key is None:
-            self._by_key = self._index()
         (key,) = value_keys([value], has_words=self._has_words)
         return self._by_key.get(key, self._by_number.get(_as_number(value)))
 
-    def _index(self) -> dict[str, int]:
-        keys = value_keys(self._exact)
-        self._has_words = any(len(key) > _LONGEST_CODE for key in keys)
-        # A file's reader may have made numbers of codes such as 01, if those were all that it met.
-        self._by_number: dict[float | None, int | None] = {None: None}
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
         by_key: dict[str, int] = {}
-        for key, (value, position) in zip(keys, self._exact.items(), strict=True):
+        for key, position in zip(value_keys(self._exact), self._exact.values(), strict=True):
             by_key.setdefault(key, position)
-            number = _as_number(value)
-            self._by_number[number] = None if number in self._by_number else position
         return by_key
+
+    @cached_property
+    def _has_words(self) -> bool:
+        return any(len(key) > _LONGEST_CODE for key in self._by_key)
+
+    @cached_property
+    def _by_number(self) -> dict[float | None, int | None]:
+        """A file's reader may have made numbers of codes such as 01. A number that two values share finds neither."""
+        by_number: dict[float | None, int | None] = {None: None}
+        for value, position in self._exact.items():
+            number = _as_number(value)
+            by_number[number] = None if number in by_number else position
+        return by_number
 
 
 def _as_number(text: str) -> float | None:
