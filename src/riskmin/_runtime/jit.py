@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast, overload
 
 import numba
-from numba.extending import register_jitable
 
 from riskmin._runtime.compile_cache import CompileCache
+from riskmin._runtime.subroutines import register_subroutine
 from riskmin._runtime.types import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -55,13 +55,14 @@ def _compile_cached(function: Function, options: dict[str, Any]) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile `function` for calls from compiled code only; it is cached as part of its callers."""
-    # Unlike `njit`, this does not compile a second copy for each constant argument.
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    register_subroutine(function, _OPTIONS)
+    return function
 
 
 def inlined(function: Function) -> Function:
     """Compile a `helper` that is always inlined, for an inner loop: a call pushes seven words for each array."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    register_subroutine(function, _OPTIONS | {"forceinline": True})
+    return function
 
 
 def read_only(array: Array) -> Array:

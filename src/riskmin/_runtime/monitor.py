@@ -30,6 +30,11 @@ class Monitor:
             self.report(min(self._done + step, 1.0))
 
     @property
+    def is_shown(self) -> bool:
+        """Whether progress goes to a bar."""
+        return self._advance is not None
+
+    @property
     def has_deadline(self) -> bool:
         return self._deadline < math.inf
 

@@ -210,9 +210,10 @@ def ramp(typing: Any, vector: Any) -> Any:
 
 
 def _call(operation: str, builder: Any, *vectors: Any) -> Any:
-    """Call one of LLVM's intrinsics, on vectors of one type."""
+    """Call one of LLVM's intrinsics, on operands of one type."""
     kind = vectors[0].type
-    name = f"llvm.{operation}.v{kind.count}{kind.element.intrinsic_name}"
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
+    name = f"llvm.{operation}.{suffix}"
     signature = ir.FunctionType(kind, [kind] * len(vectors))
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), vectors)
 
@@ -230,7 +231,9 @@ def _maximum(builder: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, in one instruction where the CPU has it."""
+    """a * b + c, in one instruction where the CPU has it. If c is a scalar, all three must have its type."""
+    if not isinstance(c, SimdVector):
+        return c(c, c, c), lambda context, builder, signature, values: _fma(builder, *values)
     return c(a, b, c), _lanewise(_fma)
 
 

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from riskmin._runtime.jit import helper
 from riskmin._runtime.simd import fill, fma, load, store, total, width
-from riskmin._runtime.types import Vector
+from riskmin._runtime.types import Indices, Vector
 
 
 @helper
@@ -38,3 +40,39 @@ def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
     rounded = a + b
     part = rounded - a
     return rounded, (a - (rounded - part)) + (b - part)
+
+
+@helper
+def count_above(keys: Vector, threshold: float) -> int:
+    count = 0
+    for i in range(len(keys)):
+        count += keys[i] > threshold
+    return count
+
+
+@helper
+def top_indices(keys: Vector, out: Indices) -> int:
+    """Fill `out` with the indices of about the largest finite keys, and return their number.
+
+    The threshold comes from bisection, which has no branches to mispredict.
+    """
+    low, high = np.inf, -np.inf
+    for key in keys:
+        low = min(low, key if key > -np.inf else np.inf)
+        high = max(high, key)
+    for _ in range(30 if len(out) else 0):
+        middle = (low + high) / 2
+        n_above = count_above(keys, middle)
+        low = middle if n_above >= len(out) else low
+        high = middle if n_above <= len(out) else high
+        if low >= high:
+            break
+
+    # The keys above the bracket come first, and those within it fill what is left.
+    n_found = 0
+    for floor, ceiling in ((high, np.inf), (np.nextafter(low, -np.inf), high)):
+        for i in range(len(keys)):
+            if floor < keys[i] <= ceiling and n_found < len(out):
+                out[n_found] = i
+                n_found += 1
+    return n_found
