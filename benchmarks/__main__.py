@@ -14,7 +14,6 @@ from benchmarks import (
     cliffs,
     cluster,
     commands,
-    floor,
     linear,
     memory,
     nist,
@@ -31,7 +30,6 @@ from benchmarks.workloads import LARGE, SMALL, WORKLOADS
 SECTIONS = [
     "speed",
     "large",
-    "floor",
     "small",
     "cliffs",
     "memory",
@@ -93,8 +91,6 @@ def main() -> None:
         seconds |= speed.report_large(among(LARGE), options.data, options.peers)
     if options.chart and seconds:
         chart.draw(seconds, options.chart)
-    if "floor" in options.sections:
-        floor.report(among(WORKLOADS), options.data, options.turns)
     if "small" in options.sections:
         speed.report_small(among(SMALL), options.data)
     if "memory" in options.sections:

@@ -16,8 +16,12 @@ from sklearn.metrics.pairwise import laplacian_kernel
 
 import riskmin as rm
 from riskmin import kernels as k
+from riskmin._runtime.jit import jit
 from riskmin._runtime.workers import Workers
-from riskmin._spaces.gram import Batch, Gram, bind, product
+from riskmin._spaces.gram import Gram, bind, product
+from riskmin._spaces.gram.row_cache import compute_row
+
+compiled_row = jit(compute_row)
 
 STORED = [(name, lambda X: X) for name in KERNELS] + [(name, sparse.csr_array) for name in ON_VECTORS]
 
@@ -47,9 +51,10 @@ def test_values_called_and_bound_to_rows(name, storage):
     for dtype, error in errors.items():
         assert_allclose(gram.block(points, dtype)[:, :33], K, atol=error * K.max())
         assert_allclose(gram.product(points, points, coef[0], dtype), K @ coef[0], atol=30 * error * K.max())
-    if evaluator.row_cache_limit(np.float64):
-        found = Batch(evaluator, points[None, :32], Workers()).scores(coef[:1, :32])
-        assert_allclose(found[0], K[:32, :32] @ coef[0, :32], atol=1e-12 * K.max())
+    if evaluator.row_cache_limit():
+        found = np.empty(32)
+        compiled_row(*evaluator.point_set(points[:32], np.float64), 32, 7, found, 0)
+        assert_allclose(found, K[7, :32], atol=1e-12 * K.max())
     both = evaluator.multiply_both_ways(points[:9], points, coef[0, :9], coef[1])
     assert_allclose(np.concatenate(both), np.append(K[:9] @ coef[1], coef[0, :9] @ K[:9]), atol=1e-11 * K.max())
     for queries in (Z, storage(Z)):

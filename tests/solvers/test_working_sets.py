@@ -10,12 +10,19 @@ from reference import blobs, coefficients, kernel_matrix, violation
 from scipy import sparse
 from sklearn.base import clone
 
+from riskmin._fit.local.batches import BatchSolver
 from riskmin._runtime.simd import aligned
-from riskmin._solvers.kernel import decomposition, growth, smo
+from riskmin._solvers.kernel import decomposition, smo
 from riskmin._solvers.kernel.rounds import Rounds
 from riskmin._spaces.gram import column_cache, dense, row_cache, tiling
 from riskmin._spaces.gram import sparse as sparse_evaluator
 from riskmin.svm import SVC, SVR
+
+
+@pytest.fixture(autouse=True)
+def _no_batches(monkeypatch):
+    """A batch would take the small pairs away from the solver that is tested here."""
+    monkeypatch.setattr(BatchSolver, "solve", lambda *_: None)
 
 
 def problem(opening):
@@ -68,7 +75,7 @@ def test_no_fit_reads_memory_that_it_has_not_written(opening, storage, monkeypat
             out.fill(garbage)
             return out
 
-        for module in (dense, sparse_evaluator, column_cache, row_cache, tiling, growth, smo):
+        for module in (dense, sparse_evaluator, column_cache, row_cache, tiling, smo):
             monkeypatch.setattr(module, "aligned", dirty)
         found.append(SVC().fit(storage(X), y > 0.3).decision_function(storage(X[:50])))
     assert_array_equal(*found)

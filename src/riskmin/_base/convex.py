@@ -80,11 +80,10 @@ def fit_with(estimator: ConvexEstimator, backend: Backend, deadline: float, *, m
 def report(estimator: Any, backend: Backend, outcome: Outcome) -> None:
     """Warn of a fit that did not converge, or that converged to a model of no use."""
     plan, result = outcome
-    failed = next((solution for solution in result.solutions if not solution.certificate.converged), None)
-    if failed is not None:
-        advice.on_failure(estimator, failed)
+    if not estimator.certificate_.converged:
+        advice.on_failure(estimator, next(each for each in result.solutions if not each.certificate.converged))
         return
-    if not all(scaling.converged for scaling in result.calibration):
+    if not result.calibration.converged:
         advice.on_short_calibration(estimator)
     if estimator._traits.checks_flatness:
         check_flatness(estimator, plan, result.predictor, backend)

@@ -30,6 +30,9 @@ TIME_LIMIT = [None, Interval(Real, 0, None, closed="both")]
 #: A path is sorted by them in this order.
 WEAKENS_BY = {"epsilon": -1, "nu": -1, "alpha": -1, "C": 1}
 
+_PLAIN_TYPES = frozenset([type(None), bool, int, float, str, np.float64])
+_valid_settings: set[tuple[Any, ...]] = set()
+
 
 @dataclass(frozen=True, kw_only=True)
 class Traits:
@@ -66,6 +69,18 @@ class Estimator(BaseEstimator):
     def _get_param_names(cls) -> list[str]:
         """scikit-learn reads them from the signature at every call, which is a twentieth of a small fit's time."""
         return super()._get_param_names()
+
+    def _validate_params(self) -> None:
+        """scikit-learn's check, which takes a tenth of a small fit's time. Plain values need to pass it only once."""
+        values = [getattr(self, name) for name in self._get_param_names()]
+        types = tuple(map(type, values))
+        key = (type(self), types, *values) if _PLAIN_TYPES.issuperset(types) else None
+        if key not in _valid_settings:
+            super()._validate_params()
+            if len(_valid_settings) > 1000:
+                _valid_settings.clear()
+            if key is not None:
+                _valid_settings.add(key)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters. With `deep`, those of a kernel or loss object are included, as `kernel__gamma` is."""

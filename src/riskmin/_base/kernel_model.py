@@ -52,13 +52,16 @@ def from_scores(model: Any, X: Rows, convert: Callable[[Matrix], Array]) -> Arra
     """`convert(scores)`, a batch of rows at a time, so that many class pairs take little memory."""
     model._check_fitted()
     predictor = model._predictor
-    checked = functools.partial(check_rows, model, X, model.kernel_, reset=False)
-    results = []
-    with model._workers() as workers:
-        known = None
-        if isinstance(predictor, KernelPredictor) and predictor.shortcut is not None:
+    if isinstance(predictor, KernelPredictor) and predictor.shortcut is not None:
+        checked = functools.partial(check_rows, model, X, model.kernel_, reset=False)
+        with model._workers() as workers:
             known = predictor.shortcut(predictor, X, checked, workers)
-        for scores in predictor.batches(checked(), workers) if known is None else [known]:
-            check_scores(scores)
-            results.append(convert(scores))
-    return np.concatenate(results)
+        if known is not None:
+            return convert(check_scores(known))
+
+    X = check_rows(model, X, model.kernel_, reset=False)
+    scores = predictor.scores_if_few(X)
+    if scores is not None:
+        return convert(check_scores(scores))
+    with model._workers() as workers:
+        return np.concatenate([convert(check_scores(scores)) for scores in predictor.batches(X, workers)])

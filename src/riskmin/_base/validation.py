@@ -1,7 +1,6 @@
 """Checking users' input, and bringing it to the few forms that compiled code takes."""
 
 import contextlib
-import math
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -12,7 +11,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from riskmin._fit.kernel_input import KernelInput, is_precomputed
 from riskmin._runtime.rows import as_rows, canonical, column_names, count_rows
-from riskmin._runtime.types import Array, Matrix, Rows, Vector
+from riskmin._runtime.types import Array, Rows, Vector
 
 
 def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
@@ -86,9 +85,7 @@ def check_matrix(estimator: Any, X: Rows, *, reset: bool, in_place: bool = False
     """`check_rows` for vectors. `in_place` spares a dense array the copy: it may stay float32, in any order."""
     if reset:
         forget_features(estimator)
-    if _is_checked_form(X) and _has_known_columns(estimator, X, reset=reset):
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
+    if passes_as_it_is(estimator, X, reset=reset):
         return X
     refuse_lazy(X)
     refuse_times(X)
@@ -99,19 +96,19 @@ def check_matrix(estimator: Any, X: Rows, *, reset: bool, in_place: bool = False
     return canonical(sparse.csr_array(X, dtype=np.float64))
 
 
-def _is_checked_form(X: Rows) -> bool:
-    """Whether scikit-learn's check would return X as it is. That check takes longer than predicting one row."""
-    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype != np.float64 or not X.size:
+def passes_as_it_is(estimator: Any, X: Rows, *, reset: bool) -> bool:
+    """Whether X is a small array that scikit-learn's check would return unchanged. With `reset`, its width is recorded.
+
+    That check takes several times as long as predicting one row.
+    """
+    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype != np.float64 or not 0 < X.size < 2**18:
         return False
-    flags = X.flags
-    # The sum of squares is finite only if every value is. Huge values are left to the full check.
-    return flags.c_contiguous and flags.aligned and math.isfinite(np.vdot(X, X))
-
-
-def _has_known_columns(estimator: Any, X: Matrix, *, reset: bool) -> bool:
-    """Whether an array's columns need neither an error nor a warning."""
+    if not (X.flags.c_contiguous and X.flags.aligned and np.isfinite(X).all()):
+        return False
     fitted = vars(estimator)
-    return reset or (fitted.get("n_features_in_") == X.shape[1] and "feature_names_in_" not in fitted)
+    if reset:
+        fitted["n_features_in_"] = X.shape[1]
+    return fitted.get("n_features_in_") == X.shape[1] and "feature_names_in_" not in fitted
 
 
 def check_target(estimator: Any, y: Any, n_rows: int, *, multi_output: bool = False) -> Array:
@@ -187,9 +184,11 @@ def check_total_weight(weights: Vector) -> None:
             raise ValueError("The weights are so large that their sum overflows. Divide them by a constant.")
 
 
-def check_scores(scores: Array) -> None:
+def check_scores(scores: Array) -> Array:
+    """The scores, unless any is not finite."""
     if not np.isfinite(scores).all():
         raise ValueError("The scores overflow: X holds values far larger than the training data did.")
+    return scores
 
 
 @contextlib.contextmanager

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from riskmin._fit.multiclass import with_absent_classes
+from riskmin._fit.multiclass import output_numbers, with_absent_classes
 from riskmin._fit.plan import Plan, Targets
 from riskmin._fit.predictors import LinearPredictor
 from riskmin._fit.support_vectors import SupportVectors
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin._solvers.solution import Solution, Stop
 from riskmin._spaces.design import ColumnScaling
 from riskmin.certificate import exact_fit_certificate, rescaled
@@ -53,11 +52,6 @@ def stacked(plan: Plan, solutions: Sequence[Solution], size: int) -> tuple[Matri
     return with_absent_classes(plan, coef, intercepts)
 
 
-def intercepts_of(solutions: Sequence[Solution]) -> Vector:
-    """Those of solutions that have one output each."""
-    return np.array([each.intercept if isinstance(each.intercept, float) else each.intercept[0] for each in solutions])
-
-
 def linear_predictor(plan: Plan, scaling: ColumnScaling, solutions: Sequence[Solution]) -> LinearPredictor:
     """The predictor in the features' own units, from solutions on a design. Each intercept is rounded only once."""
     w, offsets = stacked(plan, solutions, scaling.n_columns)
@@ -83,30 +77,22 @@ def linear_predictor(plan: Plan, scaling: ColumnScaling, solutions: Sequence[Sol
     return LinearPredictor.about(origin, coef, intercepts, at_origin)
 
 
-def primal_predictor(solutions: Sequence[Solution], points: Rows, origin: Rows | None) -> LinearPredictor:
-    """The predictor of linear-kernel expansions over `points`, which are measured from `origin`."""
-    indices, values, _ = concatenated(solutions)
-    starts = np.cumsum([0, *(len(solution.coef) for solution in solutions)])
-    coef = sparse.csr_array((values, indices, starts), shape=(len(solutions), points.shape[0])) @ points
-    intercepts = intercepts_of(solutions)
+def primal_predictor(support: SupportVectors, intercepts: Vector, points: Rows, origin: Rows | None) -> LinearPredictor:
+    """The predictor of linear-kernel expansions over some of `points`, which are measured from `origin`."""
+    n_classes = len(support.counts)
+    outputs = output_numbers(n_classes, len(intercepts))
+    if sparse.issparse(points):
+        others, positions = support.coefficients.nonzero()
+        labels = np.arange(n_classes).repeat(support.counts)[positions]
+        entries = support.coefficients[others, positions], (outputs[labels, others], support.support[positions])
+        coef = sparse.csr_array(entries, shape=(len(intercepts), points.shape[0])) @ points
+    else:
+        coef = np.zeros((len(intercepts), points.shape[1]))
+        for own_outputs, own in zip(outputs, support.positions_by_class(), strict=True):
+            coef[own_outputs] += support.coefficients[:, own] @ points[support.support[own]]
     if origin is not None:
         intercepts = intercepts - dots(coef, origin)[:, 0]
     return LinearPredictor(coef, intercepts)
-
-
-def concatenated(solutions: Sequence[Solution]) -> tuple[Indices, Vector, Indices]:
-    """The non-zero coefficients of kernel expansions of one output each: their rows, values and problems."""
-    indices: list[Any] = [solution.indices for solution in solutions]
-    values = np.concatenate([solution.coef for solution in solutions])
-    problems = np.repeat(np.arange(len(solutions)), [len(solution.coef) for solution in solutions])
-    return np.concatenate(indices), values, problems
-
-
-def support_of_pairs(plan: Plan, rows: Indices, values: Vector, problems: Indices, y: Array) -> SupportVectors:
-    """Lay out the coefficients of a one-vs-one fit, or of a single problem. `y` has the class of every row."""
-    check_coefficients(values)
-    labels = y if plan.n_classes > 1 else np.zeros(len(y), np.intp)
-    return SupportVectors.of_pairs(rows, values, problems, labels, plan.n_classes)
 
 
 def check_coefficients(*arrays: Array) -> None:

@@ -1,11 +1,12 @@
 """What an estimator and a back end tell each other: a summary of the data before a fit, and its result after."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from riskmin._fit.calibration import PlattScaling
+from riskmin._fit.calibration import PairScalings
 from riskmin._fit.least_squares import LeastSquaresDiagnostics
+from riskmin._fit.pair_solutions import PairSolutions
 from riskmin._fit.plan import Options, Plan
 from riskmin._fit.predictors import KernelPredictor, LinearPredictor
 from riskmin._fit.statistics import FeatureSpread, TargetScale
@@ -57,10 +58,10 @@ class Result:
     """A solved plan, with a solution for each of its targets."""
 
     predictor: LinearPredictor | KernelPredictor
-    solutions: tuple[Solution, ...]
+    solutions: tuple[Solution, ...] | PairSolutions
     #: The method, in the words of an estimator's `solver_`.
     solver: str
-    calibration: tuple[PlattScaling, ...] = ()
+    calibration: PairScalings = field(default_factory=PairScalings)
     #: The rows that span a Nyström space or, for a precomputed kernel, their numbers.
     landmarks: Rows = None
     #: The rows that the plan's `duals` asks about, and their coefficients in the one form or the other.
@@ -70,11 +71,15 @@ class Result:
     diagnostics: LeastSquaresDiagnostics | None = None
 
     def certificate(self) -> Certificate:
+        if isinstance(self.solutions, PairSolutions):
+            return self.solutions.certificate()
         return combine([solution.certificate for solution in self.solutions])
 
     @property
     def n_iter(self) -> int:
         """The most iterations that any problem took."""
+        if isinstance(self.solutions, PairSolutions):
+            return int(self.solutions.table.n_iter.max())
         return max(solution.n_iter for solution in self.solutions)
 
 

@@ -4,13 +4,17 @@ Each takes a mask of the classes that are present, which are those with any weig
 classes, and are never predicted.
 """
 
+import functools
 import itertools
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from riskmin._fit.plan import Plan, Targets
-from riskmin._runtime.types import Array, Matrix
+from riskmin._runtime.types import Array, Indices, Matrix
 from riskmin.losses import Logistic, Loss, MarginLoss
 
 #: A lead in log odds that leaves the other class a probability of 0 in float64.
@@ -25,7 +29,50 @@ def class_pairs(n_classes: int) -> list[tuple[int, int]]:
     return list(itertools.combinations(range(n_classes), 2)) or [(0, 0)]
 
 
-def one_vs_one(present: Array, loss: Loss) -> tuple[Targets, ...]:
+@functools.lru_cache(maxsize=2)
+def pair_numbers(n_classes: int) -> Indices:
+    """For each class, the numbers of its pairs with the other classes, in order. They must not be changed."""
+    own = np.arange(n_classes)[:, None]
+    other = np.arange(n_classes - 1) + (np.arange(n_classes - 1) >= own)
+    first = np.minimum(own, other)
+    numbers = first * (2 * n_classes - first - 3) // 2 + np.maximum(own, other) - 1
+    return numbers if n_classes > 1 else np.zeros((1, 1), np.intp)
+
+
+def output_numbers(n_classes: int, n_outputs: int) -> Indices:
+    """For each class of a `SupportVectors`, the output to which each row of the coefficients adds."""
+    return pair_numbers(n_classes) if n_classes > 1 else np.arange(n_outputs)[None]
+
+
+def pair_at(number: int, n_classes: int) -> tuple[int, int]:
+    """`class_pairs(n_classes)[number]`."""
+    if n_classes == 1:
+        return 0, 0
+    n_later = math.comb(n_classes, 2) - 1 - number
+    first = n_classes - 2 - (math.isqrt(8 * n_later + 1) - 1) // 2
+    return first, number - first * (2 * n_classes - first - 3) // 2 + 1
+
+
+@dataclass(frozen=True)
+class _OneVsOne(Sequence[Targets]):
+    """The targets of each pair, made when they are asked for, as there may be millions."""
+
+    present: tuple[bool, ...]
+    values: tuple[float, ...]
+    sign: float
+    lead: float
+
+    def __len__(self) -> int:
+        return math.comb(len(self.present), 2)
+
+    def __getitem__(self, number: Any) -> Any:
+        first, second = pair_at(range(len(self))[number], len(self.present))
+        if self.present[first] and self.present[second]:
+            return Targets((first, second), self.values, sign=self.sign)
+        return Targets(constant=self.lead if self.present[first] else -self.lead)
+
+
+def one_vs_one(present: Array, loss: Loss) -> Sequence[Targets]:
     """A problem for each pair of classes, whose score is positive for the pair's first class."""
     _check_pair_count(len(present))
     values: tuple[float, ...] = (1, 0) if type(loss) is Logistic else (1.0, -1.0)
@@ -34,14 +81,7 @@ def one_vs_one(present: Array, loss: Loss) -> tuple[Targets, ...]:
     if len(present) == 2 and not isinstance(loss, MarginLoss):
         values = (-1.0, 1.0)
         sign = -1.0
-    lead = _winning_lead(loss)
-    has_weight = present.tolist()
-    return tuple(
-        Targets((first, second), values, sign=sign)
-        if has_weight[first] and has_weight[second]
-        else Targets(constant=lead if has_weight[first] else -lead)
-        for first, second in class_pairs(len(present))
-    )
+    return _OneVsOne(tuple(present.tolist()), values, sign, _winning_lead(loss))
 
 
 def one_vs_rest(present: Array, loss: Loss) -> tuple[Targets, ...]:

@@ -1,5 +1,6 @@
 """A fit stated as data: its hypothesis space, its loss, its penalty and its targets. A plan holds no training rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -104,7 +105,7 @@ class Plan:
     allows_any_cost: bool = False
 
     scheme: Scheme = "outputs"
-    targets: tuple[Targets, ...] = (Targets(),)
+    targets: Sequence[Targets] = (Targets(),)
     class_weights: ClassWeights | None = None
 
     calibration: Calibration | None = None

@@ -1,5 +1,6 @@
 """Decision functions. Each gives a column of scores for each of its intercepts, for rows that have been checked."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -7,17 +8,23 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from riskmin._fit.multiclass import class_pairs
+from riskmin._fit.multiclass import class_pairs, output_numbers, pair_numbers
 from riskmin._fit.support_vectors import SupportVectors
 from riskmin._runtime.rows import count_rows, take
 from riskmin._runtime.types import Indices, Matrix, Rows, Vector
 from riskmin._runtime.workers import Workers
 from riskmin._spaces.design.columns import dense_rows
 from riskmin._spaces.design.design import row_blocks
-from riskmin._spaces.gram import KernelEvaluator, bind_kept, product, query_batches, stays_sparse
-from riskmin.kernels import Linear
+from riskmin._spaces.gram import Expansion, KernelEvaluator, RowScorer, bind_kept, product, query_batches, stays_sparse
+from riskmin.kernels import Gaussian, Linear, Polynomial
 from riskmin.kernels._geometry import dots
 from riskmin.rkhs import Function
+
+# Scores of up to so many multiplications are computed with no threads, whose setting up would take longer.
+_FEW_PRODUCTS = 3 * 10**5
+_FEW_BLAS_PRODUCTS = 10**5
+# So many rows are always quicker one at a time than in a sweep, whose lanes they would leave empty.
+_FEW_ROWS = 3
 
 
 @dataclass
@@ -45,6 +52,10 @@ class LinearPredictor:
     def batches(self, X: Rows, workers: Workers) -> Iterator[Matrix]:
         for batch in query_batches(X, len(self.intercepts), stays_sparse=True):
             yield self.scores(batch)
+
+    def scores_if_few(self, X: Rows) -> Matrix | None:
+        """The scores, if they are so little work that they need neither threads nor batches."""
+        return self.scores(X) if X.shape[0] * self.coef.size <= _FEW_BLAS_PRODUCTS else None
 
     def scores(self, X: Rows) -> Matrix:
         """Dense rows may be float32, and in any order. They are never copied whole."""
@@ -85,11 +96,34 @@ class KernelPredictor:
         self.vectors = vectors
         self.support = support
         self.intercepts = intercepts
-        self._evaluator: KernelEvaluator | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        # The evaluator is laid out for this CPU.
-        return self.__dict__ | {"_evaluator": None, "shortcut": None}
+        # What it has cached is laid out for this CPU.
+        return {name: vars(self)[name] for name in ("kernel", "vectors", "support", "intercepts")}
+
+    @functools.cached_property
+    def _evaluator(self) -> KernelEvaluator:
+        return bind_kept(self.kernel, self.vectors, self.support.support)
+
+    @property
+    def expansion(self) -> Expansion:
+        support = self.support
+        counts = support.counts if len(self.intercepts) > 1 else support.counts.sum(keepdims=True)
+        outputs = output_numbers(len(counts), len(self.intercepts))
+        return Expansion(counts, support.coefficients, outputs, self.intercepts)
+
+    @functools.cached_property
+    def _row_scorer(self) -> RowScorer | None:
+        return self._evaluator.row_scorer(self.expansion)
+
+    def scores_if_few(self, X: Rows) -> Matrix | None:
+        """The scores, if the rows are so few that they are best scored one at a time."""
+        if type(self.kernel) not in (Gaussian, Polynomial) or not len(self.support.support):
+            return None
+        n_rows = X.shape[0]
+        n_products = self.vectors.size + self.support.coefficients.size + X.shape[1]
+        is_few = n_rows <= _FEW_ROWS or n_rows * n_products <= _FEW_PRODUCTS
+        return self._row_scorer.scores(X) if is_few and self._row_scorer is not None else None
 
     def batches(self, X: Rows, workers: Workers) -> Iterator[Matrix]:
         for batch in query_batches(X, len(self.intercepts), stays_sparse=stays_sparse(self.vectors)):
@@ -115,9 +149,7 @@ class KernelPredictor:
             return product(evaluator, rows, columns, support.coefficients, workers) + self.intercepts
 
         scores = np.zeros((n_rows, len(self.intercepts)))
-        pairs = np.array(class_pairs(len(support.counts)))
-        for label, own in enumerate(support.positions_by_class()):
-            own_pairs = np.flatnonzero((pairs == label).any(axis=1))
+        for own_pairs, own in zip(pair_numbers(len(support.counts)), support.positions_by_class(), strict=True):
             scores[:, own_pairs] += product(evaluator, rows, columns[own], support.coefficients[:, own], workers)
         return scores + self.intercepts
 
@@ -125,6 +157,4 @@ class KernelPredictor:
         indices = self.support.support
         if not len(indices):
             return np.tile(self.intercepts, (count_rows(X), 1))
-        if self._evaluator is None:
-            self._evaluator = bind_kept(self.kernel, self.vectors, indices)
         return self.scores_from(self._evaluator.against(X), count_rows(X), np.arange(len(indices)), workers)

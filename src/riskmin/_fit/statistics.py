@@ -1,11 +1,14 @@
 """Weighted statistics of the features, the target and the kernel."""
 
+import functools
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from riskmin._runtime.types import Array, Indices, Rows, Vector
+from riskmin._runtime.jit import jit, read_only
+from riskmin._runtime.simd import item, load, maximum, minimum, prefetch, store, width
+from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._spaces.design.columns import Ranges, feature_positions
 from riskmin._spaces.gram import Gram, KernelEvaluator
 from riskmin.certificate import Tolerance
@@ -16,6 +19,7 @@ _OF_STANDARD_NORMAL = np.array([0.6745, 1.1503])
 #: The draws of rows that give a rough variance.
 DRAWS_FOR_VARIANCE = 24
 _FEW_VALUES = 500
+_ROWS_PER_SUM = 256
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -59,18 +63,48 @@ class FeatureSpread(NamedTuple):
 
 def _spread_of_dense(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
     n_features = X.shape[1]
-    origin = X[rows[np.argmax(shares)]]
-    first_moment, second_moment, low, high = np.zeros((4, n_features))
-    step = max(2**16 // n_features, 16)
-    for start in range(0, len(rows), step):
-        chunk = X[rows[start : start + step]]
-        chunk -= origin
-        low = np.minimum(low, chunk.min(axis=0))
-        high = np.maximum(high, chunk.max(axis=0))
-        first_moment += shares[start : start + step] @ chunk
-        second_moment += shares[start : start + step] @ np.square(chunk, out=chunk)
+    if X.dtype != np.float64 or not X.flags.c_contiguous:
+        X = np.ascontiguousarray(X[rows], np.float64)
+        rows = np.arange(len(rows))
+    origin = X[rows[shares.argmax()]]
+    statistics = np.zeros((6, n_features))
+    _add_moments_and_ranges(read_only(X), rows, shares, read_only(origin), statistics)
+    first_moment, second_moment, low, high, _, _ = statistics
     variances = np.maximum(second_moment - first_moment**2, 0.0)
     return FeatureSpread(n_features, np.arange(n_features), origin + first_moment, variances, high - low)
+
+
+@jit
+def _add_moments_and_ranges(X: Matrix, rows: Indices, shares: Vector, origin: Vector, out: Matrix) -> None:
+    """Write the two moments, the least and the greatest of the rows less the origin to four rows of `out`.
+
+    Its last two rows hold the moments of a few rows at a time, so that a long sum gathers little rounding error.
+    """
+    n_features = len(origin)
+    step = width(out, 1)
+    tail = n_features - n_features % step
+    for top in range(0, len(rows), _ROWS_PER_SUM):
+        for i in range(top, min(top + _ROWS_PER_SUM, len(rows))):
+            first = rows[i] * n_features
+            upcoming = rows[min(i + 2, len(rows) - 1)] * n_features
+            share = shares[i]
+            for k in range(0, tail, step):
+                prefetch(X, upcoming + k)
+                offsets = load(X, first + k, 1) - load(origin, k, 1)
+                store(out, 2 * n_features + k, minimum(offsets, load(out, 2 * n_features + k, 1)))
+                store(out, 3 * n_features + k, maximum(offsets, load(out, 3 * n_features + k, 1)))
+                store(out, 4 * n_features + k, load(out, 4 * n_features + k, 1) + offsets * share)
+                store(out, 5 * n_features + k, load(out, 5 * n_features + k, 1) + offsets * offsets * share)
+            for k in range(tail, n_features):
+                offset = item(X, first + k) - origin[k]
+                out[2, k] = min(offset, out[2, k])
+                out[3, k] = max(offset, out[3, k])
+                out[4, k] += offset * share
+                out[5, k] += offset * offset * share
+        for moment in range(2):
+            for k in range(n_features):
+                out[moment, k] += out[4 + moment, k]
+                out[4 + moment, k] = 0.0
 
 
 def _spread_of_sparse(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
@@ -166,10 +200,17 @@ def regression_tolerance(tol: float, y: Vector, weights: Vector) -> Tolerance:
 
 def weighted_sample(weights: Vector, n_draws: int) -> tuple[Indices, Vector]:
     """Distinct rows, and their shares of the weight. Steps of the golden ratio follow no cycle in the rows' order."""
-    running = np.cumsum(weights)
-    positions = np.sort(np.arange(1, n_draws + 1) * _GOLDEN_RATIO % 1)
-    rows, counts = np.unique(running.searchsorted(positions * running[-1]), return_counts=True)
-    return rows, counts / n_draws
+    running = weights.cumsum()
+    drawn = running.searchsorted(_golden_positions(n_draws) * running[-1])
+    is_new = np.ones(n_draws + 1, np.bool_)
+    np.not_equal(drawn[1:], drawn[:-1], out=is_new[1:-1])
+    starts = is_new.nonzero()[0]
+    return drawn[starts[:-1]], (starts[1:] - starts[:-1]) / n_draws
+
+
+@functools.lru_cache(maxsize=4)
+def _golden_positions(n_draws: int) -> Vector:
+    return np.sort(np.arange(1, n_draws + 1) * _GOLDEN_RATIO % 1)
 
 
 def kernel_variance(evaluator: KernelEvaluator, weights: Vector) -> float:

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from riskmin._fit.multiclass import class_pairs
 from riskmin._runtime.types import Indices, Matrix, Vector
 
 
@@ -27,18 +26,17 @@ class SupportVectors:
         return cls(support, np.array([len(support)]), coefficients)
 
     @classmethod
-    def of_pairs(cls, rows: Indices, values: Vector, pairs: Indices, labels: Indices, n_classes: int) -> Self:
-        """Lay out coefficients, each given with its row and its pair's number. `labels` has the class of every row."""
-        support = np.flatnonzero(np.bincount(rows, minlength=len(labels)))
-        support = support[np.argsort(labels[support], kind="stable")]
-        position = np.empty(len(labels), np.intp)
-        position[support] = np.arange(len(support))
+    def used_by_outputs(cls, coefficients: Matrix) -> Self:
+        """The columns that have any of these coefficients, which have a row for each output."""
+        used = np.flatnonzero(coefficients.any(axis=0))
+        return cls.of_outputs(used, coefficients[:, used])
 
-        first, second = np.array(class_pairs(n_classes))[pairs].T
-        opponent = np.where(labels[rows] == first, np.maximum(second - 1, 0), first)
-        coefficients = np.zeros((max(n_classes - 1, 1), len(support)))
-        coefficients[opponent, position[rows]] = values
-        return cls(support, np.bincount(labels[support], minlength=n_classes), coefficients)
+    @classmethod
+    def of_pairs(cls, coefficients: Matrix, labels: Indices, n_classes: int) -> Self:
+        """The columns that have any of these coefficients, which are laid out for points of these classes."""
+        support = np.flatnonzero(coefficients.any(axis=0))
+        support = support[labels[support].argsort(kind="stable")]
+        return cls(support, np.bincount(labels[support], minlength=n_classes), coefficients.take(support, axis=1))
 
     def positions_by_class(self) -> list[Indices]:
         ends = np.cumsum(self.counts).tolist()

@@ -34,7 +34,9 @@ class UniqueRows:
         # A class of no weight must not change the other classes' hashes.
         salts = np.cumsum(np.bincount(y, weights) > 0)[y] - 1 if by_class else y
         keys = np.arange(len(rows)) if X is None else hashes(X, salts.astype(np.float64), rows)
-        order = np.lexsort((keys, y[rows])) if by_class else np.argsort(keys, kind="stable")
+        order = np.arange(len(rows)) if X is None else _stable_order(keys)
+        if by_class:  # Small integers get a radix sort.
+            order = order[y[rows[order]].astype(np.min_scalar_type(y.max())).argsort(kind="stable")]
         rows = rows[order]
         keys = keys[order]
 
@@ -115,6 +117,16 @@ class UniqueRows:
             before[positions] += before[positions - stride]
             stride *= 2
         return before
+
+
+def _stable_order(keys: Array) -> Indices:
+    """A stable argsort of hashes. Their leading bits nearly always decide it, which a plain sort finds sooner."""
+    low_bits = np.uint64(2 ** len(keys).bit_length() - 1)
+    numbered = keys & ~low_bits | np.arange(len(keys), dtype=np.uint64)
+    numbered.sort()
+    order = (numbered & low_bits).astype(np.intp)
+    ordered = keys[order]
+    return order if (ordered[:-1] <= ordered[1:]).all() else order[ordered.argsort(kind="stable")]
 
 
 def hash_uniform(X: Rows, rows: Indices, salt: float) -> Vector:

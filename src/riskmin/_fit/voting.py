@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from riskmin._runtime.jit import jit
+from riskmin._runtime.simd import item, put
 from riskmin._runtime.types import Array, Indices, Matrix
 
 
 def class_scores(scores: Matrix, n_classes: int) -> Matrix:
     """Each class's votes, plus its summed scores squeezed into (-1/3, 1/3), where they can only break ties."""
-    sums = _sum_by_class(scores, -scores, n_classes)
-    votes = _sum_by_class(scores >= 0, scores < 0, n_classes)
+    votes, sums = _tally(scores, n_classes, zero_is_for_first=True)
     return votes + sums / (3 * (np.abs(sums) + 1))
 
 
@@ -23,16 +24,33 @@ def winners(scores: Matrix, n_classes: int, *, break_ties: bool) -> Indices:
 
 def by_votes(scores: Matrix, n_classes: int) -> Indices:
     """The first class with most votes. A score of 0 is a vote for the second of its pair."""
-    return _sum_by_class(scores > 0, scores <= 0, n_classes).argmax(axis=1)
+    return _tally(scores, n_classes, zero_is_for_first=False)[0].argmax(axis=1)
 
 
-def _sum_by_class(for_first: Array, for_second: Array, n_classes: int) -> Matrix:
-    """For each class, the sum over its pairs of what each gives to that side."""
-    totals = np.zeros((len(for_first), n_classes))
-    start = 0
-    for first in range(n_classes - 1):
-        pairs = slice(start, start + n_classes - 1 - first)
-        totals[:, first] += for_first[:, pairs].sum(axis=1)
-        totals[:, first + 1 :] += for_second[:, pairs]
-        start = pairs.stop
-    return totals
+def _tally(scores: Matrix, n_classes: int, *, zero_is_for_first: bool) -> Array:
+    """Two matrices: each class's votes, and the sum of its pairs' scores in its favour."""
+    tallies = np.zeros((2, len(scores), n_classes))
+    _add_up_pairs(np.ascontiguousarray(scores), zero_is_for_first, tallies)
+    return tallies
+
+
+@jit
+def _add_up_pairs(scores: Matrix, zero_is_for_first: bool, tallies: Array) -> None:
+    n_classes = tallies.shape[2]
+    for row in range(len(scores)):
+        votes = tallies[0][row]
+        sums = tallies[1][row]
+        position = row * scores.shape[1]
+        for first in range(n_classes - 1):
+            own_votes = 0
+            own_sum = 0.0
+            for second in range(first + 1, n_classes):
+                score = item(scores, position)
+                first_wins = (score > 0) | ((score == 0) & zero_is_for_first)
+                own_votes += first_wins
+                own_sum += score
+                put(votes, second, item(votes, second) + (not first_wins))
+                put(sums, second, item(sums, second) - score)
+                position += 1
+            votes[first] += own_votes
+            sums[first] += own_sum

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmin._problem import KernelProblem
-from riskmin._runtime.jit import jit
-from riskmin._runtime.types import Array, Matrix, Vector
-from riskmin._spaces.gram import Batch
+from riskmin._runtime.jit import helper, jit
+from riskmin._runtime.types import Array, Vector
+from riskmin._spaces.gram import PairGram, error_gain, update_scores
 from riskmin.certificate._record import Certificate, relative_gap
 from riskmin.losses import PiecewiseLoss
 
@@ -71,7 +71,7 @@ class ExpansionSums(NamedTuple):
 
         f = gram.screened_scores(coefficients, may_have_loss)
         losses = _finite_cost(problem.cost) * loss.value(y, f + intercept)
-        gap, violation_up, violation_low, l1_norm, is_in_box = _kkt_sums(
+        gap, violation_up, violation_low, l1_norm, is_in_box = _compiled_kkt_sums(
             coefficients, (y - intercept) - f, losses, lower, upper, float(epsilon)
         )
         return cls(
@@ -83,29 +83,6 @@ class ExpansionSums(NamedTuple):
             is_feasible=bool(is_in_box and abs(coefficients.sum() - problem.total) <= _SUM_RTOL * l1_norm),
             positive_definite=gram.positive_definite,
         )
-
-    @classmethod
-    def of_each(
-        cls, batch: Batch, loss: PiecewiseLoss, y: Matrix, cost: Matrix, coefficients: Matrix, intercepts: Vector
-    ) -> list["ExpansionSums"]:
-        """The sums of each model of a batch, whose costs are finite and whose totals are 0."""
-        lower, upper, epsilon, _ = loss._dual_terms(y, cost)
-        f = batch.scores(coefficients)
-        losses = cost * loss.value(y, f + intercepts[:, None])
-        residuals = (y - intercepts[:, None]) - f
-        objectives = (losses.sum(axis=1) + np.einsum("ij,ij->i", coefficients, f) / 2).tolist()
-        roundings = batch.rounding(coefficients, intercepts).tolist()
-        totals = coefficients.sum(axis=1).tolist()
-        all_sums = []
-        for k in range(len(y)):
-            gap, violation_up, violation_low, l1_norm, is_in_box = _kkt_sums(
-                coefficients[k], residuals[k], losses[k], lower[k], upper[k], float(epsilon)
-            )
-            is_feasible = is_in_box and abs(totals[k]) <= _SUM_RTOL * l1_norm
-            all_sums.append(
-                cls(objectives[k], gap, violation_up, violation_low, roundings[k], is_feasible, batch.positive_definite)
-            )
-        return all_sums
 
     @classmethod
     def of_unused(cls, loss: PiecewiseLoss, y: Vector, cost: Vector, scores: Vector) -> "ExpansionSums":
@@ -149,7 +126,48 @@ def certify_expansion(sums: ExpansionSums, tolerance: Tolerance) -> Certificate:
     )
 
 
-@jit(nogil=False)
+class HingeSums(NamedTuple):
+    """The `ExpansionSums` of a class pair, as compiled code takes them."""
+
+    objective: float
+    gap: float
+    violation: float
+    rounding: float
+    is_feasible: bool
+    squared_norm: float
+
+
+@helper
+def hinge_sums(
+    gram: PairGram,
+    y: Vector,
+    lower: Vector,
+    upper: Vector,
+    coefficients: Vector,
+    intercept: float,
+    residuals: Vector,
+    losses: Vector,
+) -> HingeSums:
+    """The sums of a model for the hinge loss with this box. It writes the rows' `residuals` y - f - b, and `losses`."""
+    update_scores(gram, coefficients)
+    f = gram.scores
+    loss_sum = squared_norm = total = largest_score = 0.0
+    for i in range(len(y)):
+        residuals[i] = (y[i] - intercept) - f[i]
+        losses[i] = (upper[i] - lower[i]) * max(y[i] * residuals[i], 0.0)
+        loss_sum += losses[i]
+        squared_norm += coefficients[i] * f[i]
+        total += coefficients[i]
+        largest_score = max(largest_score, abs(f[i]))
+    gap, violation_up, violation_low, l1_norm, is_in_box = _kkt_sums(coefficients, residuals, losses, lower, upper, 0.0)
+    rounding = 2.0**-50 * (error_gain(gram, coefficients) + largest_score + abs(intercept))
+    is_feasible = is_in_box and abs(total) <= _SUM_RTOL * l1_norm
+    return HingeSums(
+        loss_sum + squared_norm / 2, gap, violation_up + violation_low, rounding, is_feasible, squared_norm
+    )
+
+
+@helper
 def _kkt_sums(
     coefficients: Vector, residuals: Vector, losses: Vector, lower: Vector, upper: Vector, epsilon: float
 ) -> tuple[float, float, float, float, bool]:
@@ -169,6 +187,9 @@ def _kkt_sums(
         l1_norm += abs(beta)
         is_in_box &= (lower[i] <= beta) & (beta <= upper[i]) & (residual == residual)  # a NaN score is refused too
     return gap, violation_up, violation_low, l1_norm, is_in_box
+
+
+_compiled_kkt_sums = jit(nogil=False)(_kkt_sums)
 
 
 def _finite_cost(cost: Vector) -> Vector:

@@ -3,9 +3,29 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 Kind = Literal["duality-gap", "search-bound", "residual", "gradient", "stationarity", "none"]
+
+
+class _Parts:
+    """The field `parts`. It takes any sequence, and makes a tuple of it only when it is first read.
+
+    A thousand classes have half a million pairs, whose certificates would take longer to make than their fits do.
+    """
+
+    @overload
+    def __get__(self, certificate: None, owner: type) -> tuple[()]: ...
+    @overload
+    def __get__(self, certificate: "Certificate", owner: type) -> tuple["Certificate", ...]: ...
+    def __get__(self, certificate: "Certificate | None", owner: type) -> tuple["Certificate", ...]:
+        if certificate is None:
+            return ()
+        parts = vars(certificate)["parts"] = tuple(vars(certificate)["parts"])
+        return parts
+
+    def __set__(self, certificate: "Certificate", parts: Sequence["Certificate"]) -> None:
+        vars(certificate)["parts"] = parts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +68,7 @@ class Certificate:
     gap: float | None
     violation: float | None
     converged: bool
-    parts: tuple["Certificate", ...] = ()
+    parts: _Parts = _Parts()
     restricted_to: str | None = None
 
     def __repr__(self) -> str:
@@ -58,8 +78,8 @@ class Certificate:
             value = getattr(self, name)
             fields.append(f"{name}=None" if value is None else f"{name}={value:.{digits}g}")
         fields.append(f"converged={self.converged}")
-        if self.parts:
-            fields.append(f"parts=<{len(self.parts)} certificates>")
+        if n_parts := len(vars(self)["parts"]):
+            fields.append(f"parts=<{n_parts} certificates>")
         if self.restricted_to:
             fields.append(f"restricted_to={self.restricted_to!r}")
         return f"Certificate({', '.join(fields)})"

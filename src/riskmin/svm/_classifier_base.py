@@ -104,8 +104,8 @@ class KernelClassifier(ClassifierMixin, Estimator):
         self.class_weight_ = plan.class_weights.factors
         self._present = plan.class_weights.present
         # LIBSVM's form is P(first class) = 1 / (1 + exp(A score + B)).
-        self.probA_ = np.array([-scaling.slope for scaling in result.calibration])
-        self.probB_ = np.array([0.0 - scaling.offset for scaling in result.calibration])
+        self.probA_ = -result.calibration.slopes
+        self.probB_ = 0.0 - result.calibration.offsets
         self._predicts_by_vote = False  # Only a model from a file of format 1 does so despite its probabilities.
         _machine.set_fitted(self, summary, plan, result)
 

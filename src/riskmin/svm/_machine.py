@@ -11,11 +11,13 @@ from riskmin._base.kernel_choice import KERNEL_CONSTRAINTS, choose_kernel
 from riskmin._base.kernel_model import public_sign
 from riskmin._base.private_sklearn import Interval
 from riskmin._fit.backend import DataSummary, Result, WarmStart
+from riskmin._fit.pair_solutions import PairSolutions
 from riskmin._fit.plan import Exact, Options, Plan
 from riskmin._fit.predictors import KernelPredictor, LinearPredictor
 from riskmin._fit.support_vectors import SupportVectors
 from riskmin._runtime.types import Rows
 from riskmin.kernels import Kernel
+from riskmin.kernels._geometry import squared_norms
 
 CONSTRAINTS: dict[str, list[Any]] = {
     **KERNEL_CONSTRAINTS,
@@ -57,13 +59,17 @@ def set_fitted(machine: Any, summary: DataSummary, plan: Plan, result: Result) -
         return
 
     machine.shape_fit_ = summary.shape
-    n_iter = np.array([min(solution.n_iter, 2**31 - 1) for solution in result.solutions], np.int32)
+    assert isinstance(result.solutions, PairSolutions)
+    table = result.solutions.table
+    n_iter = np.minimum(table.n_iter, 2**31 - 1).astype(np.int32)
     machine.n_iter_ = n_iter if plan.n_classes > 1 else int(n_iter[0])
-    squared_norms = np.array([solution.squared_norm for solution in result.solutions])
-    if machine.certificate_.kind != "stationarity":  # The kernel is positive definite, so only rounding goes below 0.
-        squared_norms = np.maximum(squared_norms, 0.0)
+    norms = table.squared_norms
+    if isinstance(result.predictor, LinearPredictor):  # The dual's sum loses the digits of a small norm.
+        norms = squared_norms(result.predictor.coef)
+    elif machine.certificate_.kind != "stationarity":  # Only rounding takes a positive definite kernel's below 0.
+        norms = np.maximum(norms, 0.0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        machine.margin_ = 2 / np.sqrt(squared_norms + 0.0)
+        machine.margin_ = 2 / np.sqrt(norms + 0.0)
     set_expansion(machine, result.predictor, result.support, result.rows)
 
 

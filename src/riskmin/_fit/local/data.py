@@ -1,6 +1,6 @@
 """Training data in memory, and the rows of each problem of a plan."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from riskmin._fit.kernel_input import KernelInput
+from riskmin._fit.multiclass import pair_at
 from riskmin._fit.plan import Plan, Targets
 from riskmin._fit.unique_rows import UniqueRows
 from riskmin._runtime.types import Array, Indices, Rows, Vector
@@ -107,24 +108,30 @@ class Points:
         with np.errstate(over="ignore"):
             return Subset(indices, y, weights, self.unit_costs(plan, C, own) * weights)
 
-    def sizes(self, plan: Plan) -> list[int]:
-        """The number of points in each problem. One that is only a constant has none."""
-        if plan.scheme != "one-vs-one":
-            return [len(self) if targets.constant is None else 0 for targets in plan.targets]
-        return [sum(sizes) for sizes in self._class_sizes(plan)]
+    def size(self, targets: Targets) -> int:
+        """The number of points in a problem. One that is only a constant has none."""
+        if targets.constant is not None:
+            return 0
+        if not targets.classes or self.class_starts is None:
+            return len(self)
+        return sum(self._starts[label + 1] - self._starts[label] for label in targets.classes)
 
-    def shares(self, plan: Plan) -> list[float]:
-        """Each problem's share of the work."""
-        if plan.scheme == "one-vs-one":
-            efforts = [math.prod(sizes) if sizes else 0 for sizes in self._class_sizes(plan)]
-        else:
-            efforts = self.sizes(plan)
-        total = sum(efforts) or 1
-        return [effort / total for effort in efforts]
+    def shares(self, plan: Plan, problems: Sequence[int]) -> list[float]:
+        """Some problems' shares of the plan's work."""
+        if plan.scheme == "one-vs-one" and len(plan.targets) > 1:
+            first, second = np.array([pair_at(k, plan.n_classes) for k in problems]).T
+            return self._pair_shares(plan, first, second).tolist()
+        n_posed = sum(targets.constant is None for targets in plan.targets)
+        return [1 / n_posed if plan.targets[k].constant is None else 0.0 for k in problems]
 
-    def _class_sizes(self, plan: Plan) -> list[tuple[int, ...]]:
-        sizes = np.diff(self._starts).tolist()
-        return [(sizes[each.classes[0]], sizes[each.classes[1]]) if each.classes else () for each in plan.targets]
+    def share_of_pairs(self, plan: Plan, first: Indices, second: Indices) -> float:
+        """The share of the work that some class pairs have together."""
+        return float(self._pair_shares(plan, first, second).sum())
+
+    def _pair_shares(self, plan: Plan, first: Indices, second: Indices) -> Vector:
+        assert plan.class_weights is not None
+        sizes = np.diff(self._starts) * plan.class_weights.present
+        return sizes[first] * sizes[second] / max((sizes.sum() ** 2 - sizes @ sizes) / 2, 1.0)
 
 
 def largest_first(shares: list[float]) -> list[int]:

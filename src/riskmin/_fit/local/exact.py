@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from riskmin._fit import assembly
 from riskmin._fit.backend import Result, WarmStart
-from riskmin._fit.calibration import FOLDS, PlattScaling
-from riskmin._fit.local.batches import solve_in_batches
-from riskmin._fit.local.data import Points, Subset, TrainingData, largest_first
+from riskmin._fit.calibration import FOLDS, PairScalings, PlattScaling
+from riskmin._fit.local.batches import BatchSolver
+from riskmin._fit.local.data import Points, Subset, TrainingData
 from riskmin._fit.local.path import HeldOutScores, RegularisationPath
 from riskmin._fit.local.platt import assign_folds, calibrate
+from riskmin._fit.pair_solutions import PairSolutions
 from riskmin._fit.plan import Options, Plan
 from riskmin._fit.predictors import KernelPredictor, LinearPredictor
 from riskmin._fit.statistics import kernel_spread, kernel_variance, regression_tolerance
@@ -31,10 +32,15 @@ from riskmin.certificate import Tolerance
 from riskmin.kernels import Linear
 from riskmin.losses import MarginLoss, OneClassHinge
 
-Solved = tuple[Solution, PlattScaling]
-
 # Nanoseconds for the columns of a pair's support vectors. Below this, threads only fight over the interpreter.
 _WORTH_A_THREAD = 5e5
+
+
+class _Answer(NamedTuple):
+    solution: Solution
+    scaling: PlattScaling | None = None
+    #: The factor on the costs at which the C form has a nu form's answer.
+    cost_factor: float = 1.0
 
 
 class ExactSpace:
@@ -53,25 +59,35 @@ class ExactSpace:
         #: For the linear kernel, the points that are solved on, and the origin from which they are measured.
         self._features: tuple[Rows, Rows | None] | None = None
         self._evaluator = self._bind(plan)
+        self._batches = BatchSolver(self._points, self._evaluator, workers, path)
         #: The points' variance in the kernel's space.
         self.variance = kernel_variance(self._evaluator, self._points.weights) if path is None else None
 
     def solve(self, plan: Plan, options: Options, start: WarmStart) -> Result:
-        solutions, scalings = zip(*self._solve_all(plan, options, start.support), strict=True)
+        solutions: tuple[Solution, ...] | PairSolutions
+        if plan.scheme == "one-vs-one" or plan.duals == "support vectors":
+            solutions = self._solve_pairs(plan, options, start.support)
+        else:
+            shares = self._points.shares(plan, range(len(plan.targets)))
+            solutions = tuple(self._solve_one(plan, k, options, share).solution for k, share in enumerate(shares))
         if self._path is None:  # Their copies of the data make room for the support vectors.
-            del self._evaluator, self._workspaces
+            del self._evaluator, self._workspaces, self._batches
+
         support, predictor = self._predictor(plan, solutions)
-        result = Result(
+        rows = None
+        if plan.duals == "support vectors":
+            keep = self._data.kernel_input.keep
+            rows = predictor.vectors if isinstance(predictor, KernelPredictor) else keep(self._data.X, support.support)
+        return Result(
             predictor=predictor,
             solutions=solutions,
             solver="decomposition" if plan.has_kinks else "newton",
-            calibration=() if plan.calibration is None else scalings,
+            calibration=solutions.scalings()
+            if plan.calibration and isinstance(solutions, PairSolutions)
+            else PairScalings(),
+            support=support if plan.duals == "support vectors" else None,
+            rows=rows,
         )
-        if plan.duals != "support vectors":
-            return result
-        if isinstance(predictor, KernelPredictor):
-            return replace(result, support=support, rows=predictor.vectors)
-        return replace(result, support=support, rows=self._data.kernel_input.keep(self._data.X, support.support))
 
     def _bind(self, plan: Plan) -> KernelEvaluator:
         X = self._data.X
@@ -90,47 +106,65 @@ class ExactSpace:
         _check_diagonal(evaluator, len(rows))
         return evaluator
 
-    def _solve_all(self, plan: Plan, options: Options, warm: SupportVectors | None) -> list[Solved]:
+    def _solve_pairs(self, plan: Plan, options: Options, warm: SupportVectors | None) -> PairSolutions:
+        """Solve class pairs, or a kernel machine's single problem: in batches, and then the rest one by one."""
         points = self._points
         folds = None
         if plan.calibration is not None:
             folds = assign_folds(plan.calibration, self._data, points, self._evaluator, self._workers)
-        solved = {} if warm else solve_in_batches(plan, options, points, self._evaluator, self._workers, folds)
-        if len(solved) < len(plan.targets):
-            shares = points.shares(plan)
+        solutions = PairSolutions(points.y, plan.n_classes, positive_definite=self._evaluator.positive_definite)
+        if warm is None:
+            self._batches.solve(plan, options, folds, solutions.table)
+        unsolved = solutions.unsolved()
+        if not unsolved:
+            return solutions
+        shares = dict(zip(unsolved, points.shares(plan, unsolved), strict=True))
 
-            def solve_one(k: int) -> Solved:
-                return self._solve_one(plan, k, options, shares[k], warm, folds)
+        def solve_pair(k: int) -> int:
+            def start_on(indices: Indices) -> Vector | None:
+                if warm is not None:
+                    return self._warm_coefficients(warm, plan.targets[k].classes)[indices]
+                start = solutions.take_start(k, indices)
+                return start if options.max_iter is None and start.any() and np.isfinite(start).all() else None
 
-            solved |= self._schedule(plan, solve_one, [k for k in largest_first(shares) if k not in solved])
-        return [solved[k] for k in range(len(plan.targets))]
+            solved = self._solve_one(plan, k, options, shares[k], start_on, folds)
+            solutions.put(k, *solved)
+            return len(solved.solution.coef)
 
-    def _schedule(self, plan: Plan, solve_one: Callable[[int], Solved], order: list[int]) -> dict[int, Solved]:
-        """Solve class pairs side by side where that repays the threads. Problems on all points come one at a time."""
-        if plan.scheme != "one-vs-one" or len(order) == 1:
-            return {k: solve_one(k) for k in order}
-        if not plan.has_kinks:
-            return dict(zip(order, self._workers.map(solve_one, order), strict=True))
+        self._schedule(plan, solve_pair, sorted(unsolved, key=shares.__getitem__, reverse=True))
+        return solutions
 
-        sizes = self._points.sizes(plan)
+    def _schedule(self, plan: Plan, solve_pair: Callable[[int], int], order: list[int]) -> None:
+        """Solve class pairs side by side where that repays the threads. `solve_pair` counts their support vectors."""
+        if len(order) == 1 or not plan.has_kinks:
+            self._workers.map(solve_pair, order)
+            return
+
         ns_per_value = self._evaluator.ns_per_value * (1 if plan.calibration is None else 1 + FOLDS)
-        solved = {}
+        sizes = {k: self._points.size(plan.targets[k]) for k in order}
         support_share = 1.0
         first = order[0]
         if _WORTH_A_THREAD < sizes[first] ** 2 * ns_per_value < 50 * _WORTH_A_THREAD:  # It depends, so one pair shows.
-            solved[first] = solve_one(first)
-            support_share = len(solved[first][0].coef) / sizes[first]
-        large = [k for k in order if k not in solved and support_share * sizes[k] ** 2 * ns_per_value > _WORTH_A_THREAD]
-        solved |= zip(large, self._workers.map(solve_one, large), strict=True)
-        return {k: solved.get(k) or solve_one(k) for k in order}
+            support_share = solve_pair(first) / sizes.pop(first)
+        is_large = {k: support_share * size**2 * ns_per_value > _WORTH_A_THREAD for k, size in sizes.items()}
+        self._workers.map(solve_pair, [k for k in sizes if is_large[k]])
+        for k in sizes:
+            if not is_large[k]:
+                solve_pair(k)
 
     def _solve_one(
-        self, plan: Plan, k: int, options: Options, share: float, warm: SupportVectors | None, folds: Indices | None
-    ) -> Solved:
+        self,
+        plan: Plan,
+        k: int,
+        options: Options,
+        share: float,
+        start_on: Callable[[Indices], Vector | None] = lambda _: None,
+        folds: Indices | None = None,
+    ) -> _Answer:
         targets = plan.targets[k]
         if targets.constant is not None:
             definite = self._evaluator.positive_definite
-            return assembly.constant_solution(targets, positive_definite=definite), PlattScaling()
+            return _Answer(assembly.constant_solution(targets, positive_definite=definite))
 
         objective = plan.objective(targets)
         subset = self._points.subset(plan, targets, objective.C)
@@ -148,19 +182,19 @@ class ExactSpace:
         share_of_fit = share if folds is None else share / (1 + FOLDS)
         limits = options.limits(_tolerance(plan, options, problem, subset), share_of_fit)
         if plan.has_kinks:
-            start = None if warm is None else Start(self._warm_coefficients(warm, targets.classes)[subset.indices])
-            solution = solve(problem, limits, start, workspace)
+            solution = solve(problem, limits, Start(start_on(subset.indices)), workspace)
         else:
             units = TargetUnits.of(problem, subset.weights)
             solution = units.restore(solve(units.apply(problem), limits, None, workspace))
         limits.monitor.report(1.0)
 
-        scaling = PlattScaling()
+        scaling = None
         if folds is not None:
             limits = options.limits(limits.tolerance, share - share_of_fit)
             scaling = calibrate(problem, solution, subset.weights, folds[subset.indices], limits)
+        cost_factor = 1.0 if solution.cost is None else float(solution.cost[0] / subset.cost[0])
         _keep_support(solution, subset.indices)
-        return assembly.as_planned(solution, plan, targets), scaling
+        return _Answer(assembly.as_planned(solution, plan, targets), scaling, cost_factor)
 
     def _workspace(self, plan: Plan, k: int, indices: Indices) -> Workspace:
         """Smooth problems on all the points share their factors. Along a path, each problem with kinks has its own."""
@@ -187,20 +221,27 @@ class ExactSpace:
         return self._data.unique.merge(np.bincount(warm.support[positions], values, len(self._data.y)))
 
     def _predictor(
-        self, plan: Plan, solutions: tuple[Solution, ...]
+        self, plan: Plan, solutions: tuple[Solution, ...] | PairSolutions
     ) -> tuple[SupportVectors, KernelPredictor | LinearPredictor]:
-        first_rows = self._data.unique.first_rows
-        if plan.duals == "support vectors":
-            support = self._support_among_rows(plan, solutions)
-            intercepts = assembly.intercepts_of(solutions)
-        elif plan.scheme == "one-vs-one" and len(solutions) > 1:
-            support = assembly.support_of_pairs(plan, *assembly.concatenated(solutions), self._points.y)
-            support = replace(support, support=first_rows[support.support])
-            intercepts = assembly.intercepts_of(solutions)
-        else:
+        """The support vectors among the rows, and the predictor."""
+        among_points = None
+        if not isinstance(solutions, PairSolutions):
             coef, intercepts = assembly.stacked(plan, solutions, len(self._points))
-            used = np.flatnonzero(coef.any(axis=0))
-            support = SupportVectors.of_outputs(first_rows[used], coef[:, used])
+            among_points = SupportVectors.used_by_outputs(coef)
+        else:
+            intercepts = solutions.table.intercepts
+            if plan.duals != "support vectors" and len(solutions) == 1:
+                among_points = SupportVectors.used_by_outputs(solutions.table.coefficients)
+            elif plan.duals != "support vectors" or self._features is not None:
+                among_points = solutions.support_points()
+
+        if plan.duals == "support vectors" and isinstance(solutions, PairSolutions):
+            unit_costs = np.zeros(len(self._points)) + self._points.unit_costs(plan, plan.C)
+            support = solutions.support_rows(self._data.unique, unit_costs)
+        else:
+            assert among_points is not None
+            support = replace(among_points, support=self._data.unique.first_rows[among_points.support])
+        assembly.check_coefficients(support.coefficients)
 
         predictor: KernelPredictor | LinearPredictor
         if self._features is None:
@@ -208,20 +249,10 @@ class ExactSpace:
             predictor = KernelPredictor(self._kernel, vectors, support, intercepts)
             predictor.shortcut = self._held_out
         else:
-            predictor = assembly.primal_predictor(solutions, *self._features)
+            assert among_points is not None
+            predictor = assembly.primal_predictor(among_points, intercepts, *self._features)
         assembly.check_coefficients(predictor.intercepts)
         return support, predictor
-
-    def _support_among_rows(self, plan: Plan, solutions: tuple[Solution, ...]) -> SupportVectors:
-        """Share each point's coefficient among its identical rows, none of which may pass its own bound."""
-        indices, values, problems = assembly.concatenated(solutions)
-        if plan.nu is not None and plan.n_classes > 1:
-            costs = np.concatenate([np.empty(0) if each.cost is None else each.cost for each in solutions])
-            unit_costs = costs / self._points.weights[indices]
-        else:
-            unit_costs = np.broadcast_to(self._points.unit_costs(plan, plan.C, indices), len(indices))
-        rows, values, owners = self._data.unique.split(indices, values, unit_costs)
-        return assembly.support_of_pairs(plan, rows, values, problems[owners], self._data.y)
 
 
 def _tolerance(plan: Plan, options: Options, problem: KernelProblem, subset: Subset) -> Tolerance:
@@ -244,8 +275,6 @@ def _keep_support(solution: Solution, indices: Indices) -> None:
     used = np.flatnonzero(coef if coef.ndim == 1 else coef.any(axis=0))
     solution.coef = coef.take(used, axis=-1)
     solution.indices = indices[used]
-    if solution.cost is not None:
-        solution.cost = solution.cost[used]
 
 
 def _check_diagonal(evaluator: KernelEvaluator, n_points: int) -> None:

@@ -13,12 +13,22 @@ from riskmin._fit.unique_rows import UniqueRows
 from riskmin._runtime.rows import count_rows
 from riskmin._runtime.types import Indices, Matrix, Rows
 from riskmin._runtime.workers import Workers
-from riskmin._spaces.gram import KernelEvaluator, MatrixEvaluator, bind, bind_for_training, square_block
+from riskmin._spaces.gram import (
+    KernelEvaluator,
+    MatrixEvaluator,
+    RowScorer,
+    bind,
+    bind_for_training,
+    block,
+    square_block,
+)
 
 # Nanoseconds a value. A cheaper one takes no longer to compute again than to fetch.
 _WORTH_SHARING = 5.0
 # More held-out rows are scored in batches, as any others are.
 _MOST_QUERIES = 8192
+# The most kernel values of the held-out rows that are kept for a model of many class pairs.
+_MOST_HELD_VALUES = 2 * 10**6
 
 
 class SharedKernelMatrix:
@@ -78,22 +88,26 @@ class RegularisationPath:
         shared = None if self.shared is None else self.shared.get(kernel, workers)
         if shared is not None:
             points = self.train[unique.first_rows]
-            held_out = HeldOutScores(self.queries, lambda _: shared.among(self.test, points), point_of_row)
+            held_out = HeldOutScores(self.queries, lambda _: shared.among(self.test, points), unique, point_of_row)
             return shared.among(points, points), held_out
         evaluator = bind_for_training(kernel, X, unique.first_rows, workers)
         if evaluator.is_user_defined or len(self.test) > _MOST_QUERIES:
             return evaluator, None
-        return evaluator, HeldOutScores(self.queries, evaluator.against, point_of_row)
+        return evaluator, HeldOutScores(self.queries, evaluator.against, unique, point_of_row)
 
 
 class HeldOutScores:
     """A `KernelPredictor.shortcut` that binds the queries to the training points once, for all fits of a path."""
 
-    def __init__(self, queries: Rows, against: Callable[[Rows], KernelEvaluator], point_of_row: Indices) -> None:
+    def __init__(
+        self, queries: Rows, against: Callable[[Rows], KernelEvaluator], unique: UniqueRows, point_of_row: Indices
+    ) -> None:
         self._queries = queries
         self._against = against
         self._point_of_row = point_of_row
+        self._n_points = len(unique.weights)
         self._evaluator: KernelEvaluator | None = None
+        self._values: Matrix | None = None
 
     def __call__(
         self, predictor: KernelPredictor, X: Rows, checked: Callable[[], Rows], workers: Workers
@@ -103,4 +117,9 @@ class HeldOutScores:
         if self._evaluator is None:
             self._evaluator = self._against(checked())
         columns = self._point_of_row[predictor.support.support]
-        return predictor.scores_from(self._evaluator, count_rows(X), columns, workers)
+        n_rows = count_rows(X)
+        if len(predictor.support.counts) <= 2 or n_rows * self._n_points > _MOST_HELD_VALUES:
+            return predictor.scores_from(self._evaluator, n_rows, columns, workers)
+        if self._values is None:
+            self._values = block(self._evaluator, np.arange(n_rows), np.arange(self._n_points), workers)
+        return RowScorer.of_values(columns, predictor.expansion).scores(self._values)

@@ -1,6 +1,5 @@
 """The cross-validation behind Platt scaling, on rows in memory."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +8,8 @@ from riskmin._fit.calibration import FOLDS, PlattScaling
 from riskmin._fit.local.data import Points, TrainingData
 from riskmin._fit.plan import Calibration
 from riskmin._problem import KernelProblem
-from riskmin._runtime.monitor import Monitor
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.types import Indices, Vector
 from riskmin._runtime.workers import Workers
-from riskmin._solvers.kernel.batch import BatchState
 from riskmin._solvers.kernel.formulations import solve_c_form
 from riskmin._solvers.solution import Limits, Solution, Stop
 from riskmin._spaces.gram import KernelEvaluator, first_duplicates
@@ -71,38 +68,3 @@ def calibrate(problem: KernelProblem, full: Solution, weights: Vector, folds: In
         scores[test] = gram.product(test, train[used], fitted.coefficients[used], np.float64) + fitted.intercept
         converged &= fitted.stop in (Stop.SOLVED, Stop.ROUNDING)
     return PlattScaling.fit(scores, problem.y, weights, converged=converged)
-
-
-def calibrate_batch(
-    full: BatchState,
-    solve: Callable[[Matrix], BatchState],
-    y: Matrix,
-    cost: Matrix,
-    weights: Matrix,
-    folds: Array,
-    monitor: Monitor,
-) -> dict[int, PlattScaling]:
-    """`calibrate`, for each problem of a batch whose fits all have models. A fold is left out by having no cost."""
-    scores = full.scores + full.intercepts[:, None]
-    is_point = weights > 0
-    has_models = full.have_models()
-    converged = np.ones(len(y), np.bool_)
-    for fold in range(FOLDS):
-        if monitor.expired:
-            converged[:] = False
-            break
-        is_test = (folds == fold) & is_point
-        training_y = np.where((folds != fold) & is_point, y, 0.0)
-        has_both_classes = (training_y.max(axis=1) > 0) & (training_y.min(axis=1) < 0)
-        is_fitted = has_models & is_test.any(axis=1) & has_both_classes
-        fitted = solve(np.where(~is_test & is_fitted[:, None], cost, 0.0))
-        is_test &= (is_fitted & fitted.have_models())[:, None]
-        np.add(fitted.scores, fitted.intercepts[:, None], out=scores, where=is_test)
-        has_models &= ~is_fitted | fitted.have_models()
-        converged[[k for k, certificate in fitted.certificates.items() if not certificate.converged]] = False
-    return {
-        k: PlattScaling.fit(
-            scores[k, is_point[k]], y[k, is_point[k]], weights[k, is_point[k]], converged=bool(converged[k])
-        )
-        for k in np.flatnonzero(has_models).tolist()
-    }

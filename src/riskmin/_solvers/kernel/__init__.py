@@ -6,7 +6,8 @@ A loss with kinks leads to the quadratic program of `program.py`, which is the p
     decomposition.py                 the outer loop, and its checks in float64
     rounds.py, active_set.py         working set selection and shrinking
     smo.py, newton.py                two methods for the subproblem on one working set
-    growth.py, batch.py, path.py     quicker ways for cached columns, many small problems, and a regularisation path
+    growth.py, path.py               quicker ways for cached columns, and for a regularisation path
+    small.py, pairs.py               whole solves in compiled code, for small class pairs
     expansion.py, unfinished.py      the answer, and what it is when the solver stops early
 
 A smooth loss goes to `smooth/`.

@@ -6,7 +6,7 @@ import numpy as np
 
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.types import Array, Indices, Matrix, Vector
-from riskmin._solvers.kernel.program import Box, QuadraticProgram, gradient_offsets
+from riskmin._solvers.kernel.program import Box, QuadraticProgram, gradient_offsets, group_multiplier
 
 # The worst violators crowd in one place, where a few moves satisfy them all. So only this share of the
 # newcomers to a working set are the worst, and the rest are a sample of all violators.
@@ -16,6 +16,8 @@ _GOLDEN_RATIO = 0.6180339887
 
 _NO_ROWS = np.empty(0, np.intp)
 _NO_SCORES = np.empty(0)
+
+_compiled_multiplier = jit(nogil=False)(group_multiplier)
 
 
 class ActiveSet:
@@ -102,16 +104,9 @@ class ActiveSet:
         return selected[:n_selected]
 
     def multipliers(self) -> list[float]:
-        """Each group's Lagrange multiplier: its free variables' mean gradient or else, as in LIBSVM, the midpoint."""
-        multipliers = []
-        for group, extremes in zip(self.box.groups(), self.extremes.tolist(), strict=False):
-            total, n_terms = _sum_free_gradients(self.box, self.beta, self.residual, group.start, group.stop)
-            if not n_terms:
-                finite = [extreme for extreme in extremes if math.isfinite(extreme)]
-                total = sum(finite)
-                n_terms = len(finite)
-            multipliers.append(total / max(n_terms, 1))
-        return multipliers
+        """Each group's Lagrange multiplier."""
+        groups = range(len(self.box.groups()))
+        return [_compiled_multiplier(self.box, self.beta, self.residual, group, self.extremes) for group in groups]
 
     def multiplier_scale(self) -> float:
         """A size that the multipliers are unlikely to end far below, even while outliers set an extreme."""
@@ -153,19 +148,6 @@ def kkt_violation(
         extremes[group, 1] = min_grad_low
         violation = max(violation, max_grad_up - min_grad_low)
     return violation
-
-
-@jit(nogil=False)
-def _sum_free_gradients(box: Box, beta: Vector, residual: Vector, start: int, stop: int) -> tuple[float, int]:
-    """The sum of the gradients of the free variables in a range, and their number."""
-    lower, upper, epsilon, _ = box
-    total = 0.0
-    n_free = 0
-    for i in range(start, stop):
-        if (lower[i] < beta[i]) & (beta[i] < upper[i]) & ((beta[i] != 0) | (epsilon == 0)):
-            total += residual[i] - (epsilon if beta[i] > 0 else -epsilon)
-            n_free += 1
-    return total, n_free
 
 
 @jit(nogil=False)

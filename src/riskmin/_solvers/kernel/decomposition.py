@@ -25,19 +25,12 @@ from riskmin._solvers.solution import Limits, Stop
 
 # Up to so many variables, a solve opens with *full SMO*: on them all, with a `RowCache`.
 _MAX_FULL_SMO = 2500
-#: The steps that full SMO may take for each variable.
-FULL_SMO_PATIENCE = 6
 #: The steps of SMO for a problem that starts after the deadline. They take about as long as its certificate.
 LATE_MAX_ITER = 128
 # The scoring that is done between two looks at the clock.
 _CLOCK_INTERVAL_NS = 1e8
 # The float64 phases that may fail to gain anything before rounding is taken to be the limit.
 _MAX_STALLS = 3
-
-
-def full_smo_limit(row_cache_limit: int, memory: float) -> float:
-    """The most variables for which a solve opens with full SMO."""
-    return min(_MAX_FULL_SMO, math.sqrt(memory / 4), row_cache_limit)
 
 
 class DecompositionSolver:
@@ -120,15 +113,10 @@ class DecompositionSolver:
             if active.violation <= atol or self.n_iter >= max_iter:
                 return
             inner_atol = max(0.9 * atol, FLOAT32_REDUCTION * active.violation)
+            iter_left = max_iter - self.n_iter
             self.rounds.n_iter += smo(
-                matrix,
-                self.program.box,
-                self.beta,
-                active.residual,
-                active.extremes,
-                inner_atol,
-                max_iter - self.n_iter,
-            )
+                matrix, self.program.box, self.beta, active.residual, inner_atol, iter_left
+            ).n_iter
             self._refresh(np.float64)
 
     # The outer loop.
@@ -169,8 +157,11 @@ class DecompositionSolver:
         """Run rounds. Return whether they stopped only to look at the shrunk variables, for which float32 will do."""
         active = self.active
         rounds = self.rounds
-        if self._run_opening(atol) and (active.violation <= 10 * atol or self._limit_reached()):
-            return False
+        if self._run_opening(atol):
+            if rounds.takes_all_free:
+                rounds.dtype = np.float64
+            if rounds.takes_all_free or active.violation <= 10 * atol or self._limit_reached():
+                return False
 
         start_beta = self.beta.copy()
         start_work_ns = rounds.work_ns
@@ -224,7 +215,7 @@ class DecompositionSolver:
         gram = self.program.gram
         active = self.active
         n_variables = len(self.beta)
-        if n_variables > full_smo_limit(gram.row_cache_limit(np.float32), gram.workers.memory):
+        if n_variables > min(_MAX_FULL_SMO, math.sqrt(gram.workers.memory / 4), gram.row_cache_limit()):
             return False
         cache = gram.row_cache(self.program.rows)
         if cache is None:
@@ -232,10 +223,11 @@ class DecompositionSolver:
 
         # On fewer variables, stopping early would save less than it takes to finish the model off.
         is_late = n_variables > _MAX_FULL_SMO / 4 and self.limits.monitor.expired
-        max_iter = LATE_MAX_ITER if is_late else FULL_SMO_PATIENCE * n_variables
+        max_iter = LATE_MAX_ITER if is_late else MAX_CALL_WORK // n_variables
         with gram.workers.reserve(cache.values.nbytes):
-            n_iter = smo(cache, self.program.box, self.beta, active.residual, active.extremes, atol, max_iter)
-        self.rounds.record(n_iter, n_variables, gram.product_ns(n_variables, cache.n_computed) / 2)
+            newton_setup_ns = self.rounds.newton_setup_ns()
+            result = smo(cache, self.program.box, self.beta, active.residual, atol, max_iter, newton_setup_ns)
+        self.rounds.record(result, gram.product_ns(n_variables, cache.n_fetched) / 2)
         active.measure()
         return True
 

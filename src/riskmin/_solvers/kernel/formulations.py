@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from riskmin._problem import KernelProblem
+from riskmin._runtime.jit import helper
 from riskmin._runtime.types import Vector
 from riskmin._solvers.kernel.decomposition import DecompositionSolver
 from riskmin._solvers.kernel.expansion import BoundExpansion
@@ -150,6 +151,7 @@ def final_expansion(problem: KernelProblem, solver: DecompositionSolver, stop: S
     return scale_down(expansion, solver.scores, solver.rounding)
 
 
+@helper
 def is_gap_wide(gap: float, dual: float, tol: float) -> bool:
     """Whether a duality gap is worth more work, although the KKT conditions hold within `tol`.
 

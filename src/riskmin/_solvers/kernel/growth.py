@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskmin._runtime.jit import helper, jit
-from riskmin._runtime.simd import aligned
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.jit import jit
+from riskmin._runtime.types import Indices, Matrix, Vector
+from riskmin._runtime.vectors import count_above, top_indices
 from riskmin._solvers.kernel.active_set import ActiveSet, kkt_violation
-from riskmin._solvers.kernel.program import Box, gradient_offsets
+from riskmin._solvers.kernel.program import Box, copy_subproblem, gradient_offsets
 from riskmin._solvers.kernel.rounds import Rounds
-from riskmin._solvers.kernel.smo import MAX_CALL_WORK, SCRATCH_ROWS, smo_loop
+from riskmin._solvers.kernel.smo import MAX_CALL_WORK, SmoMemory, SmoResult, smo_loop
 from riskmin._spaces.gram import Gram
 from riskmin._spaces.gram.column_cache import COLUMN_MULTIPLE, ColumnCache, extend_square, multiply_columns
-from riskmin._spaces.gram.row_cache import NO_ROW_CACHE, RowCache
+from riskmin._spaces.gram.row_cache import RowCache
 
 # A round may add this share to the set, so that reading the cached columns costs little beside computing them.
 _GROWTH = 0.25
@@ -40,13 +40,13 @@ class _GrowingProgram(NamedTuple):
     scores: Vector
     all_variables: Indices
     extremes: Matrix
-    #: Room for the working set's beta, residual, lower bound and upper bound, a row each.
+    #: Room for the working set's `copy_subproblem`.
     subproblem: Matrix
     #: Room for each variable's violation upwards and downwards, a row each.
     keys: Matrix
     #: Columns are best computed in multiples of this number.
     chunk_size: int
-    no_row_cache: RowCache = NO_ROW_CACHE[np.dtype(np.float32)]
+    smo: SmoMemory
 
 
 def column_capacity(gram: Gram) -> int:
@@ -86,9 +86,10 @@ def grow_working_set(rounds: Rounds, active: ActiveSet, atol: float) -> None:
         subproblem=np.empty((4, capacity)),
         keys=np.empty((2, n_rows)),
         chunk_size=max(gram.min_columns, COLUMN_MULTIPLE),
+        smo=SmoMemory.of(capacity, np.float32),
     )
-    scratch_memory: Array = aligned((SCRATCH_ROWS * capacity,), np.float32)
     with gram.column_cache(capacity) as cache:
+        square = RowCache.of_block(cache.square)
         support = active.beta.nonzero()[0]
         cache.columns[: len(support)] = support
         # The first `n_cached` columns have their values, and the working set is the first `size`.
@@ -101,13 +102,14 @@ def grow_working_set(rounds: Rounds, active: ActiveSet, atol: float) -> None:
                 gram.fill_columns(cache, n_cached, size)
                 inner_atol = max(atol, _REDUCTION * active.violation)
             max_iter = min(_SMO_PATIENCE * size, MAX_CALL_WORK // size)
-            scratch = scratch_memory[: SCRATCH_ROWS * size].reshape(-1, size)
-            n_iter, active.violation, next_size = _run_round(state, cache, n_cached, inner_atol, max_iter, scratch)
-            rounds.record(n_iter, size, gram.product_ns(n_rows, size - n_cached) / 2)
+            limits = inner_atol, max_iter, rounds.newton_setup_ns()
+            result, active.violation, next_size = _run_round(state, cache, square, n_cached, size, *limits)
+            rounds.record(result, gram.product_ns(n_rows, size - n_cached) / 2)
 
             # With the cache full, the working set gets a last round only if little is left to do.
             is_outgrown = size == capacity and active.violation > 100 * atol
-            if not active.violation > atol or n_iter == max_iter or next_size == n_cached or is_outgrown:
+            is_slow = result.n_iter == max_iter or result.prefers_newton
+            if not active.violation > atol or is_slow or next_size == n_cached or is_outgrown:
                 break
             n_cached = size
             size = next_size
@@ -116,34 +118,27 @@ def grow_working_set(rounds: Rounds, active: ActiveSet, atol: float) -> None:
 
 @jit
 def _run_round(
-    state: _GrowingProgram, cache: ColumnCache, n_old: int, atol: float, max_iter: int, scratch: Array
-) -> tuple[int, float, int]:
-    """Solve the working set, score every row, and admit violators. Return the steps, the violation and the new size."""
+    state: _GrowingProgram,
+    cache: ColumnCache,
+    square: RowCache,
+    n_old: int,
+    size: int,
+    atol: float,
+    max_iter: int,
+    newton_setup_ns: float,
+) -> tuple[SmoResult, float, int]:
+    """Solve the working set, score every row, and admit violators. Return the violation and the new size as well."""
     box = state.box
-    size = scratch.shape[1]
-    beta = state.subproblem[0][:size]
-    residual = state.subproblem[1][:size]
-    lower = state.subproblem[2][:size]
-    upper = state.subproblem[3][:size]
-    for k in range(size):
-        i = cache.columns[k]
-        beta[k] = state.beta[i]
-        residual[k] = state.residual[i]
-        lower[k] = box.lower[i]
-        upper[k] = box.upper[i]
     extend_square(cache, n_old, size)
-
-    sub_box = Box(lower, upper, box.epsilon, size)
-    n_iter = smo_loop(
-        cache.square, state.no_row_cache, sub_box, beta, residual, state.extremes, atol, max_iter, scratch
-    )
+    part_box, beta, residual = copy_subproblem(box, state.beta, state.residual, cache.columns[:size], state.subproblem)
+    result = smo_loop(square, part_box, beta, residual, atol, max_iter, newton_setup_ns, state.smo)
 
     for k in range(size):
         state.beta[cache.columns[k]] = beta[k]
     multiply_columns(cache, beta, state.scores)
     rows = state.all_variables
     violation = kkt_violation(box, state.beta, state.residual, rows, state.y, rows, state.scores, state.extremes)
-    return n_iter, violation, _admit_violators(state, cache.columns, size)
+    return result, violation, _admit_violators(state, cache.columns, size)
 
 
 @jit
@@ -176,50 +171,14 @@ def _admit_violators(state: _GrowingProgram, columns: Indices, size: int) -> int
     for k in range(size):
         keys_up[columns[k]] = keys_low[columns[k]] = -np.inf
 
-    n_up = _count_above(keys_up, 0.0)
-    n_low = _count_above(keys_low, 0.0)
+    n_up = count_above(keys_up, 0.0)
+    n_low = count_above(keys_low, 0.0)
     n_violators = n_up + n_low
     chunk_size = state.chunk_size
     n_new = min(n_violators + -n_violators % chunk_size, chunk_size * max(int(_GROWTH * size / chunk_size), 1))
     n_new = min(n_new + -size % COLUMN_MULTIPLE, len(columns) - size)
     # Each side gets half, unless the other has violators to spare, and as far as it has candidates.
     n_new_up = (n_new + n_up - n_low) // 2 if n_violators <= n_new else min(max(n_new // 2, n_new - n_low), n_up)
-    n_new_up = min(max(n_new_up, n_new - _count_above(keys_low, -np.inf)), _count_above(keys_up, -np.inf))
-    middle = size + _top_indices(keys_up, columns[size : size + n_new_up])
-    return middle + _top_indices(keys_low, columns[middle : size + n_new])
-
-
-@helper
-def _count_above(keys: Vector, threshold: float) -> int:
-    count = 0
-    for i in range(len(keys)):
-        count += keys[i] > threshold
-    return count
-
-
-@helper
-def _top_indices(keys: Vector, out: Indices) -> int:
-    """Fill `out` with the indices of about the largest finite keys, and return their number.
-
-    The threshold comes from bisection, which has no branches to mispredict.
-    """
-    low, high = np.inf, -np.inf
-    for key in keys:
-        low = min(low, key if key > -np.inf else np.inf)
-        high = max(high, key)
-    for _ in range(30 if len(out) else 0):
-        middle = (low + high) / 2
-        n_above = _count_above(keys, middle)
-        low = middle if n_above >= len(out) else low
-        high = middle if n_above <= len(out) else high
-        if low >= high:
-            break
-
-    # The keys above the bracket come first, and those within it fill what is left.
-    n_found = 0
-    for floor, ceiling in ((high, np.inf), (np.nextafter(low, -np.inf), high)):
-        for i in range(len(keys)):
-            if floor < keys[i] <= ceiling and n_found < len(out):
-                out[n_found] = i
-                n_found += 1
-    return n_found
+    n_new_up = min(max(n_new_up, n_new - count_above(keys_low, -np.inf)), count_above(keys_up, -np.inf))
+    middle = size + top_indices(keys_up, columns[size : size + n_new_up])
+    return middle + top_indices(keys_low, columns[middle : size + n_new])

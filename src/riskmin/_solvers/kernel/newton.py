@@ -9,7 +9,7 @@ sums are fixed. The ridge makes a flat direction a very long one, which a bound 
 singular K needs no special case. The line search uses K itself.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf
@@ -19,10 +19,12 @@ from riskmin._runtime.monitor import Monitor
 from riskmin._runtime.types import Indices, Matrix, Vector
 from riskmin._runtime.vectors import add_multiple, dot
 from riskmin._runtime.workers import Workers
-from riskmin._solvers.kernel.program import Box, gradient_offsets, next_breakpoint
+from riskmin._solvers.kernel.program import Box, gradient_offsets, is_free, next_breakpoint
 
 # The relative ridges that are tried, until one gives a factor.
 _RIDGES = (3e-15, 1e-13, 1e-11, 1e-8, 1e-5)
+# A factor that is built a variable at a time has no second try, so its ridge must be safe for any singular block.
+_SMALL_BLOCK_RIDGE = 1e-12
 # The matrix entries that one compiled call may visit.
 _MAX_CALL_ENTRIES = 5e7
 # The rows that are copied at a time, which bounds the temporary arrays.
@@ -43,6 +45,37 @@ class _Face(NamedTuple):
     ridge: float
 
 
+class NewtonMemory(NamedTuple):
+    """The working memory for blocks of up to some size."""
+
+    free: Indices
+    offset: Vector
+    factor: Matrix
+    scratch: Matrix
+
+    @classmethod
+    def of(cls, size: int) -> Self:
+        return cls(np.empty(size, np.intp), np.empty(size), np.empty((size, size)), np.empty((5, size)))
+
+
+@helper
+def newton_loop(
+    block: Matrix, box: Box, beta: Vector, residual: Vector, atol: float, max_iter: int, memory: NewtonMemory
+) -> int:
+    """`active_set_newton` for compiled code, on a small positive definite block, which may be the corner of `block`."""
+    rho = 0.0
+    for i in range(len(beta)):
+        rho += block[i, i] / len(beta)
+    face = _Face(memory.free, memory.offset, memory.factor, rho if rho > 0 else 1.0, _SMALL_BLOCK_RIDGE)
+    n_free = 0
+    for i in range(len(beta)):
+        face.offset[i] = -box.epsilon * np.sign(beta[i])
+        if is_free(box, beta, i):
+            _add_variable(block, box.split, face, n_free, i, face.offset[i], memory.scratch[0])
+            n_free += 1
+    return _iterate(block, box, beta, residual, face, n_free, atol, max_iter, memory.scratch)[0]
+
+
 def active_set_newton(
     block: Matrix,
     box: Box,
@@ -61,7 +94,8 @@ def active_set_newton(
     free = np.flatnonzero(box.is_free(beta))
     diagonal = np.abs(np.diagonal(block))
     rho = float(np.sort(diagonal)[size // 2] or diagonal.max() or 1.0)
-    factor = np.empty((size, size))
+    memory = NewtonMemory.of(size)
+    factor = memory.factor
     for ridge in _RIDGES:
         if _factorise(block, box, free, rho, ridge, factor):
             break
@@ -69,14 +103,13 @@ def active_set_newton(
         return 0
 
     n_free = len(free)
-    face = _Face(np.empty(size, np.intp), -box.epsilon * np.sign(beta), factor, rho, ridge)
+    face = _Face(memory.free, -box.epsilon * np.sign(beta), factor, rho, ridge)
     face.free[:n_free] = free
-    scratch = np.empty((5, size))
     n_iter = 0
     while n_iter < max_iter and not (n_iter and monitor.expired):
         workers.checkpoint()
         n_allowed = min(max_iter - n_iter, int(_MAX_CALL_ENTRIES / (size * (n_free + 64))) + 1)
-        n_taken, n_free = _iterate(block, box, beta, residual, face, n_free, atol, n_allowed, scratch)
+        n_taken, n_free = _compiled_iterate(block, box, beta, residual, face, n_free, atol, n_allowed, memory.scratch)
         n_iter += n_taken
         if n_taken < n_allowed:
             break
@@ -103,7 +136,7 @@ def _factorise(block: Matrix, box: Box, free: Indices, rho: float, ridge: float,
     return True
 
 
-@jit
+@helper
 def _iterate(
     block: Matrix,
     box: Box,
@@ -174,6 +207,9 @@ def _iterate(
             _remove_variable(face, n_free, blocking)
             n_free -= 1
     return max_iter, n_free
+
+
+_compiled_iterate = jit(_iterate)
 
 
 @helper

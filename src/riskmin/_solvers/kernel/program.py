@@ -22,8 +22,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskmin._runtime.jit import helper
-from riskmin._runtime.types import Array, Indices, Vector
+from riskmin._runtime.jit import helper, jit
+from riskmin._runtime.simd import item
+from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.vectors import two_sum
 from riskmin._spaces.gram import Gram
 
 
@@ -101,18 +103,110 @@ def snap_to_bounds(beta: Vector, lower: Vector, upper: Vector) -> Vector:
 
 def feasible_near(guess: Vector, lower: Vector, upper: Vector, total: float) -> Vector:
     """A point in the box that sums to `total`, and differs from `guess` in few variables."""
-    beta = guess.clip(lower, upper)
+    beta = guess.copy()
+    _compiled_make_feasible(beta, lower, upper, float(total))
+    return beta
+
+
+@helper
+def make_feasible(beta: Vector, lower: Vector, upper: Vector, total: float) -> None:
+    """`feasible_near`, in place."""
+    for i in range(len(beta)):
+        beta[i] = min(max(beta[i], lower[i]), upper[i])
     # Taking back what is in excess comes before adding support vectors on the other side.
     for towards_zero in (True, False):
-        missing = total - beta.sum()
-        if abs(missing) <= 2.0**-50 * np.abs(beta).sum():
-            break
-        ends = upper if missing > 0 else lower
-        if towards_zero:
-            ends = np.where(beta * missing < 0, 0.0, beta)
-        # The first k variables go all the way to their ends, and the next takes up what remains.
-        k = int(np.abs(ends - beta).cumsum().searchsorted(abs(missing), side="right"))
-        beta[:k] = ends[:k]
-        if k < len(beta):
-            beta[k] = min(max(beta[k] + (total - beta.sum()), lower[k]), upper[k])
-    return beta
+        missing, l1_norm = _missing_and_norm(beta, total)
+        if abs(missing) <= 2.0**-50 * l1_norm:
+            return
+        # The first variables go all the way to their ends, and the next takes up what remains.
+        remaining = abs(missing)
+        for i in range(len(beta)):
+            end = upper[i] if missing > 0 else lower[i]
+            if towards_zero:
+                end = 0.0 if beta[i] * missing < 0 else beta[i]
+            remaining -= abs(end - beta[i])
+            if remaining < 0:
+                beta[i] = min(max(beta[i] + _missing_and_norm(beta, total)[0], lower[i]), upper[i])
+                break
+            beta[i] = end
+
+
+_compiled_make_feasible = jit(nogil=False)(make_feasible)
+
+
+@helper
+def _missing_and_norm(beta: Vector, total: float) -> tuple[float, float]:
+    """total - sum(beta), by a compensated sum, and the sum of |beta|."""
+    missing = total
+    correction = l1_norm = 0.0
+    for value in beta:
+        missing, error = two_sum(missing, -value)
+        correction += error
+        l1_norm += abs(value)
+    return missing + correction, l1_norm
+
+
+@helper
+def measure_extremes(box: Box, beta: Vector, residual: Vector, extremes: Matrix) -> float:
+    """Write each group's extremes, and return the violation."""
+    lower, upper, epsilon, split = box
+    violation = 0.0
+    for group in range(2):
+        max_grad_up = -np.inf
+        min_grad_low = np.inf
+        for i in range(split if group else 0, len(beta) if group else split):
+            offset_up, offset_low = gradient_offsets(item(beta, i), item(lower, i), item(upper, i), epsilon)
+            max_grad_up = max(max_grad_up, item(residual, i) + offset_up)
+            min_grad_low = min(min_grad_low, item(residual, i) + offset_low)
+        extremes[group, 0] = max_grad_up
+        extremes[group, 1] = min_grad_low
+        violation = max(violation, max_grad_up - min_grad_low)
+    return violation
+
+
+@helper
+def is_free(box: Box, beta: Vector, i: int) -> bool:
+    """`Box.is_free`, for one variable."""
+    value = item(beta, i)
+    return (item(box.lower, i) < value) & (value < item(box.upper, i)) & ((value != 0) | (box.epsilon == 0))
+
+
+@helper
+def count_free(box: Box, beta: Vector) -> int:
+    n_free = 0
+    for i in range(len(beta)):
+        n_free += is_free(box, beta, i)
+    return n_free
+
+
+@helper
+def group_multiplier(box: Box, beta: Vector, residual: Vector, group: int, extremes: Matrix) -> float:
+    """A group's Lagrange multiplier: its free variables' mean gradient or else, as in LIBSVM, the midpoint."""
+    total = 0.0
+    n_terms = 0
+    for i in range(box.split if group else 0, len(beta) if group else box.split):
+        if is_free(box, beta, i):
+            total += residual[i] - (box.epsilon if beta[i] > 0 else -box.epsilon)
+            n_terms += 1
+    for side in range(0 if n_terms else 2):
+        if abs(extremes[group, side]) < np.inf:
+            total += extremes[group, side]
+            n_terms += 1
+    return total / max(n_terms, 1)
+
+
+@helper
+def copy_subproblem(
+    box: Box, beta: Vector, residual: Vector, members: Indices, out: Matrix
+) -> tuple[Box, Vector, Vector]:
+    """Copy the box, `beta` and `residual` of some variables to the four rows of `out`. The first group comes first."""
+    size = len(members)
+    split = 0
+    for k in range(size):
+        i = members[k]
+        out[0, k] = box.lower[i]
+        out[1, k] = box.upper[i]
+        out[2, k] = beta[i]
+        out[3, k] = residual[i]
+        split += i < box.split
+    return Box(out[0][:size], out[1][:size], box.epsilon, split), out[2][:size], out[3][:size]

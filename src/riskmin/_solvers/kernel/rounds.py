@@ -9,7 +9,7 @@ from riskmin._runtime.types import Array, Indices, Vector
 from riskmin._solvers.kernel.active_set import ActiveSet
 from riskmin._solvers.kernel.newton import active_set_newton
 from riskmin._solvers.kernel.program import QuadraticProgram
-from riskmin._solvers.kernel.smo import FLOAT32_REDUCTION, MAX_CALL_WORK, smo
+from riskmin._solvers.kernel.smo import FLOAT32_REDUCTION, MAX_CALL_WORK, SmoResult, smo
 from riskmin._solvers.solution import Limits
 
 #: A problem with no more variables than this is solved in one piece to rounding error, whatever `tol` is.
@@ -84,11 +84,20 @@ class Rounds:
         """Whether so many free variables, and some violators, fit in one float64 working set."""
         return n_free + SMALL_PROBLEM // 2 <= self._max_size
 
-    def record(self, n_iter: int, size: int, kernel_ns: float) -> None:
-        """Count a round that was run elsewhere, on a working set of this size."""
+    def record(self, result: SmoResult, kernel_ns: float) -> None:
+        """Count a round that was run elsewhere."""
         self.n_rounds += 1
-        self.n_iter += n_iter
-        self.work_ns += kernel_ns + n_iter * (100 + size / 2)
+        self.n_iter += result.n_iter
+        self.work_ns += kernel_ns + result.work_ns
+        if result.prefers_newton:
+            self.takes_all_free = True
+
+    def newton_setup_ns(self) -> float:
+        """A model of the cost of turning from SMO to Newton's method, which also ends the use of float32."""
+        gram = self.program.gram
+        if not gram.positive_definite:
+            return math.inf
+        return 1e5 if self.dtype is np.float64 else 1e6 + gram.product_ns(len(gram), len(gram) // 4)
 
     def solve(self, active: ActiveSet, atol: float) -> RoundResult:
         """Select a working set, and improve its variables and its own residuals in place."""
@@ -201,10 +210,11 @@ class Rounds:
 
         patience = _SMO_PATIENCE_WITH_ALL_FREE if self.takes_all_free else SMO_PATIENCE
         max_iter = min(iter_left, size * patience, MAX_CALL_WORK // size)
-        n_iter = smo(block, box, beta, residual, active.extremes, atol, max_iter)
+        n_iter, smo_ns, prefers_newton = smo(block, box, beta, residual, atol, max_iter, self.newton_setup_ns())
         # A large float32 block may only have run into the bound on one call.
         is_solved = n_iter < (max_iter if self.dtype is np.float64 else min(iter_left, size * SMO_PATIENCE))
-        self.work_ns += 1e5 + 100 * n_iter + (n_iter + size * gram.ns_per_value) * size * block.itemsize / 8
+        is_solved &= not prefers_newton
+        self.work_ns += 1e5 + smo_ns + size**2 * gram.ns_per_value * block.itemsize / 8
 
         if not is_solved and self.dtype is np.float64 and n_iter < iter_left:
             max_iter = min(iter_left - n_iter, 20 * size)

@@ -14,28 +14,30 @@ from riskmin._runtime.jit import helper, jit, read_only
 from riskmin._runtime.simd import aligned, fma, item, lanes, load, prefetch, put, store, width
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._spaces.gram.compiled import CompiledEvaluator
-from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
+from riskmin._spaces.gram.epilogue import STRIP_LINES, TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
 from riskmin._spaces.gram.packing import (
     DenseOperand,
     DensePoints,
     pack_panels,
-    pack_point_sets,
+    pack_point_set,
     prepare_strip,
     row_statistics,
     squared_distance,
 )
 from riskmin._spaces.gram.profile import FAR_OFFSET, Profile, repair_threshold
-from riskmin._spaces.gram.row_cache import PointSets
+from riskmin._spaces.gram.row_cache import PointSet, padded_size
+from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
 
-# The limits on the part of the stream that is swept at a time.
+# The most bytes of the stream that are swept at a time.
 _STRIP_BYTES = 4e6
-_MAX_STRIP_LINES = 30 * TILE_LINES
 # The most that a `RowCache` may read to compute one row. That much stays in the L2 cache.
 _POINT_SET_BYTES = 320_000
 
 
 class DenseEvaluator(CompiledEvaluator):
     """An evaluator on the points `X[order] - centre`."""
+
+    column_multiple = STRIP_LINES
 
     def __init__(self, profile: Profile, X: Matrix, order: Indices, centre: Vector, squared_norms: Vector) -> None:
         n_features = X.shape[1]
@@ -46,15 +48,34 @@ class DenseEvaluator(CompiledEvaluator):
         self.ns_per_value = 1.0 + n_features / 22
         self.point_bytes = 4 * len(order) * n_features
 
-    def row_cache_limit(self, dtype: type) -> int:
-        is_in_range = dtype is np.float64 or self.has_float32
-        return _POINT_SET_BYTES // (np.dtype(dtype).itemsize * self._depth) if is_in_range else 0
+    def row_cache_limit(self) -> int:
+        return _POINT_SET_BYTES // (4 * self._depth) if self.has_float32 else 0
 
-    def point_sets(self, points: Array, dtype: type) -> PointSets:
-        n_sets, n_points = points.shape
-        packed = aligned((n_sets, self._depth, n_points), dtype)
-        pack_point_sets(self._columns.points(np.dtype(np.float64)), points, self._centre, self.profile.scale, packed)
-        return PointSets(self.profile, packed)
+    def point_set(self, points: Indices, dtype: type) -> PointSet:
+        packed = aligned((self._depth, len(points)), dtype)
+        pack_point_set(self._columns.points(np.dtype(np.float64)), points, self._centre, self.profile.scale, packed)
+        return PointSet(self.profile, packed)
+
+    def row_scorer(self, expansion: Expansion) -> RowScorer | None:
+        if self._strip_lines(8) < STRIP_LINES:
+            return None
+        n_points = len(self.squared_norms)
+        padded = np.minimum(np.arange(padded_size(n_points, np.float64)), n_points - 1)
+        step = lanes(np.float64, 4)
+        panels = aligned((len(padded) // step, self._depth, step), np.float64)
+        panels[:] = self.point_set(padded, np.float64).points.reshape(self._depth, -1, step).transpose(1, 0, 2)
+        points = self._columns.points(np.dtype(np.float64))
+        far_points = np.flatnonzero((points.offsets < FAR_OFFSET) & self.profile.gaussian)
+
+        def write_arguments(queries: Rows, out: Matrix) -> None:
+            X = read_only(queries if isinstance(queries, np.ndarray) else queries.toarray(order="C"))
+            query = np.empty(self._depth)
+            _write_arguments(self.profile, self._centre, panels, far_points, points.X, points.order, X, query, out)
+
+        return RowScorer(self.profile, write_arguments, STRIP_LINES, expansion)
+
+    def _strip_lines(self, itemsize: int) -> int:
+        return min(6 * (1 + int(_STRIP_BYTES / (6 * self._depth * itemsize))), STRIP_LINES)
 
     def _operand(self, queries: Rows) -> DenseOperand:
         X = queries.toarray(order="C") if sparse.issparse(queries) else queries
@@ -63,8 +84,8 @@ class DenseEvaluator(CompiledEvaluator):
         return DenseOperand(self.profile, X, order, self._centre, squared_norms)
 
     def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
-        n_lines = min(6 * (1 + int(_STRIP_BYTES / (6 * self._depth * dtype.itemsize))), _MAX_STRIP_LINES)
-        strip = np.zeros((n_lines if dtype == np.float64 else 0, self._depth), dtype)  # float32 points bring their own
+        n_lines = self._strip_lines(dtype.itemsize)
+        strip = np.empty((n_lines if dtype == np.float64 else 0, self._depth), dtype)  # float32 points bring their own
         starts = np.empty(n_lines, np.intp)
         panels = aligned((TILE_REGISTERS // 2, self._depth, lanes(dtype, 2)), dtype)
         tile = aligned((TILE_LINES, lanes(dtype, TILE_REGISTERS)), dtype)
@@ -157,3 +178,34 @@ def _micro_kernel(
             store(tile, corner + 3 * stride, sum3)
             store(tile, corner + 4 * stride, sum4)
             store(tile, corner + 5 * stride, sum5)
+
+
+@jit
+def _write_arguments(
+    profile: Profile,
+    centre: Vector,
+    panels: Array,
+    far_points: Indices,
+    vectors: Matrix,
+    order: Indices,
+    X: Matrix,
+    query: Vector,
+    out: Matrix,
+) -> None:
+    """Write the arguments of each row of X and the points `vectors[order]`, which are packed in the panels."""
+    depth = len(query)
+    step = width(panels, 4)
+    for row in range(len(X)):
+        x = X[row]
+        arguments = out[row]
+        query[0] = -0.5 * squared_distance(x, centre, profile.scale) if profile.gaussian else profile.offset
+        for k in range(1, depth):
+            query[k] = (x[k - 1] - centre[k - 1]) * profile.scale
+        for panel in range(len(panels)):
+            argument = load(panels, panel * depth * step, 4) + query[0]
+            for k in range(1, depth):
+                argument = fma(item(query, k), load(panels, (panel * depth + k) * step, 4), argument)
+            store(arguments, panel * step, argument)
+        for j in far_points:
+            if not arguments[j] < repair_threshold(panels[j // step, 0, j % step], depth - 1, out):
+                arguments[j] = -0.5 * squared_distance(x, vectors[order[j]], profile.scale)

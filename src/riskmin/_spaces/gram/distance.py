@@ -24,6 +24,7 @@ from riskmin._spaces.gram.packing import (
     row_statistics,
 )
 from riskmin._spaces.gram.profile import Profile
+from riskmin._spaces.gram.row_scorer import Expansion
 from riskmin.kernels import Laplacian, Matern
 from riskmin.kernels._radial import MATERN_POLYNOMIALS
 
@@ -61,8 +62,11 @@ class DistanceEvaluator(DenseEvaluator):
         self._tile_profile = self.profile._replace(gaussian=not linear, degree=1)
         self._origin = read_only(np.zeros(X.shape[1]))
 
-    def row_cache_limit(self, dtype: type) -> int:
+    def row_cache_limit(self) -> int:
         return 0  # a `RowCache` would compute the Gaussian's values
+
+    def row_scorer(self, expansion: Expansion) -> None:
+        return None
 
     def _sweep(self, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput) -> None:
         dtype = out.block.dtype

@@ -15,6 +15,8 @@ from riskmin._spaces.gram.profile import Profile
 TILE_REGISTERS = 8
 #: The height of a tile, which then stays in the L1 cache. Sums over more lines than this are in float64.
 TILE_LINES = 36
+#: The most lines of the stream that a dense sweep takes at a time.
+STRIP_LINES = 5 * TILE_LINES
 
 
 class SweepOutput(NamedTuple):

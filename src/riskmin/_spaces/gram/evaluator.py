@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
-from riskmin._spaces.gram.row_cache import PointSets
+from riskmin._spaces.gram.row_cache import PointSet
+from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
 
 #: The side of a square tile of kernel values that is held in memory. It should stay in the L2 cache.
 TILE = 256
@@ -35,6 +36,8 @@ class KernelEvaluator(ABC):
     has_error_bound = False
     #: The columns that are computed together in float32, so that fewer take just as long.
     min_columns = 1
+    #: A product's columns are cut only at multiples of this number, at which its sums are cut anyway.
+    column_multiple = TILE
 
     #: The bytes of kernel values that it has stored, out of the fit's memory budget.
     stored_bytes = 0
@@ -86,13 +89,17 @@ class KernelEvaluator(ABC):
         """A bound on each row's error in a float32 product K @ c, in units of sqrt(sum_j K_jj c_j^2)."""
         return np.full(len(points), np.inf)
 
-    def row_cache_limit(self, dtype: type) -> int:
+    def row_cache_limit(self) -> int:
         """The most points for which a `RowCache` computes values about as quickly as blocks do. 0 declines it."""
         return 0
 
-    def point_sets(self, points: Array, dtype: type) -> PointSets:
-        """Lay out each row of `points` as a set for a `RowCache`. It needs a positive `row_cache_limit`."""
+    def point_set(self, points: Indices, dtype: type) -> PointSet:
+        """Lay out some points for a `RowCache`. It needs a positive `row_cache_limit`."""
         raise NotImplementedError
+
+    def row_scorer(self, expansion: Expansion) -> RowScorer | None:
+        """A quicker way to score a few dense rows by an expansion over all the columns, if it has one."""
+        return None
 
     def _tiles(self, rows: Indices, columns: Indices, dtype: DTypeLike) -> Iterator[tuple[slice, slice, Array]]:
         for top, left in itertools.product(range(0, len(rows), TILE), range(0, len(columns), TILE)):

@@ -87,8 +87,8 @@ class Gram:
     def product_ns(self, n_rows: int, n_columns: int) -> float:
         return self.evaluator.product_ns(n_rows, n_columns)
 
-    def row_cache_limit(self, dtype: type) -> int:
-        return self.evaluator.row_cache_limit(dtype)
+    def row_cache_limit(self) -> int:
+        return self.evaluator.row_cache_limit()
 
     def seems_definite(self) -> bool:
         """Whether the kernel is known to be positive definite, or a sample of the rows does not refute it."""
@@ -123,8 +123,8 @@ class Gram:
     def row_cache(self, rows: Indices) -> RowCache | None:
         """An empty cache of K[rows, rows], for up to `row_cache_limit` rows, or None if a point is too far out."""
         padded = rows.take(np.arange(padded_size(len(rows), np.float32)), mode="clip")
-        sets = self.evaluator.point_sets(self.points[None, padded], np.float32)
-        return RowCache.of(sets, self.diagonal[rows]) if sets.are_near()[0] else None
+        point_set = self.evaluator.point_set(self.points[padded], np.float32)
+        return RowCache.of_points(point_set, self.diagonal[rows]) if point_set.are_near().all() else None
 
     @contextlib.contextmanager
     def column_cache(self, capacity: int) -> Iterator[ColumnCache]:

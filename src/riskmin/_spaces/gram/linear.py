@@ -9,7 +9,7 @@ from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._spaces.design.columns import dense_rows
 from riskmin._spaces.gram.evaluator import KernelEvaluator
 from riskmin._spaces.gram.packing import median_row
-from riskmin._spaces.gram.row_cache import PointSets
+from riskmin._spaces.gram.row_cache import PointSet
 from riskmin._spaces.gram.sparse_layout import SparseLayout
 
 
@@ -29,11 +29,11 @@ class LinearEvaluator(KernelEvaluator):
     def diagonal(self, points: Indices) -> Vector:
         return self._blocks.diagonal(points)
 
-    def row_cache_limit(self, dtype: type) -> int:
-        return self._blocks.row_cache_limit(dtype)
+    def row_cache_limit(self) -> int:
+        return self._blocks.row_cache_limit()
 
-    def point_sets(self, points: Array, dtype: type) -> PointSets:
-        return self._blocks.point_sets(points, dtype)
+    def point_set(self, points: Indices, dtype: type) -> PointSet:
+        return self._blocks.point_set(points, dtype)
 
     def against(self, queries: Rows) -> KernelEvaluator:
         return self._blocks.against(queries)

@@ -131,17 +131,14 @@ def pack_panels(
 
 
 @jit
-def pack_point_sets(A: DensePoints, sets: Array, centre: Vector, scale: float, out: Array) -> None:
-    """Pack the point `sets[s, j]` into `out[s, :, j]`."""
-    _, depth, n_points = out.shape
-    for s in range(len(sets)):
-        for j in range(sets.shape[1]):
-            point = sets[s, j]
-            out[s, 0, j] = A.offsets[point]
-            first = A.order[point] * len(centre)
-            column = s * depth * n_points + j
-            for k in range(len(centre)):
-                put(out, column + (k + 1) * n_points, (item(A.X, first + k) - item(centre, k)) * scale)
+def pack_point_set(A: DensePoints, points: Indices, centre: Vector, scale: float, out: Array) -> None:
+    """Pack the point `points[j]` into `out[:, j]`."""
+    n_points = len(points)
+    for j in range(n_points):
+        out[0, j] = A.offsets[points[j]]
+        first = A.order[points[j]] * len(centre)
+        for k in range(len(centre)):
+            put(out, (k + 1) * n_points + j, (item(A.X, first + k) - item(centre, k)) * scale)
 
 
 def median_row(X: Matrix, order: Indices) -> Vector:

@@ -1,4 +1,4 @@
-"""A small kernel matrix whose rows compiled code computes when it first reads them.
+"""A small kernel matrix whose rows compiled code computes, or copies from stored blocks, when it first reads them.
 
 Blocks are quicker for each value. But on a thousand points of a few features, a return to Python for each block costs
 as much as the block.
@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from riskmin._runtime.jit import helper
-from riskmin._runtime.simd import aligned, fma, item, lanes, load, store, width
-from riskmin._runtime.types import Array, Indices
+from riskmin._runtime.simd import aligned, fma, item, lanes, load, put, store, width
+from riskmin._runtime.types import Array, Indices, Vector
 from riskmin._spaces.gram.profile import FAR_OFFSET, Profile, apply_profile
 
 
@@ -19,82 +19,135 @@ def padded_size(n_points: int, dtype: type) -> int:
     return n_points + -n_points % lanes(dtype, 4)
 
 
-class PointSets(NamedTuple):
-    """Sets of packed points. Point i of set s is `points[s, :, i]`: its offset, then its scaled features."""
+class PointSet(NamedTuple):
+    """Packed points. Point i is `points[:, i]`: its offset, then its scaled features."""
 
     profile: Profile
     points: Array
 
     def are_near(self) -> Array:
-        """Whether each set is free of far points, whose values a `RowCache` does not repair."""
-        return (self.points[:, 0].min(axis=1) >= FAR_OFFSET) | (not self.profile.gaussian)
+        """Whether each point is near enough to the centre. A `RowCache` does not repair the values of a far one."""
+        return (self.points[0] >= FAR_OFFSET) | (not self.profile.gaussian)
+
+
+class BlockView(NamedTuple):
+    """A matrix inside a flat array, whose entry (i, j) is at `corner + i * stride + j`."""
+
+    corner: int
+    stride: int
+
+
+class StoredBlocks(NamedTuple):
+    """The kernel matrix of two classes in float64: a block `within` each, and the block `between` them."""
+
+    within: Vector
+    between: Vector
+    n_first: int
+    first: BlockView
+    second: BlockView
+    cross: BlockView
+
+
+class RowSource(NamedTuple):
+    """The rows of a kernel matrix of some `size`. They come from the packed `points` or, with none, the `blocks`."""
+
+    size: int
+    profile: Profile
+    points: Array
+    blocks: StoredBlocks
+
+
+_NOWHERE = BlockView(0, 0)
+NO_BLOCKS = StoredBlocks(np.empty(0), np.empty(0), 0, _NOWHERE, _NOWHERE, _NOWHERE)
+NO_PROFILE = Profile(gaussian=True, scale=0.0)
 
 
 class RowCache(NamedTuple):
-    """The kernel matrix of one set of points, with room for every row."""
+    """A kernel matrix with room for every row."""
 
-    profile: Profile
-    points: Array
-    diagonal: Array
-    #: Point i's row is `values[slots[i]]`, or is yet to be computed if that is -1. A last entry counts the rows.
-    slots: Indices
+    source: RowSource
+    #: It is empty if every row is present from the start.
+    diagonal: Vector
+    #: Row i starts at `values[starts[i]]`, or is yet to be fetched if that is -1. The last entry is where room starts.
+    starts: Indices
     values: Array
 
     @classmethod
-    def of(cls, sets: PointSets, diagonal: Array) -> Self:
-        """An empty cache for the first set. Its points past the length of `diagonal` are padding."""
-        n_points = len(diagonal)
-        values = aligned((n_points, sets.points.shape[2]), sets.points.dtype)
-        values[0] = 0.0  # SMO starts by adding 0 times this row, which must therefore be finite
-        slots = np.full(n_points + 1, -1)
-        slots[n_points] = 0
-        return cls(sets.profile, sets.points[0], diagonal, slots, values)
+    def of_points(cls, point_set: PointSet, diagonal: Vector) -> Self:
+        """An empty cache. The points past the length of `diagonal` are padding."""
+        size = len(diagonal)
+        profile, points = point_set
+        values = aligned((size * points.shape[1],), points.dtype)
+        starts = np.empty(size + 1, np.intp)
+        values[: points.shape[1]] = 0.0
+        starts[:] = -1
+        starts[size] = 0
+        return cls(RowSource(size, profile, points, NO_BLOCKS), diagonal, starts, values)
+
+    @classmethod
+    def of_block(cls, block: Array) -> Self:
+        """A view of a matrix that is held whole, with rows that are padded to two vector registers."""
+        size, stride = block.shape
+        source = RowSource(size, NO_PROFILE, np.empty((0, 0), block.dtype), NO_BLOCKS)
+        return cls(source, np.empty(0), np.arange(size + 1) * stride, block.reshape(-1))
 
     @property
-    def n_computed(self) -> int:
-        return int(self.slots[-1])
-
-
-#: For each precision, a placeholder to pass beside a matrix that is stored whole, so that one compiled SMO serves both.
-NO_ROW_CACHE = {
-    np.dtype(dtype): RowCache(
-        profile=Profile(gaussian=True, scale=0.0),
-        points=np.empty((0, 0), dtype),
-        diagonal=np.empty(0),
-        slots=np.empty(0, np.intp),
-        values=np.empty((0, 0), dtype),
-    )
-    for dtype in (np.float32, np.float64)
-}
+    def n_fetched(self) -> int:
+        return int(np.count_nonzero(self.starts[:-1] >= 0))
 
 
 @helper
-def reuse_cache(cache: RowCache, points: Array, diagonal: Array) -> RowCache:
-    """Return an empty cache for another set of points, in the same memory."""
-    for i in range(len(diagonal)):
-        cache.slots[i] = -1
-    cache.slots[-1] = 0
-    for j in range(cache.values.shape[1]):
-        cache.values[0, j] = 0.0
-    return RowCache(cache.profile, points, diagonal, cache.slots, cache.values)
+def forget_rows(starts: Indices, values: Array, size: int) -> None:
+    """Empty a cache's memory for a matrix of this size."""
+    for i in range(size):
+        starts[i] = -1
+    starts[-1] = 0
+    for j in range(size + -size % width(values, 2)):
+        values[j] = 0.0  # SMO starts by adding 0 times this row, which must therefore be finite
 
 
 @helper
 def fetch_row(cache: RowCache, i: int) -> int:
-    """Return the slot of row i in `cache.values`, having computed the row if it was not there."""
-    slots = cache.slots
-    if slots[i] >= 0:
-        return slots[i]
-    slot = slots[-1]
-    slots[i] = slot
-    slots[-1] = slot + 1
+    """Return where row i starts in `cache.values`, having fetched it if it was not there."""
+    starts = cache.starts
+    if starts[i] < 0:
+        size = cache.source.size
+        starts[i] = starts[-1]
+        starts[-1] += size + -size % width(cache.values, 4)
+        if len(cache.source.points):
+            compute_row(cache.source.profile, cache.source.points, size, i, cache.values, starts[i])
+        else:
+            _copy_row(cache.source.blocks, size, i, cache.values, starts[i])
+    return starts[i]
 
-    points = cache.points
-    values = cache.values
-    n_points = values.shape[1]
-    for j in range(0, n_points, width(values, 4)):
+
+@helper
+def compute_row(profile: Profile, points: Array, size: int, i: int, out: Array, start: int) -> None:
+    """Write the kernel values of packed point i and the first `size`, and their padding, from `out.flat[start]` on."""
+    stride = points.shape[1]
+    for j in range(0, size, width(out, 4)):
         argument = load(points, j, 4) + item(points, i)
         for k in range(1, len(points)):
-            argument = fma(item(points, k * n_points + i), load(points, k * n_points + j, 4), argument)
-        store(values, slot * n_points + j, apply_profile(cache.profile, argument, values))
-    return slot
+            argument = fma(item(points, k * stride + i), load(points, k * stride + j, 4), argument)
+        store(out, start + j, apply_profile(profile, argument, out))
+
+
+@helper
+def _copy_row(blocks: StoredBlocks, size: int, i: int, out: Array, start: int) -> None:
+    within, between, n_first, first, second, cross = blocks
+    middle = start + n_first
+    if i < n_first:
+        _copy(within, first.corner + i * first.stride, n_first, out, start)
+        _copy(between, cross.corner + i * cross.stride, size - n_first, out, middle)
+    else:
+        for j in range(n_first):
+            put(out, start + j, item(between, cross.corner + j * cross.stride + i - n_first))
+        _copy(within, second.corner + (i - n_first) * second.stride, size - n_first, out, middle)
+    for j in range(size, size + -size % width(out, 2)):
+        put(out, start + j, 0.0)
+
+
+@helper
+def _copy(values: Vector, first: int, count: int, out: Array, start: int) -> None:
+    for j in range(count):
+        put(out, start + j, item(values, first + j))

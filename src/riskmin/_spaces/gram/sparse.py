@@ -4,6 +4,7 @@ The points for the lanes are scattered into a dense panel, with one line for eac
 streamed point then costs one pass over its non-zeros, each of which multiplies a whole line.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +12,13 @@ from scipy import sparse
 
 from riskmin._runtime.jit import helper, jit, read_only
 from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, put, store, width
-from riskmin._runtime.types import Array, Indices, Rows, Vector
+from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._spaces.gram.compiled import CompiledEvaluator
 from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
 from riskmin._spaces.gram.profile import FAR_OFFSET, Profile, repair_threshold
-from riskmin._spaces.gram.sparse_layout import SparseLayout
-from riskmin.kernels._geometry import squared_norms
+from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
+from riskmin._spaces.gram.sparse_layout import CsrRows, SparseLayout
+from riskmin._spaces.gram.tiling import max_call_shape
 
 # The most points in one panel, in either precision.
 _MAX_PANEL_POINTS = lanes(np.float32, TILE_REGISTERS)
@@ -36,21 +38,25 @@ class _SparsePoints(NamedTuple):
 class _SparseOperand:
     """The rows or the columns of a sparse evaluator, in each precision that has been asked for."""
 
-    def __init__(self, profile: Profile, X: sparse.csr_array) -> None:
+    def __init__(self, profile: Profile, X: sparse.csr_array | CsrRows) -> None:
         self._profile = profile
         self._X = X
         self._points: dict[Any, _SparsePoints] = {}
-        with np.errstate(over="ignore"):
-            self.squared_norms = squared_norms(X * profile.scale)
-        longest_rows = np.sort(np.diff(X.indptr))[-_MAX_PANEL_POINTS:]
-        #: The most features that the points of one panel can use.
-        self.max_panel_features = min(X.shape[1], int(longest_rows.sum()))
+        self._indptr = read_only(X.indptr.astype(np.intp))
+        self.squared_norms = np.empty(X.shape[0])
+        _write_squared_norms(self._indptr, read_only(X.data), profile.scale, self.squared_norms)
+
+    @functools.cached_property
+    def max_panel_features(self) -> int:
+        """The most features that the points of one panel can use."""
+        longest_rows = np.sort(self._indptr[1:] - self._indptr[:-1])[-_MAX_PANEL_POINTS:]
+        return min(self._X.shape[1], int(longest_rows.sum()))
 
     def points(self, dtype: np.dtype[Any]) -> _SparsePoints:
         if dtype not in self._points:
             X = self._X
             self._points[dtype] = _SparsePoints(
-                indptr=read_only(X.indptr.astype(np.intp)),
+                indptr=self._indptr,
                 indices=read_only(X.indices.astype(np.int32, copy=False).view(np.uint32)),
                 data=read_only(X.data),
                 scaled=read_only((X.data * self._profile.scale).astype(dtype, copy=False)),
@@ -59,21 +65,39 @@ class _SparseOperand:
         return self._points[dtype]
 
 
+@jit
+def _write_squared_norms(indptr: Indices, data: Vector, scale: float, out: Vector) -> None:
+    for i in range(len(out)):
+        squares = 0.0
+        for entry in range(indptr[i], indptr[i + 1]):
+            squares += (item(data, entry) * scale) * (item(data, entry) * scale)
+        out[i] = squares
+
+
 class SparseEvaluator(CompiledEvaluator):
     """An evaluator on the rows of X, which `layout` has arranged."""
 
     min_columns = _MAX_PANEL_POINTS
 
-    def __init__(self, profile: Profile, X: sparse.csr_array, layout: SparseLayout) -> None:
+    def __init__(self, profile: Profile, X: sparse.csr_array | CsrRows, layout: SparseLayout) -> None:
         n_rows, n_features = X.shape
         operand = _SparseOperand(profile, X)
         super().__init__(profile, operand, operand.squared_norms, dot_length=int(np.diff(X.indptr).max(initial=0)))
-        self.ns_per_value = 1.0 + X.nnz / n_rows / (18 if n_features < 256 else 8)
+        self.ns_per_value = 1.0 + len(X.data) / n_rows / (18 if n_features < 256 else 8)
         self._layout = layout
         self._n_features = n_features
 
     def _operand(self, queries: Rows) -> _SparseOperand:
-        return _SparseOperand(self.profile, self._layout.arrange(queries))
+        return _SparseOperand(self.profile, self._layout.arrange_rows(queries))
+
+    def row_scorer(self, expansion: Expansion) -> RowScorer:
+        points = self._columns.points(np.dtype(np.float64))
+
+        def write_arguments(X: Rows, out: Matrix) -> None:
+            queries = self._operand(X).points(np.dtype(np.float64))
+            _write_arguments(self.profile, queries, points, np.zeros(self._n_features), out)
+
+        return RowScorer(self.profile, write_arguments, max_call_shape(self)[1], expansion)
 
     def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
         n_lines = 2 + max(self._rows.max_panel_features, self._columns.max_panel_features)
@@ -130,6 +154,26 @@ def _sweep(
         for point in panel_points:  # the next panel needs every feature back on line 0
             for entry in range(item(A.indptr, point), item(A.indptr, point + 1)):
                 put(line_of_feature, item(A.indices, entry), 0)
+
+
+@jit
+def _write_arguments(profile: Profile, A: _SparsePoints, B: _SparsePoints, dense_row: Vector, out: Matrix) -> None:
+    """Write the arguments of each point of A and all those of B. `dense_row` must be zeros."""
+    for row in range(len(out)):
+        for entry in range(A.indptr[row], A.indptr[row + 1]):
+            put(dense_row, item(A.indices, entry), item(A.scaled, entry))
+        for point in range(len(B.offsets)):
+            start = item(B.indptr, point)
+            stop = item(B.indptr, point + 1)
+            offset = item(B.offsets, point)
+            argument = A.offsets[row] + offset
+            for entry in range(start, stop):
+                argument = fma(item(B.scaled, entry), item(dense_row, item(B.indices, entry)), argument)
+            if profile.gaussian and offset < FAR_OFFSET and not argument < repair_threshold(offset, stop - start, out):
+                argument = -0.5 * _squared_distance(B, point, A, row, profile.scale)
+            out[row, point] = argument
+        for entry in range(A.indptr[row], A.indptr[row + 1]):
+            put(dense_row, item(A.indices, entry), 0.0)
 
 
 @helper

@@ -1,6 +1,7 @@
 """Putting training rows and queries into the same compact, centred CSR form."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,15 @@ from riskmin._runtime.simd import item, prefetch, put
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._spaces.design.columns import exact_centre, used_features
 from riskmin.kernels._geometry import squared_norms
+
+
+class CsrRows(NamedTuple):
+    """The arrays of a CSR matrix. SciPy takes longer to check them than one row takes to score."""
+
+    indptr: Indices
+    indices: Array
+    data: Vector
+    shape: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -38,11 +48,15 @@ class SparseLayout:
             centre[full_columns] = exact_centre(low, high)
         return cls(centre, used)
 
-    def arrange(self, X: Rows) -> sparse.csr_array:
+    def arrange_rows(self, X: Rows) -> sparse.csr_array | CsrRows:
         """Return dense or sparse rows in this layout."""
-        if not sparse.issparse(X) and self.used is None:
-            return compress(X, np.arange(len(X)), self.centre, np.count_nonzero(self.centre != X, axis=1))
-        X = sparse.csr_array(X)
+        if isinstance(X, np.ndarray) and self.used is None:
+            return compress(X, np.arange(len(X)), self.centre, (self.centre != X).sum(axis=1))
+        return self.arrange(X)
+
+    def arrange(self, X: Rows) -> sparse.csr_array:
+        """`arrange_rows`, always as a sparse array."""
+        X = X if type(X) is sparse.csr_array else sparse.csr_array(X)
         if self.used is not None:
             X = _keep_features(X, self.used)
         if self.centre.any():
@@ -63,17 +77,16 @@ def _keep_features(X: sparse.csr_array, used: Indices) -> sparse.csr_array:
     return sparse.hstack([kept[:, :-1], dropped_norms], format="csr")
 
 
-def compress(X: Matrix, order: Indices, centre: Vector, n_nonzeros: Indices) -> sparse.csr_array:
+def compress(X: Matrix, order: Indices, centre: Vector, n_nonzeros: Indices) -> CsrRows:
     """Return `X[order] - centre` as CSR, given the number of non-zeros in each of its rows."""
-    indptr = np.concatenate([[0], np.cumsum(n_nonzeros)])
+    indptr = np.zeros(len(order) + 1, np.intp)
+    n_nonzeros.cumsum(out=indptr[1:])
     nnz = indptr[-1]
     # One spare entry lets the loop write a value before it knows whether to keep it, which saves a branch.
     data = np.empty(nnz + 1)
     indices = np.empty(nnz + 1, np.int32)
     _compress(read_only(X), order, read_only(centre), data, indices)
-    if nnz < 2**31:
-        indptr = indptr.astype(np.int32)
-    return sparse.csr_array((data[:-1], indices[:-1], indptr), shape=(len(order), X.shape[1]))
+    return CsrRows(indptr, indices[:-1], data[:-1], (len(order), X.shape[1]))
 
 
 @jit

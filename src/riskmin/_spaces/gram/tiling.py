@@ -17,8 +17,8 @@ _MIN_TASK_NS = 2e5
 # The most work for one call of an evaluator, which keeps Ctrl-C prompt.
 _MAX_CALL_NS = 8e7
 _MAX_CALL_ROWS = 64 * TILE
-# From this time for a value, a square block is computed on one side of its diagonal, in bands, and mirrored.
-_MIRRORING_NS = 5.0
+#: From this time for a value, a square block is computed on one side of its diagonal, in bands, and mirrored.
+MIRRORING_NS = 5.0
 _BAND_WIDTH = 128
 # The numbers that are held for one batch of queries.
 _QUERY_BATCH_ENTRIES = 2**22
@@ -45,7 +45,7 @@ def product(
     if not work_ns or (work_ns < 2 * _MIN_TASK_NS and len(rows) and len(columns) <= TILE):
         evaluator.multiply(rows, columns, coefficients, out)
         return out
-    max_rows, max_columns = _max_call_shape(evaluator)
+    max_rows, max_columns = max_call_shape(evaluator)
 
     def multiply_band(band: slice) -> None:
         for left in range(0, len(columns), max_columns):
@@ -60,7 +60,7 @@ def product(
 def symmetric_product(evaluator: KernelEvaluator, points: Indices, coefficients: Vector, workers: Workers) -> Vector:
     """K[points, points] @ coefficients in float64, from the values on one side of the diagonal."""
     n_points = len(points)
-    max_rows, max_columns = _max_call_shape(evaluator)
+    max_rows, max_columns = max_call_shape(evaluator)
     height = min(TILE * (1 + n_points // (16 * TILE)), max_rows)
     partial_sums: dict[int, Vector] = {}
 
@@ -95,7 +95,7 @@ def fill(evaluator: KernelEvaluator, rows: Indices, columns: Indices, out: Array
     if 0 < work_ns < 2 * _MIN_TASK_NS:
         evaluator.fill(rows, columns, out)
         return
-    max_rows, max_columns = _max_call_shape(evaluator)
+    max_rows, max_columns = max_call_shape(evaluator)
     if len(columns) > max_columns:
         max_rows = max(max_rows * max_columns // len(columns) // TILE, 1) * TILE
     bands = _row_bands(len(rows), work_ns, workers.available, max_rows) if out.size else []
@@ -105,26 +105,33 @@ def fill(evaluator: KernelEvaluator, rows: Indices, columns: Indices, out: Array
 def square_block(evaluator: KernelEvaluator, points: Indices, n_rows: int, dtype: DTypeLike, workers: Workers) -> Array:
     """K[points[:n_rows], points], in which the points past `n_rows` are padding."""
     out = aligned((n_rows, len(points)), dtype)
-    if evaluator.ns_per_value < _MIRRORING_NS:
+    fill_square(evaluator, points, out, workers)
+    return out
+
+
+def fill_square(evaluator: KernelEvaluator, points: Indices, out: Array, workers: Workers) -> None:
+    """Write `square_block` to `out`."""
+    n_rows = len(out)
+    if evaluator.ns_per_value < MIRRORING_NS:
         fill(evaluator, points[:n_rows], points, out, workers)
-        return out
+        return
 
     def fill_and_mirror(left: int) -> None:
         right = min(left + _BAND_WIDTH, len(points))
-        values = evaluator.block(points[: min(right, n_rows)], points[left:right], dtype)
+        values = evaluator.block(points[: min(right, n_rows)], points[left:right], out.dtype)
         out[: len(values), left:right] = values
         out[left:right, :left] = values[:left, : n_rows - left].T
 
     tallest_first = range(0, len(points), _BAND_WIDTH)[::-1]
     workers.share(fill_and_mirror, tallest_first)
-    return out
 
 
-def _max_call_shape(evaluator: KernelEvaluator) -> tuple[int, int]:
+def max_call_shape(evaluator: KernelEvaluator) -> tuple[int, int]:
     """The most rows and columns for one call of the evaluator."""
     n_tiles = _MAX_CALL_NS / evaluator.ns_per_value / TILE**2
     max_rows = min(TILE * max(int(n_tiles), 1), _MAX_CALL_ROWS)
-    max_columns = TILE * max(int(n_tiles * TILE / _MAX_CALL_ROWS), 1)
+    multiple = evaluator.column_multiple
+    max_columns = multiple * max(int(n_tiles * TILE**2 / _MAX_CALL_ROWS / multiple), 1)
     return max_rows, max_columns
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from riskmin._base.estimator import generator
 from riskmin._fit import assembly
 from riskmin._fit.backend import Result
-from riskmin._fit.calibration import PlattScaling
+from riskmin._fit.calibration import PairScalings
+from riskmin._fit.pair_solutions import PairSolutions
 from riskmin._fit.plan import Options, Plan
 from riskmin._fit.predictors import KernelPredictor, LinearPredictor
 from riskmin._fit.statistics import regression_tolerance
@@ -74,8 +75,9 @@ def solve_exact(
         salt = generator(plan.calibration.random).random()
         fits = list(zip(problems.values(), working_sets, strict=True))
         scalings = fit_platt_scalings(data, fits, salt, silent_limits, budget, workers)
-        by_target = dict(zip(problems, scalings, strict=True))
-        result = replace(result, calibration=tuple(by_target.get(k, PlattScaling()) for k in range(len(plan.targets))))
+        slopes, offsets = np.zeros((2, len(plan.targets)))
+        slopes[list(problems)], offsets[list(problems)], converged = zip(*scalings, strict=True)
+        result = replace(result, calibration=PairScalings(slopes, offsets, all(converged)))
     return result, sample
 
 
@@ -154,14 +156,18 @@ def _assemble(plan: Plan, space: KernelSpace, data: CheckedData, working_sets: d
         indices = union.ids.searchsorted(supports[k].ids)
         return replace(solution, coef=solution.coef[solution.coef != 0], indices=indices)
 
-    solutions = tuple(on_union(k) for k in range(len(plan.targets)))
-    support = assembly.support_of_pairs(plan, *assembly.concatenated(solutions), union.y)
-    vectors = union.X[support.support]
-    support = replace(support, support=data.row_stats.positions(union.ids)[support.support])
+    solutions = PairSolutions(union.y, plan.n_classes, positive_definite=space.kernel.positive_definite)
+    for k in range(len(plan.targets)):
+        solutions.put(k, on_union(k))
+    among_union = solutions.support_points()
+    intercepts = solutions.table.intercepts
+    assembly.check_coefficients(among_union.coefficients)
+    vectors = union.X[among_union.support]
+    support = replace(among_union, support=data.row_stats.positions(union.ids)[among_union.support])
     predictor: KernelPredictor | LinearPredictor
     if space.centre is None:
-        predictor = KernelPredictor(space.kernel, vectors, support, assembly.intercepts_of(solutions))
+        predictor = KernelPredictor(space.kernel, vectors, support, intercepts)
     else:
-        predictor = assembly.primal_predictor(solutions, space.points(union.X), space.centre)
+        predictor = assembly.primal_predictor(among_union, intercepts, space.points(union.X), space.centre)
     assembly.check_coefficients(predictor.intercepts)
     return Result(predictor=predictor, solutions=solutions, solver="decomposition", support=support, rows=vectors)
