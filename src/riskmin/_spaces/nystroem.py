@@ -45,6 +45,7 @@ class Whitening(NamedTuple):
                 return cls(matrix, np.arange(len(kept)), is_partial=values[0] < -1e4 * noise)
         norms = np.sqrt(np.maximum(np.diagonal(gram), 0.0))
         scales = np.divide(1.0, norms, out=np.zeros(len(gram)), where=norms > 0)
+        scales *= 1 - 1e-10 * np.arange(len(gram))  # Ties between pivots go to the first, and not by rounding.
         r_factor, order, rank, _ = dpstrf(gram * scales * scales[:, None], tol=DEPENDENT)
         pivots = (order[:rank] - 1).astype(np.intp)
         matrix = np.zeros((len(gram), rank))
