@@ -10,7 +10,7 @@ from riskmin._base.classes import check_classes_fit, classes_with_weight, encode
 from riskmin._base.estimator import N_JOBS, Estimator, with_sections
 from riskmin._base.validation import all_or_nothing, check_numbers, check_target, check_total_weight, check_weights
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
-from riskmin._runtime.workers import Workers
+from riskmin._runtime.workers import Workers, thread_count
 from riskmin._solvers.trees.node_stats import node_stats, node_totals, split_gains
 from riskmin._solvers.trees.splits import Splits
 from riskmin._solvers.trees.target import TreeTarget
@@ -86,7 +86,7 @@ class TreeModel(Estimator, ABC):
         """The index in `tree_` of the leaf that each row of X reaches."""
         self._check_fitted()
         X = encode_features(self, X, self._categories, reset=False)
-        with self._workers() as workers:
+        with Workers(thread_count(self.n_jobs)) as workers:  # Routing rows needs no limit on the BLAS.
             return self.tree_._splits.apply(X, workers)
 
     def predict(self, X: Rows) -> Array:

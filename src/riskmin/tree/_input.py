@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from riskmin._base.validation import forget_features, refuse_lazy, refuse_times
+from riskmin._base.validation import forget_features, passes_as_it_is, refuse_lazy, refuse_times
 from riskmin._runtime.rows import canonical, column_names, column_of, is_data_frame, is_pandas
 from riskmin._runtime.types import Array, Rows, Vector
 
@@ -43,6 +43,8 @@ def encode_features(estimator: Any, X: Rows, categories: Categories | None, *, r
     """X as a numeric array or a canonical CSR array. A missing category becomes NaN, and an unknown one -1."""
     if reset:
         forget_features(estimator)
+    if categories is None and passes_as_it_is(estimator, X, reset=reset):
+        return X
     refuse_lazy(X)
     refuse_times(X, skip={feature for feature, known in enumerate(categories or ()) if known is not None})
     takes_missing = estimator.__sklearn_tags__().input_tags.allow_nan
