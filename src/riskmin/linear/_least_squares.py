@@ -92,12 +92,13 @@ def _set_fitted(model: Any, summary: DataSummary, result: Result, *, as_vector: 
     diagnostics = result.diagnostics
     if diagnostics is None:
         return
-    if diagnostics.basis is None:
+    values = diagnostics.singular_values if diagnostics.basis is None else diagnostics.basis.singular_values()
+    if values is None:
         model.risk_curve_ = diagnostics.risk_curve
         return
-    values = diagnostics.basis.singular_values() * np.sqrt(diagnostics.weight_unit)
-    model.rank_ = diagnostics.basis.rank
-    model.singular_ = np.pad(values, (0, summary.shape[1] - len(values)))
+    values = values * np.sqrt(diagnostics.weight_unit)
+    model.rank_ = len(values)
+    model.singular_ = np.concatenate([values, np.zeros(summary.shape[1] - len(values))])
     with np.errstate(over="ignore", divide="ignore"):
         model.condition_number_ = float(values[0] / values[-1]) if len(values) else np.inf
 

@@ -14,6 +14,9 @@ from riskmin._fit.units import TargetUnits, check_costs
 from riskmin._problem import LinearProblem, Problem
 from riskmin._runtime.types import Array, Matrix, Vector
 from riskmin._runtime.workers import Workers
+from riskmin._solvers.linear.joint_hessian import JointHessian
+from riskmin._solvers.linear.one_vs_rest import joint_groups, solve_jointly, suits_joint_solve
+from riskmin._solvers.linear.piecewise import EXACT_BELOW
 from riskmin._solvers.solution import Limits, Solution
 from riskmin._solvers.solve import Start, reads_few_columns, solve
 from riskmin._spaces.design import ColumnScaling, Design, design_of
@@ -40,9 +43,14 @@ class DesignProblems:
         self, plan: Plan, options: Options, warm: WarmStart, solver: Solver, *, in_threads: bool
     ) -> tuple[Solution, ...]:
         """The solutions. Their duals are for a unit of cost, and are kept only if the plan asks for them."""
-        shares = self._points.shares(plan)
+        shares = self._points.shares(plan, range(len(plan.targets)))
         last_fit = warm.predictor
         warm_w = None if last_fit is None else self._scaling.to_design(last_fit.coef, last_fit.intercepts)
+
+        def start_of(k: int, problem: LinearProblem, units: TargetUnits) -> Start:
+            return self._start(plan, k, problem, units, warm_w, warm.unit_duals)
+
+        joint = self._solve_jointly(plan, options, start_of) if plan.scheme == "one-vs-rest" else {}
 
         def solve_one(k: int) -> Solution:
             targets = plan.targets[k]
@@ -50,7 +58,16 @@ class DesignProblems:
                 return constant_solution(targets)
             problem, indices, units = self.pose(plan, k)
             limits = options.design_limits(plan, shares[k])
-            solution = solver(problem, limits, self._start(plan, k, problem, units, warm_w, warm.unit_duals), indices)
+            rough = joint.pop(k, None)
+            if rough is None:
+                solution = solver(problem, limits, start_of(k, problem, units), indices)
+            elif rough.certificate.converged and limits.tolerance.tol >= EXACT_BELOW:
+                solution = rough
+            else:
+                assert limits.max_iter is not None
+                limits = replace(limits, max_iter=limits.max_iter - rough.n_iter)
+                solution = solver(problem, limits, Start(rough.coef, rough.dual), indices)
+                solution.n_iter += rough.n_iter
             limits.monitor.report(1.0)
 
             keeps_duals = self._is_path or plan.duals == "for a warm start"
@@ -64,6 +81,24 @@ class DesignProblems:
         solutions = self._design.workers.map(solve_one, order) if in_threads else map(solve_one, order)
         by_problem = dict(zip(order, solutions, strict=True))
         return tuple(by_problem[k] for k in range(len(plan.targets)))
+
+    def _solve_jointly(
+        self, plan: Plan, options: Options, start_of: Callable[[int, LinearProblem, TargetUnits], Start]
+    ) -> dict[int, Solution]:
+        """The answers, which may be rough, of a joint solve of one-vs-rest problems. There are none unless it suits."""
+        n_problems = len(plan.targets)
+        if n_problems == 1 or not suits_joint_solve(problem := self.pose(plan, 0)[0], n_problems):
+            return {}
+        if problem.space is not self._design:
+            return {}
+        hessian = JointHessian(problem)
+        solutions: dict[int, Solution] = {}
+        for group in joint_groups(n_problems, len(self._points)):
+            posed = [self.pose(plan, k) for k in group]
+            starts = [start_of(k, problem, units).coef for k, (problem, _, units) in zip(group, posed, strict=True)]
+            found = solve_jointly([each[0] for each in posed], starts, hessian, options.design_limits(plan, 0))
+            solutions |= zip(group, found, strict=True)
+        return solutions
 
     def _start(
         self,

@@ -16,8 +16,8 @@ from riskmin._solvers.solution import Solution
 from riskmin._spaces.design import Basis, ColumnScaling, qr
 from riskmin._spaces.design.basis import r_factor_of
 
-# With a penalty below this fraction of the loss's curvature, rounding in the gradient reaches the seventh digit of w.
-_WEAK_PENALTY = 1e-9
+#: With a penalty below this fraction of the loss's curvature, rounding in the gradient reaches w's seventh digit.
+WEAK_PENALTY = 1e-9
 
 
 def solve_on_basis(
@@ -48,7 +48,7 @@ def least_norm_where_weak(problem: LinearProblem, solution: Solution) -> Solutio
 
 def weak_columns(l2_weights: Vector, scaling: ColumnScaling, total_cost: float) -> Indices | None:
     """The columns whose penalty is lost in rounding, an intercept's first. None unless two features are among them."""
-    columns = np.flatnonzero(l2_weights < _WEAK_PENALTY * total_cost)  # no entry of a design is above 1
+    columns = np.flatnonzero(l2_weights < WEAK_PENALTY * total_cost)  # no entry of a design is above 1
     return columns if len(columns) > scaling.first_feature + 1 else None
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from riskmin._problem import LinearProblem
 from riskmin._solvers.linear.iterative import cgls, diagonal_preconditioner, gradient_descent
 from riskmin._solvers.linear.refinement import RefinedFit, solve_directly
+from riskmin._solvers.linear.wide_ridge import RowGram
 from riskmin._solvers.solution import Limits, Solution, Stop
 from riskmin._spaces.design import Basis, qr
 from riskmin.certificate import Certificate, certify_least_squares
@@ -29,6 +30,12 @@ def automatic_methods(shape: tuple[int, int]) -> list[Method]:
 def solve_by_factor(problem: LinearProblem, basis: Basis, tol: float) -> list[Solution]:
     """Solve for each target by the basis's R factor and iterative refinement."""
     fit = solve_directly(problem, basis)
+    return solutions_by_target(fit, certify_least_squares(problem, fit.w, fit.lower_bounds, tol))
+
+
+def solve_by_row_gram(problem: LinearProblem, gram: RowGram, tol: float) -> list[Solution]:
+    """Solve for each target by the Gram matrix of the rows."""
+    fit = gram.solve(problem)
     return solutions_by_target(fit, certify_least_squares(problem, fit.w, fit.lower_bounds, tol))
 
 

@@ -10,12 +10,15 @@ slow convergence: where a minimiser exists the steps shrink, and where none does
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from riskmin._problem import LinearProblem
 from riskmin._runtime.types import Array, Matrix
+from riskmin._solvers.linear.joint_hessian import JointHessian
 from riskmin._solvers.linear.newton_step import conjugate_gradients, invert_hessian, line_search, max_factor_order
+from riskmin._solvers.linear.softmax_step import SoftmaxDirections
 from riskmin._solvers.solution import Limits, Solution, Stop
 from riskmin._spaces.design.qr import MAX_FACTOR_ENTRIES
 from riskmin.certificate import certify_logistic
@@ -27,28 +30,42 @@ class _LossDerivatives:
 
     #: The probability that each row gives to classes other than its own.
     errors: Array
-    #: Minus the gradient, and the diagonal of the Hessian.
+    #: Minus the gradient.
     duals: Matrix
-    curvature: Matrix
 
     def __init__(self, problem: LinearProblem, scores: Matrix) -> None:
         self.problem = problem
         self.scores = scores
         cost = problem.cost
-        one_hot = problem.multinomial.one_hot
+        labels = problem.multinomial.labels
         if problem.n_classes == 2:
-            self._signs = one_hot[1] - one_hot[0]
-            odds = np.exp(np.clip(self._signs * scores, -700.0, 700.0))
-            self.errors = 1 / (1 + odds)
+            self._signs = 2.0 * labels - 1
+            self._odds = np.exp(np.clip(self._signs * scores, -700.0, 700.0))
+            self.errors = 1 / (1 + self._odds)
             self.duals = cost * self._signs * self.errors
-            self.curvature = cost * (odds * self.errors) * self.errors
-        else:
-            self._proba = np.exp(scores - scores.max(axis=0))
-            self._proba /= self._proba.sum(axis=0)
-            wrong_proba = problem.multinomial.wrong_proba(self._proba)
-            self.errors = wrong_proba.sum(axis=0)  # 1 - p[true] would cancel when the error is tiny
-            self.duals = cost * (one_hot * self.errors - wrong_proba)
-            self.curvature = cost * self._proba * np.maximum(1 - self._proba, one_hot * self.errors)
+            return
+
+        self._own = labels, np.arange(len(labels))
+        proba = self.proba = scores - scores.max(axis=0)
+        np.exp(proba, out=proba)
+        proba /= proba.sum(axis=0)
+        own_proba = proba[self._own]
+        proba[self._own] = 0.0
+        self.errors = proba.sum(axis=0)  # 1 - p[true] would cancel when the error is tiny
+        proba[self._own] = own_proba
+        self.duals = proba * -cost
+        self.duals[self._own] = cost * self.errors
+
+    @cached_property
+    def curvature(self) -> Matrix:
+        """The diagonal of the Hessian."""
+        if self.problem.n_classes == 2:
+            return self.problem.cost * (self._odds * self.errors) * self.errors
+        curvature = 1 - self.proba
+        curvature[self._own] = self.errors
+        curvature *= self.proba
+        curvature *= self.problem.cost
+        return curvature
 
     @property
     def is_saturated(self) -> bool:
@@ -64,13 +81,16 @@ class _LossDerivatives:
         if self.problem.n_classes == 2:
             return self.curvature * score_change
         margins = self.margins(score_change)
-        return self.problem.cost * self._proba * ((self._proba * margins).sum(axis=0) - margins)
+        product = np.subtract(np.einsum("ij,ij->j", self.proba, margins), margins, out=margins)
+        product *= self.proba
+        product *= self.problem.cost
+        return product
 
     def margins(self, scores: Matrix) -> Matrix:
         """The lead of each row's own class over each other class."""
         if self.problem.n_classes == 2:
             return self._signs * scores
-        return (self.problem.multinomial.one_hot * scores).sum(axis=0) - scores
+        return scores[self._own] - scores
 
 
 def solve_logistic(problem: LinearProblem, limits: Limits, guess: Matrix | None = None) -> Solution:
@@ -90,13 +110,21 @@ def solve_logistic(problem: LinearProblem, limits: Limits, guess: Matrix | None 
     error = 1.0
     is_small = design.size * len(w) < 1e5
     decrement_tol = 1e-20 if is_small else max(tol**2, 1e-20)
+    softmax = SoftmaxDirections(problem) if JointHessian.suits(problem, len(w)) else None
+    if softmax is not None:  # Each digit now costs as much as the last, and the final step still gains two more.
+        decrement_tol = max(tol / 4, 1e-20)
     n_iter = n_stalled = n_diverging = 0
     while (stop := limits.reached(n_iter)) is None:
         neg_gradient = design.transposed_times(loss.duals) - l2_weights * w
         # Only an accurate and undamped direction can tell whether there is a minimiser.
         is_deciding = is_unpenalised and error < 1e-5
         forcing = 1e-9 if is_deciding else min(error**0.25, 0.1)
-        direction = _newton_direction(loss, neg_gradient, limits, forcing, damped=is_unpenalised and not is_deciding)
+        if softmax is None:
+            direction = _newton_direction(
+                loss, neg_gradient, limits, forcing, damped=is_unpenalised and not is_deciding
+            )
+        else:
+            direction = softmax.direction(loss.proba, loss.curvature, neg_gradient, limits)
         decrement = float(np.vdot(neg_gradient, direction))
         if not 0 < decrement < math.inf:
             is_separable = is_unpenalised and neg_gradient.any() and loss.is_saturated

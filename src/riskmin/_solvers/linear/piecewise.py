@@ -24,6 +24,8 @@ from riskmin._spaces.design import SparseDesign
 from riskmin.certificate import certify_piecewise
 from riskmin.losses import Absolute, MarginLoss, PiecewiseLoss
 
+#: A tolerance below this asks for a solve to rounding error.
+EXACT_BELOW = 1e-8
 # The relative gap of a solve to rounding error, and the least that the interior-point method can be relied on to reach.
 _EXACT_TOL = 1e-15
 _INTERIOR_POINT_TOL = 1e-10
@@ -79,7 +81,7 @@ def _solve_by_newton(
     """Solve by the augmented Lagrangian method, with the interior-point method to fall back on."""
     n_rows = len(problem.y)
     spread = residual_scale(problem, w)
-    must_be_exact = limits.tolerance.tol < 1e-8 or _is_small(problem)
+    must_be_exact = limits.tolerance.tol < EXACT_BELOW or _is_small(problem)
     tol = _EXACT_TOL if must_be_exact else limits.tolerance.tol / 2
     has_fallback = _can_factorise(problem)
     if duals is None:

@@ -54,10 +54,13 @@ class SemismoothNewton:
         self.design.workers.checkpoint()
         neg_gradient = self._neg_gradient()
         direction = self._direction(neg_gradient, damping, forcing, limits)
-        decrement = float(neg_gradient @ direction)
+        return self.step_along(direction, float(neg_gradient @ direction))
+
+    def step_along(self, direction: Vector, decrement: float, known_change: Vector | None = None) -> StepReport:
+        """Take a step in a direction whose slope is -`decrement`. The change in the scores along it may be known."""
         if not 0 < decrement < np.inf:
             return StepReport(decrement=0.0, length=1.0, is_settled=True)
-        score_change = self.design.times(direction)
+        score_change = self.design.times(direction) if known_change is None else known_change
         penalty_curvature = float((self.l2_weights * direction) @ direction)
 
         def derivatives(length: float) -> tuple[float, float]:

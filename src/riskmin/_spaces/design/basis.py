@@ -163,7 +163,7 @@ def r_factor_of(design: Design, weights: Vector, *, quick: bool = False) -> Matr
     Unless asked to be `quick`, a small problem gets Householder QR in any case, as that is the more accurate.
     """
     n_rows, n_columns = design.shape
-    if n_rows >= n_columns and (quick or n_rows * n_columns**2 > 1e7):
+    if n_rows >= n_columns and (quick or n_rows * n_columns**2 > 1e6):
         gram = design.gram(weights)
         max_condition = qr.max_cholesky_condition(n_columns)
         r_factor = qr.by_cholesky(gram, max_condition)

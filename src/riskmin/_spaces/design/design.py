@@ -38,13 +38,16 @@ def fold(
 
     Each task holds a result until the end. By default there is a task for each eight blocks.
     """
-    n_blocks = len(blocks)
-    n_tasks = min(max_tasks or max(n_blocks // 8, 1), n_blocks, _MAX_TASKS)
-    results: dict[int, T] = {}
 
     def interruptible_term(block: Any) -> T:
         workers.checkpoint()
         return term(block)
+
+    n_blocks = len(blocks)
+    if n_blocks == 1:
+        return interruptible_term(blocks[0])
+    n_tasks = min(max_tasks or max(n_blocks // 8, 1), n_blocks, _MAX_TASKS)
+    results: dict[int, T] = {}
 
     def run(task: int) -> None:
         start, stop = n_blocks * task // n_tasks, n_blocks * (task + 1) // n_tasks
