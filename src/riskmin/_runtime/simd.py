@@ -1,6 +1,6 @@
 """Explicit vector arithmetic for compiled code.
 
-A `SimdVector` is a run of float32 or float64 lanes that fills a whole number of vector registers. Such vectors
+A `SimdVector` is a run of float32, float64 or int32 lanes that fills a whole number of vector registers. Such vectors
 support `+ - * /` with each other and with scalars, and the functions below. LLVM maps them to whatever the CPU
 has, so the code is portable. Nothing is reordered: a lane's result does not depend on its neighbours or its position.
 
@@ -95,7 +95,12 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
     type_callable(symbol)(lambda context: lambda left, right: _first_vector(left, right))
-    generate = _lanewise(lambda builder, left, right: getattr(builder, instruction)(left, right))
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        is_integer = isinstance(left.type.element, ir.IntType)
+        return getattr(builder, instruction.removeprefix("f") if is_integer else instruction)(left, right)
+
+    generate = _lanewise(emit)
     for operands in ((SimdVector, SimdVector), (SimdVector, types.Number), (types.Number, SimdVector)):
         lower_builtin(symbol, *operands)(generate)
 
@@ -235,6 +240,31 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     if not isinstance(c, SimdVector):
         return c(c, c, c), lambda context, builder, signature, values: _fma(builder, *values)
     return c(a, b, c), _lanewise(_fma)
+
+
+@intrinsic
+def add_products(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """A step of a dot product. It is `fma` on floats. An int32 lane holds two int16, and gets both their products."""
+
+    def emit(builder: Any, a: Any, b: Any, c: Any) -> Any:
+        count = 2 * c.type.count
+        halves, whole = (ir.VectorType(ir.IntType(size), count) for size in (16, 32))
+        products = builder.mul(*(builder.sext(builder.bitcast(operand, halves), whole) for operand in (a, b)))
+        even, odd = (_shuffle(builder, products, list(range(start, count, 2))) for start in (0, 1))
+        return builder.add(c, builder.add(even, odd))
+
+    return c(a, b, c), _lanewise(emit if c.dtype == types.int32 else _fma)
+
+
+@intrinsic
+def convert(typing: Any, array: Any, position: Any, like: Any) -> Any:
+    """The integers from `array.flat[position]` on, as a vector of floats of the same kind as `like`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature, values, SimdVector(array.dtype, like.count))
+        return builder.sitofp(builder.load(address, align=1), context.get_value_type(like))
+
+    return like(array, position, like), generate
 
 
 @intrinsic

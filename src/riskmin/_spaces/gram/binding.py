@@ -19,6 +19,7 @@ from riskmin._spaces.gram.linear import LinearEvaluator, centred, subtract_centr
 from riskmin._spaces.gram.matrix import MatrixEvaluator
 from riskmin._spaces.gram.packing import median_row, row_statistics
 from riskmin._spaces.gram.profile import Profile
+from riskmin._spaces.gram.quantised import QuantisedEvaluator, common_step
 from riskmin._spaces.gram.sparse import SparseEvaluator
 from riskmin._spaces.gram.sparse_layout import SparseLayout, compress
 from riskmin._spaces.gram.tiling import block, square_block
@@ -194,4 +195,6 @@ def _bind_dense(profile: Profile, X: Matrix, order: Indices) -> KernelEvaluator:
     # The sparse form holds only centred values, whose rounding would show in rows very far from the centre.
     if is_mostly_zero and (squared_norms.max() < 1e6 or not centre.any()):
         return SparseEvaluator(profile, compress(X, order, centre, n_nonzeros), SparseLayout(centre))
+    if step := common_step(X, order, centre):
+        return QuantisedEvaluator(profile, X, order, centre, squared_norms, step)
     return DenseEvaluator(profile, X, order, centre, squared_norms)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._runtime.jit import helper, jit, read_only
-from riskmin._runtime.simd import aligned, fma, item, lanes, load, prefetch, put, store, width
+from riskmin._runtime.simd import add_products, aligned, fma, item, lanes, load, prefetch, put, store, width
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._spaces.gram.compiled import CompiledEvaluator
 from riskmin._spaces.gram.epilogue import STRIP_LINES, TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
@@ -123,7 +123,7 @@ def _sweep(
             pack_panels(A, in_lanes, left, n_padded, centre, profile.scale, panels)
             for top in range(0, n_streamed, TILE_LINES):
                 n_lines = min(TILE_LINES, n_streamed - top)
-                _micro_kernel(strip, starts, top, n_lines, panels, n_padded // step, tile)
+                micro_kernel(strip, starts, top, n_lines, panels, n_padded // step, tile)
                 # A far point's arguments have lost digits, so those that matter are computed from differences.
                 for i in range(n_lines if needs_repair else 0):
                     offset = item(strip, item(starts, top + i))
@@ -139,7 +139,7 @@ def _sweep(
 
 
 @helper
-def _micro_kernel(
+def micro_kernel(
     strip: Array, starts: Indices, top: int, n_lines: int, panels: Array, n_panels: int, tile: Array
 ) -> None:
     """Fill the tile with the arguments of some lines of the strip, six at a time, and the first `n_panels` panels."""
@@ -165,12 +165,12 @@ def _micro_kernel(
             for k in range(1, depth):
                 prefetch(strip, upcoming + 6 * k)
                 feature = load(panels, (panel * depth + k) * step, 2)
-                sum0 = fma(item(strip, line0 + k), feature, sum0)
-                sum1 = fma(item(strip, line1 + k), feature, sum1)
-                sum2 = fma(item(strip, line2 + k), feature, sum2)
-                sum3 = fma(item(strip, line3 + k), feature, sum3)
-                sum4 = fma(item(strip, line4 + k), feature, sum4)
-                sum5 = fma(item(strip, line5 + k), feature, sum5)
+                sum0 = add_products(item(strip, line0 + k), feature, sum0)
+                sum1 = add_products(item(strip, line1 + k), feature, sum1)
+                sum2 = add_products(item(strip, line2 + k), feature, sum2)
+                sum3 = add_products(item(strip, line3 + k), feature, sum3)
+                sum4 = add_products(item(strip, line4 + k), feature, sum4)
+                sum5 = add_products(item(strip, line5 + k), feature, sum5)
             corner = i * stride + panel * step
             store(tile, corner, sum0)
             store(tile, corner + stride, sum1)

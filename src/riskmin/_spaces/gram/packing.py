@@ -118,6 +118,9 @@ def pack_panels(
             lane = j // step * depth * step + j % step
             if len(A.strip):
                 put(panels, lane, item(A.strip, point * depth))
+                upcoming = item(in_lanes, min(left + j + n_lanes, last)) * depth
+                for k in range(start, stop if n_features > _FEATURES_PER_PASS else start, 16):
+                    prefetch(A.strip, upcoming + k)
                 for k in range(start + 1, stop + 1):
                     put(panels, lane + k * step, item(A.strip, point * depth + k))
                 continue
