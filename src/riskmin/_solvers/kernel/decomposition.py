@@ -7,7 +7,7 @@ the first phase opens with a method that computes none of them twice.
 
 Where rounds make slow progress, the solver escalates, and never goes back:
 
-- to float64, when a phase fails to raise the true objective or SMO runs out of patience on a block;
+- to float64, when a phase fails to raise the true objective or SMO runs out of patience on a part of the problem;
 - to working sets of all the free variables, once it has spent what factorising them would cost.
 """
 
@@ -62,6 +62,8 @@ class DecompositionSolver:
         self._may_vanish = may_vanish and program.gram.positive_definite
         self._best_beta: Vector | None = None
         self._best_objective = math.inf
+        # Whether a float64 check may skip the rows that float32 shows cannot matter.
+        self._screens = self.rounds.dtype is np.float32
         # With no limit on its steps, a fit still ends: after the work of a thousand whole kernel matrices.
         matrix_ns = program.gram.ns_per_value * len(start) ** 2
         self._max_work_ns = 5e10 + 1000 * matrix_ns if limits.max_iter is None else math.inf
@@ -149,6 +151,7 @@ class DecompositionSolver:
                 if was_float64:
                     n_stalls += 1
                 self.rounds.dtype = np.float64
+                self._screens = False
                 if n_stalls > _MAX_STALLS:
                     return Stop.ROUNDING
                 self._refresh(np.float64)
@@ -170,7 +173,10 @@ class DecompositionSolver:
         while True:
             result = rounds.solve(active, atol)
             if not result.is_solved and rounds.dtype is np.float32:
-                rounds.dtype = np.float64
+                # SMO on all the active variables goes on in float32, for as long as Newton's method would cost more.
+                rounds.takes_all_free |= result.is_whole and (result.prefers_newton or self._should_take_all_free())
+                if rounds.takes_all_free or not result.is_whole:
+                    rounds.dtype = np.float64
                 return False
             if (result.is_whole and result.is_solved) or not result.delta.any() or self._limit_reached():
                 return False
@@ -243,7 +249,7 @@ class DecompositionSolver:
             scores = np.zeros(len(gram))
         elif not self._is_exact:
             scores = gram.estimated_scores(coefficients)
-        elif self.rounds.dtype is np.float32:
+        elif self._screens:
             scores = gram.screened_scores(coefficients, self._may_be_extreme)
         else:
             scores = gram.scores(coefficients)
@@ -275,6 +281,7 @@ class DecompositionSolver:
             sure_min = (grad_low + slack)[group].min()
             is_clear = ((grad_up + slack)[group] < sure_max) & ((grad_low - slack)[group] > sure_min)
             may_be_extreme[rows[group][~is_clear]] = True
+        self._screens = np.count_nonzero(may_be_extreme & (self.program.coefficients(beta) == 0)) < len(scores) / 4
         return may_be_extreme
 
     def _estimate_start_in_time(self) -> bool:
@@ -330,7 +337,7 @@ class DecompositionSolver:
         rounds = self.rounds
         n_free = int(np.count_nonzero(self.program.box.is_free(self.beta)))
         usual_ns = 1e7 + 4 * self._refresh_ns(int(np.count_nonzero(self.beta)))
-        return not rounds.takes_all_free and rounds.can_hold(n_free) and rounds.work_ns > usual_ns + n_free**3 / 2
+        return not rounds.takes_all_free and rounds.can_hold(n_free) and rounds.work_ns > usual_ns + n_free**3 / 4
 
     def _limit_reached(self) -> Stop | None:
         self.program.gram.workers.checkpoint()

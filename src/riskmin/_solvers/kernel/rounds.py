@@ -41,6 +41,8 @@ class RoundResult(NamedTuple):
     is_solved: bool
     #: Whether the working set held every active variable, or was asked for by `Rounds.force_next`.
     is_whole: bool
+    #: Whether SMO gave way because Newton's method should be quicker.
+    prefers_newton: bool
 
 
 class Rounds:
@@ -115,8 +117,8 @@ class Rounds:
         inner_atol = self._inner_atol(atol, active.violation, len(working_set), is_whole)
         bytes_per_entry = _BYTES_PER_ENTRY if self.dtype is np.float64 else 4
         with gram.workers.reserve(len(working_set) ** 2 * bytes_per_entry):
-            is_solved = self._solve_subproblem(active, working_set, inner_atol)
-        return RoundResult(working_set, active.beta[working_set] - old_beta, is_solved, is_whole)
+            is_solved, prefers_newton = self._solve_subproblem(active, working_set, inner_atol)
+        return RoundResult(working_set, active.beta[working_set] - old_beta, is_solved, is_whole, prefers_newton)
 
     def update_residuals(self, active: ActiveSet, result: RoundResult, atol: float) -> None:
         """Bring the other active residuals up to date. If they are only a pool's, the violation stays above `atol`."""
@@ -163,8 +165,8 @@ class Rounds:
             active.shrink()
 
         # Small sets would zigzag among so many free variables, and little else is left.
-        may_take_all = is_float32 and 2 * size < len(active) <= self._max_float32_size
-        if may_take_all and len(self._free(active)) > max(2 * size, 0.7 * len(active)):
+        max_size = self._max_float32_size if is_float32 else self._max_size
+        if 1.2 * size < len(active) <= max_size and len(self._free(active)) > max(1.2 * size, len(active) / 2):
             return active.members
         if is_float32 and self._has_costly_values:
             # Each free variable that moves costs a column, beside which a block of them all is cheap.
@@ -198,8 +200,8 @@ class Rounds:
             return min(atol, 1e-14 * violation)
         return max(atol, violation * FLOAT32_REDUCTION) if self.dtype is np.float32 else atol
 
-    def _solve_subproblem(self, active: ActiveSet, working_set: Indices, atol: float) -> bool:
-        """Run SMO, then Newton's method if SMO is slow. Return whether their budgets of steps sufficed."""
+    def _solve_subproblem(self, active: ActiveSet, working_set: Indices, atol: float) -> tuple[bool, bool]:
+        """Run SMO, then Newton's method if SMO is slow. Return `RoundResult.is_solved` and `prefers_newton`."""
         gram = self.program.gram
         size = len(working_set)
         block: Array = gram.block(self.program.rows[working_set], self.dtype)
@@ -226,4 +228,4 @@ class Rounds:
         self.n_iter += n_iter
         active.beta[working_set] = beta
         active.residual[working_set] = residual
-        return is_solved
+        return is_solved, prefers_newton

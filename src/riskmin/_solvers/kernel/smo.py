@@ -9,7 +9,7 @@ It then moves i up and j down by slope / curvature, or as far as the first break
 over the variables, one to select each of the two.
 
 A problem that takes many steps goes on in *bursts*. Each shrinks to the variables that are in a violating pair, works
-on a compact copy of their rows, and then brings the others up to date.
+on a compact copy of their rows, and then brings the others up to date. All bursts but the first have momentum.
 """
 
 import math
@@ -34,6 +34,7 @@ from riskmin._runtime.simd import (
     width,
 )
 from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._solvers.kernel.momentum import Momentum, extrapolate, start_run
 from riskmin._solvers.kernel.program import (
     Box,
     copy_subproblem,
@@ -42,7 +43,7 @@ from riskmin._solvers.kernel.program import (
     measure_extremes,
     next_breakpoint,
 )
-from riskmin._spaces.gram.row_cache import RowCache, fetch_row, forget_rows, padded_size
+from riskmin._spaces.gram.row_cache import RowCache, RowSubset, fetch_row, fetch_subset_row, forget_rows, padded_size
 
 #: The factor by which one run in float32 can reduce the violation. Past five digits, its residuals say nothing.
 FLOAT32_REDUCTION = 1e-5
@@ -55,8 +56,11 @@ _MAX_SHRUNK = 1536
 # A burst ends after so many steps for each of its variables, or once its violation has fallen to this share.
 _BURST_STEPS = 10
 _BURST_REDUCTION = 0.1
-# Steps that go this far past their optimum need a fifth fewer of them on an ill-conditioned problem.
-_OVER_RELAXATION = 1.3
+# One that does not shrink ends sooner, to see if the next can.
+_UNSHRUNK_STEPS = 4
+# The steps between two extrapolations: so many for each free variable, and enough to outweigh its cost.
+_RUN_STEPS = 0.3
+_MIN_RUN_STEPS = 48
 
 # The rows of the scratch matrix. The gradient offsets have a row for each group, in which the other group is barred.
 _RESIDUAL = 0
@@ -77,6 +81,7 @@ class SmoMemory(NamedTuple):
     subproblem: Matrix
     starts: Indices
     values: Array
+    momentum: Momentum
 
     @classmethod
     def of(cls, size: int, dtype: type) -> Self:
@@ -88,6 +93,7 @@ class SmoMemory(NamedTuple):
             subproblem=np.empty((4, n_shrunk)),
             starts=np.empty(n_shrunk + 1, np.intp),
             values=aligned((n_shrunk * padded_size(n_shrunk, dtype),), dtype),
+            momentum=Momentum.of(size, dtype),
         )
 
 
@@ -144,15 +150,19 @@ def smo_loop(
         if is_shrunk:
             part_box, part_beta, part_residual = copy_subproblem(box, beta, residual, members, memory.subproblem)
             forget_rows(memory.starts, memory.values, len(members))
-            burst = _Burst(max(atol, _BURST_REDUCTION * violation), _BURST_STEPS * len(members) + 100, _OVER_RELAXATION)
+            burst = _Burst(max(atol, _BURST_REDUCTION * violation), _BURST_STEPS * len(members) + 100, True)
+            rows = RowSubset(cache, members, memory.starts, memory.values)
         else:
             part_box, part_beta, part_residual = box, beta, residual
-            members = members[:0]
-            burst = _Burst(atol, size // 2 + 20, _OVER_RELAXATION if n_iter else 1.0)
+            rows = RowSubset(cache, members[:0], cache.starts, cache.values)
+            burst = _Burst(atol, min(n_iter, _UNSHRUNK_STEPS * size) if n_iter else size // 2 + 20, n_iter > 0)
         n_allowed = min(burst.max_iter, max_iter - n_iter)
-        n_taken = _take_steps(cache, members, part_box, part_beta, part_residual, burst, n_allowed, memory)
+        n_taken = _run_burst(rows, part_box, part_beta, part_residual, burst, n_allowed, memory)
         n_iter += n_taken
-        work_ns += n_taken * (90 + len(part_beta) * cache.values.itemsize / 9) + 20 * size
+        work_ns += (
+            n_taken * (1.4 if burst.has_momentum else 1.0) * (90 + len(part_beta) * cache.values.itemsize / 9)
+            + 20 * size
+        )
         if is_shrunk:
             work_ns += _update_all(cache, members, part_beta, part_residual, beta, residual, memory.scratch)
         if n_taken == 0 or (n_taken < n_allowed and not is_shrunk):
@@ -166,8 +176,7 @@ _compiled_loop = jit(smo_loop)
 class _Burst(NamedTuple):
     atol: float
     max_iter: int
-    #: The multiple of the optimal step that is taken.
-    relaxation: float
+    has_momentum: bool
 
 
 @helper
@@ -235,60 +244,44 @@ def move_variables(
 
 
 @helper
-def _fetch(cache: RowCache, members: Indices, k: int, memory: SmoMemory) -> int:
-    """Return where the row of variable k starts. In a burst on some `members`, it is a copy of their entries."""
-    row = fetch_row(cache, members[k] if len(members) else k)
-    if not len(members):
-        return row
-    size = len(members)
-    n_padded = size + -size % width(memory.values, 2)
-    start = memory.starts[k] = memory.starts[-1]
-    memory.starts[-1] += n_padded
-    for j in range(size):
-        put(memory.values, start + j, item(cache.values, row + item(members, j)))
-    for j in range(size, n_padded):
-        put(memory.values, start + j, 0.0)
-    return start
+def _run_burst(
+    rows: RowSubset, box: Box, beta: Vector, residual: Vector, burst: _Burst, max_iter: int, memory: SmoMemory
+) -> int:
+    """Take runs of steps, with an extrapolation after each. Return the number of steps."""
+    _load_diagonal(rows, len(beta), memory.scratch[_DIAGONAL])
+    n_iter = 0
+    for run in range(max_iter):
+        n_allowed = max_iter - n_iter
+        if burst.has_momentum:
+            n_allowed = min(n_allowed, max(int(_RUN_STEPS * count_free(box, beta)), _MIN_RUN_STEPS))
+            start_run(run, beta, residual, memory.momentum)
+        n_taken = _take_steps(rows, box, beta, residual, burst.atol, n_allowed, memory)
+        n_iter += n_taken
+        if n_taken < n_allowed or n_iter == max_iter:
+            break
+        if run:
+            extrapolate(run, rows, memory.scratch[_DIAGONAL], box, beta, residual, memory.momentum)
+        if not measure_extremes(box, beta, residual, memory.extremes) > burst.atol:
+            break
+    return n_iter
 
 
 @helper
 def _take_steps(
-    cache: RowCache,
-    members: Indices,
-    box: Box,
-    beta: Vector,
-    residual: Vector,
-    burst: _Burst,
-    max_iter: int,
-    memory: SmoMemory,
+    rows: RowSubset, box: Box, beta: Vector, residual: Vector, atol: float, max_iter: int, memory: SmoMemory
 ) -> int:
-    """Take steps on some `members` of the cache or, if there are none, on all its variables. Return their number."""
+    """Take steps from a point whose extremes are in the memory. Return their number."""
+    _, _, starts, values = rows
     lower, upper, epsilon, split = box
     scratch = memory.scratch
     extremes = memory.extremes
-    values = memory.values if len(members) else cache.values
-    starts = memory.starts if len(members) else cache.starts
     size = len(beta)
     noise = 2.0**-21 if values.itemsize == 4 else 2.0**-50
     n_groups = 1 if split == size else 2
 
     # Residuals are held as distances from their multiplier, in units of the violation: that is what float32 can hold.
     unit = max(extremes[0, 0] - extremes[0, 1], extremes[1, 0] - extremes[1, 1])
-    for k in range(size + -size % width(values, 2)):
-        scratch[_RESIDUAL, k] = 0.0
-        scratch[_DIAGONAL, k] = 1.0
-        for group in range(2):
-            scratch[_OFFSET_UP + group, k] = -np.inf
-            scratch[_OFFSET_LOW + group, k] = np.inf
-        if k < size:  # the rest is padding, which can never be selected
-            group = int(k >= split)
-            origin = min(extremes[group, 0], extremes[group, 1])
-            scratch[_RESIDUAL, k] = (residual[k] - (origin if origin > -np.inf else 0.0)) / unit
-            scratch[_INITIAL_RESIDUAL, k] = scratch[_RESIDUAL, k]
-            # A block's own diagonal, not the true one: duplicates must have no curvature between them.
-            i = members[k] if len(members) else k
-            scratch[_DIAGONAL, k] = cache.diagonal[i] if len(cache.diagonal) else cache.values[cache.starts[i] + i]
-            _set_offsets(box, beta, k, unit, scratch)
+    _load_variables(box, beta, residual, unit, extremes, scratch)
 
     n_iter = n_solved_groups = group = row_i = row_j = 0
     move = 0.0
@@ -297,22 +290,22 @@ def _take_steps(
         i, grad_up = _update_and_select_first(values, row_i, row_j, size, move / unit, scratch, _OFFSET_UP + group)
         if n_iter == max_iter:
             break
-        row_i = starts[i] if starts[i] >= 0 else _fetch(cache, members, i, memory)
+        row_i = starts[i] if starts[i] >= 0 else fetch_subset_row(rows, i)
         k_ii = item(values, row_i + i)
         j, violation = _select_second(values, row_i, size, k_ii, grad_up, noise, scratch, _OFFSET_LOW + group)
-        if not violation * unit > burst.atol:
+        if not violation * unit > atol:
             n_solved_groups += 1
             move = 0.0
             continue
 
         grad_low = scratch[_RESIDUAL, j] + scratch[_OFFSET_LOW + group, j]
         slope = (grad_up - grad_low) * unit
-        row_j = starts[j] if starts[j] >= 0 else _fetch(cache, members, j, memory)
+        row_j = starts[j] if starts[j] >= 0 else fetch_subset_row(rows, j)
         trace = np.float64(k_ii) + item(values, row_j + j)
         curvature = max(trace - 2.0 * item(values, row_i + j), noise * abs(trace) + 1e-290)
         ceiling = next_breakpoint(beta[i], lower[i], upper[i], epsilon, True)
         floor = next_breakpoint(beta[j], lower[j], upper[j], epsilon, False)
-        move = min(burst.relaxation * slope / curvature, min(ceiling - beta[i], beta[j] - floor))
+        move = min(slope / curvature, min(ceiling - beta[i], beta[j] - floor))
         if not 0.0 < move < np.inf:
             break
 
@@ -325,9 +318,45 @@ def _take_steps(
         n_iter += 1
         n_solved_groups = 0
 
+    stride = scratch.shape[1]
     for k in range(size):
-        residual[k] += (np.float64(scratch[_RESIDUAL, k]) - scratch[_INITIAL_RESIDUAL, k]) * unit
+        change = np.float64(item(scratch, _RESIDUAL * stride + k)) - item(scratch, _INITIAL_RESIDUAL * stride + k)
+        put(residual, k, item(residual, k) + change * unit)
     return n_iter
+
+
+@helper
+def _load_variables(box: Box, beta: Vector, residual: Vector, unit: float, extremes: Matrix, scratch: Array) -> None:
+    """Write the residuals and the gradient offsets to the scratch matrix. Its padding can never be selected."""
+    size = len(beta)
+    stride = scratch.shape[1]
+    for k in range(0, size, width(scratch, 2)):
+        store(scratch, _RESIDUAL * stride + k, fill(scratch, 0.0, 2))
+        for group in range(2):
+            store(scratch, (_OFFSET_UP + group) * stride + k, fill(scratch, -np.inf, 2))
+            store(scratch, (_OFFSET_LOW + group) * stride + k, fill(scratch, np.inf, 2))
+    epsilon = box.epsilon / unit
+    for group in range(2):
+        origin = min(extremes[group, 0], extremes[group, 1])
+        origin = origin if origin > -np.inf else 0.0
+        for k in range(box.split if group else 0, size if group else box.split):
+            offset_up, offset_low = gradient_offsets(item(beta, k), item(box.lower, k), item(box.upper, k), epsilon)
+            put(scratch, (_OFFSET_UP + group) * stride + k, offset_up)
+            put(scratch, (_OFFSET_LOW + group) * stride + k, offset_low)
+            put(scratch, _RESIDUAL * stride + k, (item(residual, k) - origin) / unit)
+    for k in range(0, size, width(scratch, 2)):
+        store(scratch, _INITIAL_RESIDUAL * stride + k, load(scratch, _RESIDUAL * stride + k, 2))
+
+
+@helper
+def _load_diagonal(rows: RowSubset, size: int, out: Array) -> None:
+    """A block gives its own diagonal, and not the true one: duplicates must have no curvature between them."""
+    cache, members, _, _ = rows
+    for k in range(size):
+        i = members[k] if len(members) else k
+        out[k] = cache.diagonal[i] if len(cache.diagonal) else cache.values[cache.starts[i] + i]
+    for k in range(size, size + -size % width(out, 2)):
+        out[k] = 1.0
 
 
 @inlined

@@ -96,6 +96,15 @@ class RowCache(NamedTuple):
         return int(np.count_nonzero(self.starts[:-1] >= 0))
 
 
+class RowSubset(NamedTuple):
+    """The matrix of some `members` of a cache, as a cache of its own. With no members, it is that cache itself."""
+
+    cache: RowCache
+    members: Indices
+    starts: Indices
+    values: Array
+
+
 @helper
 def forget_rows(starts: Indices, values: Array, size: int) -> None:
     """Empty a cache's memory for a matrix of this size."""
@@ -119,6 +128,26 @@ def fetch_row(cache: RowCache, i: int) -> int:
         else:
             _copy_row(cache.source.blocks, size, i, cache.values, starts[i])
     return starts[i]
+
+
+@helper
+def fetch_subset_row(subset: RowSubset, k: int) -> int:
+    """`fetch_row`, for a subset. The row is copied from the members' entries."""
+    cache, members, starts, values = subset
+    if starts[k] >= 0:
+        return starts[k]
+    row = fetch_row(cache, members[k] if len(members) else k)
+    if not len(members):
+        return row
+    size = len(members)
+    n_padded = size + -size % width(values, 2)
+    start = starts[k] = starts[-1]
+    starts[-1] += n_padded
+    for j in range(size):
+        put(values, start + j, item(cache.values, row + item(members, j)))
+    for j in range(size, n_padded):
+        put(values, start + j, 0.0)
+    return start
 
 
 @helper
