@@ -98,6 +98,14 @@ def test_the_exponential_over_its_range(dtype, min_exponent, ulps):
     assert (np.abs(found[:, 0] / exact - 1) <= np.finfo(dtype).eps * (ulps + 3 * x**2)).all()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_hyperbolic_tangent_over_its_range(dtype):
+    x = np.geomspace(1e-20, 1e6, 5000).astype(dtype).astype(float) * np.tile([1, -1], 2500)
+    evaluator = bind(Sigmoid(), np.ones((1, 1))).against(x[:, None])
+    found = evaluator.block(np.arange(len(x)), np.arange(1), dtype)[:, 0]
+    assert_allclose(found, np.tanh(x), rtol=8 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-13), (np.float32, 5e-5)])
 @kept_sparse

@@ -195,3 +195,14 @@ def test_threads_do_not_change_a_bit_with_a_precomputed_kernel():
     K = kernel_matrix(X, X, gamma=0.3)
     one, other = (svm.SVR(kernel="precomputed", epsilon=0.01, n_jobs=n).fit(K, y).predict(K) for n in (1, 3))
     assert_array_equal(one, other)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid"])
+@pytest.mark.parametrize("n_classes", [2, 3, 11])
+def test_one_row_scores_as_it_does_among_many(n_classes, kernel, storage):
+    X, y = blobs(1500, n_classes, features=20, spread=4)
+    X = storage(np.where(np.abs(X) > 3, X, 0))
+    model = svm.SVC(kernel=kernel, decision_function_shape="ovo").fit(X, y)
+    for method in (model.decision_function, model.predict):
+        assert_array_equal(np.concatenate([method(X[i : i + 1]) for i in range(20)]), method(X)[:20])
