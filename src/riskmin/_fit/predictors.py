@@ -15,8 +15,17 @@ from riskmin._runtime.types import Indices, Matrix, Rows, Vector
 from riskmin._runtime.workers import Workers
 from riskmin._spaces.design.columns import dense_rows
 from riskmin._spaces.design.design import row_blocks
-from riskmin._spaces.gram import Expansion, KernelEvaluator, RowScorer, bind_kept, product, query_batches, stays_sparse
-from riskmin.kernels import Gaussian, Linear, Polynomial
+from riskmin._spaces.gram import (
+    PROFILED,
+    Expansion,
+    KernelEvaluator,
+    RowScorer,
+    bind_kept,
+    product,
+    query_batches,
+    stays_sparse,
+)
+from riskmin.kernels import Linear
 from riskmin.kernels._geometry import dots
 from riskmin.rkhs import Function
 
@@ -118,7 +127,7 @@ class KernelPredictor:
 
     def scores_if_few(self, X: Rows) -> Matrix | None:
         """The scores, if the rows are so few that they are best scored one at a time."""
-        if type(self.kernel) not in (Gaussian, Polynomial) or not len(self.support.support):
+        if type(self.kernel) not in PROFILED or not len(self.support.support):
             return None
         n_rows = X.shape[0]
         n_products = self.vectors.size + self.support.coefficients.size + X.shape[1]

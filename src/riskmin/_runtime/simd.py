@@ -278,6 +278,11 @@ def sqrt(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def rint(typing: Any, vector: Any) -> Any:
+    return vector(vector), _lanewise(functools.partial(_call, "rint"))
+
+
+@intrinsic
 def rough_reciprocal(typing: Any, vector: Any) -> Any:
     """1 / x to within 5%, for normal x > 0: the bits of x are nearly its logarithm. A division takes far longer."""
     size = vector.dtype.bitwidth
@@ -365,25 +370,53 @@ def _exp2_series(degree: int) -> list[float]:
 _EXP2 = {32: (23, _exp2_series(5), -60.0), 64: (52, _exp2_series(11), -960.0)}
 
 
+def _constant(like: Any, value: float) -> Any:
+    return ir.Constant(like.type, [value] * like.type.count)
+
+
+def _split_exponent(builder: Any, x: Any, size: int) -> tuple[Any, Any, Callable[[Any], Any]]:
+    """With n the integer nearest to x, and r = x - n: r, (2^r - 1) / r, and a function that multiplies by 2^n."""
+    mantissa, series, _ = _EXP2[size]
+    # Adding this rounds x to an integer, which then sits in the low bits of the mantissa.
+    rounder = _constant(x, 1.5 * 2.0**mantissa)
+    shifted = builder.fadd(x, rounder)
+    fraction = builder.fsub(x, builder.fsub(shifted, rounder))
+    quotient = _constant(x, series[-1])
+    for coefficient in series[-2::-1]:
+        quotient = _fma(builder, quotient, fraction, _constant(x, coefficient))
+    bits = builder.bitcast(shifted, ir.VectorType(ir.IntType(size), x.type.count))
+    exponent = builder.shl(bits, _constant(bits, mantissa))
+
+    def times_power(value: Any) -> Any:
+        return builder.bitcast(builder.add(builder.bitcast(value, bits.type), exponent), x.type)
+
+    return fraction, quotient, times_power
+
+
 @intrinsic
 def exp2(typing: Any, vector: Any) -> Any:
     """2^x to about one unit in the last place, for x up to 100. Very negative x and NaN give 0."""
-    mantissa, series, min_exponent = _EXP2[vector.dtype.bitwidth]
+    size = vector.dtype.bitwidth
 
     def emit(builder: Any, x: Any) -> Any:
-        def constant(value: float, kind: Any = x.type) -> Any:
-            return ir.Constant(kind, [value] * vector.count)
+        fraction, quotient, times_power = _split_exponent(builder, x, size)
+        result = times_power(_fma(builder, quotient, fraction, _constant(x, 1.0)))
+        return _if_greater(builder, x, _constant(x, _EXP2[size][2]), result, _constant(x, 0.0))
 
-        # Adding this rounds x to an integer, which then sits in the low bits of the mantissa.
-        rounder = constant(1.5 * 2.0**mantissa)
-        shifted = builder.fadd(x, rounder)
-        fraction = builder.fsub(x, builder.fsub(shifted, rounder))
-        result = constant(series[-1])
-        for coefficient in [*series[-2::-1], 1.0]:
-            result = _fma(builder, result, fraction, constant(coefficient))
-        bits = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.count)
-        exponent = builder.shl(builder.bitcast(shifted, bits), constant(mantissa, bits))
-        result = builder.bitcast(builder.add(builder.bitcast(result, bits), exponent), x.type)
-        return _if_greater(builder, x, constant(min_exponent), result, constant(0.0))
+    return vector(vector), _lanewise(emit)
+
+
+@intrinsic
+def tanh(typing: Any, vector: Any) -> Any:
+    """The hyperbolic tangent to a few units in the last place, from t = exp(-2 |x|) - 1, which is found directly."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        one = _constant(x, 1.0)
+        exponent = builder.fmul(_call("fabs", builder, x), _constant(x, -2 / math.log(2)))
+        exponent = _maximum(builder, _constant(x, -60.0), exponent)
+        fraction, quotient, times_power = _split_exponent(builder, exponent, vector.dtype.bitwidth)
+        power = times_power(one)
+        t = _fma(builder, builder.fmul(quotient, fraction), power, builder.fsub(power, one))
+        return _call("copysign", builder, builder.fdiv(t, builder.fadd(t, _constant(x, 2.0))), x)
 
     return vector(vector), _lanewise(emit)

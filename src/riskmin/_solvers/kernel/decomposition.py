@@ -204,14 +204,14 @@ class DecompositionSolver:
         rounds = self.rounds
         gram = self.program.gram
         n_support = int(np.count_nonzero(self.beta))
-        is_nearly_solved = n_support and self._is_scored  # a round or two will finish it
-        if rounds.n_rounds or rounds.dtype is np.float64 or is_nearly_solved or self.limits.max_iter is not None:
+        if rounds.n_rounds or rounds.dtype is np.float64 or self.limits.max_iter is not None:
             return False
 
         atol = max(atol, FLOAT32_REDUCTION * self.active.violation)
         if self._run_full_smo(atol):
             return True
-        if len(self.program.box.groups()) == 1 and column_capacity(gram) > 2 * n_support:
+        is_nearly_solved = n_support and self._is_scored  # a round or two will finish it
+        if not is_nearly_solved and len(self.program.box.groups()) == 1 and column_capacity(gram) > 2 * n_support:
             grow_working_set(rounds, self.active, atol)
             return True
         return False

@@ -20,7 +20,6 @@ from riskmin._runtime.vectors import add_multiple
 from riskmin._solvers.kernel.program import Box, is_free, next_breakpoint
 from riskmin._spaces.gram.row_cache import RowSubset, fetch_subset_row, padded_size
 
-
 # The longest step, as a multiple of the net change. It multiplies the residuals' rounding error too.
 _MAX_LENGTH = 30.0
 

@@ -21,12 +21,14 @@ from riskmin._spaces.gram.pair_gram import (
     scale_coefficients,
     update_scores,
 )
+from riskmin._spaces.gram.profile import PROFILED
 from riskmin._spaces.gram.row_cache import padded_size
 from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
 from riskmin._spaces.gram.sparse_layout import SparseLayout
 from riskmin._spaces.gram.tiling import block, product, query_batches, square_block
 
 __all__ = [
+    "PROFILED",
     "Expansion",
     "Gram",
     "KernelEvaluator",

@@ -18,12 +18,12 @@ from riskmin._spaces.gram.inspection import infer_properties
 from riskmin._spaces.gram.linear import LinearEvaluator, centred, subtract_centre
 from riskmin._spaces.gram.matrix import MatrixEvaluator
 from riskmin._spaces.gram.packing import median_row, row_statistics
-from riskmin._spaces.gram.profile import Profile
+from riskmin._spaces.gram.profile import PROFILED, Profile
 from riskmin._spaces.gram.quantised import QuantisedEvaluator, common_step
 from riskmin._spaces.gram.sparse import SparseEvaluator
 from riskmin._spaces.gram.sparse_layout import SparseLayout, compress
 from riskmin._spaces.gram.tiling import block, square_block
-from riskmin.kernels import Constant, Gaussian, Kernel, Laplacian, Linear, Matern, Polynomial
+from riskmin.kernels import Constant, Gaussian, Kernel, Laplacian, Linear, Matern
 from riskmin.kernels._algebra import Multiple, Normalized, Power, Product, Sum
 from riskmin.kernels._functions import as_kernel
 from riskmin.kernels._mapped import Mapped
@@ -63,13 +63,13 @@ def bind(kernel: Any, X: Rows, order: Indices | None = None) -> KernelEvaluator:
         return NormalizedEvaluator(bind(kernel.kernel, X, order), len(rows), kernel.kernel.diag)
     if type(kernel) in (Gaussian, Laplacian, Matern) and kernel._rate.ndim:
         return _bind_anisotropic(kernel, X, rows)
-    if type(kernel) in (Linear, Gaussian, Polynomial) and len(rows) > _FEW_ROWS and _is_mostly_full(X):
+    if type(kernel) in (Linear, *PROFILED) and len(rows) > _FEW_ROWS and _is_mostly_full(X):
         X = X[rows].toarray(order="C")
         order = None
         rows = np.arange(len(rows))
     if type(kernel) is Linear:
         return _bind_linear(X if order is None else X[order])
-    if type(kernel) in (Gaussian, Polynomial):
+    if type(kernel) in PROFILED:
         if sparse.issparse(X):
             return _bind_sparse(Profile.of(kernel), X if order is None else X[order])
         return _bind_dense(Profile.of(kernel), X, rows)

@@ -28,7 +28,7 @@ _NO_OUTPUT = {
 
 
 class CompiledEvaluator(KernelEvaluator):
-    """An evaluator of a Gaussian or polynomial kernel whose tiles never leave the CPU's cache.
+    """An evaluator of a kernel with a `Profile`, whose tiles never leave the CPU's cache.
 
     One compiled sweep gathers points, takes dot products, applies the kernel and multiplies by the
     coefficients. A row's product does not depend on the other rows in the call.
@@ -41,7 +41,7 @@ class CompiledEvaluator(KernelEvaluator):
         self.profile = profile
         self.squared_norms = squared_norms
         self.has_float32 = profile.fits_float32(squared_norms)
-        self.positive_definite = profile.offset >= 0 or profile.degree == 0
+        self.positive_definite = profile.positive_definite
         self.has_error_bound = self.has_float32 and self.positive_definite
         self._dot_length = dot_length
         self._rows = self._columns = operand

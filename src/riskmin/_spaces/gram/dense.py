@@ -1,4 +1,4 @@
-"""Gaussian and polynomial kernels on dense rows.
+"""Kernels with a `Profile`, on dense rows.
 
 The sweep is a blocked matrix product with the kernel as its epilogue. The streamed points are packed into a strip, and
 those for the lanes into panels. The micro-kernel then multiplies six lines of the strip by one panel, in twelve

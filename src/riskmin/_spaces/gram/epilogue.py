@@ -9,7 +9,7 @@ from typing import NamedTuple
 from riskmin._runtime.jit import helper
 from riskmin._runtime.simd import accumulate, exp2, fill, fma, item, load, put, store, total, width
 from riskmin._runtime.types import Array, Matrix
-from riskmin._spaces.gram.profile import Profile
+from riskmin._spaces.gram.profile import Profile, apply_profile
 
 #: The width of a tile, in vector registers.
 TILE_REGISTERS = 8
@@ -61,16 +61,8 @@ def finish_tile(
 
     # Otherwise they replace the arguments in the tile, where each kind of output reads them.
     for j in range(0, n_lanes, step):
-        if profile.gaussian:
-            for i in range(n_lines):
-                store(tile, i * stride + j, exp2(load(tile, i * stride + j, 4)))
-        else:
-            for i in range(n_lines):
-                argument = load(tile, i * stride + j, 4)
-                power = fill(tile, 1.0, 4)
-                for _ in range(profile.degree):
-                    power = power * argument
-                store(tile, i * stride + j, power)
+        for i in range(n_lines):
+            store(tile, i * stride + j, apply_profile(profile, load(tile, i * stride + j, 4), tile))
         for output in range(len(coefficients)):
             first = output * coefficients.shape[1] + top
             partial = fill(tile, 0.0, 4)

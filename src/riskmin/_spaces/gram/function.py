@@ -9,7 +9,7 @@ import numpy as np
 from riskmin._runtime.rows import count_rows, take
 from riskmin._runtime.types import Array, Indices, Rows, Vector
 from riskmin._spaces.gram.evaluator import KernelEvaluator
-from riskmin.kernels import Kernel, Laplacian, Matern, Pairwise, Sigmoid
+from riskmin.kernels import Kernel, Laplacian, Matern, Pairwise
 from riskmin.kernels._functions import Blockwise, block_of
 
 _DIAGONAL_CHUNK = 1024
@@ -20,7 +20,7 @@ class FunctionEvaluator(KernelEvaluator):
 
     def __init__(self, kernel: Kernel, X: Rows, order: Indices) -> None:
         self.positive_definite = kernel.positive_definite
-        self.is_user_defined = type(kernel) not in (Sigmoid, Laplacian, Matern)
+        self.is_user_defined = type(kernel) not in (Laplacian, Matern)
         if isinstance(kernel, Pairwise | Laplacian | Matern):
             self.ns_per_value = 1000.0 if self.is_user_defined else 200.0
         elif isinstance(X, np.ndarray) and X.ndim == 2:

@@ -1,10 +1,11 @@
-"""The Gaussian and polynomial kernels, as compiled code evaluates them.
+"""The Gaussian, polynomial and sigmoid kernels, as compiled code evaluates them.
 
 Each is a scalar function, its *profile*, of the *argument*  u . v + offset(u) + offset(v),  where u and v are the
 scaled points:
 
     Gaussian      2 ^ argument         with offset(u) = -|u|^2 / 2
     polynomial    argument ^ degree    with offset(u) = coef0 / 2
+    sigmoid       tanh(argument)       with the same offset
 """
 
 import math
@@ -13,9 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskmin._runtime.jit import helper, inlined
-from riskmin._runtime.simd import exp2, fill
+from riskmin._runtime.simd import exp2, fill, tanh
 from riskmin._runtime.types import Array, Vector
-from riskmin.kernels import Gaussian, Polynomial
+from riskmin.kernels import Gaussian, Polynomial, Sigmoid
+
+#: The kernels that have a profile. A subclass may have changed the formula, and has none.
+PROFILED = (Gaussian, Polynomial, Sigmoid)
 
 #: A point whose Gaussian offset is below this is *far* from the centre. The argument is a difference of terms as large
 #: as the offsets, which costs near points a few bits. For far ones, the values that matter are recomputed from u - v.
@@ -23,18 +27,26 @@ FAR_OFFSET = -64.0
 
 
 class Profile(NamedTuple):
-    """A kernel's parameters. Points are multiplied by `scale`; only a polynomial uses `offset` and `degree`."""
+    """A kernel's parameters. Points are multiplied by `scale`; the Gaussian uses no `offset` or `degree`."""
 
     gaussian: bool
     scale: float
     offset: float = 0.0
     degree: int = 0
+    sigmoid: bool = False
 
     @classmethod
-    def of(cls, kernel: Gaussian | Polynomial) -> "Profile":
+    def of(cls, kernel: Gaussian | Polynomial | Sigmoid) -> "Profile":
         if isinstance(kernel, Gaussian):
             return cls(gaussian=True, scale=math.sqrt(2 * float(kernel._rate) / math.log(2)))
-        return cls(gaussian=False, scale=math.sqrt(kernel.gamma), offset=kernel.coef0 / 2, degree=int(kernel.degree))
+        profile = cls(gaussian=False, scale=math.sqrt(kernel.gamma), offset=kernel.coef0 / 2)
+        if isinstance(kernel, Sigmoid):
+            return profile._replace(sigmoid=True)
+        return profile._replace(degree=int(kernel.degree))
+
+    @property
+    def positive_definite(self) -> bool:
+        return not self.sigmoid and (self.offset >= 0 or self.degree == 0)
 
     def offsets(self, squared_norms: Vector) -> Vector:
         """offset(u), from the squared norms of the scaled points."""
@@ -44,6 +56,8 @@ class Profile(NamedTuple):
         """k(x, x), from the squared norms of the scaled points."""
         if self.gaussian:
             return np.ones_like(squared_norms)
+        if self.sigmoid:
+            return np.tanh(squared_norms + 2 * self.offset)
         with np.errstate(over="ignore"):
             return (squared_norms + 2 * self.offset) ** self.degree
 
@@ -53,7 +67,7 @@ class Profile(NamedTuple):
         if self.gaussian:
             return bool(largest < 1e30)
         largest_value = self._replace(offset=abs(self.offset)).diagonal(largest)
-        return bool(1e-12 < largest_value < 1e18)
+        return bool(1e-12 < largest_value < 1e18 and largest + abs(self.offset) < 1e30)
 
     def float32_error_bound(self, squared_norms: Vector, dot_length: int, sum_length: int) -> Vector:
         """`KernelEvaluator.float32_error_bound`, for dot products and float32 sums of these lengths.
@@ -75,6 +89,8 @@ def apply_profile(profile: Profile, argument: Any, like: Array) -> Any:
     """The kernel's values for four registers of arguments, in the precision of `like`."""
     if profile.gaussian:
         return exp2(argument)
+    if profile.sigmoid:
+        return tanh(argument)
     value = fill(like, 1.0, 4)
     for _ in range(profile.degree):
         value = value * argument

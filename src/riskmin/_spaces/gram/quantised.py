@@ -1,4 +1,4 @@
-"""Gaussian and polynomial kernels on wide rows whose values are whole multiples of one step, as pixels and counts are.
+"""Kernels with a `Profile`, on wide rows whose values are whole multiples of one step, as pixels and counts are.
 
 The multiples fit in 16 bits, so their dot products are exact in 32, and take half the time of float32's. A packed point
 is as in `packing.py`, but each of its words after the offset holds two features. The multiples are doubled, which makes
@@ -10,8 +10,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskmin._runtime.jit import jit, read_only
-from riskmin._runtime.simd import aligned, convert, fill, fma, item, lanes, put, store, width
+from riskmin._runtime.jit import jit
+from riskmin._runtime.simd import (
+    absolute,
+    aligned,
+    convert,
+    fill,
+    fma,
+    item,
+    lanes,
+    largest,
+    load,
+    maximum,
+    put,
+    rint,
+    store,
+    total,
+    width,
+)
 from riskmin._runtime.types import EPS, Array, Indices, Matrix, Vector
 from riskmin._spaces.gram.dense import DenseEvaluator, micro_kernel
 from riskmin._spaces.gram.epilogue import STRIP_LINES, TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
@@ -37,11 +53,11 @@ def common_step(X: Matrix, order: Indices, centre: Vector) -> float:
         return 0.0
     n_rows = _SAMPLED_VALUES // n_features + 2
     sizes = np.abs(X[order[:: len(order) // n_rows + 1]] - centre)
-    largest = float(sizes.max())
+    greatest = float(sizes.max())
     smallest = float(sizes.min(where=sizes > 0, initial=np.inf))
-    if not 1e-100 < smallest <= largest < min(_MAX_MULTIPLE * smallest, 1e100):
+    if not 1e-100 < smallest <= greatest < min(_MAX_MULTIPLE * smallest, 1e100):
         return 0.0
-    step = largest / round(largest / smallest)  # The largest multiple has the most digits of it.
+    step = greatest / round(greatest / smallest)  # The largest multiple has the most digits of it.
     multiples = sizes / step
     return step if np.abs(multiples - multiples.round()).max() < 0.01 else 0.0
 
@@ -86,43 +102,49 @@ class QuantisedEvaluator(DenseEvaluator):
 
     def _quantise(self) -> _Quantised:
         with self._lock:
-            if self._quantised is None:
-                points = self._columns.points(np.dtype(np.float64))
-                strip = np.zeros((len(points.order), 1 + (len(self._centre) + 1) // 2), np.int32)
-                error, largest = _pack(
-                    points, self._centre, self._step, self.profile.gaussian, strip, strip.view(np.int16)
-                )
-                if self.profile.gaussian:
-                    largest = min(largest, _GAUSSIAN_REACH / self.profile.scale / self._step)
-                dtypes = tuple(dtype for dtype, eps in _ALLOWED_ERRORS.items() if error <= eps * largest)
-                self._quantised = _Quantised(points._replace(strip=strip if dtypes else strip[:0].copy()), dtypes)
+            self._quantised = self._quantised or self._packed()
             return self._quantised
+
+    def _packed(self) -> _Quantised:
+        points = self._columns.points(np.dtype(np.float64))
+        n_features = len(self._centre)
+        gaussian = self.profile.gaussian
+        row = np.zeros(n_features + lanes(np.float64, 1))
+        strip = np.zeros((len(points.order), 1 + (n_features + 1) // 2), np.int32)
+        error, size = _pack(points, self._centre, self._step, gaussian, row, strip, strip.view(np.int16))
+        if gaussian:
+            size = min(size, _GAUSSIAN_REACH / max(self.profile.scale * self._step, 1e-300))
+        dtypes = tuple(dtype for dtype, eps in _ALLOWED_ERRORS.items() if error <= eps * size)
+        return _Quantised(points._replace(strip=strip) if dtypes else points, dtypes)
 
 
 @jit
 def _pack(
-    points: DensePoints, centre: Vector, step: float, gaussian: bool, strip: Array, halves: Array
+    points: DensePoints, centre: Vector, step: float, gaussian: bool, row: Vector, strip: Array, halves: Array
 ) -> tuple[float, float]:
-    """Fill the strip, of which `halves` is a 16-bit view. Return the largest error and multiple, in steps.
+    """Fill the strip, of which `halves` is a 16-bit view. `row` is zeros, and has room for a padded point.
 
-    The error is infinite if a point is out of range.
+    Return the largest error and the largest multiple, in steps. The error is infinite if a point is out of range.
     """
     n_features = len(centre)
-    error = largest = 0.0
+    errors = sizes = fill(row, 0.0, 1)
     for i in range(len(strip)):
         first = points.order[i] * n_features
-        squared_norm = 0.0
         for k in range(n_features):
-            exact = (item(points.X, first + k) - item(centre, k)) / step
-            multiple = np.rint(exact)
-            error = max(error, abs(exact - multiple))
-            largest = max(largest, abs(multiple))
-            squared_norm += 4 * multiple * multiple
-            put(halves, i * halves.shape[1] + 2 + k, 2 * min(max(multiple, -_MAX_MULTIPLE), _MAX_MULTIPLE))
-        if not (largest <= _MAX_MULTIPLE and squared_norm <= _MAX_SQUARED_NORM and error < 0.01):
+            put(row, k, (item(points.X, first + k) - item(centre, k)) / step)
+        squares = fill(row, 0.0, 1)
+        for k in range(0, n_features, width(row, 1)):
+            multiples = rint(load(row, k, 1))
+            errors = maximum(absolute(load(row, k, 1) - multiples), errors)
+            sizes = maximum(absolute(multiples), sizes)
+            squares = fma(multiples, multiples, squares)
+            store(row, k, multiples)
+        if not (largest(sizes) <= _MAX_MULTIPLE and 4 * total(squares) <= _MAX_SQUARED_NORM and largest(errors) < 0.01):
             return np.inf, 0.0
-        strip[i, 0] = -squared_norm / 2 if gaussian else 0.0
-    return error, largest
+        strip[i, 0] = -2 * total(squares) if gaussian else 0.0
+        for k in range(n_features):
+            put(halves, i * halves.shape[1] + 2 + k, 2 * np.int32(item(row, k)))
+    return largest(errors), largest(sizes)
 
 
 @jit
@@ -136,7 +158,7 @@ def _sweep(
     tile: Array,
     out: SweepOutput,
 ) -> None:
-    """The dense sweep in integers. An argument is `factor` times their result, plus a polynomial's offsets."""
+    """The dense sweep in integers. An argument is `factor` times their result, plus any constant offsets."""
     no_centre, starts, panels, integers = scratch
     stride = width(tile, TILE_REGISTERS)
     step = width(tile, 4)

@@ -1,4 +1,4 @@
-"""Gaussian and polynomial kernels on sparse rows.
+"""Kernels with a `Profile`, on sparse rows.
 
 The points for the lanes are scattered into a dense panel, with one line for each feature that they use. A
 streamed point then costs one pass over its non-zeros, each of which multiplies a whole line.
