@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,39 +12,37 @@ from threadpoolctl import threadpool_info
 from benchmarks import (
     calibration,
     chart,
-    cliffs,
     cluster,
     commands,
+    grid,
     linear,
     memory,
     nist,
     selection,
+    small_jobs,
     spaces,
     sparse_penalties,
     speed,
     startup,
+    sweep,
     trees,
 )
 from benchmarks.contestants import available
-from benchmarks.workloads import LARGE, SMALL, WORKLOADS
+from benchmarks.workloads import LARGE, WORKLOADS
 
-SECTIONS = [
-    "speed",
-    "large",
-    "small",
-    "cliffs",
-    "memory",
-    "startup",
-    "calibration",
-    "spaces",
-    "linear",
-    "sparse",
-    "nist",
-    "trees",
-    "selection",
-    "commands",
-    "cluster",
-]
+# The sections whose tables can be chosen by `--jobs`.
+WITH_JOBS = {
+    "small": small_jobs,
+    "spaces": spaces,
+    "linear": linear,
+    "sparse": sparse_penalties,
+    "trees": trees,
+    "selection": selection,
+    "commands": commands,
+    "cluster": cluster,
+}
+SECTIONS = ["speed", "large", "sweep", "grid", "memory", "startup", "calibration", "nist", *WITH_JOBS]
+MEMORY_WORKLOADS = [*WORKLOADS, *LARGE, "1000-classes"]
 
 
 def describe_machine() -> str:
@@ -67,20 +66,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
-    parser.add_argument("--workloads", nargs="+", choices=[*WORKLOADS, *LARGE, *SMALL], help="only these")
-    jobs = [*cliffs.JOBS, *spaces.JOBS, *linear.JOBS, *trees.JOBS, *selection.JOBS, *commands.JOBS, *cluster.JOBS]
-    jobs += sparse_penalties.JOBS
+    parser.add_argument("--workloads", nargs="+", choices=MEMORY_WORKLOADS, help="only these")
+    jobs = [job for section in WITH_JOBS.values() for job in section.JOBS]
     parser.add_argument(
         "--jobs", nargs="+", choices=jobs, default=jobs, help="only these, of the sections that have jobs"
     )
     parser.add_argument("--peers", nargs="+", choices=available()[1:], default=available()[1:])
     parser.add_argument("--turns", type=int, default=3, help="timed turns for each contestant")
-    parser.add_argument("--chart", type=Path, help="draw the ratios of speed and large in this file")
+    parser.add_argument("--seed", type=int, default=2026, help="the seed from which the sweep draws its fits")
+    parser.add_argument("--charts", type=Path, help="draw speed.png and sweep.png in this folder")
     options = parser.parse_args()
     if not options.data.is_dir():
         parser.error(f"there is no folder {options.data}")
 
-    def among(names: dict) -> list[str]:
+    def among(names: Iterable[str]) -> list[str]:
         return [name for name in names if name in (options.workloads or names)]
 
     print(describe_machine(), flush=True)
@@ -89,31 +88,25 @@ def main() -> None:
         seconds |= speed.report(among(WORKLOADS), options.data, options.peers, options.turns)
     if "large" in options.sections and among(LARGE):
         seconds |= speed.report_large(among(LARGE), options.data, options.peers)
-    if options.chart and seconds:
-        chart.draw(seconds, options.chart)
-    if "small" in options.sections:
-        speed.report_small(among(SMALL), options.data)
+    if options.charts and seconds:
+        chart.draw_workloads(seconds, options.charts / "speed.png")
+    if "sweep" in options.sections:
+        outcomes = sweep.report(options.data, options.seed, options.peers)
+        if options.charts:
+            chart.draw_sweep(outcomes, options.charts / "sweep.png")
+    if "grid" in options.sections:
+        grid.report(options.data)
     if "memory" in options.sections:
-        memory.report(among(WORKLOADS | LARGE), options.data)
+        memory.report(among(MEMORY_WORKLOADS), options.data)
     if "startup" in options.sections:
         startup.report(options.data, options.turns)
     if "calibration" in options.sections:
         calibration.report(among(calibration.WORKLOADS), options.data)
-    with_jobs = {
-        "cliffs": cliffs,
-        "spaces": spaces,
-        "linear": linear,
-        "sparse": sparse_penalties,
-        "trees": trees,
-        "selection": selection,
-        "commands": commands,
-        "cluster": cluster,
-    }
-    for name, section in with_jobs.items():
-        if name in options.sections and (chosen := [job for job in options.jobs if job in section.JOBS]):
-            section.report(chosen, options.data, options.turns)
     if "nist" in options.sections:
         nist.report(options.data)
+    for name, section in WITH_JOBS.items():
+        if name in options.sections and (chosen := [job for job in options.jobs if job in section.JOBS]):
+            section.report(chosen, options.data, options.turns)
 
 
 if __name__ == "__main__":

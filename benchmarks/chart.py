@@ -1,10 +1,11 @@
-"""The ratios of the kernel SVMs' fits as one picture."""
+"""Pictures of the ratios of the kernel SVMs' fits."""
 
 from pathlib import Path
 from statistics import geometric_mean
 
 from matplotlib.figure import Figure
 
+from benchmarks.sweep import Outcome
 from benchmarks.workloads import WORKLOADS
 
 # The label, the marker, and a colour that colour-blind eyes can tell from the others.
@@ -13,10 +14,17 @@ _PEERS = {
     "intelex64": ("intelex, float64", "s", "#E69F00"),
     "intelex32": ("intelex, float32", "D", "#009E73"),
 }
+_ESTIMATORS = {
+    "SVC": ("o", "#0072B2"),
+    "NuSVC": ("s", "#E69F00"),
+    "SVR": ("D", "#009E73"),
+    "NuSVR": ("v", "#CC79A7"),
+    "OneClassSVM": ("^", "#D55E00"),
+}
 _TICKS = [1, 2, 4, 8, 16, 32, 64, 128]
 
 
-def draw(seconds: dict[str, dict[str, float]], path: Path) -> None:
+def draw_workloads(seconds: dict[str, dict[str, float]], path: Path) -> None:
     """A row for each workload, with a mark for each peer. The number is the ratio to the fastest of them."""
     ratios = {
         name: {peer: time / times["riskmin"] for peer, time in times.items() if peer != "riskmin"}
@@ -46,4 +54,27 @@ def draw(seconds: dict[str, dict[str, float]], path: Path) -> None:
     axes.grid(axis="x", color="#eeeeee")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=len(_PEERS), frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def draw_sweep(outcomes: list[Outcome], path: Path) -> None:
+    """A mark for each fit, at the fastest peer's time and its ratio to riskmin's."""
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    axes = figure.subplots()
+    for name, (marker, colour) in _ESTIMATORS.items():
+        if marks := [(each.theirs, each.theirs / each.ours) for each in outcomes if each.estimator == name]:
+            axes.plot(*zip(*marks, strict=True), marker, color=colour, label=name)
+    ratios = [each.theirs / each.ours for each in outcomes]
+    mean = geometric_mean(ratios)
+    axes.axhline(mean, color="#555555", linestyle="--", linewidth=1, label=f"geometric mean, {mean:.1f}")
+    axes.axhline(1, color="black", linewidth=1)
+    axes.set(xscale="log", yscale="log", xlabel="the fastest peer's seconds to fit", ylabel="its time over riskmin's")
+    ticks = [0.25, 0.5, *_TICKS]
+    axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.set(ylim=(0.8 * min(*ratios, 1), 1.25 * max(ratios)), axisbelow=True)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
+    axes.grid(color="#eeeeee")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=len(_ESTIMATORS) + 1, frameon=False, columnspacing=1.0)
     figure.savefig(path, dpi=110)

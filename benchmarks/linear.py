@@ -1,5 +1,6 @@
 """The linear and generative models against their peers, with how good each one's answer is."""
 
+import functools
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +14,7 @@ import riskmin
 from benchmarks.contestants import print_header, print_row
 from benchmarks.duel import duel
 from benchmarks.memory import growth_of_peak
-from benchmarks.workloads import all_flights, load, tall
+from benchmarks.workloads import all_flights, embeddings, load, tall
 
 
 def least_squares(_: Path, turns: int) -> None:
@@ -50,6 +51,28 @@ def logistic(data: Path, turns: int) -> None:
         lambda model: log_loss(y, model.predict_proba(X), normalize=False) + np.square(model.coef_).sum() / 2,
         turns,
     )
+
+
+def probes(data: Path, turns: int) -> None:
+    """Default linear classifiers on many dense features."""
+    sets = {"fashion": load("fashion", data)[:2]}
+    for n_rows, width, n_classes in ((2400, 384, 30), (5000, 384, 100), (12_000, 128, 60)):
+        X, y = embeddings(np.random.default_rng(0), n_classes, width)
+        sets[f"embeddings, {n_rows:,} x {width}, {n_classes} classes"] = X[:n_rows], y[:n_rows]
+    for peer in (linear_model.LogisticRegression, svm.LinearSVC):
+        for name, (X, y) in sets.items():
+            models = getattr(riskmin, peer.__name__)(), peer()
+            fits = (functools.partial(model.fit, X, y) for model in models)
+            with warnings.catch_warnings(action="ignore"):
+                duel(f"{peer.__name__}, {name}", "sklearn", *fits, functools.partial(_probe_objective, X, y), turns)
+
+
+def _probe_objective(X: np.ndarray, y: np.ndarray, model: Any) -> float:
+    penalty = np.square(model.coef_).sum() / 2
+    if hasattr(model, "predict_proba"):
+        return log_loss(y, model.predict_proba(X), normalize=False) + penalty
+    margins = np.where(y[:, None] == model.classes_, 1.0, -1.0) * model.decision_function(X)
+    return np.square(np.maximum(1 - margins, 0.0)).sum() + penalty
 
 
 def hinge(data: Path, turns: int) -> None:
@@ -122,7 +145,9 @@ def online(_: Path, turns: int) -> None:
         )
 
 
-JOBS = {job.__name__.replace("_", "-"): job for job in (least_squares, bayes, logistic, hinge, absolute, online)}
+JOBS = {
+    job.__name__.replace("_", "-"): job for job in (least_squares, bayes, logistic, probes, hinge, absolute, online)
+}
 
 
 def report(jobs: list[str], data: Path, turns: int) -> None:

@@ -30,16 +30,12 @@ def _race(job: str, ours: Any, theirs: Any, grid: dict, X: np.ndarray, y: np.nda
 
 def search(data: Path, turns: int) -> None:
     print_header("110 candidates on 5 folds, in seconds", *COLUMNS)
-    for name, scaling in (
-        ("svmguide1", "to [-1, 1]"),
-        ("spam", "to [-1, 1]"),
-        ("spam", "standardised"),
-        ("spam", "raw"),
-    ):
+    for name in ("svmguide1", "spam"):
         X, y = raw(data, name)
-        X = X.astype(float)
-        X = X if scaling == "raw" else scale(X) if scaling == "standardised" else minmax_scale(X, (-1, 1))
-        _race(f"{name}, {scaling}", riskmin.SVC(), svm.SVC(), GUIDE_GRID, X, y, turns)
+        _race(name, riskmin.SVC(), svm.SVC(), GUIDE_GRID, minmax_scale(X.astype(float), (-1, 1)), y, turns)
+    for name in ("covertype", "letter"):
+        X, y, *_ = load(name, data)
+        _race(name, riskmin.SVC(), svm.SVC(), GUIDE_GRID, X[:2500], y[:2500], turns)
 
 
 def ridge_search(data: Path, turns: int) -> None:

@@ -78,17 +78,3 @@ def report_large(workloads: list[str], data: Path, peers: list[str]) -> dict[str
         print_row(name, *cells, f"{own / max(others, default=own) - 1:+.0e}")
         table[name] = seconds
     return table
-
-
-def report_small(workloads: list[str], data: Path) -> None:
-    print_header(
-        "Small problems, in milliseconds",
-        "workload",
-        "riskmin fit",
-        "sklearn fit",
-        "riskmin predict",
-        "sklearn predict",
-    )
-    for name in workloads:
-        results = race(load(name, data), ["riskmin", "sklearn"], turns=31).values()
-        print_row(name, *(f"{1e3 * r.fit:.1f}" for r in results), *(f"{1e3 * r.predict:.1f}" for r in results))

@@ -17,20 +17,20 @@ with np.load({path!r}) as file:
     X, y = file["X"].astype(float), file["y"]
 rows = np.random.default_rng(0).permutation(len(y))[:{rows}]
 X, y = (X[rows] - X.mean(axis=0)) / X.std(axis=0), y[rows]
-svm.SVC({settings}).fit(X, y).predict(X[:10])
+svm.SVC().fit(X, y).predict(X[:10])
 """
 
-# Each needs more compiled code than the one before: float64, then float32 too, then Newton's method too.
-JOBS = {"200 rows": (200, ""), "2,000 rows": (2000, ""), "2,000 rows, C=1000": (2000, "C=1000")}
+# The first needs the compiled solver of small problems, and the second the decomposition method.
+JOBS = {"2,000 rows": 2000, "10,000 rows": 10_000}
 
 
 def report(data: Path, turns: int) -> None:
     print_header("Whole processes on magic, in seconds", "job", "riskmin, first ever", "riskmin, later", "sklearn")
-    for job, (rows, settings) in JOBS.items():
+    for job, rows in JOBS.items():
         with tempfile.TemporaryDirectory() as cache:
 
-            def run(library: str, rows: int = rows, settings: str = settings, cache: str = cache) -> float:
-                program = PROGRAM.format(library=library, path=str(data / "magic.npz"), rows=rows, settings=settings)
+            def run(library: str, rows: int = rows, cache: str = cache) -> float:
+                program = PROGRAM.format(library=library, path=str(data / "magic.npz"), rows=rows)
                 start = time.perf_counter()
                 subprocess.run([sys.executable, "-c", program], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
                 return time.perf_counter() - start

@@ -101,6 +101,24 @@ def twisted(count: int) -> tuple[np.ndarray, np.ndarray]:
     return X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + np.abs(X[:, 3]) + random.normal(size=count) / 2 > 0.8
 
 
+def embeddings(random: np.random.Generator, n_classes: int = 0, width: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """12,000 unit vectors with a decaying spectrum, in overlapping classes, like those of a text or image encoder.
+
+    The number of classes and the width are drawn, unless they are given.
+    """
+    n_classes = n_classes or random.integers(20, 151)
+    width = width or random.choice([128, 384, 768])
+    y = random.integers(n_classes, size=12_000)
+    X = 0.6 * random.normal(size=(n_classes, width))[y] + random.normal(size=(len(y), width))
+    X = X / np.sqrt(np.arange(4, width + 4)) @ np.linalg.qr(random.normal(size=(width, width)))[0]
+    return X / np.linalg.norm(X, axis=1, keepdims=True), y
+
+
+def _thousand_classes(_: Path) -> Workload:
+    X, y = embeddings(np.random.default_rng(0), 1000, 128)
+    return Workload(X[:10_000], y[:10_000], X[10_000:], y[10_000:], "SVC", {})
+
+
 WORKLOADS: dict[str, Callable[[Path], Workload]] = {
     "adult": _adult,
     "magic": lambda data: classify(data, "magic", 15000, C=10.0),
@@ -118,11 +136,12 @@ LARGE: dict[str, Callable[[Path], Workload]] = {
     "flights-full": lambda data: classify(data, "flights", 320000, C=1.0),
 }
 
-SMALL: dict[str, Callable[[Path], Workload]] = {
+OTHERS: dict[str, Callable[[Path], Workload]] = {
+    "1000-classes": _thousand_classes,
     "heart": lambda data: classify(data, "heart_scale", 200, C=1.0),
     "spam": lambda data: classify(data, "spam", 3500, C=10.0),
 }
 
 
 def load(name: str, data: Path) -> Workload:
-    return (WORKLOADS | LARGE | SMALL)[name](data)
+    return (WORKLOADS | LARGE | OTHERS)[name](data)
