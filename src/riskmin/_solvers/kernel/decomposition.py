@@ -281,7 +281,8 @@ class DecompositionSolver:
             sure_min = (grad_low + slack)[group].min()
             is_clear = ((grad_up + slack)[group] < sure_max) & ((grad_low - slack)[group] > sure_min)
             may_be_extreme[rows[group][~is_clear]] = True
-        self._screens = np.count_nonzero(may_be_extreme & (self.program.coefficients(beta) == 0)) < len(scores) / 4
+        at_zero = self.program.coefficients(beta) == 0
+        self._screens = int(np.count_nonzero(may_be_extreme & at_zero)) < len(scores) / 4
         return may_be_extreme
 
     def _estimate_start_in_time(self) -> bool:
