@@ -365,8 +365,8 @@ def _exp2_series(degree: int) -> list[float]:
     return series.tolist()
 
 
-# By width in bits: mantissa bits, the series, and the exponent below which the result is 0. That is well
-# above the subnormal range, which is slow on many CPUs, and which products would otherwise reach.
+# By width in bits: mantissa bits, the series, and the least exponent. That is well above the subnormal range,
+# which is slow on many CPUs, and which products would otherwise reach.
 _EXP2 = {32: (23, _exp2_series(5), -60.0), 64: (52, _exp2_series(11), -960.0)}
 
 
@@ -395,13 +395,18 @@ def _split_exponent(builder: Any, x: Any, size: int) -> tuple[Any, Any, Callable
 
 @intrinsic
 def exp2(typing: Any, vector: Any) -> Any:
-    """2^x to about one unit in the last place, for x up to 100. Very negative x and NaN give 0."""
+    """2^x to about one unit in the last place, for x up to 100.
+
+    Very negative x and NaN give 0 in float64. In float32 they give 2^-60, which saves a tenth of the time.
+    """
     size = vector.dtype.bitwidth
 
     def emit(builder: Any, x: Any) -> Any:
-        fraction, quotient, times_power = _split_exponent(builder, x, size)
-        result = times_power(_fma(builder, quotient, fraction, _constant(x, 1.0)))
-        return _if_greater(builder, x, _constant(x, _EXP2[size][2]), result, _constant(x, 0.0))
+        least = _constant(x, _EXP2[size][2])
+        # Taking 1023 from the exponent of 1.0 leaves the bits of 0.
+        exponent = _if_greater(builder, x, least, x, least if size == 32 else _constant(x, -1023.0))
+        fraction, quotient, times_power = _split_exponent(builder, exponent, size)
+        return times_power(_fma(builder, quotient, fraction, _constant(x, 1.0)))
 
     return vector(vector), _lanewise(emit)
 

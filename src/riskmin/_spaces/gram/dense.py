@@ -30,6 +30,7 @@ from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
 
 # The most bytes of the stream that are swept at a time.
 _STRIP_BYTES = 4e6
+_SHORT_STRIP_BYTES = 40_000
 # The most that a `RowCache` may read to compute one row. That much stays in the L2 cache.
 _POINT_SET_BYTES = 320_000
 
@@ -75,7 +76,9 @@ class DenseEvaluator(CompiledEvaluator):
         return RowScorer(self.profile, write_arguments, STRIP_LINES, expansion)
 
     def _strip_lines(self, itemsize: int) -> int:
-        return min(6 * (1 + int(_STRIP_BYTES / (6 * self._depth * itemsize))), STRIP_LINES)
+        # Short float32 lines are so quick that packing the panels for each strip would be a tenth of the time.
+        n_strips = max(_SHORT_STRIP_BYTES // (4 * self._depth * STRIP_LINES), 1) if itemsize == 4 else 1
+        return min(6 * (1 + int(_STRIP_BYTES / (6 * self._depth * itemsize))), n_strips * STRIP_LINES)
 
     def _operand(self, queries: Rows) -> DenseOperand:
         X = queries.toarray(order="C") if sparse.issparse(queries) else queries

@@ -107,6 +107,9 @@ def pack_panels(
     A: DensePoints, in_lanes: Indices, left: int, n_lanes: int, centre: Vector, scale: float, panels: Array
 ) -> None:
     """Transpose the points in_lanes[left:][:n_lanes] into panels. The last point is repeated if they run out."""
+    if len(A.strip):
+        _transpose_strip(A.strip, in_lanes, left, n_lanes, panels)
+        return
     n_features = len(centre)
     depth = n_features + 1
     step = width(panels, 2)
@@ -116,14 +119,6 @@ def pack_panels(
         for j in range(n_lanes):
             point = item(in_lanes, min(left + j, last))
             lane = j // step * depth * step + j % step
-            if len(A.strip):
-                put(panels, lane, item(A.strip, point * depth))
-                upcoming = item(in_lanes, min(left + j + n_lanes, last)) * depth
-                for k in range(start, stop if n_features > _FEATURES_PER_PASS else start, 16):
-                    prefetch(A.strip, upcoming + k)
-                for k in range(start + 1, stop + 1):
-                    put(panels, lane + k * step, item(A.strip, point * depth + k))
-                continue
             first = item(A.order, point) * n_features
             put(panels, lane, item(A.offsets, point))
             upcoming = item(A.order, item(in_lanes, min(left + j + n_lanes, last))) * n_features
@@ -131,6 +126,31 @@ def pack_panels(
                 prefetch(A.X, upcoming + k)
             for k in range(start, stop):
                 put(panels, lane + (k + 1) * step, (item(A.X, first + k) - item(centre, k)) * scale)
+
+
+@helper
+def _transpose_strip(strip: Array, in_lanes: Indices, left: int, n_lanes: int, panels: Array) -> None:
+    """`pack_panels`, for points that are packed already. It takes four at a time, as the lines may be short."""
+    depth = strip.shape[1]
+    step = width(panels, 2)
+    last = len(in_lanes) - 1
+    for start in range(0, depth, _FEATURES_PER_PASS):
+        stop = min(start + _FEATURES_PER_PASS, depth)
+        for j in range(0, n_lanes, 4):
+            for ahead in range(4):
+                upcoming = item(in_lanes, min(left + j + n_lanes + ahead, last)) * depth
+                for k in range(start, stop, 16):
+                    prefetch(strip, upcoming + k)
+            line0 = item(in_lanes, min(left + j, last)) * depth
+            line1 = item(in_lanes, min(left + j + 1, last)) * depth
+            line2 = item(in_lanes, min(left + j + 2, last)) * depth
+            line3 = item(in_lanes, min(left + j + 3, last)) * depth
+            lane = j // step * depth * step + j % step
+            for k in range(start, stop):
+                put(panels, lane + k * step, item(strip, line0 + k))
+                put(panels, lane + k * step + 1, item(strip, line1 + k))
+                put(panels, lane + k * step + 2, item(strip, line2 + k))
+                put(panels, lane + k * step + 3, item(strip, line3 + k))
 
 
 @jit

@@ -10,11 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from riskmin._runtime.jit import helper, jit, read_only
-from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, put, store, width
+from riskmin._runtime.jit import helper, inlined, jit, read_only
+from riskmin._runtime.simd import accumulate, aligned, exp2, fill, fma, item, lanes, load, prefetch, put, store, width
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._spaces.gram.compiled import CompiledEvaluator
-from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
+from riskmin._spaces.gram.epilogue import (
+    TILE_LINES,
+    TILE_REGISTERS,
+    SweepOutput,
+    finish_tile,
+    flush_sums,
+    is_gaussian_product,
+)
 from riskmin._spaces.gram.profile import FAR_OFFSET, Profile, repair_threshold
 from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
 from riskmin._spaces.gram.sparse_layout import CsrRows, SparseLayout
@@ -128,32 +135,59 @@ def _sweep(
     out: SweepOutput,
 ) -> None:
     step = width(tile, TILE_REGISTERS)
+    # The exponential then runs while the next point's loads are waited for.
+    skips_tile = is_gaussian_product(profile, out)
     for left in range(0, len(in_lanes), step):
         panel_points = in_lanes[left : left + step]
         _scatter(A, panel_points, line_of_feature, panel)
         for top in range(0, len(stream), TILE_LINES):
             n_lines = min(TILE_LINES, len(stream) - top)
+            partial = fill(tile, 0.0, TILE_REGISTERS)
+            upcoming = _fetch(B, item(stream, top))
             for i in range(n_lines):
-                point = item(stream, top + i)
-                start = item(B.indptr, point)
-                stop = item(B.indptr, point + 1)
-                offset = item(B.offsets, point)
-                sums = load(panel, step, TILE_REGISTERS) + offset
+                point, start, stop, offset = upcoming
+                upcoming = _fetch(B, item(stream, min(top + i + 1, len(stream) - 1)))
+                arguments = load(panel, step, TILE_REGISTERS) + offset
                 for entry in range(start, stop):
                     line = item(line_of_feature, item(B.indices, entry))
-                    sums = fma(item(B.scaled, entry), load(panel, line * step, TILE_REGISTERS), sums)
-                store(tile, i * step, sums)
-                # A far point's arguments have lost digits, so those that matter are computed from differences.
+                    arguments = fma(item(B.scaled, entry), load(panel, line * step, TILE_REGISTERS), arguments)
                 if profile.gaussian and offset < FAR_OFFSET:
-                    threshold = repair_threshold(offset, stop - start, tile)
-                    for j in range(len(panel_points)):
-                        if not tile[i, j] < threshold:
-                            tile[i, j] = -0.5 * _squared_distance(B, point, A, panel_points[j], profile.scale)
-            finish_tile(profile, tile, top, n_lines, left, len(panel_points), out)
+                    store(tile, i * step, arguments)
+                    _repair(A, panel_points, B, point, profile.scale, tile[i])
+                    arguments = load(tile, i * step, TILE_REGISTERS)
+                if skips_tile:
+                    partial = fma(item(out.coefficients, top + i), exp2(arguments), partial)
+                else:
+                    store(tile, i * step, arguments)
+            if skips_tile:
+                accumulate(out.sums, 0, partial)
+            else:
+                finish_tile(profile, tile, top, n_lines, left, len(panel_points), out)
         flush_sums(left, len(panel_points), out.sums, out.products)
         for point in panel_points:  # the next panel needs every feature back on line 0
             for entry in range(item(A.indptr, point), item(A.indptr, point + 1)):
                 put(line_of_feature, item(A.indices, entry), 0)
+
+
+@inlined
+def _fetch(B: _SparsePoints, point: int) -> tuple[int, int, int, float]:
+    """A point, the range of its entries, and its offset. Asking one point ahead hides this chain of loads."""
+    start = item(B.indptr, point)
+    stop = item(B.indptr, point + 1)
+    prefetch(B.indices, start)
+    prefetch(B.scaled, start)
+    prefetch(B.indices, stop)
+    prefetch(B.scaled, stop)
+    return point, start, stop, item(B.offsets, point)
+
+
+@helper
+def _repair(A: _SparsePoints, panel_points: Indices, B: _SparsePoints, point: int, scale: float, line: Array) -> None:
+    """A far point's arguments have lost digits, so compute those that matter from differences."""
+    threshold = repair_threshold(B.offsets[point], B.indptr[point + 1] - B.indptr[point], line)
+    for j in range(len(panel_points)):
+        if not line[j] < threshold:
+            line[j] = -0.5 * _squared_distance(B, point, A, panel_points[j], scale)
 
 
 @jit
