@@ -26,8 +26,6 @@ class LeastSquaresDiagnostics(NamedTuple):
     #: For each target, the root of the weighted sum of squared residuals, with the weights in that unit.
     residual_norms: Vector
     risk_curve: Vector | None
-    #: From a factorisation that has no basis, the singular values that are not 0, with the weights in their unit.
-    singular_values: Vector | None = None
 
 
 class LeastSquaresUnits(NamedTuple):
@@ -84,18 +82,14 @@ class LeastSquaresUnits(NamedTuple):
             )
         )
 
-    def diagnostics(
-        self, solutions: Sequence[Solution], basis: Basis | None, total: float, singular_values: Vector | None = None
-    ) -> LeastSquaresDiagnostics:
+    def diagnostics(self, solutions: Sequence[Solution], basis: Basis | None, total: float) -> LeastSquaresDiagnostics:
         """`solutions` and the `total` weight are in these units."""
         units = self.target_units
         risk_curve = None
-        if basis is None and singular_values is None:
+        if basis is None:
             longest = max(len(solution.objectives) for solution in solutions)
             curves = [np.pad(each.objectives, (0, longest - len(each.objectives)), mode="edge") for each in solutions]
             with np.errstate(over="ignore"):
                 risk_curve = units @ (units[:, None] * np.array(curves)) / total
         norms = units * np.sqrt([solution.loss_sum for solution in solutions])
-        return LeastSquaresDiagnostics(
-            basis, self.weight_unit, total * self.weight_unit, norms, risk_curve, singular_values
-        )
+        return LeastSquaresDiagnostics(basis, self.weight_unit, total * self.weight_unit, norms, risk_curve)

@@ -58,7 +58,8 @@ solver_ : str
     The method that was used.
 rank_, singular_, condition_number_
     Of the weighted features, centred if there is an intercept: the rank, the singular values, and the largest
-    of those over the least that is not zero. They are None unless the method was "direct".
+    of those over the least that is not zero. They are None unless the method was "direct". A `Ridge` of many
+    features may skip them to save time, unless `solver` asks for "direct".
 risk_curve_ : array of shape (n_steps + 1,)
     After "gd" or "iterative", the objective over the total weight, summed over targets, at the start and
     after each step.
@@ -92,12 +93,11 @@ def _set_fitted(model: Any, summary: DataSummary, result: Result, *, as_vector: 
     diagnostics = result.diagnostics
     if diagnostics is None:
         return
-    values = diagnostics.singular_values if diagnostics.basis is None else diagnostics.basis.singular_values()
-    if values is None:
+    if diagnostics.basis is None:
         model.risk_curve_ = diagnostics.risk_curve
         return
-    values = values * np.sqrt(diagnostics.weight_unit)
-    model.rank_ = len(values)
+    values = diagnostics.basis.singular_values() * np.sqrt(diagnostics.weight_unit)
+    model.rank_ = diagnostics.basis.rank
     model.singular_ = np.concatenate([values, np.zeros(summary.shape[1] - len(values))])
     with np.errstate(over="ignore", divide="ignore"):
         model.condition_number_ = float(values[0] / values[-1]) if len(values) else np.inf

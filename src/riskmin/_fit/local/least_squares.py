@@ -3,6 +3,8 @@
 import functools
 from dataclasses import replace
 
+import numpy as np
+
 from riskmin._fit.assembly import linear_predictor
 from riskmin._fit.backend import Result, WarmStart
 from riskmin._fit.least_squares import LeastSquaresDiagnostics, LeastSquaresUnits
@@ -15,11 +17,11 @@ from riskmin._solvers.linear.least_squares import (
     Method,
     automatic_methods,
     solve_by_factor,
-    solve_by_row_gram,
+    solve_by_gram,
     solve_iteratively,
 )
+from riskmin._solvers.linear.normal_equations import ColumnGram, RowGram, gram_of
 from riskmin._solvers.linear.ridge_path import RidgePath
-from riskmin._solvers.linear.wide_ridge import RowGram
 from riskmin._solvers.solution import Solution, Stop
 from riskmin._spaces.design import Basis, design_of
 from riskmin.certificate import Tolerance, objective_certificate
@@ -41,8 +43,8 @@ class LeastSquaresSpace:
     def solve(self, plan: Plan, options: Options, start: WarmStart) -> Result:
         assert options.method is not None
         methods = automatic_methods(self._problem.space.shape) if options.method == "auto" else [options.method]
-        if options.method in ("auto", "direct") and (result := self._solve_if_wide(plan, options)):
-            return result
+        if options.method == "auto" and (solutions := self._solve_by_gram(plan, options)):
+            return self._result(plan, solutions, "direct", None)
         if self._is_path and methods[0] == "direct" and self._ridge_path.is_accurate:
             return self._result(plan, self._solve_on_path(plan), "direct", None)
 
@@ -67,25 +69,25 @@ class LeastSquaresSpace:
         return RidgePath(self._problem, self._basis)
 
     @functools.cached_property
-    def _row_gram(self) -> RowGram:
-        return RowGram(self._problem)
+    def _gram(self) -> RowGram | ColumnGram | None:
+        is_direct = automatic_methods(self._problem.space.shape) == ["direct"]
+        return gram_of(self._problem, may_be_tall=is_direct and not self._is_path)
 
-    def _solve_if_wide(self, plan: Plan, options: Options) -> Result | None:
-        """Solve from the Gram matrix of the rows, if that is the quicker and is accurate."""
-        least_alpha = min(plan.penalty_of(targets).l2 for targets in plan.targets) / 2 / self._units.weight_unit
-        if not (least_alpha and RowGram.suits(self._problem) and self._row_gram.is_accurate(least_alpha)):
+    def _solve_by_gram(self, plan: Plan, options: Options) -> list[Solution] | None:
+        """Solve the normal equations, if every target has a penalty, and that is both quicker and accurate."""
+        least_l2 = min(plan.penalty_of(targets).l2 for targets in plan.targets) / self._units.weight_unit
+        if not least_l2 > 1e-200 or (gram := self._gram) is None:
             return None
 
         def solve(columns: list[int], penalty: Penalty) -> list[Solution]:
             problem = replace(self._problem, y=self._problem.y[columns], penalty=penalty)
-            return solve_by_row_gram(problem, self._row_gram, options.tol_for(plan))
+            return solve_by_gram(problem, gram, options.tol_for(plan))
 
-        solutions = self._units.solve_by_penalty(plan, solve)
-        if not all(solution.certificate.converged for solution in solutions):
+        try:
+            solutions = self._units.solve_by_penalty(plan, solve)
+        except np.linalg.LinAlgError:
             return None
-        total_weight = float(self._problem.cost.sum())
-        diagnostics = self._units.diagnostics(solutions, None, total_weight, self._row_gram.singular_values())
-        return self._result(plan, solutions, "direct", diagnostics)
+        return solutions if all(solution.certificate.converged for solution in solutions) else None
 
     def _solve_by(self, method: Method, plan: Plan, options: Options) -> list[Solution]:
         tol = options.tol_for(plan)

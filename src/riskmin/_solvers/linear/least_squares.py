@@ -7,8 +7,8 @@ import numpy as np
 
 from riskmin._problem import LinearProblem
 from riskmin._solvers.linear.iterative import cgls, diagonal_preconditioner, gradient_descent
+from riskmin._solvers.linear.normal_equations import ColumnGram, RowGram
 from riskmin._solvers.linear.refinement import RefinedFit, solve_directly
-from riskmin._solvers.linear.wide_ridge import RowGram
 from riskmin._solvers.solution import Limits, Solution, Stop
 from riskmin._spaces.design import Basis, qr
 from riskmin.certificate import Certificate, certify_least_squares
@@ -33,9 +33,11 @@ def solve_by_factor(problem: LinearProblem, basis: Basis, tol: float) -> list[So
     return solutions_by_target(fit, certify_least_squares(problem, fit.w, fit.lower_bounds, tol))
 
 
-def solve_by_row_gram(problem: LinearProblem, gram: RowGram, tol: float) -> list[Solution]:
-    """Solve for each target by the Gram matrix of the rows."""
+def solve_by_gram(problem: LinearProblem, gram: RowGram | ColumnGram, tol: float) -> list[Solution]:
+    """Solve for each target by the normal equations. Raise `LinAlgError` if they are too ill-conditioned."""
     fit = gram.solve(problem)
+    if fit is None:
+        raise np.linalg.LinAlgError
     return solutions_by_target(fit, certify_least_squares(problem, fit.w, fit.lower_bounds, tol))
 
 

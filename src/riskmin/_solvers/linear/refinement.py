@@ -52,16 +52,22 @@ def solve_directly(problem: LinearProblem, basis: Basis) -> RefinedFit:
 
 
 def refine(
-    basis: Basis, penalty: Penalty, rhs: Matrix, gradient_at: Callable[[Matrix], CompensatedGradient]
+    basis: Basis,
+    penalty: Penalty,
+    rhs: Matrix,
+    gradient_at: Callable[[Matrix], CompensatedGradient],
+    *,
+    is_penalised: bool = False,
 ) -> RefinedFit:
     """Find the minimiser of least norm, given rhs = A'Q y.
 
-    Each step is solved for in the coefficients t of the independent columns, and then spread over all.
+    Each step is solved for in the coefficients t of the independent columns, and then spread over all. The basis's
+    R factor `is_penalised` if it has the penalty's rows in it already.
     """
     alphas = ridge_weights(penalty)
     alpha = penalty.l2 / 2
     r_factor = basis.r_factor
-    if alpha and basis.rank:
+    if alpha and basis.rank and not is_penalised:
         r_factor = qr.merge(r_factor, np.sqrt(alpha) * basis.norm_factor())
     # A bound on the factor by which each step shrinks the error.
     contraction = 100 * EPS * min(qr.condition(r_factor), 1e20) ** 2

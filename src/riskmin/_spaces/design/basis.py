@@ -52,6 +52,12 @@ class Basis:
         return cls.from_r_factor(r_factor, scaling, float(weights.sum() - weights.max()))
 
     @classmethod
+    def of_all(cls, scaling: ColumnScaling, r_factor: Matrix) -> "Basis":
+        """The basis in which every column is independent."""
+        columns = np.arange(scaling.n_columns)
+        return cls(scaling, columns, r_factor, columns[:0], np.empty((scaling.n_columns, 0)))
+
+    @classmethod
     def from_r_factor(cls, r_factor: Matrix, scaling: ColumnScaling, light_weight: float) -> "Basis":
         """Find the basis by a rank-revealing QR factorisation of the R factor of all the columns.
 
@@ -67,7 +73,7 @@ class Basis:
         centred = r_factor[first:, first:] / noise
         is_square = centred.shape[0] == centred.shape[1]
         if not len(noise) or (is_square and _smallest_singular_value(centred) > 10):
-            return cls(scaling, columns, r_factor, columns[:0], np.empty((scaling.n_columns, 0)))
+            return cls.of_all(scaling, r_factor)
 
         if len(centred):
             pivoted, pivots = linalg.qr(centred, mode="r", pivoting=True)

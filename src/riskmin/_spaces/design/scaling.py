@@ -1,7 +1,7 @@
 """The centring and scaling that turn features into a design's columns, and the way back for coefficients."""
 
+import math
 from dataclasses import dataclass, replace
-from fractions import Fraction
 
 import numpy as np
 
@@ -64,16 +64,27 @@ class ColumnScaling:
         if not self.intercept:
             return np.zeros(len(terms[0]))
         shifted = np.flatnonzero(self.origin)
-        columns = np.append(0, shifted + 1)
-        zero_row = [Fraction(1), *map(Fraction, (-self.origin / self.scale)[shifted].tolist())]
-
-        def exact_score(w: Vector) -> Fraction | int:
-            return sum(x * Fraction(value) for x, value in zip(zero_row, w[columns].tolist(), strict=True))
-
-        return np.array([float(sum(map(exact_score, rows))) for rows in zip(*terms, strict=True)])
+        zero_row = np.concatenate([[1.0], (-self.origin / self.scale)[shifted]])
+        w = np.stack(terms, axis=1)[:, :, np.concatenate([[0], shifted + 1])]
+        # Halves of mantissas have exact products, and the exponents are kept apart so that nothing overflows.
+        x_high, x_low, x_exponents = _split(zero_row)
+        w_high, w_low, w_exponents = _split(w)
+        products = np.stack([x_high * w_high, x_high * w_low, x_low * w_high, x_low * w_low], axis=-1)
+        exponents = np.where(w == 0, -(2**20), x_exponents + w_exponents)[..., None]
+        shifts = exponents.max(axis=(1, 2, 3)) - 900
+        products = np.ldexp(products, exponents - shifts[:, None, None, None])
+        with np.errstate(over="ignore"):
+            return np.ldexp([math.fsum(each.ravel().tolist()) for each in products], shifts)
 
     def to_design(self, coef: Matrix, intercepts: Vector) -> Matrix:
         """The coefficients w of the design's columns, for a model that is given on the original features."""
         slopes = coef[:, self.features]
         at_origin = (intercepts + slopes @ self.origin)[:, None]
         return np.hstack([at_origin[:, : self.first_feature], slopes * self.scale])
+
+
+def _split(values: Array) -> tuple[Array, Array, Array]:
+    """The high and the low 26 bits of each value's mantissa, and its exponent."""
+    mantissas, exponents = np.frexp(values)
+    high = np.rint(mantissas * 2.0**26) / 2.0**26
+    return high, mantissas - high, exponents
