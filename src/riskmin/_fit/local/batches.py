@@ -30,6 +30,7 @@ class BatchSolver:
         self._batches: PairBatches | None = None
         self._last_C = np.inf
         self._last_coefficients: Matrix | None = None
+        self._scores = np.empty((0, 0))
 
     def solve(self, plan: Plan, options: Options, folds: Indices | None, table: PairTable) -> None:
         """Write the answers to those pairs that a batch can solve to the table. With `folds` they are calibrated."""
@@ -47,6 +48,9 @@ class BatchSolver:
         is_warm = self._last_C <= plan.C and plan.nu is None and options.max_iter is None
         if is_warm:
             table.coefficients[:] = self._last_coefficients
+        elif self._path is not None and plan.nu is None:
+            self._scores = np.full_like(table.coefficients, np.nan)
+        is_definite = bool(self._evaluator.positive_definite)
         problems = PairProblems(
             cost=cost,
             weights=points.weights,
@@ -56,8 +60,10 @@ class BatchSolver:
             tol=options.tol_for(plan),
             max_iter=2**62 if options.max_iter is None else min(int(options.max_iter), 2**62),
             polishes=len(points) <= SMALL_PROBLEM,
-            positive_definite=bool(self._evaluator.positive_definite),
+            positive_definite=is_definite,
+            narrows_gap=is_definite and not (self._path is not None and self._path.only_predicts),
             growth_of_c=float(plan.C / self._last_C) if is_warm else 0.0,
+            scores=self._scores,
         )
         batches = self._batches or self._divide(plan)
 

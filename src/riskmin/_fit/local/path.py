@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from riskmin._fit.kernel_input import is_precomputed
+from riskmin._fit.multiclass import pair_numbers
 from riskmin._fit.predictors import KernelPredictor
 from riskmin._fit.unique_rows import UniqueRows
 from riskmin._runtime.rows import count_rows
@@ -16,7 +17,6 @@ from riskmin._runtime.workers import Workers
 from riskmin._spaces.gram import (
     KernelEvaluator,
     MatrixEvaluator,
-    RowScorer,
     bind,
     bind_for_training,
     block,
@@ -121,5 +121,11 @@ class HeldOutScores:
         if len(predictor.support.counts) <= 2 or n_rows * self._n_points > _MOST_HELD_VALUES:
             return predictor.scores_from(self._evaluator, n_rows, columns, workers)
         if self._values is None:
-            self._values = block(self._evaluator, np.arange(n_rows), np.arange(self._n_points), workers)
-        return RowScorer.of_values(columns, predictor.expansion).scores(self._values)
+            self._values = block(self._evaluator, np.arange(n_rows), np.arange(self._n_points), workers).T.copy()
+
+        support = predictor.support
+        scores = np.repeat(predictor.intercepts[:, None], n_rows, axis=1)
+        ends = np.cumsum(support.counts).tolist()
+        for own_pairs, start, stop in zip(pair_numbers(len(ends)), [0, *ends], ends, strict=False):
+            scores[own_pairs] += support.coefficients[:, start:stop] @ self._values[columns[start:stop]]
+        return scores.T.copy()

@@ -19,7 +19,7 @@ from riskmin._solvers.kernel.program import Box, make_feasible
 from riskmin._solvers.kernel.small import SmallLimits, SmallMemory, SmallProgram, multipliers, solve_small
 from riskmin._solvers.kernel.unfinished import scale_down_pair
 from riskmin._solvers.platt import fit_sigmoid
-from riskmin._spaces.gram import PairBatch, PairGram, PairKernels, open_pair, scale_coefficients
+from riskmin._spaces.gram import PairBatch, PairGram, PairKernels, open_pair, scale_coefficients, update_scores
 from riskmin.certificate import hinge_sums
 
 # The most work for one pair, and the work after which a compiled call returns. They keep Ctrl-C prompt.
@@ -54,8 +54,12 @@ class PairProblems(NamedTuple):
     #: Whether to solve to rounding error, whatever `tol` is.
     polishes: bool
     positive_definite: bool
+    #: Whether a wide duality gap is worth more work, as it is not if no one will read the certificate.
+    narrows_gap: bool
     #: The factor by which C has grown since the answers that the table holds, or 0 if they are no start.
     growth_of_c: float
+    #: Along a path, the float64 scores of each pair's answer, laid out as the coefficients. They are NaN if unknown.
+    scores: Matrix
 
 
 class PairTable(NamedTuple):
@@ -151,13 +155,21 @@ def _solve_some(
             vectors.weights[i] = problems.weights[point]
             vectors.lower[i] = 0.0 if i < n_first else -problems.cost[point]
             vectors.upper[i] = problems.cost[point] if i < n_first else 0.0
-            vectors.start[i] = table.coefficients[second - 1 if i < n_first else first, point]
-            vectors.beta[i] = 0.0
+            vectors.start[i] = vectors.beta[i] = 0.0
+            if problems.growth_of_c:
+                opponent = second - 1 if i < n_first else first
+                vectors.start[i] = table.coefficients[opponent, point]
+                vectors.held_out[i] = problems.scores[opponent, point]
         box = Box(vectors.lower[:size], vectors.upper[:size], 0.0, size)
         program = SmallProgram(gram, box, vectors.y[:size], vectors.beta[:size], vectors.residual[:size])
         pair_ns = _solve_pair(program, n_first, problems, is_late, table, number, vectors, memory)
         if len(problems.folds) and table.status[number] != PairStatus.OPEN:
             pair_ns += _calibrate(program, points, problems, is_late, table, number, vectors, memory)
+        if len(problems.scores):
+            update_scores(gram, program.beta)
+            for i in range(size):
+                score = np.nan if table.status[number] == PairStatus.OPEN else gram.scores[i]
+                problems.scores[second - 1 if i < n_first else first, _point(points, i)] = score
 
         n_support = 0
         for i in range(size):
@@ -200,10 +212,10 @@ def _solve_pair(
     if problems.nu:
         atol /= 2
         posed = _nu_program(program, n_first, problems.nu, start, vectors.held_out[:size])
-    else:
-        _scale_start(start, box, problems.growth_of_c)
+    elif problems.growth_of_c:
+        _start_from_last(program, start, vectors.held_out[:size], problems.growth_of_c)
     for i in range(size):
-        residual[i] = posed.y[i]
+        residual[i] = posed.y[i] - gram.scores[i]
     atol = min(atol, _POLISHED_ATOL) if problems.polishes else atol
     max_iter = min(problems.max_iter, LATE_MAX_ITER) if is_late else problems.max_iter
 
@@ -236,7 +248,7 @@ def _solve_pair(
         if not (sums.rounding < problems.tol / 100 and sums.is_feasible and (is_converged or is_late)):
             break
         dual = sums.objective - sums.gap
-        may_narrow = problems.positive_definite and not (problems.nu or problems.polishes or is_narrowing or is_late)
+        may_narrow = problems.narrows_gap and not (problems.nu or problems.polishes or is_narrowing or is_late)
         if may_narrow and is_gap_wide(sums.gap, dual, problems.tol):
             atol = sums.violation * problems.tol * dual / sums.gap
             for i in range(size):
@@ -255,17 +267,24 @@ def _solve_pair(
 
 
 @helper
-def _scale_start(start: Vector, box: Box, growth_of_c: float) -> None:
-    """Turn the answer at the last C into a start. It follows C if many coefficients were at their bounds."""
+def _start_from_last(program: SmallProgram, start: Vector, last_scores: Vector, growth_of_c: float) -> None:
+    """Turn the answer at the last C into a start. It follows C if many coefficients were at their bounds.
+
+    If its scores are known, the program moves there at no cost in kernel values.
+    """
+    gram, box, _, beta, _ = program
     n_support = n_bounded = 0
     for i in range(len(start)):
         n_support += start[i] != 0
         n_bounded += abs(start[i]) * growth_of_c > (box.upper[i] - box.lower[i]) * (1 - 1e-14)
-    factor = growth_of_c if n_bounded > _BOUNDED_SHARE * n_support or growth_of_c == 0 else 1.0
+    factor = growth_of_c if n_bounded > _BOUNDED_SHARE * n_support else 1.0
     for i in range(len(start)):
         bound = box.upper[i] + box.lower[i]
-        start[i] = factor * start[i] if factor else 0.0
-        start[i] = bound if abs(start[i]) > abs(bound) * (1 - 1e-14) else start[i]
+        start[i] = bound if abs(factor * start[i]) > abs(bound) * (1 - 1e-14) else factor * start[i]
+    if not np.isnan(last_scores[0]):
+        for i in range(len(start)):
+            beta[i] = gram.scored[i] = start[i]
+            gram.scores[i] = factor * last_scores[i]
     make_feasible(start, box.lower, box.upper, 0.0)
 
 

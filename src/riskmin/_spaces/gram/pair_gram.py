@@ -192,15 +192,22 @@ def _add_stored_product(blocks: StoredBlocks, coefficients: Vector, out: Vector)
     n_second = len(coefficients) - n_first
     of_second = coefficients[n_first:]
     second_out = out[n_first:]
+    n_used = 0
+    for i in range(n_second):
+        n_used += of_second[i] != 0
+    reads_columns = 6 * n_used < n_second  # A few columns of the cross block are quicker to read than all its rows.
     for i in range(n_first):
         cross_row = between[cross.corner + i * cross.stride :]
-        out[i] += dot(cross_row, of_second, 0, n_second)
+        if not reads_columns:
+            out[i] += dot(cross_row, of_second, 0, n_second)
         if coefficients[i] != 0:
             add_multiple(coefficients[i], within[first.corner + i * first.stride :], out, 0, n_first)
             add_multiple(coefficients[i], cross_row, second_out, 0, n_second)
     for i in range(n_second):
         if of_second[i] != 0:
             add_multiple(of_second[i], within[second.corner + i * second.stride :], second_out, 0, n_second)
+            for j in range(n_first if reads_columns else 0):
+                put(out, j, fma(of_second[i], item(between, cross.corner + j * cross.stride + i), item(out, j)))
 
 
 @helper

@@ -6,7 +6,7 @@ depend on the rows that it comes with.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._spaces.gram.epilogue import TILE_LINES
 from riskmin._spaces.gram.profile import Profile, apply_profile
 from riskmin._spaces.gram.row_cache import padded_size
-
-_IDENTITY = Profile(gaussian=False, scale=1.0, degree=1)
 
 
 class Expansion(NamedTuple):
@@ -56,15 +54,6 @@ class RowScorer:
             np.array(expansion.outputs, np.intp),
             np.array(expansion.intercepts, np.float64),
         )
-
-    @classmethod
-    def of_values(cls, columns: Indices, expansion: Expansion) -> Self:
-        """The scorer whose rows are kernel values, of which these `columns` belong to the expansion's points."""
-
-        def write_values(values: Matrix, out: Matrix) -> None:
-            out[:, : len(columns)] = values.take(columns, axis=1)
-
-        return cls(_IDENTITY, write_values, len(columns) + 1, expansion)
 
     def scores(self, X: Rows) -> Matrix:
         arguments = np.zeros((X.shape[0], self._row_length))
