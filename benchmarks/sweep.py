@@ -19,6 +19,8 @@ _SECONDS = 2.0
 # The peers are stopped at so many times riskmin's time, but never sooner than so many seconds.
 _PATIENCE = 5
 _LEAST_LIMIT = 20.0
+# Below this ratio, the two models are compared.
+_CLOSE = 2
 
 
 class Outcome(NamedTuple):
@@ -29,7 +31,7 @@ class Outcome(NamedTuple):
 
 
 def report(data: Path, seed: int, peers: list[str]) -> list[Outcome]:
-    columns = ("fit", "data", "riskmin", "fastest peer", "its time", "ratio")
+    columns = ("fit", "data", "riskmin", "fastest peer", "its time", "ratio", "training scores, if it is close")
     print_header(f"Everyday fits of seed {seed}, in milliseconds", *columns)
     outcomes = []
     for source, workload in draw_workloads(data, seed, _CASES):
@@ -42,7 +44,8 @@ def report(data: Path, seed: int, peers: list[str]) -> list[Outcome]:
         )
         fit = f"{workload.estimator}({', '.join(settings)})"
         shape = f"{source}, {workload.X.shape[0]:,} x {workload.X.shape[1]:,}"
-        print_row(fit, shape, f"{1e3 * ours:.1f}", peer, f"{1e3 * theirs:.1f}", f"{theirs / ours:.2f}")
+        scores = _training_scores(workload, peer) if theirs < _CLOSE * ours else ""
+        print_row(fit, shape, f"{1e3 * ours:.1f}", peer, f"{1e3 * theirs:.1f}", f"{theirs / ours:.2f}", scores)
     ratios = [outcome.theirs / outcome.ours for outcome in outcomes]
     print(f"\nThe ratios have a geometric mean of {geometric_mean(ratios):.2f}, and the least is {min(ratios):.2f}.")
     return outcomes
@@ -60,6 +63,15 @@ def _best_seconds(name: str, workload: Workload) -> float:
             model.fit(X, workload.y)
             times.append(time.perf_counter() - start)
     return min(times)
+
+
+def _training_scores(workload: Workload, peer: str) -> str:
+    """riskmin's score and the peer's. With a small nu, LIBSVM's stopping rule ends far from the optimum."""
+    if workload.estimator == "OneClassSVM":
+        return ""
+    with warnings.catch_warnings(action="ignore"):
+        rows = {name: (rows_for(name, workload.X), workload.y) for name in ("riskmin", peer)}
+        return ", ".join(f"{estimator(name, workload).fit(*own).score(*own):.3f}" for name, own in rows.items())
 
 
 def _fastest_peer(workload: Workload, peers: list[str], limit: float) -> tuple[float, str]:

@@ -64,9 +64,11 @@ def test_whole_numbers_under_the_name_of_a_code_are_categories(name, kind):
         make_pipeline(StandardScaler(), TweedieRegressor(power=1.5)),
         HistGradientBoostingRegressor(loss="poisson", max_iter=2),
         TransformedTargetRegressor(rm.Ridge(), func=np.log1p, inverse_func=np.expm1),
+        rm.Lasso(),
+        rm.ElasticNet(),
     ],
 )
-def test_a_model_of_counts_gets_the_target_as_it_is(estimator):
+def test_a_model_of_counts_or_a_lasso_gets_the_target_as_it_is(estimator):
     x = np.random.default_rng(0).normal(size=(200, 1))
     y = np.random.default_rng(0).poisson(np.exp(1 + x[:, 0] / 2))
     model = TableRegressor(estimator).fit(pd.DataFrame(x), y)

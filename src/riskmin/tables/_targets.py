@@ -9,6 +9,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.utils import get_tags
 
 from riskmin._runtime.types import Array, Vector
+from riskmin.linear import ElasticNet
 from riskmin.tables import _numerals
 from riskmin.tables._convert import raw_column
 from riskmin.tables._formats import ColumnFormat
@@ -72,10 +73,13 @@ def parse_numeric_target(y: Array, provenance: Provenance | None = None) -> Arra
 
 
 def needs_raw_target(estimator: Any) -> bool:
-    """Whether the estimator, or one inside it, needs a target that is not negative, as a model of counts does."""
+    """Whether the estimator, or one inside it, needs the target as it is.
+
+    A model of counts needs one that is not negative. A lasso's default would fit a constant to a standardised one.
+    """
     parameters = estimator.get_params(deep=True) if hasattr(estimator, "get_params") else {}
     for model in [estimator, *parameters.values()]:
-        if isinstance(model, TransformedTargetRegressor):
+        if isinstance(model, TransformedTargetRegressor | ElasticNet):
             return True
         is_estimator = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
         if is_estimator and hasattr(model, "predict") and get_tags(model).target_tags.positive_only:

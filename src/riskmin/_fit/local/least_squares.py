@@ -43,8 +43,8 @@ class LeastSquaresSpace:
     def solve(self, plan: Plan, options: Options, start: WarmStart) -> Result:
         assert options.method is not None
         methods = automatic_methods(self._problem.space.shape) if options.method == "auto" else [options.method]
-        if options.method == "auto" and (solutions := self._solve_by_gram(plan, options)):
-            return self._result(plan, solutions, "direct", None)
+        if options.method == "auto" and (by_gram := self._solve_by_gram(plan, options)):
+            return self._result(plan, by_gram, "direct", None)
         if self._is_path and methods[0] == "direct" and self._ridge_path.is_accurate:
             return self._result(plan, self._solve_on_path(plan), "direct", None)
 
