@@ -311,3 +311,17 @@ def test_pairs_that_start_after_the_deadline_take_few_steps():
     is_on_time = model.n_iter_ > pair_solver.LATE_MAX_ITER
     assert 0 < is_on_time.sum() <= len(calls[0][0]) < 10
     assert [part.converged for part in model.certificate_.parts] == is_on_time.tolist()
+
+
+@pytest.mark.filterwarnings("ignore:The best point lies on the edge")
+@pytest.mark.parametrize("seed", range(6))
+def test_a_path_is_calibrated_as_single_fits_are_when_no_variable_is_free(seed):
+    X = np.random.default_rng(seed).normal(size=(400, 120))
+    y = np.arange(400) % 3
+    model = SVC(kernel="poly", tol=1e-6, probability=True, random_state=0)
+    grid = {"C": np.logspace(-2, -0.5, 4)}
+    scores = [
+        search(model, grid, scoring="neg_log_loss", cv=3, refit=False).fit(X, y).cv_results_["mean_test_score"]
+        for search in (SearchCV, GridSearchCV)
+    ]
+    assert_allclose(*scores, rtol=1e-6)

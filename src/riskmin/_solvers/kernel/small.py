@@ -27,6 +27,8 @@ from riskmin._spaces.gram import PairGram, error_gain, exact_block, padded_size,
 
 # A pass is one run of SMO or of Newton's method.
 _MAX_PASSES = 30
+# The distance from a bound, over the largest coefficient, that the rounding of many steps may leave.
+_STRAY_SHARE = 2.0**-42
 # The most variables in a pass of Newton's method.
 _MAX_NEWTON = 700
 # A generous relative error of a cached float32 value, and of a float64 one.
@@ -162,11 +164,28 @@ def multipliers(program: SmallProgram, extremes: Matrix) -> tuple[float, float]:
 
 @helper
 def _violation_and_goal(program: SmallProgram, atol: float, extremes: Matrix) -> tuple[float, float]:
+    _snap_if_none_is_free(program.box, program.beta)
     violation = measure_extremes(program.box, program.beta, program.residual, extremes)
     if program.box.split == len(program.beta):
         return violation, atol
     positive, negative = multipliers(program, extremes)
     return violation, atol * min(max((negative - positive) / 2, 0.0), 1.0)
+
+
+@helper
+def _snap_if_none_is_free(box: Box, beta: Vector) -> None:
+    """Put the variables on their bounds if only rounding keeps any off them.
+
+    A whole interval of intercepts is then optimal. One stray variable would move the choice from its middle to an end.
+    """
+    slack = 0.0
+    for value in beta:
+        slack = max(slack, _STRAY_SHARE * abs(value))
+    for i in range(len(beta)):
+        if min(beta[i] - box.lower[i], box.upper[i] - beta[i]) > slack:
+            return
+    for i in range(len(beta)):
+        beta[i] = box.lower[i] if beta[i] - box.lower[i] < box.upper[i] - beta[i] else box.upper[i]
 
 
 @helper
