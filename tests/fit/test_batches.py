@@ -325,3 +325,15 @@ def test_a_path_is_calibrated_as_single_fits_are_when_no_variable_is_free(seed):
         for search in (SearchCV, GridSearchCV)
     ]
     assert_allclose(*scores, rtol=1e-6)
+
+
+def test_the_coefficients_of_many_classes_are_those_of_their_pairs():
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.arange(840) % 120)
+    X = rng.normal(size=(840, 2)) + 3 * rng.normal(size=(120, 2))[y]
+    model = SVC(C=10, gamma=0.02, tol=1e-9, decision_function_shape="ovo").fit(X, y)
+    assert 420 < len(model.support_) < 840
+    scores = model.decision_function(X[:5])
+    for number, pair in list(enumerate(itertools.combinations(range(120), 2)))[::500]:
+        alone = clone(model).fit(X[np.isin(y, pair)], y[np.isin(y, pair)])
+        assert_allclose(scores[:, number], -alone.decision_function(X[:5]), atol=1e-6)

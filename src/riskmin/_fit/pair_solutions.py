@@ -10,7 +10,7 @@ from riskmin._fit.calibration import PairScalings, PlattScaling
 from riskmin._fit.multiclass import pair_at, pair_numbers
 from riskmin._fit.support_vectors import SupportVectors
 from riskmin._fit.unique_rows import UniqueRows
-from riskmin._runtime.types import Indices, Vector
+from riskmin._runtime.types import Indices, Matrix, Vector
 from riskmin._solvers.kernel.pairs import PairStatus, PairTable
 from riskmin._solvers.solution import Solution, Stop
 from riskmin.certificate import Certificate, CertificateTable
@@ -80,10 +80,11 @@ class PairSolutions(Sequence[Solution]):
         """The points that have a coefficient."""
         return SupportVectors.of_pairs(self.table.coefficients, self._labels, self._n_classes)
 
-    def support_rows(self, unique: UniqueRows, unit_costs: Vector) -> SupportVectors:
+    def support_rows(self, unique: UniqueRows, unit_costs: Vector, *, may_overwrite: bool) -> SupportVectors:
         """Share each point's coefficients among its identical rows, none of which may pass its own bound.
 
-        `unit_costs` has each point's cost for a unit of weight.
+        `unit_costs` has each point's cost for a unit of weight. If it `may_overwrite` them, the table's coefficients
+        are lost.
         """
         coefficients = self.table.coefficients
         points = np.flatnonzero(coefficients.any(axis=0))
@@ -102,7 +103,7 @@ class PairSolutions(Sequence[Solution]):
         labels = self._labels[points]
         order = (labels * (rows.max(initial=0) + 1) + rows).argsort()
         support = rows[order]
-        of_rows = coefficients.take(points[order], axis=1)
+        of_rows = _take_columns(coefficients, points[order], may_overwrite)
         if len(shared):
             position = np.empty(support.max() + 1, np.intp)
             position[support] = np.arange(len(support))
@@ -122,3 +123,14 @@ class PairSolutions(Sequence[Solution]):
         columns = table.objectives[pairs].copy(), table.gaps[pairs], table.violations[pairs].copy()
         converged = table.status[pairs] == PairStatus.CONVERGED.value
         return CertificateTable(*columns, converged, others, positive_definite=self._positive_definite)
+
+
+def _take_columns(matrix: Matrix, columns: Indices, may_overwrite: bool) -> Matrix:
+    """`matrix[:, columns]`. With hundreds of classes, that may be most of a fit's memory, and replaces the matrix."""
+    n_rows, n_columns = matrix.shape
+    if not (may_overwrite and n_rows > 100 and n_columns / 2 < len(columns) <= n_columns):
+        return matrix.take(columns, axis=1)
+    out = matrix.reshape(-1)[: n_rows * len(columns)].reshape(n_rows, len(columns))
+    for row in range(n_rows):
+        out[row] = matrix[row].take(columns)
+    return out

@@ -84,7 +84,7 @@ def set_expansion(
     machine.support_ = support.support.astype(np.int32)
     machine.n_support_ = support.counts.astype(np.int32)
     machine.support_vectors_ = vectors if isinstance(machine.kernel_, Kernel) else np.empty((0, 0))
-    machine.dual_coef_ = sign * support.coefficients + 0.0
+    machine.dual_coef_ = support.coefficients if len(support.counts) > 2 else sign * support.coefficients + 0.0
     if sparse.issparse(machine.support_vectors_):
         machine.support_vectors_ = as_configured(machine.support_vectors_)
         machine.dual_coef_ = as_configured(machine.dual_coef_)

@@ -237,7 +237,7 @@ class ExactSpace:
 
         if plan.duals == "support vectors" and isinstance(solutions, PairSolutions):
             unit_costs = np.zeros(len(self._points)) + self._points.unit_costs(plan, plan.C)
-            support = solutions.support_rows(self._data.unique, unit_costs)
+            support = solutions.support_rows(self._data.unique, unit_costs, may_overwrite=self._path is None)
         else:
             assert among_points is not None
             support = replace(among_points, support=self._data.unique.first_rows[among_points.support])

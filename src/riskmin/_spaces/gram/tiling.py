@@ -32,6 +32,7 @@ def query_batches(X: Rows, n_outputs: int, *, stays_sparse: bool) -> Iterator[Ro
     else:
         entries_per_row = X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 0
     batch_size = max(_QUERY_BATCH_ENTRIES // max(n_outputs, entries_per_row), 256)
+    batch_size = min(batch_size, max(4 * _QUERY_BATCH_ENTRIES // n_outputs, 32))  # 1,000 classes have 499,500 pairs
     for start in range(0, n_rows, batch_size):
         yield X if n_rows <= batch_size else take(X, slice(start, start + batch_size))
 
