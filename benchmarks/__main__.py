@@ -73,7 +73,7 @@ def main() -> None:
     )
     parser.add_argument("--peers", nargs="+", choices=available()[1:], default=available()[1:])
     parser.add_argument("--turns", type=int, default=3, help="timed turns for each contestant")
-    parser.add_argument("--seed", type=int, default=2026, help="the seed from which the sweep draws its fits")
+    parser.add_argument("--seed", type=int, default=2027, help="the seed from which the sweep draws its fits")
     parser.add_argument("--charts", type=Path, help="draw speed.png and sweep.png in this folder")
     options = parser.parse_args()
     if not options.data.is_dir():

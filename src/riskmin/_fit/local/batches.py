@@ -90,4 +90,5 @@ class BatchSolver:
             n_solves=1 if plan.calibration is None else FOLDS,
             n_visits=1 if path is None else path.n_fits,
             held_bytes=0.0 if path is None else path.memory,
+            support_share=1.5 * (plan.nu or 0.0),  # A nu form starts on other points than it ends on.
         )

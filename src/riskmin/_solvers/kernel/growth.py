@@ -12,12 +12,12 @@ import numpy as np
 from riskmin._runtime.jit import jit
 from riskmin._runtime.types import Indices, Matrix, Vector
 from riskmin._runtime.vectors import count_above, top_indices
-from riskmin._solvers.kernel.active_set import ActiveSet, kkt_violation
+from riskmin._solvers.kernel.active_set import ActiveSet
 from riskmin._solvers.kernel.program import Box, copy_subproblem, gradient_offsets
 from riskmin._solvers.kernel.rounds import Rounds
 from riskmin._solvers.kernel.smo import MAX_CALL_WORK, SmoMemory, SmoResult, smo_loop
 from riskmin._spaces.gram import Gram
-from riskmin._spaces.gram.column_cache import COLUMN_MULTIPLE, ColumnCache, extend_square, multiply_columns
+from riskmin._spaces.gram.column_cache import COLUMN_MULTIPLE, ColumnCache, extend_square
 from riskmin._spaces.gram.row_cache import RowCache
 
 # A round may add this share to the set, so that reading the cached columns costs little beside computing them.
@@ -34,11 +34,8 @@ class _GrowingProgram(NamedTuple):
     """The program and its working memory, as compiled code takes them."""
 
     box: Box
-    y: Vector
     beta: Vector
     residual: Vector
-    scores: Vector
-    all_variables: Indices
     extremes: Matrix
     #: Room for the working set's `copy_subproblem`.
     subproblem: Matrix
@@ -75,13 +72,11 @@ def grow_working_set(rounds: Rounds, active: ActiveSet, atol: float) -> None:
     gram = program.gram
     n_rows = len(active)
     capacity = column_capacity(gram)
+    scores = np.zeros(n_rows)
     state = _GrowingProgram(
         box=program.box,
-        y=program.y,
         beta=active.beta,
         residual=active.residual,
-        scores=np.zeros(n_rows),
-        all_variables=active.members,
         extremes=active.extremes,
         subproblem=np.empty((4, capacity)),
         keys=np.empty((2, n_rows)),
@@ -103,7 +98,10 @@ def grow_working_set(rounds: Rounds, active: ActiveSet, atol: float) -> None:
                 inner_atol = max(atol, _REDUCTION * active.violation)
             max_iter = min(_SMO_PATIENCE * size, MAX_CALL_WORK // size)
             limits = inner_atol, max_iter, rounds.newton_setup_ns()
-            result, active.violation, next_size = _run_round(state, cache, square, n_cached, size, *limits)
+            result = _solve_working_set(state, cache, square, n_cached, size, *limits)
+            gram.multiply_columns(cache, active.beta[cache.columns[:size]], scores)
+            active.set_scores(program, scores)
+            next_size = _admit_violators(state, cache.columns, size)
             rounds.record(result, gram.product_ns(n_rows, size - n_cached) / 2)
 
             # With the cache full, the working set gets a last round only if little is left to do.
@@ -113,11 +111,11 @@ def grow_working_set(rounds: Rounds, active: ActiveSet, atol: float) -> None:
                 break
             n_cached = size
             size = next_size
-    gram.store_estimates(active.beta, state.scores, size)
+    gram.store_estimates(active.beta, scores, size)
 
 
 @jit
-def _run_round(
+def _solve_working_set(
     state: _GrowingProgram,
     cache: ColumnCache,
     square: RowCache,
@@ -126,8 +124,8 @@ def _run_round(
     atol: float,
     max_iter: int,
     newton_setup_ns: float,
-) -> tuple[SmoResult, float, int]:
-    """Solve the working set, score every row, and admit violators. Return the violation and the new size as well."""
+) -> SmoResult:
+    """Solve for the first `size` columns' variables, of which `n_old` are in the square block already."""
     box = state.box
     extend_square(cache, n_old, size)
     part_box, beta, residual = copy_subproblem(box, state.beta, state.residual, cache.columns[:size], state.subproblem)
@@ -135,10 +133,7 @@ def _run_round(
 
     for k in range(size):
         state.beta[cache.columns[k]] = beta[k]
-    multiply_columns(cache, beta, state.scores)
-    rows = state.all_variables
-    violation = kkt_violation(box, state.beta, state.residual, rows, state.y, rows, state.scores, state.extremes)
-    return result, violation, _admit_violators(state, cache.columns, size)
+    return result
 
 
 @jit

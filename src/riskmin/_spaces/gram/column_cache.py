@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from riskmin._runtime.jit import helper
+from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import aligned, fill, fma, lanes, load, prefetch, store, total, width
 from riskmin._runtime.types import Array, Indices, Vector
 
@@ -26,8 +26,6 @@ class ColumnCache(NamedTuple):
     values: Array
     #: K[columns, columns], in the top left corner.
     square: Array
-    #: Room for a product's coefficients in float32.
-    scratch: Array
 
     @classmethod
     def empty(cls, n_rows: int, capacity: int) -> Self:
@@ -37,7 +35,6 @@ class ColumnCache(NamedTuple):
             chunk_ends=np.empty(capacity, np.intp),
             values=aligned((n_rows * capacity,), np.float32),
             square=aligned((capacity, capacity), np.float32),
-            scratch=np.empty(capacity, np.float32),
         )
 
     def add_chunk(self, start: int, stop: int) -> Array:
@@ -61,17 +58,11 @@ def extend_square(cache: ColumnCache, n_old: int, n_columns: int) -> None:
         start += chunk_width
 
 
-@helper
-def multiply_columns(cache: ColumnCache, coefficients: Vector, out: Vector) -> None:
-    """Write K[:, columns] @ coefficients to `out`, for as many columns as there are coefficients."""
-    scale = 1e-300  # it keeps the coefficients in float32's range
-    for value in coefficients:
-        scale = max(scale, abs(value))
-    for j in range(len(coefficients)):
-        cache.scratch[j] = coefficients[j] / scale
-
+@jit
+def multiply_columns(cache: ColumnCache, coefficients: Array, scale: float, top: int, bottom: int, out: Vector) -> None:
+    """Write scale * K[:, columns] @ coefficients to `out[top:bottom]`, for as many columns as have a coefficient."""
     step = width(cache.values, 4)
-    for i in range(cache.n_rows):
+    for i in range(top, bottom):
         sums = fill(cache.values, 0.0, 4)
         start = 0
         while start < len(coefficients):
@@ -80,6 +71,6 @@ def multiply_columns(cache: ColumnCache, coefficients: Vector, out: Vector) -> N
                 position = cache.n_rows * start + i * chunk_width + j
                 for k in range(0, step, 16):  # the chunks are too many streams for the CPU to follow
                     prefetch(cache.values, position + _PREFETCH_ROWS * chunk_width + k)
-                sums = fma(load(cache.values, position, 4), load(cache.scratch, start + j, 4), sums)
+                sums = fma(load(cache.values, position, 4), load(coefficients, start + j, 4), sums)
             start += chunk_width
         out[i] = scale * total(sums)

@@ -11,7 +11,7 @@ from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import lanes
 from riskmin._runtime.types import Array, Indices, Matrix, Vector
 from riskmin._runtime.workers import Workers
-from riskmin._spaces.gram.column_cache import COLUMN_MULTIPLE, ColumnCache
+from riskmin._spaces.gram.column_cache import COLUMN_MULTIPLE, ColumnCache, multiply_columns
 from riskmin._spaces.gram.epilogue import TILE_LINES
 from riskmin._spaces.gram.evaluator import TILE, KernelEvaluator
 from riskmin._spaces.gram.inspection import seems_definite
@@ -28,6 +28,8 @@ _TRUSTED_SHARE = 0.25
 _N_SPOT_CHECKS = 64
 # A float64 score is computed afresh once its updates have left so many times the rounding error that this would.
 _MAX_DRIFT = 4.0
+# The fewest cached values whose reading repays waking a thread.
+_MIN_BAND_VALUES = 1_500_000
 
 
 class Gram:
@@ -136,6 +138,14 @@ class Gram:
         """Compute `cache.columns[start:stop]` as one chunk."""
         columns = self.points[cache.columns[start:stop]]
         fill(self.evaluator, self.points, columns, cache.add_chunk(start, stop), self.workers)
+
+    def multiply_columns(self, cache: ColumnCache, coefficients: Vector, out: Vector) -> None:
+        """Write the product of the first cached columns and their coefficients to `out`."""
+        scale = np.abs(coefficients).max(initial=1e-300)  # It keeps them in float32's range.
+        scaled = (coefficients / scale).astype(np.float32)
+        n_bands = min(self.workers.available, 1 + len(out) * len(scaled) // _MIN_BAND_VALUES)
+        bands = [(len(out) * k // n_bands, len(out) * (k + 1) // n_bands) for k in range(n_bands)]
+        self.workers.share(lambda band: multiply_columns(cache, scaled, scale, *band, out), bands)
 
     # Scores, which cost time only for the coefficients that have changed since the last call.
 

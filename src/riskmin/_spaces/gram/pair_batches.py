@@ -66,7 +66,8 @@ class PairBatches:
     """The batches for an evaluator whose points are sorted by class. Only the listed `classes` take part.
 
     Each pair will be solved `n_solves` times in one visit, as for calibration, and visited `n_visits` times, as along a
-    path. Up to `held_bytes` of tiles are kept from one visit to the next.
+    path. Up to `held_bytes` of tiles are kept from one visit to the next. At least `support_share` of a pair's
+    points are known to have a coefficient at some time in its solve.
     """
 
     def __init__(
@@ -79,6 +80,7 @@ class PairBatches:
         n_solves: int = 1,
         n_visits: int = 1,
         held_bytes: float = 0.0,
+        support_share: float = 0.0,
     ) -> None:
         self._evaluator = evaluator
         self._class_starts = class_starts
@@ -88,6 +90,8 @@ class PairBatches:
         self._memory = workers.memory + _SPARE_BYTES
         self._n_solves = n_solves
         self._n_visits = n_visits
+        # A cheap value takes longer to store than to compute, however many are read.
+        self._support_share = support_share if evaluator.ns_per_value >= MIRRORING_NS else 0.0
         self._max_computed = min(_MAX_COMPUTED, evaluator.row_cache_limit(), int(math.sqrt(self._memory / 8)))
         self._run_points = _RUN_POINTS if evaluator.ns_per_value < MIRRORING_NS else _COSTLY_RUN_POINTS
         self._all_points = np.arange(class_starts[-1])
@@ -144,7 +148,7 @@ class PairBatches:
     # Models of the time that a pair takes in each way. Its support vectors grow about as the root of its points.
 
     def _touched_values(self, size: int) -> float:
-        return min(5 * math.sqrt(size), size) * size
+        return min(max(5 * math.sqrt(size), self._support_share * size), size) * size
 
     def _stored_ns(self, n_first: int, n_second: int) -> float:
         ns_per_value = self._evaluator.ns_per_value
