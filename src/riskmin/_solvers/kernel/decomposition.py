@@ -22,9 +22,12 @@ from riskmin._solvers.kernel.program import QuadraticProgram
 from riskmin._solvers.kernel.rounds import Rounds
 from riskmin._solvers.kernel.smo import FLOAT32_REDUCTION, MAX_CALL_WORK, smo
 from riskmin._solvers.solution import Limits, Stop
+from riskmin._spaces.gram.row_cache import RowCache
 
 # Up to so many variables, a solve opens with *full SMO*: on them all, with a `RowCache`.
 _MAX_FULL_SMO = 2500
+# From this time for a value, a block is computed much sooner than the same values a row at a time.
+_BLOCK_VALUE_NS = 3.0
 #: The steps of SMO for a problem that starts after the deadline. They take about as long as its certificate.
 LATE_MAX_ITER = 128
 # The scoring that is done between two looks at the clock.
@@ -223,7 +226,10 @@ class DecompositionSolver:
         n_variables = len(self.beta)
         if n_variables > min(_MAX_FULL_SMO, math.sqrt(gram.workers.memory / 4), gram.row_cache_limit()):
             return False
-        cache = gram.row_cache(self.program.rows)
+        # Most rows will be read if many have a coefficient at the start.
+        takes_block = np.count_nonzero(self.beta) > n_variables / 3 and gram.ns_per_value > _BLOCK_VALUE_NS
+        rows = self.program.rows
+        cache = RowCache.of_block(gram.block(rows, np.float32)) if takes_block else gram.row_cache(rows)
         if cache is None:
             return False
 

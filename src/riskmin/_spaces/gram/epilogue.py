@@ -6,7 +6,7 @@ each streamed point, and a lane's sum over the stream needs no work across lanes
 
 from typing import NamedTuple
 
-from riskmin._runtime.jit import helper, inlined
+from riskmin._runtime.jit import helper
 from riskmin._runtime.simd import accumulate, exp2, fill, fma, item, load, put, store, total, width
 from riskmin._runtime.types import Array, Matrix
 from riskmin._spaces.gram.profile import Profile, apply_profile
@@ -34,12 +34,6 @@ class SweepOutput(NamedTuple):
     block: Array
 
 
-@inlined
-def is_gaussian_product(profile: Profile, out: SweepOutput) -> bool:
-    """Whether all that is wanted is the product of a Gaussian kernel and one vector, as in most of a solve."""
-    return profile.gaussian and len(out.coefficients) == 1 and not len(out.lane_coefficients)
-
-
 @helper
 def finish_tile(
     profile: Profile, tile: Array, top: int, n_lines: int, left: int, n_lanes: int, out: SweepOutput
@@ -52,7 +46,7 @@ def finish_tile(
     stride = width(tile, TILE_REGISTERS)
 
     # In the two commonest cases, the values go from the registers straight to their destination.
-    if is_gaussian_product(profile, out):
+    if profile.gaussian and len(coefficients) == 1 and not len(lane_coefficients):
         for j in range(0, n_lanes, step):
             partial = fill(tile, 0.0, 4)
             for i in range(n_lines):

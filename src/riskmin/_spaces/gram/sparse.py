@@ -20,7 +20,6 @@ from riskmin._spaces.gram.epilogue import (
     SweepOutput,
     finish_tile,
     flush_sums,
-    is_gaussian_product,
 )
 from riskmin._spaces.gram.profile import FAR_OFFSET, Profile, repair_threshold
 from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
@@ -135,8 +134,8 @@ def _sweep(
     out: SweepOutput,
 ) -> None:
     step = width(tile, TILE_REGISTERS)
-    # The exponential then runs while the next point's loads are waited for.
-    skips_tile = is_gaussian_product(profile, out)
+    # In the commonest case, the exponential runs while the next point's loads are waited for.
+    skips_tile = profile.gaussian and len(out.coefficients) == 1 and not len(out.lane_coefficients)
     for left in range(0, len(in_lanes), step):
         panel_points = in_lanes[left : left + step]
         _scatter(A, panel_points, line_of_feature, panel)
