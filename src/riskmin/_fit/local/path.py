@@ -125,7 +125,6 @@ class HeldOutScores:
 
         support = predictor.support
         scores = np.repeat(predictor.intercepts[:, None], n_rows, axis=1)
-        ends = np.cumsum(support.counts).tolist()
-        for own_pairs, start, stop in zip(pair_numbers(len(ends)), [0, *ends], ends, strict=False):
-            scores[own_pairs] += support.coefficients[:, start:stop] @ self._values[columns[start:stop]]
+        for own_pairs, own in zip(pair_numbers(len(support.counts)), support.positions_by_class(), strict=True):
+            scores[own_pairs] += support.coefficients[:, own] @ self._values[columns[own]]
         return scores.T.copy()

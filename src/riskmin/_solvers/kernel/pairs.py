@@ -100,6 +100,7 @@ class _PairVectors(NamedTuple):
     beta: Vector
     residual: Vector
     start: Vector
+    last_scores: Vector
     held_out: Vector
     fold_lower: Vector
     fold_upper: Vector
@@ -159,7 +160,7 @@ def _solve_some(
             if problems.growth_of_c:
                 opponent = second - 1 if i < n_first else first
                 vectors.start[i] = table.coefficients[opponent, point]
-                vectors.held_out[i] = problems.scores[opponent, point]
+                vectors.last_scores[i] = problems.scores[opponent, point]
         box = Box(vectors.lower[:size], vectors.upper[:size], 0.0, size)
         program = SmallProgram(gram, box, vectors.y[:size], vectors.beta[:size], vectors.residual[:size])
         pair_ns = _solve_pair(program, n_first, problems, is_late, table, number, vectors, memory)
@@ -213,7 +214,7 @@ def _solve_pair(
         atol /= 2
         posed = _nu_program(program, n_first, problems.nu, start, vectors.held_out[:size])
     elif problems.growth_of_c:
-        _start_from_last(program, start, vectors.held_out[:size], problems.growth_of_c)
+        _start_from_last(program, start, vectors.last_scores[:size], problems.growth_of_c)
     for i in range(size):
         residual[i] = posed.y[i] - gram.scores[i]
     atol = min(atol, _POLISHED_ATOL) if problems.polishes else atol

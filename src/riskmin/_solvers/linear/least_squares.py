@@ -36,8 +36,6 @@ def solve_by_factor(problem: LinearProblem, basis: Basis, tol: float) -> list[So
 def solve_by_gram(problem: LinearProblem, gram: RowGram | ColumnGram, tol: float) -> list[Solution]:
     """Solve for each target by the normal equations. Raise `LinAlgError` if they are too ill-conditioned."""
     fit = gram.solve(problem)
-    if fit is None:
-        raise np.linalg.LinAlgError
     return solutions_by_target(fit, certify_least_squares(problem, fit.w, fit.lower_bounds, tol))
 
 

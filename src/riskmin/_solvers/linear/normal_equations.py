@@ -13,7 +13,7 @@ from scipy.linalg.lapack import dpocon, dpotrf
 from riskmin._problem import LinearProblem
 from riskmin._runtime.types import EPS, Matrix, Vector
 from riskmin._runtime.vectors import two_sum
-from riskmin._solvers.linear.refinement import RefinedFit, accurate_gradient, refine
+from riskmin._solvers.linear.refinement import RefinedFit, accurate_gradient, solve_directly
 from riskmin._spaces.design import Basis, SparseDesign, qr
 from riskmin._spaces.design.design import fold, row_blocks
 from riskmin.certificate._least_squares import ridge_weights
@@ -42,19 +42,17 @@ class ColumnGram:
     def __init__(self, problem: LinearProblem) -> None:
         self._gram = problem.space.gram(problem.cost)
 
-    def solve(self, problem: LinearProblem) -> RefinedFit | None:
-        """The fit, or None if the penalised matrix is too ill-conditioned."""
+    def solve(self, problem: LinearProblem) -> RefinedFit:
+        """Return the fit. Raise `LinAlgError` if the penalised matrix is too ill-conditioned."""
         n_columns = len(self._gram)
         alphas = ridge_weights(problem.penalty)
         if alphas.max() > 1e100:  # On features of tiny units, it may have been capped.
-            return None
+            raise linalg.LinAlgError("The penalty is out of range.")
         penalised = self._gram + np.diag(alphas)
         r_factor = qr.by_cholesky(penalised, qr.max_cholesky_condition(n_columns))
         if r_factor is None:
-            return None
-        rhs = problem.space.transposed_times(problem.cost * problem.y)
-        basis = Basis.of_all(problem.scaling, r_factor)
-        return refine(basis, problem.penalty, rhs, lambda w: accurate_gradient(problem, w), is_penalised=True)
+            raise linalg.LinAlgError("The penalised Gram matrix is too ill-conditioned.")
+        return solve_directly(problem, Basis.of_all(problem.scaling, r_factor), is_penalised=True)
 
 
 class RowGram:
@@ -91,13 +89,13 @@ class RowGram:
                 self._gram += np.outer(np.trace(self._gram) / len(rows) * self._shares / self._roots, self._roots)
             self._norm = float(np.abs(self._gram).sum(axis=0).max())
 
-    def solve(self, problem: LinearProblem) -> RefinedFit | None:
-        """The fit, or None if the penalty is too small for refinement to converge."""
+    def solve(self, problem: LinearProblem) -> RefinedFit:
+        """Return the fit. Raise `LinAlgError` if the penalty is too small for refinement to converge."""
         alpha = problem.penalty.l2 / 2
         scale = problem.scaling.scale
         first = problem.scaling.first_feature
         if not (1e-200 < self._norm < 1e200 and alpha < 1e200):
-            return None
+            raise linalg.LinAlgError("The Gram matrix or the penalty is out of range.")
         shifted = self._gram.copy()
         shifted.flat[:: len(shifted) + 1] += alpha
         factor, has_failed = dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
@@ -105,7 +103,7 @@ class RowGram:
         # A step divides a difference of terms as large as the Gram matrix by alpha.
         contraction = 10 * EPS * (1 + self._norm / alpha) / max(inverse_condition, EPS**2) ** 0.5
         if contraction > _MAX_CONTRACTION:
-            return None
+            raise linalg.LinAlgError("The penalty is too small for refinement to converge.")
 
         def from_duals(targets: Matrix) -> Matrix:
             return linalg.cho_solve((factor, True), targets.T, check_finite=False).T @ self._rows

@@ -46,9 +46,9 @@ class CompensatedGradient(NamedTuple):
         return CompensatedGradient(high, self.low + other.low + error, self.loss_sums + other.loss_sums)
 
 
-def solve_directly(problem: LinearProblem, basis: Basis) -> RefinedFit:
+def solve_directly(problem: LinearProblem, basis: Basis, *, is_penalised: bool = False) -> RefinedFit:
     rhs = problem.space.transposed_times(problem.cost * problem.y)
-    return refine(basis, problem.penalty, rhs, lambda w: accurate_gradient(problem, w))
+    return refine(basis, problem.penalty, rhs, lambda w: accurate_gradient(problem, w), is_penalised=is_penalised)
 
 
 def refine(

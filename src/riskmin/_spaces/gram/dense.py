@@ -30,6 +30,7 @@ from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
 
 # The most bytes of the stream that are swept at a time.
 _STRIP_BYTES = 4e6
+# Short float32 lines are swept several strips at a time, up to so many bytes.
 _SHORT_STRIP_BYTES = 40_000
 # The most that a `RowCache` may read to compute one row. That much stays in the L2 cache.
 _POINT_SET_BYTES = 320_000

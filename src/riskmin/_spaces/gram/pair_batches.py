@@ -67,7 +67,7 @@ class PairBatches:
 
     Each pair will be solved `n_solves` times in one visit, as for calibration, and visited `n_visits` times, as along a
     path. Up to `held_bytes` of tiles are kept from one visit to the next. At least `support_share` of a pair's
-    points are known to have a coefficient at some time in its solve.
+    points are expected to have a coefficient at some time in its solve.
     """
 
     def __init__(

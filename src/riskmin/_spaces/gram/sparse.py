@@ -14,13 +14,7 @@ from riskmin._runtime.jit import helper, inlined, jit, read_only
 from riskmin._runtime.simd import accumulate, aligned, exp2, fill, fma, item, lanes, load, prefetch, put, store, width
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._spaces.gram.compiled import CompiledEvaluator
-from riskmin._spaces.gram.epilogue import (
-    TILE_LINES,
-    TILE_REGISTERS,
-    SweepOutput,
-    finish_tile,
-    flush_sums,
-)
+from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
 from riskmin._spaces.gram.profile import FAR_OFFSET, Profile, repair_threshold
 from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
 from riskmin._spaces.gram.sparse_layout import CsrRows, SparseLayout
