@@ -17,11 +17,17 @@ from sklearn.metrics.pairwise import laplacian_kernel
 import riskmin as rm
 from riskmin import kernels as k
 from riskmin._runtime.jit import jit
+from riskmin._runtime.types import Matrix, Vector
 from riskmin._runtime.workers import Workers
 from riskmin._spaces.gram import Gram, bind, product
+from riskmin._spaces.gram.profile import Profile
 from riskmin._spaces.gram.row_cache import compute_row
 
-compiled_row = jit(compute_row)
+
+@jit
+def compiled_row(profile: Profile, points: Matrix, size: int, i: int, out: Vector) -> None:
+    compute_row(profile, points, size, i, out, 0)
+
 
 STORED = [(name, lambda X: X) for name in KERNELS] + [(name, sparse.csr_array) for name in ON_VECTORS]
 
@@ -53,7 +59,7 @@ def test_values_called_and_bound_to_rows(name, storage):
         assert_allclose(gram.product(points, points, coef[0], dtype), K @ coef[0], atol=30 * error * K.max())
     if evaluator.row_cache_limit():
         found = np.empty(32)
-        compiled_row(*evaluator.point_set(points[:32], np.float64), 32, 7, found, 0)
+        compiled_row(*evaluator.point_set(points[:32], np.float64), 32, 7, found)
         assert_allclose(found, K[7, :32], atol=1e-12 * K.max())
     both = evaluator.multiply_both_ways(points[:9], points, coef[0, :9], coef[1])
     assert_allclose(np.concatenate(both), np.append(K[:9] @ coef[1], coef[0, :9] @ K[:9]), atol=1e-11 * K.max())

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 import riskmin as rm
 from riskmin import distributed
 from riskmin._fit.local.exact import ExactSpace
-from riskmin._runtime import jit, monitor
+from riskmin._runtime import monitor
 from riskmin._solvers.kernel import decomposition
 from riskmin._spaces.gram import Gram
 from riskmin._spaces.gram.cholesky import PivotedCholesky
@@ -78,7 +78,7 @@ def test_no_margin_is_found_in_few_steps(n_rows, nu, probability):
 def test_compiling_does_not_use_up_a_time_limit(monkeypatch):
     clocks = {"wall": 100.0, "compiler": 0.0}
     monkeypatch.setattr(time, "monotonic", lambda: clocks["wall"])
-    monkeypatch.setattr(jit, "compiling_seconds", lambda: clocks["compiler"])
+    monkeypatch.setattr(monitor.compiling, "seconds", lambda: clocks["compiler"])
     limit = monitor.Monitor(monitor.deadline_after(2))
     clocks.update(wall=110.0, compiler=9.0)
     assert limit.seconds_left == 1

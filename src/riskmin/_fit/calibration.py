@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from riskmin._runtime.blas import single_threaded_blas
 from riskmin._runtime.types import Array, Matrix, Vector
-from riskmin._solvers.platt import compiled_fit_sigmoid
+from riskmin._solvers.platt import fit_sigmoid
 
 #: The folds of the cross-validation whose held-out scores a sigmoid is fitted to.
 FOLDS = 5
@@ -26,7 +26,7 @@ class PlattScaling(NamedTuple):
     def fit(cls, scores: Vector, y: Vector, weights: Vector, *, converged: bool = True) -> Self:
         """Maximise the likelihood of Platt's smoothed targets, with a positive slope."""
         vectors = (np.array(vector, np.float64) for vector in (scores, y, weights))
-        return cls(*compiled_fit_sigmoid(*vectors), converged)
+        return cls(*fit_sigmoid(*vectors), converged)
 
 
 class PairScalings(NamedTuple):

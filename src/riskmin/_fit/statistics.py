@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from riskmin._runtime.jit import jit, read_only
+from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import item, load, maximum, minimum, prefetch, store, width
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Rows, Vector
 from riskmin._spaces.design.columns import Ranges, feature_positions
 from riskmin._spaces.gram import Gram, KernelEvaluator
 from riskmin.certificate import Tolerance
@@ -68,14 +68,16 @@ def _spread_of_dense(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
         rows = np.arange(len(rows))
     origin = X[rows[shares.argmax()]]
     statistics = np.zeros((6, n_features))
-    _add_moments_and_ranges(read_only(X), rows, shares, read_only(origin), statistics)
+    _add_moments_and_ranges(X, rows, shares, origin, statistics)
     first_moment, second_moment, low, high, _, _ = statistics
     variances = np.maximum(second_moment - first_moment**2, 0.0)
     return FeatureSpread(n_features, np.arange(n_features), origin + first_moment, variances, high - low)
 
 
 @jit
-def _add_moments_and_ranges(X: Matrix, rows: Indices, shares: Vector, origin: Vector, out: Matrix) -> None:
+def _add_moments_and_ranges(
+    X: ReadOnly[Matrix], rows: Indices, shares: Vector, origin: ReadOnly[Vector], out: Matrix
+) -> None:
     """Write the two moments, the least and the greatest of the rows less the origin to four rows of `out`.
 
     Its last two rows hold the moments of a few rows at a time, so that a long sum gathers little rounding error.

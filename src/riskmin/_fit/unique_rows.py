@@ -7,12 +7,26 @@ cannot be compared keep their own order, in which a precomputed matrix is quicke
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from riskmin._runtime.jit import helper, jit, read_only
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.jit import helper, jit
+from riskmin._runtime.types import (
+    Array,
+    ArrayOf,
+    Indices,
+    Matrix,
+    ReadOnly,
+    RealMatrix,
+    Rows,
+    SparseIndices,
+    Strided,
+    Vector,
+)
+
+_Keys: TypeAlias = Annotated[Array, ArrayOf(np.uint64)]
 
 
 @dataclass(frozen=True)
@@ -141,9 +155,9 @@ def hashes(X: Rows, y: Vector, rows: Indices) -> Array:
     """A hash of each of these rows and its y. Zeros add nothing to it, so dense and sparse rows agree."""
     keys = np.empty(len(rows), np.uint64)
     if sparse.issparse(X):
-        _hash_sparse(read_only(X.indptr), read_only(X.indices), read_only(X.data), y, rows, keys)
+        _hash_sparse(X.indptr, X.indices, X.data, y, rows, keys)
     else:
-        _hash_dense(read_only(X), y, rows, keys)
+        _hash_dense(X, y, rows, keys)
     return keys
 
 
@@ -156,7 +170,7 @@ def _mix(value: float, feature: int) -> np.uint64:
 
 
 @jit
-def _hash_dense(X: Matrix, y: Vector, rows: Indices, keys: Array) -> None:
+def _hash_dense(X: ReadOnly[Strided[RealMatrix]], y: Vector, rows: Indices, keys: _Keys) -> None:
     for i in range(len(rows)):
         key = _mix(y[rows[i]], -1)
         for k in range(X.shape[1]):
@@ -165,7 +179,14 @@ def _hash_dense(X: Matrix, y: Vector, rows: Indices, keys: Array) -> None:
 
 
 @jit
-def _hash_sparse(starts: Array, features: Array, values: Vector, y: Vector, rows: Indices, keys: Array) -> None:
+def _hash_sparse(
+    starts: ReadOnly[SparseIndices],
+    features: ReadOnly[SparseIndices],
+    values: ReadOnly[Vector],
+    y: Vector,
+    rows: Indices,
+    keys: _Keys,
+) -> None:
     for i in range(len(rows)):
         key = _mix(y[rows[i]], -1)
         for at in range(starts[rows[i]], starts[rows[i] + 1]):

@@ -4,7 +4,7 @@ import numpy as np
 
 from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import item, put
-from riskmin._runtime.types import Array, Indices, Matrix
+from riskmin._runtime.types import Array, Indices, Matrix, Tensor
 
 
 def class_scores(scores: Matrix, n_classes: int) -> Matrix:
@@ -35,7 +35,7 @@ def _tally(scores: Matrix, n_classes: int, *, zero_is_for_first: bool) -> Array:
 
 
 @jit
-def _add_up_pairs(scores: Matrix, zero_is_for_first: bool, tallies: Array) -> None:
+def _add_up_pairs(scores: Matrix, zero_is_for_first: bool, tallies: Tensor) -> None:
     n_classes = tallies.shape[2]
     for row in range(len(scores)):
         votes = tallies[0][row]

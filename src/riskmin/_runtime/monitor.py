@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
+from riskmin._runtime.stopwatch import compiling
+
 _lock = threading.RLock()
 _listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
 
@@ -68,9 +70,7 @@ def deadline_after(seconds: float | None) -> float:
 
 def _now() -> float:
     """The time on a clock that stands still while code is being compiled."""
-    from riskmin._runtime.jit import compiling_seconds  # the command line starts without Numba
-
-    return time.monotonic() - compiling_seconds()
+    return time.monotonic() - compiling.seconds()
 
 
 @contextlib.contextmanager

@@ -70,9 +70,10 @@ def top_indices(keys: Vector, out: Indices) -> int:
 
     # The keys above the bracket come first, and those within it fill what is left.
     n_found = 0
-    for floor, ceiling in ((high, np.inf), (np.nextafter(low, -np.inf), high)):
+    for wants_above in (True, False):
         for i in range(len(keys)):
-            if floor < keys[i] <= ceiling and n_found < len(out):
+            is_wanted = keys[i] > high if wants_above else (low <= keys[i] <= high and keys[i] > -np.inf)
+            if is_wanted and n_found < len(out):
                 out[n_found] = i
                 n_found += 1
     return n_found

@@ -36,7 +36,7 @@ class _Quadratic(NamedTuple):
     hess_offset: float
 
 
-@helper
+@jit
 def fit_sigmoid(scores: Vector, y: Vector, weights: Vector) -> tuple[float, float]:
     """Return the slope and offset of P(y = +1) = expit(slope * score + offset), for Platt's smoothed targets."""
     positive_weight = negative_weight = 0.0
@@ -64,9 +64,6 @@ def fit_sigmoid(scores: Vector, y: Vector, weights: Vector) -> tuple[float, floa
     if slope < _LEAST_SLOPE:
         slope, offset = _minimise(sample, _LEAST_SLOPE, False)
     return slope / spread, offset - slope * centre / spread
-
-
-compiled_fit_sigmoid = jit(fit_sigmoid)
 
 
 @helper

@@ -71,7 +71,7 @@ class ExpansionSums(NamedTuple):
 
         f = gram.screened_scores(coefficients, may_have_loss)
         losses = _finite_cost(problem.cost) * loss.value(y, f + intercept)
-        gap, violation_up, violation_low, l1_norm, is_in_box = _compiled_kkt_sums(
+        gap, violation_up, violation_low, l1_norm, is_in_box = _kkt_sums(
             coefficients, (y - intercept) - f, losses, lower, upper, float(epsilon)
         )
         return cls(
@@ -167,7 +167,7 @@ def hinge_sums(
     )
 
 
-@helper
+@jit(nogil=False)
 def _kkt_sums(
     coefficients: Vector, residuals: Vector, losses: Vector, lower: Vector, upper: Vector, epsilon: float
 ) -> tuple[float, float, float, float, bool]:
@@ -187,9 +187,6 @@ def _kkt_sums(
         l1_norm += abs(beta)
         is_in_box &= (lower[i] <= beta) & (beta <= upper[i]) & (residual == residual)  # a NaN score is refused too
     return gap, violation_up, violation_low, l1_norm, is_in_box
-
-
-_compiled_kkt_sums = jit(nogil=False)(_kkt_sums)
 
 
 def _finite_cost(cost: Vector) -> Vector:

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from riskmin._runtime.jit import jit, read_only
+from riskmin._runtime.jit import jit
 from riskmin._runtime.rows import as_matrix, canonical
-from riskmin._runtime.types import Indices, Matrix, Rows, Vector
+from riskmin._runtime.types import Indices, Matrix, ReadOnly, Rows, Vector
 
 
 def as_matrices(X: Rows, Y: Rows | None) -> tuple[Rows, Rows]:
@@ -45,9 +45,7 @@ def distances(X: Rows, Y: Rows, power: int, weights: Vector | None = None) -> Ma
     if power == 2 and weights is None:
         return _squared_distances(X, Y)
     result = np.empty((X.shape[0], Y.shape[0]))
-    _sparse_distances(
-        *_csr_arrays(X), *_csr_arrays(Y), read_only(np.empty(0) if weights is None else weights), power, result
-    )
+    _sparse_distances(*_csr_arrays(X), *_csr_arrays(Y), np.empty(0) if weights is None else weights, power, result)
     return result
 
 
@@ -66,18 +64,18 @@ def _squared_distances(X: sparse.csr_array, Y: sparse.csr_array) -> Matrix:
 
 def _csr_arrays(X: sparse.csr_array) -> tuple[Indices, Indices, Vector]:
     X = canonical(X)
-    return X.indptr.astype(np.intp), X.indices.astype(np.intp), read_only(X.data)
+    return X.indptr.astype(np.intp), X.indices.astype(np.intp), X.data
 
 
 @jit
 def _sparse_distances(
     x_indptr: Indices,
     x_indices: Indices,
-    x: Vector,
+    x: ReadOnly[Vector],
     y_indptr: Indices,
     y_indices: Indices,
-    y: Vector,
-    weights: Vector,
+    y: ReadOnly[Vector],
+    weights: ReadOnly[Vector],
     power: int,
     out: Matrix,
 ) -> None:

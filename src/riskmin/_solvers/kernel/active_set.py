@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from riskmin._runtime.jit import helper, jit
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.types import Array, IndexMatrix, Indices, Mask, Matrix, Vector
 from riskmin._solvers.kernel.program import Box, QuadraticProgram, gradient_offsets, group_multiplier
 
 # The worst violators crowd in one place, where a few moves satisfy them all. So only this share of the
@@ -16,8 +16,6 @@ _GOLDEN_RATIO = 0.6180339887
 
 _NO_ROWS = np.empty(0, np.intp)
 _NO_SCORES = np.empty(0)
-
-_compiled_multiplier = jit(nogil=False)(group_multiplier)
 
 
 class ActiveSet:
@@ -106,7 +104,7 @@ class ActiveSet:
     def multipliers(self) -> list[float]:
         """Each group's Lagrange multiplier."""
         groups = range(len(self.box.groups()))
-        return [_compiled_multiplier(self.box, self.beta, self.residual, group, self.extremes) for group in groups]
+        return [group_multiplier(self.box, self.beta, self.residual, group, self.extremes) for group in groups]
 
     def multiplier_scale(self) -> float:
         """A size that the multipliers are unlikely to end far below, even while outliers set an extreme."""
@@ -185,9 +183,9 @@ def _select(
     residual: Vector,
     members: Indices,
     extremes: Matrix,
-    is_selected: Array,
+    is_selected: Mask,
     heap_keys: Matrix,
-    heap_members: Indices,
+    heap_members: IndexMatrix,
     quotas: Indices,
     first: int,
     selected: Indices,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmin._runtime.jit import jit
-from riskmin._runtime.types import Indices, Matrix, Vector
+from riskmin._runtime.types import Float32, Indices, Matrix, Vector
 from riskmin._runtime.vectors import count_above, top_indices
 from riskmin._solvers.kernel.active_set import ActiveSet
 from riskmin._solvers.kernel.program import Box, copy_subproblem, gradient_offsets
@@ -43,7 +43,7 @@ class _GrowingProgram(NamedTuple):
     keys: Matrix
     #: Columns are best computed in multiples of this number.
     chunk_size: int
-    smo: SmoMemory
+    smo: Float32[SmoMemory]
 
 
 def column_capacity(gram: Gram) -> int:
@@ -118,7 +118,7 @@ def grow_working_set(rounds: Rounds, active: ActiveSet, atol: float) -> None:
 def _solve_working_set(
     state: _GrowingProgram,
     cache: ColumnCache,
-    square: RowCache,
+    square: Float32[RowCache],
     n_old: int,
     size: int,
     atol: float,

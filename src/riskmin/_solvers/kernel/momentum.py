@@ -15,7 +15,7 @@ import numpy as np
 
 from riskmin._runtime.jit import helper, inlined
 from riskmin._runtime.simd import aligned, fill, fma, if_greater, item, largest, load, maximum, put, ramp, store, width
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.types import Array, Indices, Matrix, RealMatrix, Vector
 from riskmin._runtime.vectors import add_multiple
 from riskmin._solvers.kernel.program import Box, is_free, next_breakpoint
 from riskmin._spaces.gram.row_cache import RowSubset, fetch_subset_row, padded_size
@@ -31,7 +31,7 @@ class Momentum(NamedTuple):
     betas: Matrix
     residuals: Matrix
     #: For each group, -K_jj / 2 for its variables that can follow the direction, and -inf for all others.
-    offsets: Array
+    offsets: RealMatrix
     #: The variables that have a part in the direction.
     moved: Indices
 

@@ -109,7 +109,7 @@ def active_set_newton(
     while n_iter < max_iter and not (n_iter and monitor.expired):
         workers.checkpoint()
         n_allowed = min(max_iter - n_iter, int(_MAX_CALL_ENTRIES / (size * (n_free + 64))) + 1)
-        n_taken, n_free = _compiled_iterate(block, box, beta, residual, face, n_free, atol, n_allowed, memory.scratch)
+        n_taken, n_free = _iterate(block, box, beta, residual, face, n_free, atol, n_allowed, memory.scratch)
         n_iter += n_taken
         if n_taken < n_allowed:
             break
@@ -136,7 +136,7 @@ def _factorise(block: Matrix, box: Box, free: Indices, rho: float, ridge: float,
     return True
 
 
-@helper
+@jit
 def _iterate(
     block: Matrix,
     box: Box,
@@ -207,9 +207,6 @@ def _iterate(
             _remove_variable(face, n_free, blocking)
             n_free -= 1
     return max_iter, n_free
-
-
-_compiled_iterate = jit(_iterate)
 
 
 @helper

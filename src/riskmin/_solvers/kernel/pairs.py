@@ -5,13 +5,13 @@ or unusual is left to a solver of its own. After the deadline there is no time f
 """
 
 import enum
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.monitor import Monitor
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.types import Array, ArrayOf, Indices, Mask, Matrix, Vector
 from riskmin._runtime.workers import checkpoint
 from riskmin._solvers.kernel.decomposition import LATE_MAX_ITER
 from riskmin._solvers.kernel.formulations import is_gap_wide
@@ -76,9 +76,9 @@ class PairTable(NamedTuple):
     slopes: Vector
     offsets: Vector
     n_iter: Indices
-    status: Array
+    status: Annotated[Array, ArrayOf(np.int8)]
     #: Whether the fits behind the sigmoid converged.
-    is_calibrated: Array
+    is_calibrated: Mask
 
     @classmethod
     def zeros(cls, n_classes: int, n_points: int) -> Self:

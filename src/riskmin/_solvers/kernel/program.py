@@ -104,11 +104,11 @@ def snap_to_bounds(beta: Vector, lower: Vector, upper: Vector) -> Vector:
 def feasible_near(guess: Vector, lower: Vector, upper: Vector, total: float) -> Vector:
     """A point in the box that sums to `total`, and differs from `guess` in few variables."""
     beta = guess.copy()
-    _compiled_make_feasible(beta, lower, upper, float(total))
+    make_feasible(beta, lower, upper, float(total))
     return beta
 
 
-@helper
+@jit(nogil=False)
 def make_feasible(beta: Vector, lower: Vector, upper: Vector, total: float) -> None:
     """`feasible_near`, in place."""
     for i in range(len(beta)):
@@ -129,9 +129,6 @@ def make_feasible(beta: Vector, lower: Vector, upper: Vector, total: float) -> N
                 beta[i] = min(max(beta[i] + _missing_and_norm(beta, total)[0], lower[i]), upper[i])
                 break
             beta[i] = end
-
-
-_compiled_make_feasible = jit(nogil=False)(make_feasible)
 
 
 @helper
@@ -179,7 +176,7 @@ def count_free(box: Box, beta: Vector) -> int:
     return n_free
 
 
-@helper
+@jit(nogil=False)
 def group_multiplier(box: Box, beta: Vector, residual: Vector, group: int, extremes: Matrix) -> float:
     """A group's Lagrange multiplier: its free variables' mean gradient or else, as in LIBSVM, the midpoint."""
     total = 0.0

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from riskmin._runtime.jit import helper
-from riskmin._runtime.types import Indices, Matrix, Vector
+from riskmin._runtime.types import Float32, Indices, Matrix, Vector
 from riskmin._runtime.vectors import top_indices
 from riskmin._solvers.kernel.newton import NewtonMemory, newton_loop
 from riskmin._solvers.kernel.program import (
@@ -39,7 +39,7 @@ _FLOAT64_ERROR = 2.0**-50
 class SmallMemory(NamedTuple):
     """The working memory for programs of up to some size."""
 
-    smo: SmoMemory
+    smo: Float32[SmoMemory]
     newton: NewtonMemory
     block: Matrix
     subproblem: Matrix

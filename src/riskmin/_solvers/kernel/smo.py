@@ -33,7 +33,7 @@ from riskmin._runtime.simd import (
     store,
     width,
 )
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.types import Array, Indices, Matrix, RealMatrix, RealVector, Vector
 from riskmin._solvers.kernel.momentum import Momentum, extrapolate, start_run
 from riskmin._solvers.kernel.program import (
     Box,
@@ -74,13 +74,13 @@ _SCRATCH_ROWS = 7
 class SmoMemory(NamedTuple):
     """The working memory for problems of up to some size."""
 
-    scratch: Array
+    scratch: RealMatrix
     extremes: Matrix
     #: The variables of a burst, their `copy_subproblem`, and the `starts` and `values` of a cache of their rows.
     members: Indices
     subproblem: Matrix
     starts: Indices
-    values: Array
+    values: RealVector
     momentum: Momentum
 
     @classmethod
@@ -120,10 +120,10 @@ def smo(
     """
     cache = block if isinstance(block, RowCache) else RowCache.of_block(block)
     memory = SmoMemory.of(len(beta), cache.values.dtype.type)
-    return _compiled_loop(cache, box, beta, residual, float(atol), max_iter, newton_setup_ns, memory)
+    return smo_loop(cache, box, beta, residual, float(atol), max_iter, newton_setup_ns, memory)
 
 
-@helper
+@jit
 def smo_loop(
     cache: RowCache,
     box: Box,
@@ -168,9 +168,6 @@ def smo_loop(
         if n_taken == 0 or (n_taken < n_allowed and not is_shrunk):
             break
     return SmoResult(n_iter, work_ns, False)
-
-
-_compiled_loop = jit(smo_loop)
 
 
 class _Burst(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from riskmin._problem import LinearProblem
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import item, prefetch, put
-from riskmin._runtime.types import Array, Indices, Vector
+from riskmin._runtime.types import Array, Indices, SparseIndices, Vector
 from riskmin._solvers.kernel.program import gradient_offsets
 from riskmin._solvers.linear.constant import objective_scale
 from riskmin._solvers.solution import Limits, Solution, Stop
@@ -93,7 +93,7 @@ def solve_by_coordinate_ascent(
 
 @jit
 def _scale_columns(
-    indptr: Array, indices: Array, data: Vector, scales: Vector, scaled: Vector, squared_norms: Vector
+    indptr: SparseIndices, indices: SparseIndices, data: Vector, scales: Vector, scaled: Vector, squared_norms: Vector
 ) -> None:
     """Write the entries of a CSR matrix times their columns' scales, and each row's squared norm after that."""
     for i in range(len(squared_norms)):
@@ -107,8 +107,8 @@ def _scale_columns(
 
 @jit
 def _sweep(
-    indptr: Array,
-    indices: Array,
+    indptr: SparseIndices,
+    indices: SparseIndices,
     data: Vector,
     y: Vector,
     lower: Vector,

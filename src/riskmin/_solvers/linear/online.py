@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskmin._runtime.jit import helper, jit, read_only
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.jit import helper, jit
+from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Tensor, Vector
 from riskmin._solvers.linear.rotations import (
     MEAN_HIGH,
     MEAN_LOW,
@@ -54,8 +54,8 @@ class OnlineModel(NamedTuple):
 class _RowBuffer(NamedTuple):
     """Rows of the stream, from number `first_row`. Those numbered from `start` up to `stop` are new."""
 
-    rows: Matrix
-    weights: Vector
+    rows: ReadOnly[Matrix]
+    weights: ReadOnly[Vector]
     first_row: int
     start: int
     stop: int
@@ -119,7 +119,7 @@ class OnlineState:
             state = state._with_rows_stored(self.n_seen, rows, weights)
             rows, weights = state.rows, state.weights
         first_row = state.first_row if window else self.n_seen
-        buffer = _RowBuffer(read_only(rows), read_only(weights), first_row, self.n_seen, state.n_seen)
+        buffer = _RowBuffer(rows, weights, first_row, self.n_seen, state.n_seen)
 
         scratch, w, equations = self._workspace()
         penalised = np.empty_like(equations)
@@ -194,7 +194,7 @@ def _solve_penalised(factor: Matrix, alpha: float, scratch: Matrix, w: Matrix, e
 
 @jit
 def _advance(
-    ladder: Array,
+    ladder: Tensor,
     built_at: Indices,
     settings: OnlineSettings,
     buffer: _RowBuffer,

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskmin._problem import LinearProblem, Penalty
-from riskmin._runtime.jit import helper, jit, read_only
+from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import fill, lanes, load, product_error, store, width
-from riskmin._runtime.types import EPS, Matrix, Vector
+from riskmin._runtime.types import EPS, Matrix, ReadOnly, Vector
 from riskmin._runtime.vectors import two_sum
 from riskmin._spaces.design import Basis, qr
 from riskmin.certificate._least_squares import ridge_weights
@@ -110,13 +110,12 @@ def accurate_gradient(problem: LinearProblem, w: Matrix) -> CompensatedGradient:
     w = np.ascontiguousarray(w)
 
     def term(rows: slice) -> CompensatedGradient:
-        block = read_only(problem.space.block(rows))
-        weights = read_only(problem.cost[rows])
+        block = problem.space.block(rows)
+        weights = problem.cost[rows]
         high, low = np.zeros(w.shape), np.zeros(w.shape)
         scratch = np.empty(lanes(np.float64, 1))
         loss_sums = [
-            _add_gradient(block, read_only(y[rows]), weights, w[k], high[k], low[k], scratch)
-            for k, y in enumerate(problem.y)
+            _add_gradient(block, y[rows], weights, w[k], high[k], low[k], scratch) for k, y in enumerate(problem.y)
         ]
         return CompensatedGradient(high, low, np.array(loss_sums))
 
@@ -125,7 +124,13 @@ def accurate_gradient(problem: LinearProblem, w: Matrix) -> CompensatedGradient:
 
 @jit
 def _add_gradient(
-    A: Matrix, y: Vector, weights: Vector, w: Vector, high: Vector, low: Vector, scratch: Vector
+    A: ReadOnly[Matrix],
+    y: ReadOnly[Vector],
+    weights: ReadOnly[Vector],
+    w: Vector,
+    high: Vector,
+    low: Vector,
+    scratch: Vector,
 ) -> float:
     """Add A'Q (y - A w) to high + low, and return the weighted sum of squared residuals."""
     n_columns = len(w)

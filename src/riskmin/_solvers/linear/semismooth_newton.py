@@ -12,7 +12,7 @@ import numpy as np
 
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import fill, fma, if_greater, load, maximum, total, width
-from riskmin._runtime.types import Array, Vector
+from riskmin._runtime.types import Mask, Vector
 from riskmin._solvers.linear.newton_step import hessian_solver, line_search, max_factor_order
 from riskmin._solvers.solution import Limits
 from riskmin._spaces.design import Design
@@ -121,7 +121,7 @@ def _update_rows(
     upper: Vector,
     epsilon: float,
     duals: Vector,
-    is_active: Array,
+    is_active: Mask,
 ) -> None:
     for i in range(len(residual)):
         residual[i] -= length * score_change[i]

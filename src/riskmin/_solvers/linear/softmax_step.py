@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dpotrf, dpotri
 from riskmin._problem import LinearProblem
 from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import item, put
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.types import Array, Float32, Indices, Matrix, RealMatrix, RealVector, Vector
 from riskmin._solvers.linear.joint_hessian import FORCING, JointHessian, products_per_factorisation
 from riskmin._solvers.linear.newton_step import Operator, conjugate_gradients
 from riskmin._solvers.solution import Limits
@@ -107,7 +107,14 @@ def _sample_by_weight(weights: Vector, n_draws: int) -> tuple[Indices, Vector]:
 
 
 @jit
-def _weigh_scores(proba: Array, start: int, likeliest: Indices, cost: Array, spare: Array, scores: Array) -> None:
+def _weigh_scores(
+    proba: Float32[RealMatrix],
+    start: int,
+    likeliest: Indices,
+    cost: Float32[RealVector],
+    spare: Float32[RealMatrix],
+    scores: Float32[RealMatrix],
+) -> None:
     """Multiply the scores of the rows from `start` on by  cost (diag(p) - p p').  `spare` is two rows of zeros.
 
     Scores are measured from that of the likeliest class, so that nothing cancels where its probability is near 1.

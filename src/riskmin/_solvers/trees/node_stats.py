@@ -1,13 +1,14 @@
 """The statistics of the training rows that reach each node."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from scipy.special import rel_entr
 
-from riskmin._runtime.jit import jit, read_only
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
-from riskmin._solvers.trees.splits import Splits
+from riskmin._runtime.jit import jit
+from riskmin._runtime.types import Array, ArrayOf, Indices, Matrix, ReadOnly, Vector
+from riskmin._solvers.trees.splits import Nodes, Splits
 from riskmin._solvers.trees.target import ENTROPY, SQUARED, TreeTarget
 
 # A node's mean is `origin`, which is one of its targets, plus `offset`. So equal targets have an exact mean.
@@ -27,7 +28,7 @@ def node_stats(splits: Splits, leaves: Indices, target: TreeTarget, criterion: i
     """The statistics of every node. `leaves` has the leaf of each row, and every leaf must have a row."""
     if not target.n_classes:
         moments = np.zeros(len(splits), _MOMENTS)
-        _accumulate_moments(read_only(splits.nodes), leaves, target.y, target.cost, moments)
+        _accumulate_moments(splits.nodes, leaves, target.y, target.cost, moments)
         means = moments["origin"] + moments["offset"]
         return NodeStats(moments["cost"], means[:, None], moments["squares"])
 
@@ -51,7 +52,7 @@ def node_totals(
 ) -> Matrix:
     """The sum of the rows' amounts, for each node and class."""
     sums: Array = np.bincount(leaves * n_classes + labels, amounts, len(splits) * n_classes).reshape(-1, n_classes)
-    _add_upwards(read_only(splits.nodes), sums)
+    _add_upwards(splits.nodes, sums)
     return sums
 
 
@@ -63,7 +64,7 @@ def split_gains(splits: Splits, loss: Vector) -> Vector:
 
 
 @jit
-def _add_upwards(nodes: Array, sums: Matrix) -> None:
+def _add_upwards(nodes: ReadOnly[Nodes], sums: Matrix) -> None:
     for node in range(len(nodes) - 1, -1, -1):
         if nodes[node].right >= 0:
             for label in range(sums.shape[1]):
@@ -71,7 +72,9 @@ def _add_upwards(nodes: Array, sums: Matrix) -> None:
 
 
 @jit
-def _accumulate_moments(nodes: Array, leaves: Indices, y: Vector, cost: Vector, moments: Array) -> None:
+def _accumulate_moments(
+    nodes: ReadOnly[Nodes], leaves: Indices, y: Vector, cost: Vector, moments: Annotated[Array, ArrayOf(_MOMENTS)]
+) -> None:
     """Fill in the leaves' moments by Welford's update, and then their ancestors' by Chan's merge."""
     for row in range(len(leaves)):
         leaf = moments[leaves[row]]

@@ -4,10 +4,10 @@ import heapq
 
 import numpy as np
 
-from riskmin._runtime.jit import jit, read_only
-from riskmin._runtime.types import Array, Indices, Vector
+from riskmin._runtime.jit import jit
+from riskmin._runtime.types import Indices, Mask, ReadOnly, Vector
 from riskmin._solvers.trees.node_stats import split_gains
-from riskmin._solvers.trees.splits import LEAF, Splits, renumber_subsets
+from riskmin._solvers.trees.splits import LEAF, Nodes, Splits, renumber_subsets
 
 
 def prune(splits: Splits, loss: Vector, penalty: float) -> Splits:
@@ -16,7 +16,7 @@ def prune(splits: Splits, loss: Vector, penalty: float) -> Splits:
     saving[splits.internal_nodes] = split_gains(splits, loss)
     is_kept = np.zeros(len(splits), np.bool_)
     # With this margin, a penalty that is read off the path prunes the branch that it stands for.
-    _mark_kept(read_only(splits.nodes), penalty * (1 + 1e-12), saving, is_kept)
+    _mark_kept(splits.nodes, penalty * (1 + 1e-12), saving, is_kept)
 
     new_index: Indices = np.where(is_kept, np.cumsum(is_kept) - 1, -1)
     nodes = splits.nodes[is_kept]
@@ -56,7 +56,7 @@ def pruning_path(splits: Splits, loss: Vector) -> tuple[Vector, Vector]:
 
 
 @jit
-def _mark_kept(nodes: Array, penalty: float, saving: Vector, is_kept: Array) -> None:
+def _mark_kept(nodes: ReadOnly[Nodes], penalty: float, saving: Vector, is_kept: Mask) -> None:
     """Mark the nodes of the best subtree.
 
     `saving` comes as each split's gain, and leaves as what the best branch from there saves, net of penalties.

@@ -2,21 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from riskmin._runtime.jit import helper, jit, read_only
+from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import prefetch
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.types import Array, ArrayOf, IndexMatrix, Indices, Matrix, ReadOnly, Rows, SparseIndices, Vector
 from riskmin._runtime.workers import Workers
 
 # All that a row needs at most nodes, packed so that four nodes share a cache line.
 NODE = np.dtype([("threshold", "f8"), ("feature", "i4"), ("right", "i4")])
+Nodes: TypeAlias = Annotated[Array, ArrayOf(NODE)]
 LEAF = (-2.0, -2, -1)
 
 # What is seldom needed of a node. `clearance` is the distance from the threshold to the nearest training value.
 DETAIL = np.dtype([("clearance", "f8"), ("missing_go_to_left", "?"), ("saw_missing", "?")])
+Details: TypeAlias = Annotated[Array, ArrayOf(DETAIL)]
 
 # The number of rows that descend together.
 _N_LANES = 64
@@ -48,16 +51,16 @@ class Splits:
 
     @cached_property
     def children_left(self) -> Indices:
-        return read_only(np.where(self.nodes["right"] >= 0, np.arange(1, len(self) + 1), -1))
+        return _read_only(np.where(self.nodes["right"] >= 0, np.arange(1, len(self) + 1), -1))
 
     def field(self, name: str) -> Array:
         """A field of `NODE` or `DETAIL`, as a view that cannot be edited: compiled code trusts the tree."""
         records = self.nodes if name in (NODE.names or ()) else self.details
-        return read_only(records[name])
+        return _read_only(records[name])
 
     def depths(self) -> Indices:
         depths = np.zeros(len(self), np.intp)
-        _measure_depths(read_only(self.nodes), depths)
+        _measure_depths(self.nodes, depths)
         return depths
 
     def depth_within(self, max_nodes: int) -> int:
@@ -72,18 +75,18 @@ class Splits:
     def apply(self, X: Rows, workers: Workers) -> Indices:
         """The leaf that each row reaches, for a numeric array or a canonical CSR array."""
         leaves = np.zeros(X.shape[0], np.intp)
-        nodes = read_only(self.nodes)
-        details = read_only(self.details)
-        subsets = read_only(self.subsets)
+        nodes = self.nodes
+        details = self.details
+        subsets = self.subsets
         block_rows = 4096 if sparse.issparse(X) else int(np.clip(2**17 // X.shape[1], 1, 4096))
 
         def route(start: int) -> None:
             stop = start + block_rows
             if sparse.issparse(X):
-                csr = (read_only(X.indptr[start : stop + 1]), read_only(X.indices), read_only(X.data))
+                csr = (X.indptr[start : stop + 1], X.indices, X.data)
                 _route_sparse(nodes, details, subsets, csr, np.zeros(X.shape[1]), leaves[start:stop])
             else:
-                block = read_only(np.require(X[start:stop], np.float64, ["C", "A"]))
+                block = np.require(X[start:stop], np.float64, ["C", "A"])
                 _route_dense(nodes, details, subsets, block, np.empty((2, _N_LANES), np.intp), leaves[start:stop])
 
         workers.share(route, range(0, len(leaves), block_rows))
@@ -95,6 +98,12 @@ def renumber_subsets(subsets: Array, new_index: Indices) -> Array:
     nodes = new_index[subsets >> 32]
     keys = (nodes << 32) + (subsets & 0xFFFFFFFF)
     return np.sort(keys[nodes >= 0])
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 @helper
@@ -127,7 +136,14 @@ def _goes_left_unordered(details: Array, subsets: Array, node: int, value: float
 
 
 @jit
-def _route_dense(nodes: Array, details: Array, subsets: Array, X: Matrix, lanes: Indices, leaves: Indices) -> None:
+def _route_dense(
+    nodes: ReadOnly[Nodes],
+    details: ReadOnly[Details],
+    subsets: ReadOnly[Indices],
+    X: ReadOnly[Matrix],
+    lanes: IndexMatrix,
+    leaves: Indices,
+) -> None:
     """Write each row's leaf to `leaves`. `lanes` is scratch space.
 
     Many rows descend side by side, so that their waits for memory overlap. Comparisons enter as arithmetic, as a
@@ -172,7 +188,12 @@ def _route_dense(nodes: Array, details: Array, subsets: Array, X: Matrix, lanes:
 
 @jit
 def _route_sparse(
-    nodes: Array, details: Array, subsets: Array, X: tuple[Array, Array, Vector], dense_row: Vector, leaves: Indices
+    nodes: ReadOnly[Nodes],
+    details: ReadOnly[Details],
+    subsets: ReadOnly[Indices],
+    X: tuple[ReadOnly[SparseIndices], ReadOnly[SparseIndices], ReadOnly[Vector]],
+    dense_row: Vector,
+    leaves: Indices,
 ) -> None:
     """Write each row's leaf to `leaves`. Each row is scattered into `dense_row`, which comes and leaves as zeros."""
     indptr, indices, data = X
@@ -193,7 +214,7 @@ def _route_sparse(
 
 
 @jit
-def _measure_depths(nodes: Array, depths: Indices) -> None:
+def _measure_depths(nodes: ReadOnly[Nodes], depths: Indices) -> None:
     for node in range(len(nodes)):
         if nodes[node].right >= 0:
             depths[node + 1] = depths[node] + 1

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from riskmin._runtime.jit import jit, read_only
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.jit import jit
+from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Rows, Vector
 
 
 class Ranges(NamedTuple):
@@ -20,7 +20,7 @@ class Ranges(NamedTuple):
     @classmethod
     def of_dense(cls, X: Matrix) -> "Ranges":
         low, high = X[0].copy(), X[0].copy()
-        nnz = _extend_ranges(read_only(X), low, high)
+        nnz = _extend_ranges(X, low, high)
         return cls(np.arange(X.shape[1]), low, high, nnz)
 
     @classmethod
@@ -98,7 +98,7 @@ def dense_rows(X: Rows, rows: slice | Indices) -> Matrix:
 
 
 @jit
-def _extend_ranges(X: Matrix, low: Vector, high: Vector) -> int:
+def _extend_ranges(X: ReadOnly[Matrix], low: Vector, high: Vector) -> int:
     """Extend `low` and `high` to cover the rows of X, and return the number of non-zeros."""
     nnz = 0
     for i in range(X.shape[0]):

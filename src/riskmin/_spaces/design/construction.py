@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from riskmin._runtime.jit import jit, read_only
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.jit import jit
+from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Rows, SparseIndices, Vector
 from riskmin._runtime.workers import Workers
 from riskmin._spaces.design.columns import Ranges, dense_rows, feature_positions
 from riskmin._spaces.design.design import DenseDesign, Design, fold, row_blocks
@@ -76,7 +76,7 @@ class ScaledView(Design):
         self._only_scaled = not scaling.origin.any() and bool((np.abs(np.log2(scaling.scale)) < 200).all())
 
     def _raw_block(self, rows: slice | Indices) -> Matrix:
-        return read_only(dense_rows(self._X, rows if self._rows is None else self._rows[rows]))
+        return dense_rows(self._X, rows if self._rows is None else self._rows[rows])
 
     def block(self, rows: slice | Indices, out: Matrix | None = None) -> Matrix:
         raw = self._raw_block(rows)
@@ -156,7 +156,7 @@ def scaled_sparse(X: sparse.csr_array, scaling: ColumnScaling) -> sparse.csr_arr
     positions = np.full(scaling.n_features, -1)
     positions[scaling.features] = np.arange(len(scaling.features))
     indptr, indices, data = _allocate_csr(n_rows, capacity=X.nnz + n_rows)
-    raw = (read_only(X.indptr.astype(np.intp)), positions[X.indices], read_only(X.data))
+    raw = (X.indptr.astype(np.intp), positions[X.indices], X.data)
     _scale_sparse_rows(*raw, scaling.origin, 1 / scaling.scale, scaling.first_feature, indptr, indices, data)
     nnz = indptr[-1]
     return sparse.csr_array((data[:nnz], indices[:nnz], indptr), shape=(n_rows, scaling.n_columns))
@@ -169,7 +169,9 @@ def _allocate_csr(n_rows: int, capacity: int) -> tuple[Array, Array, Vector]:
 
 
 @jit
-def _scale_dense_rows(X: Matrix, features: Indices, origin: Vector, inverse_scale: Vector, out: Matrix) -> None:
+def _scale_dense_rows(
+    X: ReadOnly[Matrix], features: Indices, origin: Vector, inverse_scale: Vector, out: Matrix
+) -> None:
     first_feature = out.shape[1] - len(features)
     for i in range(X.shape[0]):
         if first_feature:
@@ -184,7 +186,7 @@ def _scale_dense_rows(X: Matrix, features: Indices, origin: Vector, inverse_scal
 
 
 @jit
-def _append_non_zeros(block: Matrix, indptr: Array, indices: Array, data: Vector) -> None:
+def _append_non_zeros(block: Matrix, indptr: SparseIndices, indices: SparseIndices, data: Vector) -> None:
     """Append dense rows to a CSR matrix. `indptr` starts at the first of them."""
     end = np.uintp(indptr[0])
     for i in range(block.shape[0]):
@@ -199,14 +201,14 @@ def _append_non_zeros(block: Matrix, indptr: Array, indices: Array, data: Vector
 
 @jit
 def _scale_sparse_rows(
-    raw_indptr: Indices,
+    raw_indptr: ReadOnly[Indices],
     positions: Indices,
-    raw_data: Vector,
+    raw_data: ReadOnly[Vector],
     origin: Vector,
     inverse_scale: Vector,
     first_feature: int,
-    indptr: Array,
-    indices: Array,
+    indptr: SparseIndices,
+    indices: SparseIndices,
     data: Vector,
 ) -> None:
     """Write the scaled rows as CSR. `positions` holds each entry's place among the kept features, or -1."""

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import item, put
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.types import Array, Indices, Matrix, SparseIndices, Vector
 from riskmin._runtime.workers import Workers
 from riskmin._spaces.design.design import Design, fold
 
@@ -86,7 +86,9 @@ class SparseDesign(Design):
 
 
 @jit
-def _add_outer_products(indptr: Array, indices: Array, data: Vector, weights: Vector, lower: Matrix) -> None:
+def _add_outer_products(
+    indptr: SparseIndices, indices: SparseIndices, data: Vector, weights: Vector, lower: Matrix
+) -> None:
     """Add each CSR row's weighted outer product with itself to the lower triangle of a matrix."""
     for i in range(len(indptr) - 1):
         start, stop = np.intp(indptr[i]), np.intp(indptr[i + 1])

@@ -6,7 +6,7 @@ import numpy as np
 
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import aligned, fill, fma, lanes, load, prefetch, store, total, width
-from riskmin._runtime.types import Array, Indices, Vector
+from riskmin._runtime.types import Array, Float32, Indices, RealMatrix, RealVector, Vector
 
 #: Columns are added in multiples of this number, which fills one SIMD vector.
 COLUMN_MULTIPLE = lanes(np.float32, 4)
@@ -23,9 +23,9 @@ class ColumnCache(NamedTuple):
     #: The chunk that starts at slot p ends at slot `chunk_ends[p]`.
     chunk_ends: Indices
     #: The chunks, one after another, each a C-ordered matrix of its own.
-    values: Array
+    values: Float32[RealVector]
     #: K[columns, columns], in the top left corner.
-    square: Array
+    square: Float32[RealMatrix]
 
     @classmethod
     def empty(cls, n_rows: int, capacity: int) -> Self:
@@ -59,7 +59,9 @@ def extend_square(cache: ColumnCache, n_old: int, n_columns: int) -> None:
 
 
 @jit
-def multiply_columns(cache: ColumnCache, coefficients: Array, scale: float, top: int, bottom: int, out: Vector) -> None:
+def multiply_columns(
+    cache: ColumnCache, coefficients: Float32[RealVector], scale: float, top: int, bottom: int, out: Vector
+) -> None:
     """Write scale * K[:, columns] @ coefficients to `out[top:bottom]`, for as many columns as have a coefficient."""
     step = width(cache.values, 4)
     for i in range(top, bottom):

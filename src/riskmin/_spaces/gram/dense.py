@@ -5,14 +5,14 @@ those for the lanes into panels. The micro-kernel then multiplies six lines of t
 registers.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from riskmin._runtime.jit import helper, jit, read_only
+from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import add_products, aligned, fma, item, lanes, load, prefetch, put, store, width
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, RealMatrix, RealTensor, Rows, Tensor, Vector
 from riskmin._spaces.gram.compiled import CompiledEvaluator
 from riskmin._spaces.gram.epilogue import STRIP_LINES, TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
 from riskmin._spaces.gram.packing import (
@@ -36,6 +36,10 @@ _SHORT_STRIP_BYTES = 40_000
 _POINT_SET_BYTES = 320_000
 
 
+#: A strip, the starts of its lines, the panels and a tile.
+SweepScratch: TypeAlias = tuple[RealMatrix, Indices, RealTensor, RealMatrix]
+
+
 class DenseEvaluator(CompiledEvaluator):
     """An evaluator on the points `X[order] - centre`."""
 
@@ -43,7 +47,7 @@ class DenseEvaluator(CompiledEvaluator):
 
     def __init__(self, profile: Profile, X: Matrix, order: Indices, centre: Vector, squared_norms: Vector) -> None:
         n_features = X.shape[1]
-        self._centre = read_only(centre)
+        self._centre = centre
         self._depth = 1 + n_features
         operand = DenseOperand(profile, X, order, self._centre, squared_norms)
         super().__init__(profile, operand, squared_norms, dot_length=n_features)
@@ -70,7 +74,7 @@ class DenseEvaluator(CompiledEvaluator):
         far_points = np.flatnonzero((points.offsets < FAR_OFFSET) & self.profile.gaussian)
 
         def write_arguments(queries: Rows, out: Matrix) -> None:
-            X = read_only(queries if isinstance(queries, np.ndarray) else queries.toarray(order="C"))
+            X = queries if isinstance(queries, np.ndarray) else queries.toarray(order="C")
             query = np.empty(self._depth)
             _write_arguments(self.profile, self._centre, panels, far_points, points.X, points.order, X, query, out)
 
@@ -104,12 +108,12 @@ class DenseEvaluator(CompiledEvaluator):
 @jit
 def _sweep(
     profile: Profile,
-    centre: Vector,
+    centre: ReadOnly[Vector],
     A: DensePoints,
     in_lanes: Indices,
     B: DensePoints,
     stream: Indices,
-    scratch: tuple[Array, ...],
+    scratch: SweepScratch,
     out: SweepOutput,
 ) -> None:
     strip, starts, panels, tile = scratch
@@ -187,12 +191,12 @@ def micro_kernel(
 @jit
 def _write_arguments(
     profile: Profile,
-    centre: Vector,
-    panels: Array,
+    centre: ReadOnly[Vector],
+    panels: Tensor,
     far_points: Indices,
-    vectors: Matrix,
+    vectors: ReadOnly[Matrix],
     order: Indices,
-    X: Matrix,
+    X: ReadOnly[Matrix],
     query: Vector,
     out: Matrix,
 ) -> None:

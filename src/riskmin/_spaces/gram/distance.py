@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskmin._runtime.jit import helper, jit, read_only
+from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import absolute, exp2, fill, fma, item, load, maximum, sqrt, store, width
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Vector
 from riskmin._spaces.design.columns import exact_scale
-from riskmin._spaces.gram.dense import DenseEvaluator
+from riskmin._spaces.gram.dense import DenseEvaluator, SweepScratch
 from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
 from riskmin._spaces.gram.packing import (
     DenseOperand,
@@ -60,7 +60,7 @@ class DistanceEvaluator(DenseEvaluator):
         )
         # The tiles reach `finish_tile` as exponents or, with a polynomial factor, as finished kernel values.
         self._tile_profile = self.profile._replace(gaussian=not linear, degree=1)
-        self._origin = read_only(np.zeros(X.shape[1]))
+        self._origin = np.zeros(X.shape[1])
 
     def row_cache_limit(self) -> int:
         return 0  # a `RowCache` would compute the Gaussian's values
@@ -80,12 +80,12 @@ class DistanceEvaluator(DenseEvaluator):
 def _sweep(
     profile: Profile,
     form: _RadialForm,
-    centre: Vector,
+    centre: ReadOnly[Vector],
     A: DensePoints,
     in_lanes: Indices,
     B: DensePoints,
     stream: Indices,
-    scratch: tuple[Array, ...],
+    scratch: SweepScratch,
     out: SweepOutput,
 ) -> None:
     strip, starts, panels, tile = scratch

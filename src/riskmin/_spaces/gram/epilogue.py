@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from riskmin._runtime.jit import helper
 from riskmin._runtime.simd import accumulate, exp2, fill, fma, item, load, put, store, total, width
-from riskmin._runtime.types import Array, Matrix
+from riskmin._runtime.types import Array, Matrix, ReadOnly, RealMatrix, RealVector
 from riskmin._spaces.gram.profile import Profile, apply_profile
 
 #: The width of a tile, in vector registers.
@@ -23,15 +23,15 @@ class SweepOutput(NamedTuple):
     """Where the values K[lanes, stream] go. The arrays that are not wanted are empty."""
 
     #: A row for each output. `products` gets K @ coefficients.T added.
-    coefficients: Array
+    coefficients: ReadOnly[RealMatrix]
     #: The running sums of one tile's lanes, with a row for each output. They start at 0.
     sums: Matrix
     products: Matrix
     #: Padded with zeros to whole tiles. `stream_products` gets lane_coefficients @ K added.
-    lane_coefficients: Array
-    stream_products: Array
+    lane_coefficients: RealVector
+    stream_products: RealVector
     #: It gets K.T itself. Even when it is empty, its type is the sweep's precision.
-    block: Array
+    block: RealMatrix
 
 
 @helper

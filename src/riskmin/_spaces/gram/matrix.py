@@ -4,9 +4,9 @@ import copy
 
 import numpy as np
 
-from riskmin._runtime.jit import helper, jit, read_only
+from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import item, load, prefetch, put, store, width
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Rows, Vector
 from riskmin._spaces.gram.evaluator import TILE, KernelEvaluator
 
 
@@ -18,7 +18,7 @@ class MatrixEvaluator(KernelEvaluator):
     is_user_defined = True
 
     def __init__(self, matrix: Matrix, rows: Indices, columns: Indices) -> None:
-        self._matrix = read_only(matrix)
+        self._matrix = matrix
         self._rows = rows
         self._columns = columns
         self._is_square = rows is columns
@@ -100,7 +100,7 @@ def _prefetch_row(matrix: Matrix, first: int, n_wanted: int) -> None:
 
 
 @jit
-def _gather(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -> None:
+def _gather(matrix: ReadOnly[Matrix], rows: Indices, columns: Indices, out: Matrix) -> None:
     """out = matrix[rows][:, columns]"""
     for i in range(len(rows)):
         first = rows[i] * matrix.shape[1]
@@ -110,7 +110,7 @@ def _gather(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -> Non
 
 
 @jit
-def _add_rows(matrix: Matrix, rows: Indices, columns: Indices, coefficients: Vector, out: Matrix) -> None:
+def _add_rows(matrix: ReadOnly[Matrix], rows: Indices, columns: Indices, coefficients: Vector, out: Matrix) -> None:
     """out += coefficients @ matrix[rows][:, columns]"""
     for i in range(len(rows)):
         first = rows[i] * matrix.shape[1]
@@ -120,7 +120,7 @@ def _add_rows(matrix: Matrix, rows: Indices, columns: Indices, coefficients: Vec
 
 
 @jit
-def _add_whole_rows(matrix: Matrix, rows: Indices, coefficients: Vector, sums: Vector) -> None:
+def _add_whole_rows(matrix: ReadOnly[Matrix], rows: Indices, coefficients: Vector, sums: Vector) -> None:
     """sums += coefficients @ matrix[rows]"""
     step = width(sums, 2)
     tail = len(sums) - len(sums) % step

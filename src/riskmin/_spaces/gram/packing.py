@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskmin._runtime.jit import helper, jit, read_only
+from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import fill, fma, item, load, prefetch, put, total, width
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.types import Array, Float32, Float64, Indices, Matrix, ReadOnly, RealMatrix, Vector
 from riskmin._spaces.gram.profile import FAR_OFFSET, Profile
 
 # The features that are transposed at a time, so that the writes stay in the L1 cache.
@@ -29,17 +29,17 @@ _CENTRE_SAMPLE = 127
 class DensePoints(NamedTuple):
     """Points as compiled code takes them. Point i is `X[order[i]]`. `strip` holds them all, or is empty."""
 
-    X: Matrix
+    X: ReadOnly[Matrix]
     order: Indices
     offsets: Vector
-    strip: Array
+    strip: RealMatrix
 
 
 class DenseOperand:
     """The rows or the columns of a dense evaluator. Their float32 strip is packed on first use."""
 
     def __init__(self, profile: Profile, X: Matrix, order: Indices, centre: Vector, squared_norms: Vector) -> None:
-        self._points = DensePoints(read_only(X), order, profile.offsets(squared_norms), np.empty((0, 0)))
+        self._points = DensePoints(X, order, profile.offsets(squared_norms), np.empty((0, 0)))
         self._centre = centre
         self._scale = profile.scale
         self._lock = threading.Lock()
@@ -98,7 +98,9 @@ def _pack_strip(
 
 
 @jit
-def _pack_whole_strip(B: DensePoints, stream: Indices, centre: Vector, scale: float, strip: Array) -> None:
+def _pack_whole_strip(
+    B: Float64[DensePoints], stream: Indices, centre: ReadOnly[Vector], scale: float, strip: Float32[RealMatrix]
+) -> None:
     _pack_strip(B, stream, 0, len(stream), centre, scale, strip)
 
 
@@ -154,7 +156,9 @@ def _transpose_strip(strip: Array, in_lanes: Indices, left: int, n_lanes: int, p
 
 
 @jit
-def pack_point_set(A: DensePoints, points: Indices, centre: Vector, scale: float, out: Array) -> None:
+def pack_point_set(
+    A: Float64[DensePoints], points: Indices, centre: ReadOnly[Vector], scale: float, out: RealMatrix
+) -> None:
     """Pack the point `points[j]` into `out[:, j]`."""
     n_points = len(points)
     for j in range(n_points):
@@ -176,13 +180,18 @@ def row_statistics(X: Matrix, order: Indices, centre: Vector, scale: float) -> t
     """The squared norm and the number of non-zeros of each row of `(X[order] - centre) * scale`."""
     squared_norms = np.empty(len(order))
     n_nonzeros = np.empty(len(order), np.intp)
-    _row_statistics(read_only(X), order, read_only(centre), scale, squared_norms, n_nonzeros)
+    _row_statistics(X, order, centre, scale, squared_norms, n_nonzeros)
     return squared_norms, n_nonzeros
 
 
 @jit
 def _row_statistics(
-    X: Matrix, order: Indices, centre: Vector, scale: float, squared_norms: Vector, n_nonzeros: Indices
+    X: ReadOnly[Matrix],
+    order: Indices,
+    centre: ReadOnly[Vector],
+    scale: float,
+    squared_norms: Vector,
+    n_nonzeros: Indices,
 ) -> None:
     for i in range(len(order)):
         row = X[order[i]]

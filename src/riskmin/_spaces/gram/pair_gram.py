@@ -10,7 +10,7 @@ import numpy as np
 
 from riskmin._runtime.jit import helper
 from riskmin._runtime.simd import aligned, fill, fma, item, load, put, store, width
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.types import Array, Float32, IndexMatrix, Indices, Matrix, Vector
 from riskmin._runtime.vectors import add_multiple, dot
 from riskmin._spaces.gram.profile import Profile, apply_profile
 from riskmin._spaces.gram.row_cache import (
@@ -36,7 +36,7 @@ class PairKernels(NamedTuple):
     points: Matrix
     #: The blocks of each class with itself. `layout[c]` has that of class c, and its position among the stored points.
     within: Vector
-    layout: Indices
+    layout: IndexMatrix
     #: The block of the stored points from position `top` on with those from `left` on, whose rows are `stride` long.
     between: Vector
     top: int
@@ -47,7 +47,7 @@ class PairKernels(NamedTuple):
 class PairGram(NamedTuple):
     """The counterpart of a `Gram`. One is allocated for many pairs, and `open_pair` gives it to each in turn."""
 
-    cache: RowCache
+    cache: Float32[RowCache]
     #: The pair's points in float64, if its values are not stored.
     points: Matrix
     #: `scores` is K @ `scored` in float64.

@@ -6,7 +6,7 @@ the Gaussian's offset a whole number too. So an argument has only the error of i
 """
 
 import threading
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,19 @@ from riskmin._runtime.simd import (
     total,
     width,
 )
-from riskmin._runtime.types import EPS, Array, Indices, Matrix, Vector
+from riskmin._runtime.types import (
+    EPS,
+    Array,
+    ArrayOf,
+    Float64,
+    Indices,
+    Int32,
+    Matrix,
+    ReadOnly,
+    RealMatrix,
+    RealTensor,
+    Vector,
+)
 from riskmin._spaces.gram.dense import DenseEvaluator, micro_kernel
 from riskmin._spaces.gram.epilogue import STRIP_LINES, TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
 from riskmin._spaces.gram.packing import DenseOperand, DensePoints, pack_panels, prepare_strip
@@ -120,7 +132,13 @@ class QuantisedEvaluator(DenseEvaluator):
 
 @jit
 def _pack(
-    points: DensePoints, centre: Vector, step: float, gaussian: bool, row: Vector, strip: Array, halves: Array
+    points: Float64[DensePoints],
+    centre: ReadOnly[Vector],
+    step: float,
+    gaussian: bool,
+    row: Vector,
+    strip: Int32[RealMatrix],
+    halves: Annotated[Array, ArrayOf(np.int16, ndim=2)],
 ) -> tuple[float, float]:
     """Fill the strip, of which `halves` is a 16-bit view. `row` is zeros, and has room for a padded point.
 
@@ -147,15 +165,15 @@ def _pack(
     return largest(errors), largest(sizes)
 
 
-@jit
+@jit(uses_vnni=True)
 def _sweep(
     profile: Profile,
     factor: float,
-    points: DensePoints,
+    points: Int32[DensePoints],
     in_lanes: Indices,
     stream: Indices,
-    scratch: tuple[Array, ...],
-    tile: Array,
+    scratch: Int32[tuple[Vector, Indices, RealTensor, RealMatrix]],
+    tile: RealMatrix,
     out: SweepOutput,
 ) -> None:
     """The dense sweep in integers. An argument is `factor` times their result, plus any constant offsets."""

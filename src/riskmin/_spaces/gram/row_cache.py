@@ -10,7 +10,7 @@ import numpy as np
 
 from riskmin._runtime.jit import helper
 from riskmin._runtime.simd import aligned, fma, item, lanes, load, put, store, width
-from riskmin._runtime.types import Array, Indices, Vector
+from riskmin._runtime.types import Array, Indices, RealMatrix, RealVector, Vector
 from riskmin._spaces.gram.profile import FAR_OFFSET, Profile, apply_profile
 
 
@@ -53,7 +53,7 @@ class RowSource(NamedTuple):
 
     size: int
     profile: Profile
-    points: Array
+    points: RealMatrix
     blocks: StoredBlocks
 
 
@@ -70,7 +70,7 @@ class RowCache(NamedTuple):
     diagonal: Vector
     #: Row i starts at `values[starts[i]]`, or is yet to be fetched if that is -1. The last entry is where room starts.
     starts: Indices
-    values: Array
+    values: RealVector
 
     @classmethod
     def of_points(cls, point_set: PointSet, diagonal: Vector) -> Self:

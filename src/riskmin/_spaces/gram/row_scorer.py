@@ -12,7 +12,7 @@ import numpy as np
 
 from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import aligned, fill, fma, item, lanes, load, put, store, width
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.types import IndexMatrix, Indices, Matrix, Rows, Tensor, Vector
 from riskmin._spaces.gram.epilogue import TILE_LINES
 from riskmin._spaces.gram.profile import Profile, apply_profile
 from riskmin._spaces.gram.row_cache import padded_size
@@ -68,8 +68,8 @@ def _add_scores(
     profile: Profile,
     strip_lines: int,
     counts: Indices,
-    coefficients: Array,
-    outputs: Indices,
+    coefficients: Tensor,
+    outputs: IndexMatrix,
     intercepts: Vector,
     arguments: Matrix,
     spare: Vector,

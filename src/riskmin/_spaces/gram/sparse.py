@@ -5,14 +5,14 @@ streamed point then costs one pass over its non-zeros, each of which multiplies 
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from riskmin._runtime.jit import helper, inlined, jit, read_only
+from riskmin._runtime.jit import helper, inlined, jit
 from riskmin._runtime.simd import accumulate, aligned, exp2, fill, fma, item, lanes, load, prefetch, put, store, width
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.types import Array, ArrayOf, Indices, Matrix, ReadOnly, RealMatrix, RealVector, Rows, Vector
 from riskmin._spaces.gram.compiled import CompiledEvaluator
 from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
 from riskmin._spaces.gram.profile import FAR_OFFSET, Profile, repair_threshold
@@ -27,12 +27,12 @@ _MAX_PANEL_POINTS = lanes(np.float32, TILE_REGISTERS)
 class _SparsePoints(NamedTuple):
     """CSR rows as compiled code takes them."""
 
-    indptr: Indices
-    indices: Array
-    data: Vector
+    indptr: ReadOnly[Indices]
+    indices: ReadOnly[Annotated[Array, ArrayOf(np.uint32)]]
+    data: ReadOnly[Vector]
     #: The data times the profile's scale, in the working precision.
-    scaled: Array
-    offsets: Vector
+    scaled: ReadOnly[RealVector]
+    offsets: ReadOnly[Vector]
 
 
 class _SparseOperand:
@@ -42,9 +42,9 @@ class _SparseOperand:
         self._profile = profile
         self._X = X
         self._points: dict[Any, _SparsePoints] = {}
-        self._indptr = read_only(X.indptr.astype(np.intp))
+        self._indptr = X.indptr.astype(np.intp)
         self.squared_norms = np.empty(X.shape[0])
-        _write_squared_norms(self._indptr, read_only(X.data), profile.scale, self.squared_norms)
+        _write_squared_norms(self._indptr, X.data, profile.scale, self.squared_norms)
 
     @functools.cached_property
     def max_panel_features(self) -> int:
@@ -57,16 +57,16 @@ class _SparseOperand:
             X = self._X
             self._points[dtype] = _SparsePoints(
                 indptr=self._indptr,
-                indices=read_only(X.indices.astype(np.int32, copy=False).view(np.uint32)),
-                data=read_only(X.data),
-                scaled=read_only((X.data * self._profile.scale).astype(dtype, copy=False)),
-                offsets=read_only(self._profile.offsets(self.squared_norms)),
+                indices=X.indices.astype(np.int32, copy=False).view(np.uint32),
+                data=X.data,
+                scaled=(X.data * self._profile.scale).astype(dtype, copy=False),
+                offsets=self._profile.offsets(self.squared_norms),
             )
         return self._points[dtype]
 
 
 @jit
-def _write_squared_norms(indptr: Indices, data: Vector, scale: float, out: Vector) -> None:
+def _write_squared_norms(indptr: ReadOnly[Indices], data: ReadOnly[Vector], scale: float, out: Vector) -> None:
     for i in range(len(out)):
         squares = 0.0
         for entry in range(indptr[i], indptr[i + 1]):
@@ -122,9 +122,9 @@ def _sweep(
     in_lanes: Indices,
     B: _SparsePoints,
     stream: Indices,
-    line_of_feature: Array,
-    panel: Array,
-    tile: Array,
+    line_of_feature: Annotated[Array, ArrayOf(np.uint32)],
+    panel: RealMatrix,
+    tile: RealMatrix,
     out: SweepOutput,
 ) -> None:
     step = width(tile, TILE_REGISTERS)

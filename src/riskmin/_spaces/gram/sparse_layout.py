@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from riskmin._runtime.jit import jit, read_only
+from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import item, prefetch, put
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.types import Array, Indices, Indices32, Matrix, ReadOnly, Rows, Vector
 from riskmin._spaces.design.columns import exact_centre, used_features
 from riskmin.kernels._geometry import squared_norms
 
@@ -85,12 +85,12 @@ def compress(X: Matrix, order: Indices, centre: Vector, n_nonzeros: Indices) -> 
     # One spare entry lets the loop write a value before it knows whether to keep it, which saves a branch.
     data = np.empty(nnz + 1)
     indices = np.empty(nnz + 1, np.int32)
-    _compress(read_only(X), order, read_only(centre), data, indices)
+    _compress(X, order, centre, data, indices)
     return CsrRows(indptr, indices[:-1], data[:-1], (len(order), X.shape[1]))
 
 
 @jit
-def _compress(X: Matrix, order: Indices, centre: Vector, data: Vector, indices: Array) -> None:
+def _compress(X: ReadOnly[Matrix], order: Indices, centre: ReadOnly[Vector], data: Vector, indices: Indices32) -> None:
     n_features = len(centre)
     nnz = 0
     for i in range(len(order)):

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from riskmin._runtime.jit import helper, jit
-from riskmin._runtime.types import Array, Matrix, Vector
+from riskmin._runtime.types import Mask, Matrix, Vector
 from riskmin._runtime.vectors import add_multiple, dot
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.linear.l1.coordinate_descent import QuadraticModel
@@ -53,7 +53,7 @@ def _descend(
     signs: Vector,
     neg_gradient: Vector,
     moved: Vector,
-    is_dropped: Array,
+    is_dropped: Mask,
     direction: Vector,
     max_drops: int,
 ) -> bool:

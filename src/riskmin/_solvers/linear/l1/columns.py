@@ -13,7 +13,7 @@ import numpy as np
 
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import fill, fma, item, load, put, store, total, width
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.types import Array, Indices, Indices32, Matrix, Vector
 from riskmin._spaces.design import Design, SparseDesign
 from riskmin._spaces.design.design import fold, row_blocks
 
@@ -30,7 +30,7 @@ class ColumnMajor(NamedTuple):
 
     starts: Indices
     lengths: Indices
-    rows: Array
+    rows: Indices32
     values: Vector
 
 

@@ -1,17 +1,18 @@
 """Every column in sorted order, without the value that most of its rows share."""
 
 import itertools
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from riskmin._runtime.types import Array, Indices, Rows, Vector
+from riskmin._runtime.types import Array, ArrayOf, Indices, Mask, Rows, Vector
 from riskmin._runtime.workers import Workers
 
 # `position` is that of the entry's row in the order that keeps each node's rows together, so that a node reads only
 # nearby memory.
 ENTRY = np.dtype([("value", "f8"), ("position", "i4"), ("feature", "i4")])
+Entries: TypeAlias = Annotated[Array, ArrayOf(ENTRY)]
 
 # Short columns are sorted together, in blocks of about this many entries.
 _BLOCK_ENTRIES = 2**17
@@ -25,9 +26,9 @@ class SortedColumns(NamedTuple):
     So sparse and one-hot columns cost only their other values. A categorical column holds codes, and omits none.
     """
 
-    entries: Array
+    entries: Entries
     modes: Vector
-    is_categorical: Array
+    is_categorical: Mask
 
 
 def sort_columns(X: Rows, is_categorical: Array, workers: Workers) -> SortedColumns:

@@ -4,18 +4,20 @@ A row adds an `amount` to the sum of its `label`. For a class, the amount is the
 one label, and the amount is the cost times the row's deviation from the node's mean.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from riskmin._runtime.jit import helper, inlined
-from riskmin._runtime.types import Array, Vector
+from riskmin._runtime.types import Array, ArrayOf, Vector
 from riskmin._solvers.trees.target import ENTROPY, ZERO_ONE
 
 ROW = np.dtype([("cost", "f8"), ("weight", "f8"), ("amount", "f8"), ("label", "i8")])
+RowTerms: TypeAlias = Annotated[Array, ArrayOf(ROW)]
 
 # For each label at a node: its total, its share of the node's cost, and its sum on the left of a trial split.
 LABEL_SUMS = np.dtype([("total", "f8"), ("share", "f8"), ("left", "f8")])
+LabelSums: TypeAlias = Annotated[Array, ArrayOf(LABEL_SUMS)]
 
 #: The score of a split: its gain, and a second number that breaks ties.
 Score: TypeAlias = tuple[float, float]

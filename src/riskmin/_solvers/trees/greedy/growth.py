@@ -6,21 +6,22 @@ import numpy as np
 
 from riskmin._runtime.jit import jit
 from riskmin._runtime.monitor import Monitor
-from riskmin._runtime.types import Array, Indices, Rows
+from riskmin._runtime.types import Indices, Rows
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.trees.greedy.columns import ENTRY, SortedColumns, sort_columns
 from riskmin._solvers.trees.greedy.criteria import LABEL_SUMS, ROW
-from riskmin._solvers.trees.greedy.heap import HEAP_SLOT, pop, push, round_key
+from riskmin._solvers.trees.greedy.heap import HEAP_SLOT, Heap, pop, push, round_key
 from riskmin._solvers.trees.greedy.node import (
     GROWING_NODE,
     NOT_SPLIT,
+    GrowingNodes,
     GrowthLimits,
     GrowthState,
     NodeScratch,
     split_node,
 )
 from riskmin._solvers.trees.greedy.subsets import CategoryScratch
-from riskmin._solvers.trees.splits import DETAIL, LEAF, NODE, Splits, renumber_subsets
+from riskmin._solvers.trees.splits import DETAIL, LEAF, NODE, Details, Nodes, Splits, renumber_subsets
 from riskmin._solvers.trees.target import TreeTarget
 
 # The entries times labels that one compiled call works through.
@@ -171,7 +172,7 @@ def _split_nodes(
     state: GrowthState,
     limits: GrowthLimits,
     scratch: NodeScratch,
-    heap: Array,
+    heap: Heap,
     heap_size: int,
     n_leaves: int,
     is_best_first: bool,
@@ -205,7 +206,7 @@ def _split_nodes(
 
 
 @jit
-def _list_in_preorder(grown: Array, stack: Indices, nodes: Array, details: Array, new_index: Indices) -> int:
+def _list_in_preorder(grown: GrowingNodes, stack: Indices, nodes: Nodes, details: Details, new_index: Indices) -> int:
     """Copy the grown tree to `nodes` and `details`, and return its size. Each split node gets its `new_index`.
 
     The stack holds the nodes whose right subtree is still to come.

@@ -1,11 +1,14 @@
 """A binary heap in an array, for compiled code. The largest key comes first, and among equal keys the least item."""
 
+from typing import Annotated, TypeAlias
+
 import numpy as np
 
 from riskmin._runtime.jit import helper
-from riskmin._runtime.types import Array
+from riskmin._runtime.types import Array, ArrayOf
 
 HEAP_SLOT = np.dtype([("key", "f8"), ("item", "i8")])
+Heap: TypeAlias = Annotated[Array, ArrayOf(HEAP_SLOT)]
 
 
 @helper

@@ -1,13 +1,19 @@
 """Splitting one node: the choice among its features, and the partition of its rows and entries."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from riskmin._runtime.jit import helper
-from riskmin._runtime.types import Array, Vector
-from riskmin._solvers.trees.greedy.columns import SortedColumns
-from riskmin._solvers.trees.greedy.criteria import NodeSummary, prepare_classification, prepare_regression
+from riskmin._runtime.types import Array, ArrayOf, Indices, Indices32, Mask, Vector
+from riskmin._solvers.trees.greedy.columns import Entries, SortedColumns
+from riskmin._solvers.trees.greedy.criteria import (
+    LabelSums,
+    NodeSummary,
+    RowTerms,
+    prepare_classification,
+    prepare_regression,
+)
 from riskmin._solvers.trees.greedy.subsets import CategoryScratch, best_subset, starts_category
 from riskmin._solvers.trees.greedy.thresholds import best_threshold
 from riskmin._solvers.trees.splits import subset_key, threshold_between
@@ -30,6 +36,7 @@ GROWING_NODE = np.dtype(
     ],
     align=True,
 )
+GrowingNodes: TypeAlias = Annotated[Array, ArrayOf(GROWING_NODE)]
 
 #: The gain that `split_node` returns for a node that stays a leaf.
 NOT_SPLIT = -1.0
@@ -57,22 +64,22 @@ class GrowthState(NamedTuple):
     cost: Vector
     weight: Vector
     criterion: int
-    cancelled: Array
-    nodes: Array
-    order: Array  # the row at each position
-    rows: Array  # a `ROW` record for each position
-    goes_to: Array  # for each position: first its side, 0 or 1, and then its new position
-    spare_order: Array
-    spare_entries: Array
+    cancelled: Mask
+    nodes: GrowingNodes
+    order: Indices32  # the row at each position
+    rows: RowTerms  # a `ROW` record for each position
+    goes_to: Indices32  # for each position: first its side, 0 or 1, and then its new position
+    spare_order: Indices32
+    spare_entries: Entries
 
 
 class NodeScratch(NamedTuple):
     """What each thread has to itself."""
 
-    sums: Array
-    label_of: Array
+    sums: LabelSums
+    label_of: Indices
     categories: CategoryScratch
-    subset_keys: Array  # their number, and then the keys
+    subset_keys: Indices  # their number, and then the keys
 
 
 @helper

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmin._runtime.jit import helper
-from riskmin._runtime.types import Array, Indices, Matrix
+from riskmin._runtime.types import Array, Indices, Mask, Matrix
 from riskmin._solvers.trees.greedy.criteria import NodeSummary, Score, is_better, score_split
-from riskmin._solvers.trees.greedy.heap import HEAP_SLOT, pop, push, round_key
+from riskmin._solvers.trees.greedy.heap import HEAP_SLOT, Heap, pop, push, round_key
 
 _MAX_ENUMERATED_CATEGORIES = 12
 # The columns of a category's totals. The last is followed by one for each further label.
@@ -18,9 +18,9 @@ class CategoryScratch(NamedTuple):
     """Scratch space, with a row for each category at a node. `totals` adds up the category's rows."""
 
     totals: Matrix
-    heap: Array
+    heap: Heap
     order: Indices
-    goes_left: Array
+    goes_left: Mask
 
     @classmethod
     def allocate(cls, n_categories: int, n_labels: int) -> "CategoryScratch":

@@ -5,19 +5,21 @@ its feature. More rows never lower a subtree's least objective. And under the 0/
 more than their cost.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from riskmin._runtime.jit import helper, inlined, jit
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
-from riskmin._solvers.trees.optimal.sorted_rows import SortedRows
+from riskmin._runtime.types import Array, ArrayOf, Indices, Matrix, Vector
+from riskmin._solvers.trees.optimal.sorted_rows import Orders, SortedRows
 
 # The rows before `position` in the feature's order go left. `index` counts all the feature's cuts, so it jumps where
 # some have been closed.
 CUT = np.dtype([("index", "i4"), ("position", "i4"), ("left_cost", "f8"), ("left_bound", "f8"), ("right_bound", "f8")])
+CutTable: TypeAlias = Annotated[Array, ArrayOf(CUT, ndim=2)]
 # `length` open cuts with no closed one between them, of which `n_probes` are to be tried.
 RUN = np.dtype([("start", "i8"), ("length", "i8"), ("n_probes", "i8")])
+Runs: TypeAlias = Annotated[Array, ArrayOf(RUN)]
 
 
 class OpenCuts(NamedTuple):
@@ -26,7 +28,7 @@ class OpenCuts(NamedTuple):
     Those of feature f are `table[f, : counts[f]]`, from left to right, and their least bound is `lower_bounds[f]`.
     """
 
-    table: Array
+    table: CutTable
     counts: Indices
     lower_bounds: Vector
 
@@ -139,7 +141,7 @@ def _spacing(run: Any) -> float:
 
 @jit
 def _list_cuts(
-    order: Array, values: Matrix, cost: Vector, penalty: float, table: Array, counts: Indices, lower_bounds: Vector
+    order: Orders, values: Matrix, cost: Vector, penalty: float, table: CutTable, counts: Indices, lower_bounds: Vector
 ) -> None:
     for feature in range(len(order)):
         n_cuts = 0

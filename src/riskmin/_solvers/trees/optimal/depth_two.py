@@ -6,8 +6,8 @@ import numpy as np
 
 from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import REGISTER_BYTES, aligned, load, minimum, store, width
-from riskmin._runtime.types import Array, Indices, Vector
-from riskmin._solvers.trees.optimal.cuts import RUN, OpenCuts, choose_probes, propagate_bounds
+from riskmin._runtime.types import Indices, Vector
+from riskmin._solvers.trees.optimal.cuts import RUN, OpenCuts, Runs, choose_probes, propagate_bounds
 from riskmin._solvers.trees.optimal.lanes import sweep_binary, sweep_multiclass, sweep_regression
 from riskmin._solvers.trees.optimal.sorted_rows import SortedRows
 
@@ -20,7 +20,7 @@ class _SweepScratch(NamedTuple):
     stack: Vector
     class_costs: Vector
     lanes: Vector  # three SIMD vectors: the probes' positions, and the objectives of their left and right sides
-    runs: Array
+    runs: Runs
     probes: Indices
 
 

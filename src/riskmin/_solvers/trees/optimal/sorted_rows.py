@@ -1,13 +1,16 @@
 """A set of rows, sorted by each of their features."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 
 from riskmin._runtime.jit import jit
-from riskmin._runtime.types import Array, Matrix, Vector
+from riskmin._runtime.types import Array, ArrayOf, Indices32, Matrix, Vector
 from riskmin._runtime.workers import Workers, checkpoint
+
+#: For each feature, the rows in the order of their values.
+Orders: TypeAlias = Annotated[Array, ArrayOf(np.int32, ndim=2)]
 
 
 class SortedRows(NamedTuple):
@@ -16,7 +19,7 @@ class SortedRows(NamedTuple):
     `n_classes` is 0 for regression.
     """
 
-    order: Array
+    order: Orders
     values: Matrix
     y: Vector
     cost: Vector
@@ -65,7 +68,7 @@ class SortedRows(NamedTuple):
 
 
 @jit
-def _filter(order: Array, values: Matrix, new_index: Array, new_order: Array, new_values: Matrix) -> None:
+def _filter(order: Orders, values: Matrix, new_index: Indices32, new_order: Orders, new_values: Matrix) -> None:
     """Copy the rows that have a new index. Every row is written, as a branch could not be predicted."""
     for feature in range(len(order)):
         i = np.uintp(0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.types import Array, Matrix, Vector
-from riskmin._solvers.trees.optimal.sorted_rows import SortedRows
+from riskmin._solvers.trees.optimal.sorted_rows import Orders, SortedRows
 from riskmin._solvers.trees.optimal.subtree import Subtree
 
 
@@ -34,7 +34,7 @@ def best_stump(data: SortedRows, penalty: float, atol: float) -> Subtree:
 
 @jit
 def _best_cut(
-    order: Array,
+    order: Orders,
     values: Matrix,
     y: Vector,
     cost: Vector,
