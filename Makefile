@@ -10,7 +10,7 @@ OLDEST_VENV ?= .venv-oldest
 # Packages are installed with no bytecode. Unless it is cached on first use, each new process takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-versions test-newest test-oldest check-types check-rest check-tests docs bench
+.PHONY: compile demo quick test test-versions test-newest test-oldest check-types check-rest check-tests docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/digits.py
@@ -28,7 +28,11 @@ quick: $(VENV)/installed-dev
 test: $(VENV)/installed-dev
 	$(MAKE) --jobs=3 check-types check-rest check-tests
 
-check-tests: $(VENV)/installed-dev
+# One process would otherwise compile the same code as another, and the test of the wheel would do so again.
+compile: $(VENV)/installed
+	$(BIN)/python build_support/precompile.py
+
+check-tests: $(VENV)/installed-dev compile
 	$(call PYTEST,$(VENV))
 
 # The newest Python with the newest libraries, and the oldest Python with the lower bounds of pyproject.toml.

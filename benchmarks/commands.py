@@ -17,6 +17,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import riskmin
 from benchmarks.contestants import print_header, print_row
+from benchmarks.wheel import installed_wheel
 from benchmarks.workloads import load
 
 RISKMIN = [sys.executable, "-m", "riskmin"]
@@ -48,16 +49,21 @@ def libsvm(data: Path, folder: Path, turns: int) -> None:
         "LIBSVM's programs, in seconds", "workload", "program", "riskmin", "LIBSVM", "ratio", "test rows right"
     )
     train, test, out = (folder / name for name in ("train", "test", "out"))
-    for name in ("adult", "magic", "spam"):
-        workload = load(name, data)
-        classes = np.unique(workload.y)
-        dump_svmlight_file(workload.X, classes.searchsorted(workload.y), str(train), zero_based=False)
-        dump_svmlight_file(workload.X_test, classes.searchsorted(workload.y_test), str(test), zero_based=False)
-        jobs = [("svm-train", ["-c", workload.params["C"], train], []), ("svm-predict", [test], [out])]
+    for name in ("adult", "magic", "spam", "svmguide1"):
+        if name == "svmguide1":  # as it is published, with no scaling
+            C = 1
+            shutil.copyfile(data / "libsvm" / name, train)
+            shutil.copyfile(data / "libsvm" / f"{name}.t", test)
+        else:
+            workload = load(name, data)
+            C = workload.params["C"]
+            classes = np.unique(workload.y)
+            dump_svmlight_file(workload.X, classes.searchsorted(workload.y), str(train), zero_based=False)
+            dump_svmlight_file(workload.X_test, classes.searchsorted(workload.y_test), str(test), zero_based=False)
+        jobs = [("svm-train", ["-c", C, train], []), ("svm-predict", [test], [out])]
         for program, before, after in jobs:
             start = [program, *before]
             lines = [[*RISKMIN, *start, folder / "ours", *after], [*start, folder / "theirs", *after]]
-            run(*lines[0])
             runs = list(zip(*([run(*line) for line in lines] for _ in range(turns)), strict=True))
             ours, theirs = (median(each.seconds for each in own) for own in runs)
             right = " and ".join(own[0].text.split()[2] for own in runs) if program == "svm-predict" else ""
@@ -119,6 +125,7 @@ JOBS = {"libsvm": libsvm, "tuned": tuned, "reading": reading}
 
 
 def report(jobs: list[str], data: Path, turns: int) -> None:
-    for job in jobs:
-        with tempfile.TemporaryDirectory() as folder:
-            JOBS[job](data, Path(folder), turns)
+    with installed_wheel():
+        for job in jobs:
+            with tempfile.TemporaryDirectory() as folder:
+                JOBS[job](data, Path(folder), turns)

@@ -13,18 +13,22 @@ from pathlib import Path
 from typing import Any
 
 from hatchling import build as hatchling
-from hatchling.build import *  # noqa: F403
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 ROOT = Path(__file__).parents[1]
 #: The dependencies that the compiler and the compiled modules import.
-NEEDED_TO_COMPILE = {"joblib", "lazy-loader", "llvmlite", "numba", "numpy", "platformdirs", "scipy", "threadpoolctl"}
+NEEDED_TO_COMPILE = {"lazy-loader", "llvmlite", "numba", "numpy", "platformdirs", "scipy", "threadpoolctl"}
 
 
 def get_requires_for_build_wheel(config_settings: dict[str, Any] | None = None) -> list[str]:
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["dependencies"]
     needed = [each for each in dependencies if re.split(r"[^\w-]", each)[0] in NEEDED_TO_COMPILE]
     return hatchling.get_requires_for_build_wheel(config_settings) + needed
+
+
+def __getattr__(name: str) -> Any:
+    """The other hooks are Hatchling's own."""
+    return getattr(hatchling, name)
 
 
 class MachineCodeHook(BuildHookInterface[Any]):

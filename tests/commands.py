@@ -9,7 +9,7 @@ import shlex
 import numpy as np
 from typer.testing import CliRunner
 
-from riskmin.cli import app
+from riskmin.cli._app import app
 
 
 def run(line, stdin=None):

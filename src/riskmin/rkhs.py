@@ -9,9 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from riskmin._runtime.blas import single_threaded_blas
+from riskmin._runtime.cores import thread_count
+from riskmin._runtime.lazy_scipy import is_sparse, sparse
 from riskmin._runtime.rows import (
     as_rows,
     as_vectors,
@@ -25,7 +26,7 @@ from riskmin._runtime.rows import (
     take,
 )
 from riskmin._runtime.types import Rows, Vector
-from riskmin._runtime.workers import Workers, thread_count
+from riskmin._runtime.workers import Workers
 from riskmin._spaces.design.columns import dense_rows, exact_scale
 from riskmin._spaces.gram import Gram, KernelEvaluator, bind_unchecked, product, query_batches, stays_sparse
 from riskmin.kernels import Kernel, Linear
@@ -81,7 +82,7 @@ class Function:
     @classmethod
     def representer(cls, kernel: Kernel, x: Any) -> Self:
         """The representer k(., x) of one point x. Its inner product with any f is f(x)."""
-        if sparse.issparse(x):
+        if is_sparse(x):
             return cls(kernel, x.reshape(1, -1) if x.ndim == 1 else x, [1.0])
         if is_pandas(x) and x.ndim == 1:  # a row of a pandas data frame
             x = x.to_frame().T.infer_objects()
@@ -170,7 +171,7 @@ class Function:
             return 0.0
         if _is_explicit(self.kernel):
             weights = self._weights()
-            return math.hypot(*(weights.data if sparse.issparse(weights) else weights[0]))
+            return math.hypot(*(weights.data if is_sparse(weights) else weights[0]))
         scale = float(exact_scale(np.abs(self._coefficients).max()))
         coefficients = self._coefficients / scale
         with _threads() as workers:
@@ -323,7 +324,7 @@ def _point_keys(points: Rows) -> list[Hashable]:
     X = comparable(points)
     if X is None:
         return list(map(id, points)) if isinstance(points, list) else list(range(count_rows(points)))
-    if not sparse.issparse(X):
+    if not is_sparse(X):
         return [row.tobytes() for row in X]
     return [(X.indices[i:j].tobytes(), X.data[i:j].tobytes()) for i, j in zip(X.indptr, X.indptr[1:], strict=False)]
 

@@ -12,6 +12,7 @@ import pytest
 from commands import output, refusal
 
 from riskmin import cli
+from riskmin.cli import _app
 from riskmin.cli._output_files import check_outputs
 
 COMMAND = [sys.executable, "-m", "riskmin"]
@@ -107,7 +108,8 @@ def test_a_files_text_cannot_steer_the_terminal():
 def test_redirected_input_is_not_overwritten(folder, monkeypatch, capsys, line):
     with Path(folder("data", DATA)).open() as data:
         monkeypatch.setattr(sys, "stdin", data)
-        assert cli.app(line.split(), standalone_mode=False) == 1
+        with pytest.raises(SystemExit, match=r"^1$"):
+            _app.app(line.split())
     assert "data is an input, and would be overwritten" in capsys.readouterr().err
     assert Path("data").read_bytes() == DATA.encode()
 
@@ -121,7 +123,7 @@ def test_standard_output_is_not_appended_to_an_input(folder, monkeypatch):
 
 def test_arguments_are_not_expanded_on_windows(monkeypatch):
     given = {}
-    monkeypatch.setattr(cli, "app", lambda **options: given.update(options))
+    monkeypatch.setattr(_app, "app", lambda **options: given.update(options))
     monkeypatch.setattr(cli, "gc", Mock())
     cli.main()
     assert given["windows_expand_args"] is False

@@ -14,8 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from riskmin._runtime.csr import CsrRows
 from riskmin.cli._datafiles import libsvm, streams
 from riskmin.cli._datafiles.errors import FileError, FileReporter
+from riskmin.cli._datafiles.libsvm_writer import format_rows
 
 EFFORT = int(os.environ.get("RISKMIN_FUZZ", "1"))
 CLEAN = "".join(f"{(-1) ** row} 1:{row % 2 * 5 + row / 10} 3:{row % 3}\n" for row in range(12))
@@ -167,8 +169,9 @@ FLOATS = st.floats(allow_nan=False, allow_infinity=False)
 @given(st.lists(st.tuples(FLOATS, st.lists(FLOATS, min_size=3, max_size=3)), min_size=1, max_size=5))
 def test_what_is_written_is_read_back_exactly(content):
     labels, X = (np.array(column) for column in zip(*content, strict=True))
-    parsed = parse(libsvm.format_rows(labels[:, None], sparse.csr_array(X)).decode())
-    assert reference_parse(libsvm.format_rows(parsed.leading, parsed.X).decode()) == [
+    stored = sparse.csr_array(X)
+    parsed = parse(format_rows(labels[:, None], CsrRows(stored.indptr, stored.indices, stored.data, X.shape)).decode())
+    assert reference_parse(format_rows(parsed.leading, parsed.X).decode()) == [
         (label, {index: value for index, value in enumerate(row) if value}) for label, row in content
     ]
 
@@ -218,3 +221,13 @@ def test_a_fuzzed_model_or_range_file_is_used_or_refused(folder, make, use):
         else:
             assert not re.search("nan|inf", result.stdout if "scale" in use else Path("out").read_text())
     assert statuses == {0, 1}
+
+
+DIGITS = st.text("0123456789", max_size=25)
+
+
+@given(st.sampled_from(["", "+", "-"]), DIGITS, DIGITS, st.none() | st.integers(-30, 30) | st.integers(-350, 280))
+def test_numbers_are_rounded_as_python_rounds_them(sign, whole, fraction, exponent):
+    word = f"{sign}{whole}.{fraction or '0'}" + ("" if exponent is None else f"E{exponent}")
+    rows = parse(f"{word} 1:0.5 2:{word} 3:9007199254740993")
+    assert [*rows.labels, *rows.X.data] == [float(word), 0.5, float(word), 2.0**53]

@@ -5,46 +5,21 @@ import runpy
 import subprocess
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
 from commands import run
 from distributed import Client, LocalCluster
-from sklearn.datasets import dump_svmlight_file
+from doc_examples import ROOT, blocks, write_files
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SCHEDULER = "tcp://scheduler:8786"
 
 
-def blocks(page):
-    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
-
-
 @pytest.fixture
 def files(tmp_path, monkeypatch):
-    """A working folder with each file that the docs name."""
     monkeypatch.chdir(tmp_path)
-    random = np.random.default_rng(0)
-    size, town = random.normal(size=120), random.choice(["north", "south"], 120)
-    level = size + (town == "north") + random.normal(size=120) / 3
-    table = pd.DataFrame({"id": np.arange(120), "size": size, "town": town})
-    table.assign(label=np.where(level > 0, "yes", "no")).to_csv("data.csv", index=False)
-    for name in ("sales.csv", "later.csv"):
-        table.assign(price=100 + 10 * level).to_csv(name, index=False)
-    table.to_csv("new.csv", index=False)
-    for name in ("trips", "new"):
-        Path(name).mkdir()
-    for month in (1, 2):
-        trips = table.assign(late=level > 0)[month - 1 :: 2]
-        trips.to_parquet(f"trips/{month}.parquet", index=False)
-        trips.drop(columns="late").to_csv(f"new/{month}.csv", index=False)
-    Path("logs").mkdir()
-    table.assign(late=level > 0).to_csv("logs/2025-01.csv.gz", index=False)
-    for name in ("train", "test", "train.scaled"):
-        dump_svmlight_file(np.column_stack([size, town == "north"]), np.sign(level), name, zero_based=False)
+    write_files()
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 from estimators import public_modules
 
-from riskmin.cli import app
+from riskmin.cli._app import app
 
 RECORD = Path(__file__).parents[1] / "public_api.txt"
 

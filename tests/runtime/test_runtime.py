@@ -78,12 +78,12 @@ def test_no_writable_folder(tmp_path):
     """
     found = run(program, tmp_path, HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR=blocked)
     assert float(found) == pytest.approx(3)
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.bin"))
 
 
 @pytest.mark.slow
 def test_other_vector_widths(tmp_path):
-    """The code for AVX-512's 64-byte registers, compiled for a CPU with no wide registers at all."""
+    """The code for AVX-512's 64-byte registers, compiled for this CPU, whatever its own are."""
     ending = """
     from scipy import sparse
     from riskmin._spaces.gram import binding
@@ -91,8 +91,8 @@ def test_other_vector_widths(tmp_path):
     print(fit(), SVC(tol=1e-9).fit(sparse.csr_array(X), X[:, 0] * X[:, 1] > 0).certificate_.objective)
     """
     program = FIT + ending
-    wide = "    from riskmin._runtime import simd\n    simd.REGISTER_BYTES = 64\n"
-    found = run(wide + program, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
+    wide = "    from riskmin._runtime.native import cpu\n    cpu.level = cpu.level._replace(register_bytes=64)\n"
+    found = run(wide + program, NUMBA_CACHE_DIR=str(tmp_path))
     assert_allclose(np.array(found.split(), float), [objective_of_fit(2000)] * 2, rtol=1e-8)
 
 

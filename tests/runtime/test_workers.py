@@ -6,15 +6,32 @@ import time
 
 import pytest
 
-from riskmin._runtime.workers import Workers, thread_count
+from riskmin._runtime import cores
+from riskmin._runtime.cores import thread_count
+from riskmin._runtime.workers import Workers
 
 
-def test_thread_counts(monkeypatch):
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "550000 100000\n"}, 6),
+        ({"cpu.max": "max 100000\n"}, 16),
+        ({"cpu/cpu.cfs_quota_us": "600000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 6),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 16),
+        ({}, 16),
+    ],
+)
+def test_thread_counts(files, expected, monkeypatch, tmp_path):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(cores, "_CGROUP", tmp_path)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT", raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
-    monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda *_: 6)  # a container's quota
-    assert [thread_count(n) for n in (None, -1, -2, -99, 9)] == [6, 6, 5, 1, 9]
+    assert [thread_count(n) for n in (None, -1, -2, -99, 9)] == [expected, expected, expected - 1, 1, 9]
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "3")
+    assert thread_count(None) == 3
     monkeypatch.setenv("OMP_NUM_THREADS", "2,1")
     assert thread_count(None) == 2
 

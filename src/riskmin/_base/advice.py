@@ -3,8 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_outlier_detector
-from sklearn.exceptions import ConvergenceWarning
 
 from riskmin._fit.statistics import FeatureSpread
 from riskmin._runtime.types import Vector
@@ -52,7 +50,7 @@ def _kernel_failure(estimator: Any, failed: Solution) -> str:
     certificate = estimator.certificate_
     stop = failed.stop
     if stop is Stop.NO_MARGIN:
-        return _filled(_ORIGIN_INSIDE if is_outlier_detector(estimator) else _CAUSES[stop], estimator)
+        return _filled(_CAUSES[stop] if estimator._traits.requires_y else _ORIGIN_INSIDE, estimator)
 
     cause = _CAUSES.get(stop, _INSEPARABLE if params.get("C") == np.inf else _ROUNDING)
     if certificate.kind == "stationarity" and getattr(estimator, "solver_", None) == "newton" and not stop.is_limit:
@@ -95,15 +93,20 @@ def _filled(template: str, estimator: Any) -> str:
 
 
 def _not_converged(estimator: Any, cause: str) -> None:
-    advise(f"{type(estimator).__name__} did not converge: {cause}", ConvergenceWarning)
+    _warn_of_convergence(f"{estimator._name} did not converge: {cause}")
+
+
+def _warn_of_convergence(message: str) -> None:
+    from sklearn.exceptions import ConvergenceWarning  # LIBSVM's programs need scikit-learn for nothing else.
+
+    advise(message, ConvergenceWarning)
 
 
 def on_short_calibration(estimator: Any) -> None:
     remedy = _filled("Raise time_limit or max_iter, or {ease}.", estimator)
-    advise(
-        f"{type(estimator).__name__} converged, but some cross-validation fits behind its probabilities did "
-        f"not, so those may be poorly calibrated. {remedy}",
-        ConvergenceWarning,
+    _warn_of_convergence(
+        f"{estimator._name} converged, but some cross-validation fits behind its probabilities did "
+        f"not, so those may be poorly calibrated. {remedy}"
     )
 
 

@@ -1,42 +1,12 @@
-"""Class labels and class weights."""
+"""Class weights, and what follows from the sizes of the classes."""
 
 from typing import Any
 
 import numpy as np
-from sklearn.utils import assert_all_finite
-from sklearn.utils.multiclass import check_classification_targets
 
-from riskmin._base.private_sklearn import StrOptions
 from riskmin._fit.backend import DataSummary
 from riskmin._fit.plan import ClassWeights
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
-
-CLASS_WEIGHT = [StrOptions({"balanced"}), dict, None]
-
-
-def encode_labels(y: Array, *, may_be_one: bool = False, is_part: bool = False) -> tuple[Array, Indices]:
-    """The sorted classes, and each row's index among them.
-
-    `is_part` says that y is only a part of the target, so that many classes for its length are expected.
-    """
-    try:
-        assert_all_finite(y, input_name="y")
-    except (TypeError, ValueError) as error:
-        if y.dtype != object:
-            raise
-        raise ValueError("Input y contains NaN or another missing label. Drop those rows.") from error
-    try:
-        classes, labels = np.unique(y, return_inverse=True)
-    except TypeError as error:
-        raise ValueError(
-            f"The labels in y cannot be sorted, as missing values or mixed types would cause: {error}."
-        ) from error
-    # Few classes of integers or text are always valid, and the check takes as long as a small fit.
-    if y.dtype.kind not in "biuU" or 2 * len(classes) > len(y):
-        check_classification_targets(np.repeat(classes, 2) if is_part else y)
-    if len(classes) < 2 and not may_be_one:
-        raise ValueError(f"A classifier needs at least two classes, but got 1 class, {classes.tolist()[0]!r}.")
-    return classes, labels
+from riskmin._runtime.types import Array, Matrix, Vector
 
 
 def classes_with_weight(totals: Array, least: int = 2) -> Array:

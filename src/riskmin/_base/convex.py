@@ -1,57 +1,26 @@
-"""The one route of a convex fit, which `fit`, a search and a fit on Dask all take."""
+"""The `fit` of a convex estimator to rows in memory: it checks them, and takes the route of `route.py`."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from riskmin._base import advice
-from riskmin._base.classes import encode_labels
-from riskmin._base.estimator import Traits
-from riskmin._base.flatness import check_flatness
+from riskmin._base.route import fit_with, report
+from riskmin._base.traits import Traits
 from riskmin._base.validation import (
     all_or_nothing,
     check_numbers,
     check_target,
     check_training_rows,
     check_weights,
+    encode_labels,
 )
-from riskmin._fit.backend import Backend, DataSummary, Result, WarmStart
 from riskmin._fit.kernel_input import KernelInput
 from riskmin._fit.local.backend import LocalBackend
 from riskmin._fit.local.data import TrainingData
-from riskmin._fit.plan import Options, Plan
-from riskmin._runtime.monitor import Monitor, deadline_after, progress_bar
+from riskmin._runtime.monitor import deadline_after
 from riskmin._runtime.rows import count_rows
 from riskmin._runtime.types import Rows
-
-
-class ConvexEstimator(Protocol):
-    """An `Estimator` that states its problems as a plan. It reads no rows, and calls no solver."""
-
-    verbose: bool | int
-    time_limit: float | None
-
-    @property
-    def _traits(self) -> Traits: ...
-
-    def _plan(self, summary: DataSummary) -> Plan:
-        """The problems that its parameters pose on such data."""
-
-    def _options(self) -> Options:
-        """Its settings of the solvers."""
-
-    def _warm_start(self, summary: DataSummary, plan: Plan) -> WarmStart | None:
-        """Its last fit, if it is to start from that and the fit suits the new data."""
-
-    def _set_fitted(self, summary: DataSummary, plan: Plan, result: Result) -> None:
-        """Set its fitted attributes."""
-
-
-class Outcome(NamedTuple):
-    plan: Plan
-    result: Result
 
 
 def fit(estimator: Any, X: Rows, y: Any, sample_weight: Any, groups: Any = None) -> None:
@@ -62,31 +31,6 @@ def fit(estimator: Any, X: Rows, y: Any, sample_weight: Any, groups: Any = None)
         backend = LocalBackend(check_training_data(estimator, X, y, sample_weight, groups), workers)
         outcome = fit_with(estimator, backend, deadline)
     report(estimator, backend, outcome)
-
-
-def fit_with(estimator: ConvexEstimator, backend: Backend, deadline: float, *, may_warm_start: bool = True) -> Outcome:
-    """Have the back end solve the estimator's plan, and give the estimator the result."""
-    summary = backend.summary()
-    plan = estimator._plan(summary)
-    start = estimator._warm_start(summary, plan) if may_warm_start else None
-    with progress_bar(type(estimator).__name__, show=bool(estimator.verbose)) as advance:
-        monitor = Monitor(deadline, advance)
-        result = backend.solve(plan, replace(estimator._options(), monitor=monitor), start)
-        monitor.report(1.0)
-    estimator._set_fitted(summary, plan, result)
-    return Outcome(plan, result)
-
-
-def report(estimator: Any, backend: Backend, outcome: Outcome) -> None:
-    """Warn of a fit that did not converge, or that converged to a model of no use."""
-    plan, result = outcome
-    if not estimator.certificate_.converged:
-        advice.on_failure(estimator, next(each for each in result.solutions if not each.certificate.converged))
-        return
-    if not result.calibration.converged:
-        advice.on_short_calibration(estimator)
-    if estimator._traits.checks_flatness:
-        check_flatness(estimator, plan, result.predictor, backend)
 
 
 def check_training_data(estimator: Any, X: Rows, y: Any, sample_weight: Any, groups: Any = None) -> TrainingData:

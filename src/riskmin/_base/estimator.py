@@ -1,10 +1,9 @@
-"""The base class of every estimator, and the traits that each declares."""
+"""The base class of every estimator, and the constraints on the parameters that several have."""
 
 import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Self, TypeVar
 
@@ -16,15 +15,24 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from riskmin._base.nested_parameters import nested_parameters, with_nested_changes
-from riskmin._base.private_sklearn import Interval
+from riskmin._base.private_sklearn import Interval, StrOptions
+from riskmin._base.traits import Traits
 from riskmin._fit.kernel_input import is_precomputed
 from riskmin._runtime.blas import single_threaded_blas
-from riskmin._runtime.workers import Workers, thread_count
+from riskmin._runtime.cores import thread_count
+from riskmin._runtime.workers import Workers
 
 Class = TypeVar("Class", bound=type)
 
 N_JOBS = [None, Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right")]
 TIME_LIMIT = [None, Interval(Real, 0, None, closed="both")]
+CLASS_WEIGHT = [StrOptions({"balanced"}), dict, None]
+KERNEL_CONSTRAINTS: dict[str, list[Any]] = {
+    "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
+    "degree": [Interval(Integral, 0, None, closed="left")],
+    "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
+    "coef0": [Interval(Real, None, None, closed="neither")],
+}
 
 #: For each parameter that can vary along a path, +1 if raising it weakens the regularisation, and -1 if lowering does.
 #: A path is sorted by them in this order.
@@ -34,29 +42,15 @@ _PLAIN_TYPES = frozenset([type(None), bool, int, float, str, np.float64])
 _valid_settings: set[tuple[Any, ...]] = set()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Traits:
-    """What shared code needs to know of an estimator. It is declared, so that nothing guesses it from names."""
-
-    #: Whether it is a `ConvexEstimator`, which is fitted from a plan.
-    is_convex: bool = False
-    #: Whether it has the parameters `kernel`, `gamma`, `degree` and `coef0`.
-    has_kernel: bool = False
-    requires_y: bool = True
-    multi_output: bool = False
-    #: The parameter that sets the strength of the regularisation.
-    regularisation: str | None = None
-    #: The parameters that may change along a regularisation path, on which fits share their work.
-    path: tuple[str, ...] = ()
-    #: Whether the units of the data can make its C so small that the fit is flat.
-    checks_flatness: bool = False
-
-
 class Estimator(BaseEstimator):
     """A scikit-learn estimator that is fitted once it has a certificate."""
 
     _traits = Traits()
     n_jobs: int | None
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` as they are, as scikit-learn requires."""

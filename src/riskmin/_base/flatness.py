@@ -196,4 +196,4 @@ def _remedy(model: Any, C: float, data: _FittedRows) -> str:
 
 
 def _warn(model: Any, symptom: str, remedy: str) -> None:
-    advise(f"The fit of {type(model).__name__} is flat, or nearly constant: {symptom}. {remedy}")
+    advise(f"The fit of {model._name} is flat, or nearly constant: {symptom}. {remedy}")

@@ -2,26 +2,17 @@
 
 import inspect
 from collections.abc import Callable
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from riskmin._base import advice
-from riskmin._base.private_sklearn import Interval, StrOptions
 from riskmin._fit.backend import DataSummary
 from riskmin._fit.kernel_input import is_precomputed
 from riskmin._fit.statistics import FeatureSpread
 from riskmin._runtime.warnings import is_muted
 from riskmin.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
 from riskmin.kernels._radial import has_one_width
-
-KERNEL_CONSTRAINTS: dict[str, list[Any]] = {
-    "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
-    "degree": [Interval(Integral, 0, None, closed="left")],
-    "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
-    "coef0": [Interval(Real, None, None, closed="neither")],
-}
 
 # A share of the variance of all entries together. The rest is due to differences between the columns' means.
 _LEAST_SHARE_WITHIN_COLUMNS = 0.1

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from riskmin._fit.kernel_input import KernelInput, is_precomputed
 from riskmin._runtime.rows import as_rows, canonical, column_names, count_rows
-from riskmin._runtime.types import Array, Rows, Vector
+from riskmin._runtime.types import Array, Indices, Rows, Vector
 
 
 def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
@@ -201,3 +202,28 @@ def all_or_nothing(estimator: Any) -> Iterator[None]:
         estimator.__dict__.clear()
         estimator.__dict__.update(before)
         raise
+
+
+def encode_labels(y: Array, *, may_be_one: bool = False, is_part: bool = False) -> tuple[Array, Indices]:
+    """The sorted classes, and each row's index among them.
+
+    `is_part` says that y is only a part of the target, so that many classes for its length are expected.
+    """
+    try:
+        assert_all_finite(y, input_name="y")
+    except (TypeError, ValueError) as error:
+        if y.dtype != object:
+            raise
+        raise ValueError("Input y contains NaN or another missing label. Drop those rows.") from error
+    try:
+        classes, labels = np.unique(y, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(
+            f"The labels in y cannot be sorted, as missing values or mixed types would cause: {error}."
+        ) from error
+    # Few classes of integers or text are always valid, and the check takes as long as a small fit.
+    if y.dtype.kind not in "biuU" or 2 * len(classes) > len(y):
+        check_classification_targets(np.repeat(classes, 2) if is_part else y)
+    if len(classes) < 2 and not may_be_one:
+        raise ValueError(f"A classifier needs at least two classes, but got 1 class, {classes.tolist()[0]!r}.")
+    return classes, labels

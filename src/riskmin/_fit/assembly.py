@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from riskmin._fit.multiclass import output_numbers, with_absent_classes
 from riskmin._fit.plan import Plan, Targets
 from riskmin._fit.predictors import LinearPredictor
 from riskmin._fit.support_vectors import SupportVectors
+from riskmin._runtime.lazy_scipy import is_sparse, sparse
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin._solvers.solution import Solution, Stop
 from riskmin._spaces.design import ColumnScaling
@@ -81,7 +81,7 @@ def primal_predictor(support: SupportVectors, intercepts: Vector, points: Rows, 
     """The predictor of linear-kernel expansions over some of `points`, which are measured from `origin`."""
     n_classes = len(support.counts)
     outputs = output_numbers(n_classes, len(intercepts))
-    if sparse.issparse(points):
+    if is_sparse(points):
         others, positions = support.coefficients.nonzero()
         labels = np.arange(n_classes).repeat(support.counts)[positions]
         entries = support.coefficients[others, positions], (outputs[labels, others], support.support[positions])

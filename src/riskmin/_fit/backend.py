@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from riskmin._fit.calibration import PairScalings
-from riskmin._fit.least_squares import LeastSquaresDiagnostics
 from riskmin._fit.pair_solutions import PairSolutions
 from riskmin._fit.plan import Options, Plan
 from riskmin._fit.predictors import KernelPredictor, LinearPredictor
@@ -14,6 +13,9 @@ from riskmin._fit.support_vectors import SupportVectors
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin._solvers.solution import Solution
 from riskmin.certificate import Certificate, combine
+
+if TYPE_CHECKING:
+    from riskmin._fit.least_squares import LeastSquaresDiagnostics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +70,7 @@ class Result:
     rows: Rows = None
     support: SupportVectors | None = None
     row_duals: Matrix | None = None
-    diagnostics: LeastSquaresDiagnostics | None = None
+    diagnostics: "LeastSquaresDiagnostics | None" = None
 
     def certificate(self) -> Certificate:
         if isinstance(self.solutions, PairSolutions):

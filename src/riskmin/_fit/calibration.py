@@ -3,9 +3,9 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
 
 from riskmin._runtime.blas import single_threaded_blas
+from riskmin._runtime.lazy_scipy import special
 from riskmin._runtime.types import Array, Matrix, Vector
 from riskmin._solvers.platt import fit_sigmoid
 
@@ -16,7 +16,7 @@ _LEAST_PAIR_PROBABILITY = 1e-7
 
 
 class PlattScaling(NamedTuple):
-    """P(y = +1) = expit(slope * score + offset). `converged` says whether all the fits behind it did."""
+    """P(y = +1) = special.expit(slope * score + offset). `converged` says whether all the fits behind it did."""
 
     slope: float = 0.0
     offset: float = 0.0
@@ -48,14 +48,16 @@ def couple(logits: Matrix, present: Array) -> Matrix:
     n_classes = int(present.sum())
     proba = np.zeros((len(logits), len(present)))
     if n_classes == 2:
-        proba[:, present] = expit(np.column_stack([logits, -logits]))
+        proba[:, present] = special.expit(np.column_stack([logits, -logits]))
         return proba
 
     first, second = np.triu_indices(n_classes, 1)
     classes = np.arange(n_classes)
     step = max(2**20 // n_classes**2, 1)
     for start in range(0, len(logits), step):
-        wins = np.clip(expit(logits[start : start + step]), _LEAST_PAIR_PROBABILITY, 1 - _LEAST_PAIR_PROBABILITY)
+        wins = np.clip(
+            special.expit(logits[start : start + step]), _LEAST_PAIR_PROBABILITY, 1 - _LEAST_PAIR_PROBABILITY
+        )
         r = np.zeros((len(wins), n_classes, n_classes))
         r[:, first, second] = wins
         r[:, second, first] = 1 - wins

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from riskmin._fit.kernel_input import KernelInput
 from riskmin._fit.statistics import kernel_spread
 from riskmin._fit.unique_rows import UniqueRows, hash_uniform
+from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.rows import as_rows, as_vectors, column_names, concatenate, copy_rows, count_rows, take
 from riskmin._runtime.types import Indices, Rows, Vector
 from riskmin._runtime.warnings import advise
@@ -74,7 +74,7 @@ class Landmarks:
             raise ValueError("landmarks has no rows.")
         try:
             landmarks = as_vectors(landmarks, X.shape[1]) if kind is KernelInput.VECTORS else as_rows(landmarks)
-            if sparse.issparse(landmarks) and not sparse.issparse(X):
+            if is_sparse(landmarks) and not is_sparse(X):
                 landmarks = landmarks.toarray()
             both = concatenate(take(X, rows), landmarks)
         except ValueError as error:

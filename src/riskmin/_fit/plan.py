@@ -10,8 +10,7 @@ import numpy as np
 from riskmin._problem import Penalty, has_kinks
 from riskmin._runtime.monitor import Monitor
 from riskmin._runtime.types import Array, Rows, Vector
-from riskmin._solvers.linear.least_squares import Method
-from riskmin._solvers.solution import Limits, Solution, Stop
+from riskmin._solvers.solution import Limits, Method, Solution, Stop
 from riskmin.certificate import Tolerance
 from riskmin.losses import Loss, Squared
 
@@ -79,7 +78,7 @@ class ClassWeights(NamedTuple):
 class Calibration(NamedTuple):
     """A request for Platt scaling. With no `random` state, the folds depend on the data alone."""
 
-    random: np.random.RandomState | None
+    random: "np.random.RandomState | None"
 
 
 class Objective(NamedTuple):

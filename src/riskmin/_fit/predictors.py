@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from riskmin._fit.multiclass import class_pairs, output_numbers, pair_numbers
 from riskmin._fit.support_vectors import SupportVectors
+from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.rows import count_rows, take
 from riskmin._runtime.types import Indices, Matrix, Rows, Vector
 from riskmin._runtime.workers import Workers
@@ -74,7 +74,7 @@ class LinearPredictor:
         unshifted = self.coef.copy()
         unshifted[:, self.shifted] = 0.0
         scores = np.empty((X.shape[0], len(self.coef)))
-        dense_width = len(self.shifted) if sparse.issparse(X) else X.shape[1]
+        dense_width = len(self.shifted) if is_sparse(X) else X.shape[1]
         for rows in row_blocks(X.shape[0], dense_width // 8, min_rows=16):
             block = X[rows]
             scores[rows] = block @ unshifted.T

@@ -4,9 +4,9 @@ import functools
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from riskmin._runtime.jit import jit
+from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.simd import item, load, maximum, minimum, prefetch, store, width
 from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Rows, Vector
 from riskmin._spaces.design.columns import Ranges, feature_positions
@@ -34,7 +34,7 @@ class FeatureSpread(NamedTuple):
 
     @classmethod
     def of(cls, X: Rows, rows: Indices, weights: Vector) -> "FeatureSpread":
-        measure = _spread_of_sparse if sparse.issparse(X) else _spread_of_dense
+        measure = _spread_of_sparse if is_sparse(X) else _spread_of_dense
         with np.errstate(over="ignore", invalid="ignore"):
             return measure(X, rows, weights / weights.sum())
 

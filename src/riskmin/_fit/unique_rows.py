@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import Annotated, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from riskmin._runtime.jit import helper, jit
+from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.types import (
     Array,
     ArrayOf,
@@ -154,7 +154,7 @@ def hash_uniform(X: Rows, rows: Indices, salt: float) -> Vector:
 def hashes(X: Rows, y: Vector, rows: Indices) -> Array:
     """A hash of each of these rows and its y. Zeros add nothing to it, so dense and sparse rows agree."""
     keys = np.empty(len(rows), np.uint64)
-    if sparse.issparse(X):
+    if is_sparse(X):
         _hash_sparse(X.indptr, X.indices, X.data, y, rows, keys)
     else:
         _hash_dense(X, y, rows, keys)

@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from riskmin._runtime.lazy_scipy import CsrArray, is_sparse, sparse
 from riskmin._runtime.types import Array, Indices, Matrix, Rows
 
-# These are told from data frames without Narwhals, which is imported only when needed. Its import would delay a
-# command's start, and its tests would slow the prediction of one row.
-_PLAIN_CONTAINERS = (np.ndarray, list, sparse.sparray, sparse.spmatrix)
+# These and sparse matrices are told from data frames without Narwhals, which is imported only when needed.
+# Its import would delay a command's start, and its tests would slow the prediction of one row.
+_PLAIN_CONTAINERS = (np.ndarray, list)
 
 
 def is_data_frame(X: object) -> bool:
     """Whether X is a data frame in memory, of pandas, Polars, PyArrow or another library that Narwhals knows."""
-    if isinstance(X, _PLAIN_CONTAINERS):
+    if isinstance(X, _PLAIN_CONTAINERS) or is_sparse(X):
         return False
     from narwhals.dependencies import is_into_dataframe
 
@@ -26,7 +26,7 @@ def is_data_frame(X: object) -> bool:
 
 def is_pandas(X: object) -> bool:
     """Whether X is a data frame or a series of pandas, or of a library with its interface."""
-    if isinstance(X, _PLAIN_CONTAINERS):
+    if isinstance(X, _PLAIN_CONTAINERS) or is_sparse(X):
         return False
     from narwhals.dependencies import is_pandas_like_dataframe, is_pandas_like_series
 
@@ -51,7 +51,7 @@ def count_rows(X: Rows) -> int:
 
 def as_rows(X: Rows, name: str = "X") -> Rows:
     """X in a form that `take` can index. What is in its rows is for a kernel to interpret."""
-    if sparse.issparse(X):
+    if is_sparse(X):
         return X.tocsr()
     is_sized = len(X.shape) > 0 if hasattr(X, "shape") else hasattr(X, "__len__")
     if isinstance(X, str | bytes | dict) or not (is_sized and hasattr(X, "__getitem__")):
@@ -88,7 +88,7 @@ def column_of(X: Rows, index: int | list[int]) -> Rows:
 
 def concatenate(first: Rows, second: Rows) -> Rows:
     """The rows of `first`, followed by those of `second`. Data frames must have the same columns."""
-    if sparse.issparse(first) or sparse.issparse(second):
+    if is_sparse(first) or is_sparse(second):
         return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
     if is_data_frame(first) and is_data_frame(second):
         if column_names(first) != column_names(second):
@@ -103,7 +103,7 @@ def concatenate(first: Rows, second: Rows) -> Rows:
 def as_matrix(X: Rows) -> Rows:
     """X as a float64 array or CSR array."""
     try:
-        if sparse.issparse(X):
+        if is_sparse(X):
             X = sparse.csr_array(X, dtype=np.float64)
         else:
             X = np.asarray(X)
@@ -124,13 +124,13 @@ def as_vectors(X: Rows, n_features: int | None = None) -> Rows:
     X = as_matrix(X)
     if n_features is not None and X.shape[1] != n_features:
         raise ValueError(f"X has {X.shape[1]} features, but the kernel's other points have {n_features}.")
-    X = canonical(X) if sparse.issparse(X) else np.require(X, requirements=["C", "A"])
-    if not np.isfinite(X.data if sparse.issparse(X) else X).all():
+    X = canonical(X) if is_sparse(X) else np.require(X, requirements=["C", "A"])
+    if not np.isfinite(X.data if is_sparse(X) else X).all():
         raise ValueError("The kernel's input contains NaN or infinity.")
     return X
 
 
-def canonical(X: sparse.csr_array) -> sparse.csr_array:
+def canonical(X: CsrArray) -> CsrArray:
     """X with sorted, distinct and contiguous indices. It is copied if it must change."""
     X.check_format()  # compiled code trusts the indices
     if not X.has_canonical_format or not (X.data.flags.c_contiguous and X.indices.flags.c_contiguous):
@@ -147,7 +147,7 @@ def hash_strings(strings: Iterable[str], n_words: int) -> Array:
 
 def comparable(X: Rows) -> Rows | None:
     """A float64 matrix whose rows are equal where those of X are, or None unless X holds only numbers and strings."""
-    if sparse.issparse(X):
+    if is_sparse(X):
         return canonical(sparse.csr_array(X, dtype=np.float64)) if X.dtype.kind in "biuf" else None
     if isinstance(X, np.ndarray) and X.ndim == 2:
         numbers = _exact_float64(X)

@@ -38,7 +38,7 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 @jit(nogil=False)
 def _misalignment(raw: Annotated[Array, ArrayOf(np.uint8)]) -> int:
-    return -int(raw.ctypes.data) % _CACHE_LINE  # from Python, asking for an address takes microseconds
+    return int(-np.intp(raw.ctypes.data) % _CACHE_LINE)  # From Python, asking for an address takes microseconds.
 
 
 def _primitive(declaration: Function) -> Function:
@@ -50,32 +50,32 @@ def _primitive(declaration: Function) -> Function:
 
 
 @_primitive
-def load(array: Array, position: int, registers: int) -> Any:
+def load(array: Array, position: Any, registers: int) -> Any:
     """The vector that starts at `array.flat[position]`. `registers` must be a constant."""
 
 
 @_primitive
-def item(array: Array, position: int) -> Any:
+def item(array: Array, position: Any) -> Any:
     """`array.flat[position]`, without the test for a negative position."""
 
 
 @_primitive
-def put(array: Array, position: int, value: Any) -> None:
+def put(array: Array, position: Any, value: Any) -> None:
     """`array.flat[position] = value`, without the test for a negative position."""
 
 
 @_primitive
-def prefetch(array: Array, position: int) -> None:
+def prefetch(array: Array, position: Any) -> None:
     """Start fetching the cache line of `array.flat[position]`, without waiting for it."""
 
 
 @_primitive
-def store(array: Array, position: int, vector: Any) -> None:
+def store(array: Array, position: Any, vector: Any) -> None:
     """Write a vector from `array.flat[position]` on."""
 
 
 @_primitive
-def accumulate(array: Array, position: int, vector: Any) -> None:
+def accumulate(array: Array, position: Any, vector: Any) -> None:
     """Add a vector of either precision to a float64 array, from `array.flat[position]` on."""
 
 
@@ -85,7 +85,7 @@ def fill(array: Array, value: Any, registers: int) -> Any:
 
 
 @_primitive
-def width(array: Array, registers: int) -> int:
+def width(array: Array, registers: int) -> Any:
     """The number of `lanes`, as a constant in compiled code."""
 
 
@@ -105,7 +105,7 @@ def add_products(a: Any, b: Any, c: Any) -> Any:
 
 
 @_primitive
-def convert(array: Array, position: int, like: Any) -> Any:
+def convert(array: Array, position: Any, like: Any) -> Any:
     """The integers from `array.flat[position]` on, as a vector of floats of the same kind as `like`."""
 
 

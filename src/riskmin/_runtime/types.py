@@ -20,7 +20,7 @@ class ArrayOf:
     """
 
     def __init__(self, *dtypes: DTypeLike, ndim: int = 1) -> None:
-        self.dtypes = tuple(map(np.dtype, dtypes))
+        self.dtypes = tuple(np.dtype(dtype) for dtype in dtypes)
         self.ndim = ndim
 
     def __repr__(self) -> str:

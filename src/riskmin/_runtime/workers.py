@@ -1,60 +1,18 @@
 """The threads and the working memory of one fit or prediction."""
 
 import contextlib
-import functools
-import os
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from contextvars import ContextVar
 from typing import Self, TypeVar
 
-import joblib
 import numpy as np
 
 from riskmin._runtime.blas import limit_this_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, by its affinity and CPU quota, capped by `OMP_NUM_THREADS`."""
-    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    cache_key = (affinity, os.environ.get("LOKY_MAX_CPU_COUNT"), int(time.monotonic()))
-    cores = _cached_count(joblib.cpu_count, cache_key)
-    cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
-
-
-@functools.lru_cache(maxsize=1)
-def _cached_count(count: Callable[[], int], key: object) -> int:
-    """`count()`, repeated only for a new key. Reading the CPU quota takes a third as long as predicting one row."""
-    return count()
-
-
-_has_one_core = ContextVar("has_one_core", default=False)
-
-
-@contextlib.contextmanager
-def on_one_core() -> Iterator[None]:
-    """Overrule `n_jobs` in this thread, which is one of many that another scheduler runs."""
-    token = _has_one_core.set(True)
-    try:
-        yield
-    finally:
-        _has_one_core.reset(token)
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """The threads that `n_jobs` asks for. None and -1 mean every usable core, -2 all but one, and so on."""
-    if _has_one_core.get():
-        return 1
-    if n_jobs is None:
-        return usable_cores()
-    return int(n_jobs) if n_jobs > 0 else max(usable_cores() + 1 + int(n_jobs), 1)
 
 
 class Cancelled(Exception):

@@ -3,12 +3,16 @@
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from riskmin._runtime.monitor import Monitor
 from riskmin._runtime.types import Array, Indices, Vector
 from riskmin.certificate import Certificate, Tolerance
+
+#: The methods for least squares.
+Method = Literal["direct", "iterative", "gd"]
 
 
 class Stop(enum.Enum):

@@ -1,31 +1,27 @@
-"""The choice of algorithm for a problem, from its space, its loss and its penalty."""
+"""The choice of algorithm for a problem, from its space, its loss and its penalty.
+
+An algorithm is imported when it is chosen, since importing them all would take longer than most fits.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from riskmin._problem import KernelProblem, LinearProblem, Penalty, Problem, has_kinks
 from riskmin._runtime.types import Array, Vector
-from riskmin._solvers.kernel.formulations import solve_c_form, solve_nu_classification, solve_nu_regression
-from riskmin._solvers.kernel.one_class import solve_one_class
 from riskmin._solvers.kernel.path import KernelPath, Solver
-from riskmin._solvers.kernel.smooth.newton import KernelNewton
-from riskmin._solvers.kernel.smooth.spectral import SpectralRidge
-from riskmin._solvers.linear.far_rows import FarRows, solve_logistic_safeguarded, solve_with_far_rows
-from riskmin._solvers.linear.l1.kinks import solve_with_kinks
-from riskmin._solvers.linear.l1.working_set import solve_smooth
-from riskmin._solvers.linear.least_norm import least_norm_where_weak, solve_on_basis
-from riskmin._solvers.linear.least_squares import solve_by_factor
-from riskmin._solvers.linear.logistic import solve_logistic
-from riskmin._solvers.linear.piecewise import solve_piecewise
 from riskmin._solvers.solution import Limits, Solution, Stop
 from riskmin._spaces.design import Basis, Design
 from riskmin._spaces.gram import Gram
 from riskmin.certificate import objective_certificate
 from riskmin.losses import Logistic, Loss, MarginLoss
 from riskmin.losses._smooth import PiecewiseQuadraticRisk
+
+if TYPE_CHECKING:
+    from riskmin._solvers.kernel.smooth.newton import KernelNewton
+    from riskmin._solvers.kernel.smooth.spectral import SpectralRidge
 
 LossKind = Literal["kinks", "smooth", "logistic"]
 PenaltyKind = Literal["none", "ridge", "sparse"]
@@ -52,8 +48,8 @@ class Workspace:
     trusts_path: bool = False
     #: Whether there are enough ridge penalties to come to repay an eigendecomposition.
     may_diagonalise: bool = False
-    spectral: SpectralRidge | None = None
-    newton: KernelNewton | None = None
+    spectral: "SpectralRidge | None" = None
+    newton: "KernelNewton | None" = None
 
 
 def solve(
@@ -99,6 +95,9 @@ def _decomposition(problem: KernelProblem, limits: Limits, start: Start, workspa
 
 
 def _formulation(problem: KernelProblem) -> Solver:
+    from riskmin._solvers.kernel.formulations import solve_c_form, solve_nu_classification, solve_nu_regression
+    from riskmin._solvers.kernel.one_class import solve_one_class
+
     if problem.total:
         return solve_one_class
     if problem.nu is None:
@@ -108,6 +107,9 @@ def _formulation(problem: KernelProblem) -> Solver:
 
 def _kernel_newton(problem: KernelProblem, limits: Limits, start: Start, workspace: Workspace) -> Solution:
     """Newton's method with conjugate gradients, or one eigendecomposition for a path of the squared loss."""
+    from riskmin._solvers.kernel.smooth.newton import KernelNewton
+    from riskmin._solvers.kernel.smooth.spectral import SpectralRidge
+
     gram = problem.space
     risk = problem.smooth_risk
     if workspace.may_diagonalise and isinstance(risk, PiecewiseQuadraticRisk) and risk.is_quadratic:
@@ -123,32 +125,48 @@ def _kernel_newton(problem: KernelProblem, limits: Limits, start: Start, workspa
 
 
 def _piecewise(problem: LinearProblem, limits: Limits, start: Start, workspace: Workspace) -> Solution:
+    from riskmin._solvers.linear.least_norm import least_norm_where_weak
+    from riskmin._solvers.linear.piecewise import solve_piecewise
+
     solution = solve_piecewise(problem, limits, start.coef, start.dual)
     return solution if problem.is_whitened else least_norm_where_weak(problem, solution)
 
 
 def _piecewise_on_basis(problem: LinearProblem, limits: Limits, start: Start, workspace: Workspace) -> Solution:
+    from riskmin._solvers.linear.least_norm import solve_on_basis
+    from riskmin._solvers.linear.piecewise import solve_piecewise
+
     return solve_on_basis(problem, lambda independent, _: solve_piecewise(independent, limits), None)
 
 
 def _factorisation(problem: LinearProblem, limits: Limits, start: Start, workspace: Workspace) -> Solution:
     """Least squares, which is the one smooth piecewise loss that an estimator leaves with no penalty."""
+    from riskmin._solvers.linear.least_squares import solve_by_factor
+
     basis = Basis.of(problem.space, problem.scaling, problem.cost)
     (solution,) = solve_by_factor(replace(problem, y=problem.y[None, :]), basis, _FACTOR_TOL)
     return replace(solution, remainder=None)  # The other solvers have none, and one model may mix their answers.
 
 
 def _logistic(problem: LinearProblem, limits: Limits, start: Start, workspace: Workspace) -> Solution:
+    from riskmin._solvers.linear.far_rows import solve_logistic_safeguarded
+    from riskmin._solvers.linear.logistic import solve_logistic
+
     solver = solve_logistic if problem.is_whitened else solve_logistic_safeguarded
     return solver(problem, limits, start.coef)
 
 
 def _sparse_smooth(problem: LinearProblem, limits: Limits, start: Start, workspace: Workspace) -> Solution:
+    from riskmin._solvers.linear.l1.working_set import solve_smooth
+
     return solve_smooth(problem, limits, start.coef)
 
 
 def _sparse_logistic(problem: LinearProblem, limits: Limits, start: Start, workspace: Workspace) -> Solution:
     """The search for far rows would take as long as an easy solve, so it waits for a failure."""
+    from riskmin._solvers.linear.far_rows import FarRows, solve_with_far_rows
+    from riskmin._solvers.linear.l1.working_set import solve_smooth
+
     solution = solve_smooth(problem, limits, start.coef)
     is_final = solution.certificate.converged or solution.stop is Stop.TIME_LIMIT
     far = None if is_final else FarRows.of(problem.space, problem.scaling)
@@ -158,6 +176,8 @@ def _sparse_logistic(problem: LinearProblem, limits: Limits, start: Start, works
 
 
 def _sparse_with_kinks(problem: LinearProblem, limits: Limits, start: Start, workspace: Workspace) -> Solution:
+    from riskmin._solvers.linear.l1.kinks import solve_with_kinks
+
     return solve_with_kinks(problem, limits, start.coef, start.dual)
 
 

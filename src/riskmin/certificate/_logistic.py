@@ -7,9 +7,9 @@ model's. With an intercept, a dual point is feasible only if each class's duals 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from riskmin._problem import LinearProblem, Penalty
+from riskmin._runtime.lazy_scipy import special
 from riskmin._runtime.types import Matrix, Vector
 from riskmin.certificate._gap import CANCELLED, gap_certificate, penalty_gaps
 from riskmin.certificate._record import Certificate
@@ -99,7 +99,7 @@ def kl_divergence(risk: MultinomialLoss, log_proba: Matrix, wrong_change: Matrix
     change = wrong_change - risk.one_hot * wrong_change.sum(axis=0)
     dual_proba = np.maximum(proba + change, 0.0)
     # Written so, each term is non-negative. Where it would cancel, the chi-squared bound on it is the more accurate.
-    terms = np.maximum(xlogy(dual_proba, dual_proba) - dual_proba * log_proba - change, 0.0)
+    terms = np.maximum(special.xlogy(dual_proba, dual_proba) - dual_proba * log_proba - change, 0.0)
     chi_squared = change**2 / np.maximum(proba, 1e-300)
     return float(np.minimum(terms, chi_squared).sum(axis=0) @ risk.cost)
 

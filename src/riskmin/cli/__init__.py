@@ -1,70 +1,37 @@
-"""The `riskmin` command. Numerical libraries are imported inside the commands, so that `--help` is quick."""
+"""The `riskmin` command."""
 
 import gc
-from collections.abc import Callable
-from typing import Annotated
-
-import typer
-
-from riskmin import __version__
-from riskmin.cli._commands.compare import compare
-from riskmin.cli._commands.evaluate import evaluate
-from riskmin.cli._commands.fit import fit
-from riskmin.cli._commands.inspect import inspect
-from riskmin.cli._commands.options import expand_flag_groups
-from riskmin.cli._commands.predict import predict
-from riskmin.cli._commands.svm_predict import svm_predict
-from riskmin.cli._commands.svm_scale import svm_scale
-from riskmin.cli._commands.svm_train import svm_train
-from riskmin.cli._runner import LIBSVM_REWORDINGS, TABLE_REWORDINGS, with_error_handling
+import importlib
+import os
+import sys
 
 __all__: list[str] = []
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-
-def _add_command(command: Callable[..., None]) -> None:
-    app.command()(with_error_handling(expand_flag_groups(command), TABLE_REWORDINGS))
-
-
-def _add_libsvm_command(command: Callable[..., None], files: str) -> None:
-    """Add a command that parses its own arguments, as LIBSVM's flags do not follow the usual conventions."""
-    settings = {"allow_extra_args": True, "ignore_unknown_options": True}
-    register = app.command(context_settings=settings, options_metavar=f"[options] {files}")
-    register(with_error_handling(command, LIBSVM_REWORDINGS))
-
-
-_add_command(fit)
-_add_command(predict)
-_add_command(evaluate)
-_add_command(inspect)
-_add_command(compare)
-_add_libsvm_command(svm_train, "DATA [MODEL]")
-_add_libsvm_command(svm_predict, "DATA MODEL OUTPUT")
-_add_libsvm_command(svm_scale, "DATA")
-
-
-def _print_version(is_requested: bool) -> None:
-    if is_requested:
-        typer.echo(f"riskmin {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _global_options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Fit models by weighted empirical risk minimisation, with a certificate of optimality."""
+_LIBSVM_PROGRAMS = ("svm-train", "svm-predict", "svm-scale")
 
 
 def main() -> None:
     # The libraries make very many lasting objects. Searching those for cycles, as they load and again as the process
     # ends, would take a quarter of a short command's time.
     gc.set_threshold(100_000)
+    command, *arguments = sys.argv[1:] or [""]
     try:
-        # On Windows, Typer would expand patterns, and the "?" of --missing, before a command saw them.
-        app(prog_name="riskmin", windows_expand_args=False)
+        if command in _LIBSVM_PROGRAMS and not any(word.startswith("--") for word in arguments):
+            _run_libsvm_program(command.replace("-", "_"), arguments)
+        else:
+            from riskmin.cli._app import app
+
+            # On Windows, Typer would expand patterns, and the "?" of --missing, before a command saw them.
+            app(prog_name="riskmin", windows_expand_args=False)
     finally:
         gc.freeze()
+
+
+def _run_libsvm_program(name: str, arguments: list[str]) -> None:
+    """Run one without Typer, which they need only for `--help`."""
+    from riskmin.cli._runner import LIBSVM_REWORDINGS, with_error_handling
+
+    # A fit holds the BLAS at one thread, but could not hold one that SciPy loads while it runs.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    program = getattr(importlib.import_module(f"riskmin.cli._commands.{name}"), name)
+    with_error_handling(program, LIBSVM_REWORDINGS)(arguments)

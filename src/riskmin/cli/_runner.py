@@ -11,8 +11,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-import typer
-
 from riskmin.cli._console import echo
 
 # Patterns in the library's messages, and what the command line says instead.
@@ -56,7 +54,7 @@ def with_error_handling(command: Callable[..., None], rewordings: dict[str, str]
             _fail("interrupted.", 130)
         except BrokenPipeError:  # the reader has all that it wants
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise typer.Exit(141) from None
+            sys.exit(141)
         except Exception as error:
             if os.environ.get("RISKMIN_TRACEBACK"):
                 raise
@@ -67,7 +65,7 @@ def with_error_handling(command: Callable[..., None], rewordings: dict[str, str]
 
 def _fail(message: str, status: int) -> NoReturn:
     echo(f"riskmin: {message}", err=True)
-    raise typer.Exit(status)
+    sys.exit(status)
 
 
 def _describe_error(error: Exception, rewordings: dict[str, str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
-from riskmin._base import convex
+from riskmin._base import route
 from riskmin._base.estimator import traits_of
 from riskmin._fit.kernel_input import KernelInput
 from riskmin._runtime.monitor import deadline_after
@@ -99,8 +99,8 @@ def fit_convex(estimator: Any, dataset: Dataset) -> None:
     data = check_dataset(estimator, dataset)
     with estimator._workers() as workers:
         backend = DaskBackend(data, workers, type(estimator).__name__, getattr(estimator, "feature_names_in_", None))
-        outcome = convex.fit_with(estimator, backend, deadline)
-    convex.report(estimator, backend, outcome)
+        outcome = route.fit_with(estimator, backend, deadline)
+    route.report(estimator, backend, outcome)
 
 
 def fit_bayes(estimator: GaussianBayesClassifier, dataset: Dataset) -> None:

@@ -10,11 +10,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from riskmin._base import advice
-from riskmin._base.classes import CLASS_WEIGHT, check_classes_fit, logits, resolve_class_weights
-from riskmin._base.estimator import Traits
+from riskmin._base.classes import check_classes_fit, logits, resolve_class_weights
+from riskmin._base.estimator import CLASS_WEIGHT
 from riskmin._base.kernel_choice import choose_kernel
 from riskmin._base.kernel_model import from_scores
 from riskmin._base.private_sklearn import Interval
+from riskmin._base.traits import Traits
 from riskmin._fit import voting
 from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.multiclass import multinomial, one_vs_one

@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from riskmin._base.convex import check_training_data
-from riskmin._base.estimator import N_JOBS, Estimator, Traits, seed_of
-from riskmin._base.kernel_choice import KERNEL_CONSTRAINTS, choose_kernel, resolve_libsvm_kernel
+from riskmin._base.estimator import KERNEL_CONSTRAINTS, N_JOBS, Estimator, seed_of
+from riskmin._base.kernel_choice import choose_kernel, resolve_libsvm_kernel
+from riskmin._base.traits import Traits
 from riskmin._base.validation import all_or_nothing, check_rows
 from riskmin._fit.landmarks import Landmarks
 from riskmin._fit.local.backend import summarise

@@ -4,8 +4,8 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 from riskmin._base import convex
-from riskmin._base.estimator import N_JOBS, TIME_LIMIT, Estimator, seed_of, with_sections
-from riskmin._base.kernel_choice import KERNEL_CONSTRAINTS, resolve_libsvm_kernel
+from riskmin._base.estimator import KERNEL_CONSTRAINTS, N_JOBS, TIME_LIMIT, Estimator, seed_of, with_sections
+from riskmin._base.kernel_choice import resolve_libsvm_kernel
 from riskmin._base.kernel_model import fitted_function, primal_coefficients, public_sign
 from riskmin._base.private_sklearn import Interval
 from riskmin._fit.backend import DataSummary, Result

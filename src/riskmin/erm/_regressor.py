@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from riskmin._base import advice
-from riskmin._base.estimator import Traits
 from riskmin._base.kernel_choice import choose_kernel
 from riskmin._base.kernel_model import from_scores
 from riskmin._base.private_sklearn import Interval, StrOptions
+from riskmin._base.traits import Traits
 from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.plan import Plan
 from riskmin._runtime.types import Rows, Vector

@@ -12,10 +12,10 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import pairwise
 
 from riskmin._base import advice
-from riskmin._base.estimator import Traits
 from riskmin._base.kernel_choice import choose_kernel, resolve_kernel
 from riskmin._base.kernel_model import from_scores
 from riskmin._base.private_sklearn import Interval, StrOptions
+from riskmin._base.traits import Traits
 from riskmin._base.validation import check_alphas
 from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.plan import Plan, ridge_plan

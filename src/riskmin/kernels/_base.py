@@ -8,8 +8,8 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
+from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.rows import count_rows, take
 from riskmin._runtime.types import Matrix, Rows, Vector
 
@@ -183,7 +183,7 @@ class Wrapper(Kernel):
 def dense_values(kernel: Kernel, X: Rows, Y: Rows | None) -> Matrix:
     """`kernel(X, Y)` as a dense float64 array. A user's class may return booleans, or a sparse matrix."""
     values: Any = kernel(X, Y)
-    return np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+    return np.asarray(values.toarray() if is_sparse(values) else values, dtype=np.float64)
 
 
 def operand_repr(kernel: Kernel) -> str:

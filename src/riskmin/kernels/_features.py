@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
-from scipy import sparse
 
+from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.rows import as_callback_input, as_rows, as_vectors, count_rows, is_data_frame, take
 from riskmin._runtime.types import Matrix, Rows
 from riskmin.kernels._base import Kernel, VectorKernel, check_integer, check_number
@@ -142,7 +142,7 @@ class GaussianSeries(Explicit, VectorKernel):
 def each_row(X: Rows) -> list[Rows]:
     """The rows of X as a list. A sparse matrix gives matrices of one row, and a data frame gives arrays."""
     X = as_rows(X)
-    if sparse.issparse(X):
+    if is_sparse(X):
         return [X[row : row + 1] for row in range(X.shape[0])]
     return list(as_callback_input(np.asarray(X) if is_data_frame(X) else X))
 
@@ -156,7 +156,7 @@ def _check_expandable(X: Rows, degree: int) -> Matrix:
             f"{X.shape[1]} features have {n_monomials:,} monomials up to degree {degree}, which is too many to write "
             "out. Lower the degree, or use the Polynomial or Gaussian kernel."
         )
-    return X.toarray() if sparse.issparse(X) else X
+    return X.toarray() if is_sparse(X) else X
 
 
 def _monomials(X: Matrix, factor: Matrix, degree: int, *, factorials: bool) -> Matrix:

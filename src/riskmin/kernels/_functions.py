@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.rows import count_rows
 from riskmin._runtime.types import Matrix, Rows, Vector
 from riskmin._runtime.workers import checkpoint
@@ -96,7 +96,7 @@ def block_of(function: Callable[[Rows, Rows], Any], X: Rows, Y: Rows) -> Matrix:
         if not isinstance(function, Kernel):
             error.add_note(f"The kernel function was given two sets of rows. {_PAIRWISE_HINT}")
         raise
-    values = values.toarray() if sparse.issparse(values) else np.asarray(values)
+    values = values.toarray() if is_sparse(values) else np.asarray(values)
     values = values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
     shape = (count_rows(X), count_rows(Y))
     if values.shape != shape:

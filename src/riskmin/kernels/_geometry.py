@@ -1,10 +1,9 @@
 """Dot products and distances between two sets of dense or sparse rows."""
 
 import numpy as np
-from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from riskmin._runtime.jit import jit
+from riskmin._runtime.lazy_scipy import CsrArray, distance, is_sparse, sparse
 from riskmin._runtime.rows import as_matrix, canonical
 from riskmin._runtime.types import Indices, Matrix, ReadOnly, Rows, Vector
 
@@ -20,18 +19,18 @@ def as_matrices(X: Rows, Y: Rows | None) -> tuple[Rows, Rows]:
 
 def dots(X: Rows, Y: Rows) -> Matrix:
     """The matrix X Y' of dot products, as a dense array."""
-    if sparse.issparse(X) and sparse.issparse(Y) and X.shape[1] > 16 * (X.nnz + Y.nnz):
+    if is_sparse(X) and is_sparse(Y) and X.shape[1] > 16 * (X.nnz + Y.nnz):
         # Transposing costs time for every feature, so keep only those in use.
         both = sparse.vstack([X, Y], format="csr")
         used, new_indices = np.unique(both.indices, return_inverse=True)
         both = sparse.csr_array((both.data, new_indices, both.indptr), shape=(both.shape[0], len(used)))
         X, Y = both[: X.shape[0]], both[X.shape[0] :]
     product = X @ Y.T
-    return product.toarray() if sparse.issparse(product) else product
+    return product.toarray() if is_sparse(product) else product
 
 
 def squared_norms(X: Rows) -> Vector:
-    return X.multiply(X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
+    return X.multiply(X).sum(axis=1) if is_sparse(X) else np.einsum("ij,ij->i", X, X)
 
 
 def distances(X: Rows, Y: Rows, power: int, weights: Vector | None = None) -> Matrix:
@@ -39,8 +38,8 @@ def distances(X: Rows, Y: Rows, power: int, weights: Vector | None = None) -> Ma
 
     An offset that the rows share costs no digits.
     """
-    if not (sparse.issparse(X) or sparse.issparse(Y)):
-        return cdist(X, Y, "cityblock" if power == 1 else "sqeuclidean", w=weights)
+    if not (is_sparse(X) or is_sparse(Y)):
+        return distance.cdist(X, Y, "cityblock" if power == 1 else "sqeuclidean", w=weights)
     X, Y = sparse.csr_array(X), sparse.csr_array(Y)
     if power == 2 and weights is None:
         return _squared_distances(X, Y)
@@ -49,7 +48,7 @@ def distances(X: Rows, Y: Rows, power: int, weights: Vector | None = None) -> Ma
     return result
 
 
-def _squared_distances(X: sparse.csr_array, Y: sparse.csr_array) -> Matrix:
+def _squared_distances(X: CsrArray, Y: CsrArray) -> Matrix:
     """Squared distances as |x|^2 + |y|^2 - 2 x . y, which sparse products compute quickly."""
     norms = squared_norms(X)[:, None] + squared_norms(Y)
     result = norms - 2 * dots(X, Y)
@@ -62,7 +61,7 @@ def _squared_distances(X: sparse.csr_array, Y: sparse.csr_array) -> Matrix:
     return result
 
 
-def _csr_arrays(X: sparse.csr_array) -> tuple[Indices, Indices, Vector]:
+def _csr_arrays(X: CsrArray) -> tuple[Indices, Indices, Vector]:
     X = canonical(X)
     return X.indptr.astype(np.intp), X.indices.astype(np.intp), X.data
 

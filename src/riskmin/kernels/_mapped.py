@@ -7,8 +7,8 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.rows import as_callback_input, as_rows, column_names, column_of, count_rows, is_sequence
 from riskmin._runtime.types import Matrix, Rows, Vector
 from riskmin.kernels._base import Kernel, Wrapper, operand_repr
@@ -100,7 +100,7 @@ class Columns(Wrapper, Mapped):
         if isinstance(self.columns, tuple):
             return column_of(X, [_column_position(X, column) for column in self.columns])
         position = _column_position(X, self.columns)
-        needs_matrix = self.kernel._takes_vectors or sparse.issparse(X)
+        needs_matrix = self.kernel._takes_vectors or is_sparse(X)
         return column_of(X, [position] if needs_matrix else position)
 
 

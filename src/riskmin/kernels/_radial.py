@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Never, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln, kve
 
+from riskmin._runtime.lazy_scipy import special
 from riskmin._runtime.rows import as_matrix
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin.kernels._base import VectorKernel, check_number
@@ -189,9 +189,9 @@ class Matern(Radial):
         t = np.minimum(np.sqrt(distance), 1e4)  # the kernel is 0 by then, and powers of t stay finite
         if nu in MATERN_POLYNOMIALS:
             return np.polyval(MATERN_POLYNOMIALS[nu][::-1], t) * np.exp(-t)
-        bessel = kve(nu, t)
+        bessel = special.kve(nu, t)
         with np.errstate(divide="ignore", invalid="ignore"):
-            values = np.exp((1 - nu) * math.log(2) - gammaln(nu) + nu * np.log(t) + np.log(bessel) - t)
+            values = np.exp((1 - nu) * math.log(2) - special.gammaln(nu) + nu * np.log(t) + np.log(bessel) - t)
         # So near 0 that the Bessel function overflows, two terms of the series are exact.
         return np.where(np.isinf(bessel), 1 - t * t / (4 * max(nu - 1, 1)), np.minimum(values, 1.0))
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
+from riskmin._runtime.lazy_scipy import CsrArray, is_sparse, sparse
 from riskmin._runtime.rows import as_rows, hash_strings
 from riskmin._runtime.types import Rows
 from riskmin.kernels._base import Kernel, check_integer
@@ -32,7 +32,7 @@ class _TokenCounts(Mapped):
     def _inner(self) -> Kernel:
         return Linear()
 
-    def _map(self, X: Rows) -> sparse.csr_array:
+    def _map(self, X: Rows) -> CsrArray:
         # Tokens are numbered as they first appear, so that each is hashed only once.
         token_ids: defaultdict[str, int] = defaultdict()
         token_ids.default_factory = token_ids.__len__
@@ -50,7 +50,7 @@ class _TokenCounts(Mapped):
     def _strings(self, X: Rows) -> list[str]:
         X = as_rows(X)
         is_column = len(getattr(X, "shape", ())) == 2
-        if is_column and (X.shape[1] != 1 or sparse.issparse(X)):
+        if is_column and (X.shape[1] != 1 or is_sparse(X)):
             raise ValueError(
                 f"{self!r} takes one string for each row, not shape {X.shape}. Use .on(column) to pick one."
             )

@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import metadata_routing
 
-from riskmin._base.estimator import N_JOBS, TIME_LIMIT, Traits, as_configured, with_sections
+from riskmin._base.estimator import N_JOBS, TIME_LIMIT, as_configured, with_sections
 from riskmin._base.l1_threshold import l1_threshold
 from riskmin._base.linear import LinearRegressor, documented, set_predictor
 from riskmin._base.private_sklearn import Interval, StrOptions
+from riskmin._base.traits import Traits
 from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.plan import Features, Options, Plan, Targets
 from riskmin._fit.predictors import LinearPredictor

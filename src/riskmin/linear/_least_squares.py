@@ -8,14 +8,15 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from riskmin._base import advice
-from riskmin._base.estimator import N_JOBS, TIME_LIMIT, Traits, with_sections
+from riskmin._base.estimator import N_JOBS, TIME_LIMIT, with_sections
 from riskmin._base.linear import LinearRegressor, documented, set_predictor
 from riskmin._base.private_sklearn import Interval, StrOptions
+from riskmin._base.traits import Traits
 from riskmin._base.validation import check_alphas, check_matrix, check_weights
 from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.plan import Features, Options, Plan, ridge_plan
 from riskmin._runtime.types import Rows, Vector
-from riskmin._solvers.linear.least_squares import Method
+from riskmin._solvers.solution import Method
 from riskmin.linear._inference import Inference, StandardErrors
 
 _METHODS: dict[str, Method | Literal["auto"]] = {

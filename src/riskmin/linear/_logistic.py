@@ -8,11 +8,12 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from riskmin._base import advice
-from riskmin._base.classes import CLASS_WEIGHT, logits
-from riskmin._base.estimator import Traits
+from riskmin._base.classes import logits
+from riskmin._base.estimator import CLASS_WEIGHT
 from riskmin._base.linear import LIBLINEAR_CONSTRAINTS, documented
 from riskmin._base.linear_classifier import LinearClassifier
 from riskmin._base.private_sklearn import Hidden, Interval, StrOptions
+from riskmin._base.traits import Traits
 from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.multiclass import multinomial
 from riskmin._fit.plan import Features, Options, Plan

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from riskmin._base import advice
-from riskmin._base.estimator import Traits
 from riskmin._base.linear import LinearRegressor, documented, set_predictor
 from riskmin._base.private_sklearn import Interval
+from riskmin._base.traits import Traits
 from riskmin._base.validation import all_or_nothing, check_matrix, check_numbers, check_target, check_weights
 from riskmin._fit.assembly import check_coefficients
 from riskmin._fit.predictors import LinearPredictor

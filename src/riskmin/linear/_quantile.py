@@ -3,9 +3,10 @@
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
-from riskmin._base.estimator import N_JOBS, TIME_LIMIT, Traits
+from riskmin._base.estimator import N_JOBS, TIME_LIMIT
 from riskmin._base.linear import LinearRegressor, documented, set_predictor
 from riskmin._base.private_sklearn import Interval, StrOptions
+from riskmin._base.traits import Traits
 from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.plan import Features, Options, Plan
 from riskmin._problem import Penalty

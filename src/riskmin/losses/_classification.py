@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import entr, expit
 
+from riskmin._runtime.lazy_scipy import special
 from riskmin._runtime.types import Vector
 from riskmin.losses._base import MarginLoss, PiecewiseLoss, on_arrays
 from riskmin.losses._dual import DualTerms
@@ -60,12 +60,12 @@ class Logistic(MarginLoss):
     @on_arrays
     def derivative(self, y: Vector, score: Vector) -> Vector:
         """Compute dL/dz for each row."""
-        return -y * expit(-y * score)
+        return -y * special.expit(-y * score)
 
     @on_arrays
     def conjugate(self, y: Vector, slope: Vector) -> Vector:
         """Compute the convex conjugate L*(y, u), the supremum of u z - L(y, z) over z, at u = `slope`."""
-        return -entr(-y * slope) - entr(1 + y * slope)
+        return -special.entr(-y * slope) - special.entr(1 + y * slope)
 
     def best_constant(self, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the weighted log odds, the constant score of least risk. It is infinite if y has only one class."""

@@ -10,10 +10,11 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import LearningCurveDisplay, ValidationCurveDisplay
 
 from riskmin._base.estimator import generator
+from riskmin._fit.folds import Fold
 from riskmin._runtime.types import Matrix, Rows
 from riskmin.plot._style import check_axes, metric_title
 from riskmin.selection import SearchCV
-from riskmin.selection._folds import Fold, Sample, folds_of
+from riskmin.selection._folds import Sample, folds_of
 from riskmin.selection._halving import Subsampler
 
 

@@ -13,11 +13,12 @@ from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
 from riskmin._base.estimator import generator
+from riskmin._fit.folds import Fold
 from riskmin._runtime.rows import count_rows
 from riskmin._runtime.types import Array, Rows, Vector
 from riskmin.losses import Loss, Squared, ZeroOne, as_loss
 from riskmin.selection._constant import best_constant
-from riskmin.selection._folds import Fold, Sample, fit_estimator, folds_of
+from riskmin.selection._folds import Sample, fit_estimator, folds_of
 from riskmin.selection._held_out import RiskEstimate
 from riskmin.selection._scoring import own_loss
 from riskmin.selection._stages import fresh

@@ -12,6 +12,7 @@ from sklearn.utils import indexable
 from sklearn.utils.validation import has_fit_parameter
 
 from riskmin._base.validation import check_lengths, check_weights, refuse_lazy
+from riskmin._fit.folds import Fold, stratified_folds
 from riskmin._runtime.rows import as_rows, count_rows
 from riskmin._runtime.types import Array, Indices, Rows, Vector
 from riskmin._runtime.warnings import advise
@@ -58,13 +59,6 @@ def _take(values: Any, rows: Indices) -> Any:
     return None if values is None else np.asarray(values)[rows]
 
 
-class Fold(NamedTuple):
-    """The indices of the training rows and of the held-out rows."""
-
-    train: Indices
-    test: Indices
-
-
 def folds_of(cv: Any, estimator: Any, sample: Sample, shuffler: np.random.Generator | None = None) -> list[Fold]:
     """The folds that `cv` stands for, less any that have no weight on one side.
 
@@ -106,20 +100,6 @@ def _strata(y: Any, n_rows: int) -> Array:
         return np.zeros(n_rows)
     first_target = np.reshape(np.asarray(y), (n_rows, -1))[:, 0]
     return np.unique(first_target, return_inverse=True)[1]
-
-
-def stratified_folds(strata: Array, n_folds: int, shuffler: np.random.Generator | None = None) -> list[Fold]:
-    """Shuffled folds that each span the classes or values, however rare some are. By default they never change.
-
-    The rows are sorted by stratum, with ties broken at random, and then go to the folds in turn.
-    """
-    tie_breakers = (shuffler or np.random.default_rng(0)).random(len(strata))
-    order = np.lexsort((tie_breakers, strata))
-    fold_of_row = np.argsort(order) % n_folds
-    return [
-        Fold(np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold))
-        for fold in range(min(n_folds, len(strata)))
-    ]
 
 
 def fit_estimator(estimator: Any, sample: Sample) -> Any:

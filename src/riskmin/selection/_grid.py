@@ -12,11 +12,11 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 
-from riskmin._base.classes import class_weights, encode_labels, largest_nu
+from riskmin._base.classes import class_weights, largest_nu
 from riskmin._base.estimator import traits_of
 from riskmin._base.kernel_choice import choose_kernel
 from riskmin._base.l1_threshold import l1_threshold
-from riskmin._base.validation import check_matrix, check_numbers, check_target, check_training_rows
+from riskmin._base.validation import check_matrix, check_numbers, check_target, check_training_rows, encode_labels
 from riskmin._fit.kernel_input import KernelInput
 from riskmin._fit.local.backend import summarise
 from riskmin._fit.local.data import TrainingData

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from riskmin._fit.folds import Fold
 from riskmin._runtime.types import Indices, Matrix, Vector
-from riskmin.selection._folds import Fold, Sample
+from riskmin.selection._folds import Sample
 from riskmin.selection._runs import Candidate
 
 # The rows of the first subsample. A kernel fit's time grows with their square; other fits are quick on far more.

@@ -6,8 +6,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from riskmin._base.classes import encode_labels
-from riskmin._base.validation import check_numbers, check_target, check_weights, refuse_lazy, refuse_times
+from riskmin._base.validation import (
+    check_numbers,
+    check_target,
+    check_weights,
+    encode_labels,
+    refuse_lazy,
+    refuse_times,
+)
 from riskmin._fit.statistics import bulk_deviation
 from riskmin._fit.unique_rows import UniqueRows
 from riskmin._runtime.rows import as_vectors

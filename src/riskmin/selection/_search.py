@@ -14,10 +14,10 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
-from riskmin._base.classes import encode_labels
 from riskmin._base.estimator import N_JOBS, Estimator, generator
 from riskmin._base.private_sklearn import Interval, StrOptions
-from riskmin._base.validation import all_or_nothing, check_target
+from riskmin._base.validation import all_or_nothing, check_target, encode_labels
+from riskmin._fit.folds import Fold
 from riskmin._runtime.monitor import progress_bar
 from riskmin._runtime.rows import count_rows
 from riskmin._runtime.types import Matrix, Rows
@@ -25,7 +25,7 @@ from riskmin._runtime.warnings import muted
 from riskmin.certificate import Certificate
 from riskmin.linear import Ridge
 from riskmin.selection import _halving, _search_advice
-from riskmin.selection._folds import Fold, Sample, fit_arguments, fit_estimator, folds_of
+from riskmin.selection._folds import Sample, fit_arguments, fit_estimator, folds_of
 from riskmin.selection._grid import automatic_grid, grid_edges, has_l1_term
 from riskmin.selection._private_sklearn import (
     _insert_error_scores,

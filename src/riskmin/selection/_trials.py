@@ -13,21 +13,23 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context, get_config
 
-from riskmin._base import convex
+from riskmin._base import convex, route
 from riskmin._base.estimator import Estimator, traits_of
 from riskmin._base.private_sklearn import validate_parameter_constraints
 from riskmin._base.validation import check_rows
+from riskmin._fit.folds import Fold
 from riskmin._fit.kernel_input import is_precomputed, takes_vectors
 from riskmin._fit.local.backend import LocalBackend
 from riskmin._fit.local.path import RegularisationPath, SharedKernelMatrix
 from riskmin._runtime.blas import single_threaded_blas
+from riskmin._runtime.cores import thread_count
 from riskmin._runtime.monitor import deadline_after
 from riskmin._runtime.rows import concatenate, count_rows
 from riskmin._runtime.types import Rows
 from riskmin._runtime.warnings import muted
-from riskmin._runtime.workers import Cancelled, Workers, checkpoint, thread_count
+from riskmin._runtime.workers import Cancelled, Workers, checkpoint
 from riskmin.kernels import Kernel
-from riskmin.selection._folds import Fold, Sample, fit_estimator
+from riskmin.selection._folds import Sample, fit_estimator
 from riskmin.selection._private_sklearn import _score
 from riskmin.selection._runs import Candidate, Run, has_standard_fit, is_kernel_model, runs_of
 from riskmin.selection._stages import Prepared, final_of, prepared
@@ -180,7 +182,7 @@ class Trials:
         path = self._path(model, sample.X, queries, fold, values, n_fits)
         with model._workers() as workers:
             backend = LocalBackend(convex.check_training_data(model, sample.X, sample.y, sample.weights), workers, path)
-            yield lambda: convex.fit_with(model, backend, deadline_after(model.time_limit), may_warm_start=False)
+            yield lambda: route.fit_with(model, backend, deadline_after(model.time_limit), may_warm_start=False)
 
     def _path(
         self, model: Any, X: Rows, queries: Rows, fold: Fold, values: SharedKernelMatrix | None, n_fits: int

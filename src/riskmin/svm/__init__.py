@@ -1,9 +1,5 @@
 """Support vector machines, with the interface of `sklearn.svm`."""
 
-from riskmin.svm._bounds import l1_min_c
-from riskmin.svm._classification import SVC, NuSVC
-from riskmin.svm._linear import LinearSVC, LinearSVR
-from riskmin.svm._one_class import OneClassSVM
-from riskmin.svm._regression import SVR, NuSVR
+import lazy_loader
 
-__all__ = ["SVC", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM", "l1_min_c"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

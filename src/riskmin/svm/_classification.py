@@ -1,16 +1,11 @@
 """SVC and NuSVC."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
 
-from riskmin._base import advice
-from riskmin._base.classes import largest_nu
-from riskmin._base.estimator import Traits
 from riskmin._base.private_sklearn import Interval
-from riskmin._fit.backend import DataSummary
-from riskmin._fit.plan import Plan
+from riskmin.svm import _plans
 from riskmin.svm._classifier_base import KernelClassifier
 from riskmin.svm._docs import documented
 
@@ -59,7 +54,8 @@ class SVC(KernelClassifier):
         **KernelClassifier._parameter_constraints,
         "C": [Interval(Real, 0, None, closed="right")],
     }
-    _traits = Traits(is_convex=True, has_kernel=True, regularisation="C", path=("C",), checks_flatness=True)
+    _traits = _plans.C_SVC.traits
+    _plan = _plans.C_SVC.plan
 
     C: float
 
@@ -86,10 +82,6 @@ class SVC(KernelClassifier):
         warm_start: bool = False,
     ) -> None:
         self._keep(locals())
-
-    def _plan(self, summary: DataSummary) -> Plan:
-        advice.on_weights(summary.mean_weight)
-        return replace(self._hinge_plan(summary), C=float(self.C))
 
 
 @documented
@@ -130,7 +122,8 @@ class NuSVC(KernelClassifier):
         **KernelClassifier._parameter_constraints,
         "nu": [Interval(Real, 0, 1, closed="right")],
     }
-    _traits = Traits(is_convex=True, has_kernel=True, regularisation="nu", path=("nu",))
+    _traits = _plans.NU_SVC.traits
+    _plan = _plans.NU_SVC.plan
 
     nu: float
 
@@ -157,18 +150,3 @@ class NuSVC(KernelClassifier):
         warm_start: bool = False,
     ) -> None:
         self._keep(locals())
-
-    def _plan(self, summary: DataSummary) -> Plan:
-        plan = self._hinge_plan(summary)
-        assert summary.classes is not None
-        assert summary.class_totals is not None
-        assert plan.class_weights is not None
-        largest, lightest, heaviest = largest_nu(summary.class_totals * plan.class_weights.factors)
-        if self.nu > largest * (1 + 1e-12):
-            names = summary.classes.tolist()
-            raise ValueError(
-                f"The specified nu is infeasible: nu={self.nu:g}, but the largest feasible nu is {largest:.12g}. "
-                f"That is twice the share of class {names[lightest]!r} in its weight together with class "
-                f'{names[heaviest]!r}. Lower nu, or set class_weight="balanced".'
-            )
-        return replace(plan, nu=min(self.nu, largest))

@@ -9,19 +9,16 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from riskmin._base import convex
-from riskmin._base.classes import CLASS_WEIGHT, resolve_class_weights
-from riskmin._base.estimator import Estimator
+from riskmin._base.estimator import CLASS_WEIGHT, Estimator
 from riskmin._base.kernel_choice import resolve_libsvm_kernel
 from riskmin._base.kernel_model import fitted_function, from_scores, primal_coefficients
 from riskmin._base.private_sklearn import Hidden, StrOptions
 from riskmin._fit import voting
 from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.calibration import couple
-from riskmin._fit.multiclass import one_vs_one
 from riskmin._fit.plan import Calibration, Plan
 from riskmin._runtime.types import Array, Indices, Matrix, Rows
-from riskmin.losses import Hinge
-from riskmin.svm import _machine
+from riskmin.svm import _machine, _plans
 
 
 def _wants_probabilities(estimator: "KernelClassifier") -> bool:
@@ -36,7 +33,7 @@ def _offers_probabilities(estimator: "KernelClassifier") -> bool:
 
 
 class KernelClassifier(ClassifierMixin, Estimator):
-    """A kernel SVM for classes. A subclass completes `_hinge_plan` with its C or its nu."""
+    """A kernel SVM for classes."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **_machine.CONSTRAINTS,
@@ -58,7 +55,7 @@ class KernelClassifier(ClassifierMixin, Estimator):
     function_ = property(fitted_function)
     coef_ = property(primal_coefficients)
     _resolve_kernel = resolve_libsvm_kernel
-    _options = _machine.options
+    _options = _plans.options
     _warm_start = _machine.warm_start
 
     def fit(self, X: Rows, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
@@ -82,20 +79,10 @@ class KernelClassifier(ClassifierMixin, Estimator):
         convex.fit(self, X, y, sample_weight, groups)
         return self
 
-    def _hinge_plan(self, summary: DataSummary) -> Plan:
-        class_weights = resolve_class_weights(self.class_weight, summary, min_present=2)
-        calibration = None
-        if _wants_probabilities(self):
-            calibration = Calibration(None if self.random_state is None else check_random_state(self.random_state))
-        return _machine.plan(
-            self,
-            summary,
-            loss=Hinge(),
-            scheme="one-vs-one",
-            targets=one_vs_one(class_weights.present, Hinge()),
-            class_weights=class_weights,
-            calibration=calibration,
-        )
+    def _calibration(self) -> Calibration | None:
+        if not _wants_probabilities(self):
+            return None
+        return Calibration(None if self.random_state is None else check_random_state(self.random_state))
 
     def _set_fitted(self, summary: DataSummary, plan: Plan, result: Result) -> None:
         assert summary.classes is not None

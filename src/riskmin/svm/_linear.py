@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from riskmin._base import advice
-from riskmin._base.classes import CLASS_WEIGHT
-from riskmin._base.estimator import Traits, with_sections
+from riskmin._base.estimator import CLASS_WEIGHT, with_sections
 from riskmin._base.linear import LIBLINEAR_CONSTRAINTS, LinearRegressor, documented, predictor_of, refuse, set_predictor
 from riskmin._base.linear_classifier import LinearClassifier
 from riskmin._base.private_sklearn import Interval, StrOptions
+from riskmin._base.traits import Traits
 from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.multiclass import one_vs_rest
 from riskmin._fit.plan import Features, Options, Plan

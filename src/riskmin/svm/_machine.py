@@ -1,4 +1,4 @@
-"""What the five kernel machines share: their parameters, their plan's space, and scikit-learn's attributes."""
+"""What the five kernel machines share: their parameters, their warm start, and scikit-learn's attributes."""
 
 from numbers import Integral, Real
 from typing import Any
@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from riskmin._base.estimator import N_JOBS, TIME_LIMIT, as_configured
-from riskmin._base.kernel_choice import KERNEL_CONSTRAINTS, choose_kernel
+from riskmin._base.estimator import KERNEL_CONSTRAINTS, N_JOBS, TIME_LIMIT, as_configured
 from riskmin._base.kernel_model import public_sign
 from riskmin._base.private_sklearn import Interval
 from riskmin._fit.backend import DataSummary, Result, WarmStart
 from riskmin._fit.pair_solutions import PairSolutions
-from riskmin._fit.plan import Exact, Options, Plan
+from riskmin._fit.plan import Exact, Plan
 from riskmin._fit.predictors import KernelPredictor, LinearPredictor
 from riskmin._fit.support_vectors import SupportVectors
 from riskmin._runtime.types import Rows
@@ -30,16 +29,6 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "time_limit": TIME_LIMIT,
     "warm_start": ["boolean"],
 }
-
-
-def plan(machine: Any, summary: DataSummary, **problem: Any) -> Plan:
-    """A plan in the whole space of the machine's kernel."""
-    return Plan(space=Exact(choose_kernel(machine, summary)), duals="support vectors", allows_any_cost=True, **problem)
-
-
-def options(machine: Any) -> Options:
-    max_iter = None if machine.max_iter == -1 else int(machine.max_iter)
-    return Options(tol=machine.tol, max_iter=max_iter, shrinking=machine.shrinking)
 
 
 def warm_start(machine: Any, summary: DataSummary, plan: Plan) -> WarmStart | None:

@@ -8,15 +8,14 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from riskmin._base import convex
-from riskmin._base.estimator import Estimator, Traits
+from riskmin._base.estimator import Estimator
 from riskmin._base.kernel_choice import resolve_libsvm_kernel
 from riskmin._base.kernel_model import fitted_function, from_scores, primal_coefficients
 from riskmin._base.private_sklearn import Interval
 from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.plan import Plan
 from riskmin._runtime.types import Array, Rows, Vector
-from riskmin.losses import OneClassHinge
-from riskmin.svm import _machine
+from riskmin.svm import _machine, _plans
 from riskmin.svm._docs import documented
 
 
@@ -53,14 +52,15 @@ class OneClassSVM(OutlierMixin, Estimator):
         **_machine.CONSTRAINTS,
         "nu": [Interval(Real, 0, 1, closed="right")],
     }
-    _traits = Traits(is_convex=True, has_kernel=True, requires_y=False, regularisation="nu", path=("nu",))
+    _traits = _plans.ONE_CLASS.traits
+    _plan = _plans.ONE_CLASS.plan
 
     nu: float
 
     function_ = property(fitted_function)
     coef_ = property(primal_coefficients)
     _resolve_kernel = resolve_libsvm_kernel
-    _options = _machine.options
+    _options = _plans.options
     _warm_start = _machine.warm_start
 
     def __init__(
@@ -86,9 +86,6 @@ class OneClassSVM(OutlierMixin, Estimator):
         """Learn where the rows of X lie. `y` is ignored; `sample_weight` is how many times each row counts."""
         convex.fit(self, X, None, sample_weight)
         return self
-
-    def _plan(self, summary: DataSummary) -> Plan:
-        return _machine.plan(self, summary, loss=OneClassHinge(), nu=self.nu)
 
     def _set_fitted(self, summary: DataSummary, plan: Plan, result: Result) -> None:
         _machine.set_fitted(self, summary, plan, result)

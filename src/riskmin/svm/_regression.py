@@ -7,32 +7,25 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from riskmin._base import advice, convex
-from riskmin._base.estimator import Estimator, Traits
+from riskmin._base import convex
+from riskmin._base.estimator import Estimator
 from riskmin._base.kernel_choice import resolve_libsvm_kernel
 from riskmin._base.kernel_model import fitted_function, from_scores, primal_coefficients
 from riskmin._base.private_sklearn import Interval
-from riskmin._fit.backend import DataSummary
-from riskmin._fit.plan import Plan
 from riskmin._runtime.types import Rows, Vector
-from riskmin.losses import EpsilonInsensitive
-from riskmin.svm import _machine
+from riskmin.svm import _machine, _plans
 from riskmin.svm._docs import documented
 
 
 class KernelRegressor(RegressorMixin, Estimator):
     """A kernel SVM for a numeric target."""
 
-    _traits = Traits(
-        is_convex=True, has_kernel=True, regularisation="C", path=("epsilon", "nu", "C"), checks_flatness=True
-    )
-
     C: float
 
     function_ = property(fitted_function)
     coef_ = property(primal_coefficients)
     _resolve_kernel = resolve_libsvm_kernel
-    _options = _machine.options
+    _options = _plans.options
     _warm_start = _machine.warm_start
     _set_fitted = _machine.set_fitted
 
@@ -98,6 +91,8 @@ class SVR(KernelRegressor):
         "C": [Interval(Real, 0, None, closed="right")],
         "epsilon": [Interval(Real, 0, None, closed="left")],
     }
+    _traits = _plans.EPSILON_SVR.traits
+    _plan = _plans.EPSILON_SVR.plan
 
     epsilon: float
 
@@ -120,10 +115,6 @@ class SVR(KernelRegressor):
         warm_start: bool = False,
     ) -> None:
         self._keep(locals())
-
-    def _plan(self, summary: DataSummary) -> Plan:
-        advice.on_weights(summary.mean_weight)
-        return _machine.plan(self, summary, loss=EpsilonInsensitive(self.epsilon), C=float(self.C))
 
 
 @documented
@@ -163,6 +154,8 @@ class NuSVR(KernelRegressor):
         "C": [Interval(Real, 0, None, closed="neither")],
         "nu": [Interval(Real, 0, 1, closed="right")],
     }
+    _traits = _plans.NU_SVR.traits
+    _plan = _plans.NU_SVR.plan
 
     nu: float
 
@@ -185,7 +178,3 @@ class NuSVR(KernelRegressor):
         warm_start: bool = False,
     ) -> None:
         self._keep(locals())
-
-    def _plan(self, summary: DataSummary) -> Plan:
-        advice.on_weights(summary.mean_weight)
-        return _machine.plan(self, summary, loss=EpsilonInsensitive(0.0), C=float(self.C), nu=self.nu)

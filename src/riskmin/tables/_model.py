@@ -7,9 +7,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from riskmin._base.classes import encode_labels
 from riskmin._base.estimator import with_sections
-from riskmin._base.validation import check_numbers
+from riskmin._base.validation import check_numbers, encode_labels
 from riskmin._fit.statistics import deviation, mean
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin.tables._base import TableModel

@@ -6,11 +6,19 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from riskmin._base.classes import check_classes_fit, classes_with_weight, encode_labels
+from riskmin._base.classes import check_classes_fit, classes_with_weight
 from riskmin._base.estimator import N_JOBS, Estimator, with_sections
-from riskmin._base.validation import all_or_nothing, check_numbers, check_target, check_total_weight, check_weights
+from riskmin._base.validation import (
+    all_or_nothing,
+    check_numbers,
+    check_target,
+    check_total_weight,
+    check_weights,
+    encode_labels,
+)
+from riskmin._runtime.cores import thread_count
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
-from riskmin._runtime.workers import Workers, thread_count
+from riskmin._runtime.workers import Workers
 from riskmin._solvers.trees.node_stats import node_stats, node_totals, split_gains
 from riskmin._solvers.trees.splits import Splits
 from riskmin._solvers.trees.target import TreeTarget

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, clone
 from sklearn.utils import Bunch
 
-from riskmin._base.classes import CLASS_WEIGHT, class_weights
-from riskmin._base.estimator import with_sections
+from riskmin._base.classes import class_weights
+from riskmin._base.estimator import CLASS_WEIGHT, with_sections
 from riskmin._base.private_sklearn import Interval, StrOptions
 from riskmin._runtime.monitor import Monitor, progress_bar
 from riskmin._runtime.types import Rows, Vector

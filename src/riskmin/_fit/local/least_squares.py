@@ -13,16 +13,10 @@ from riskmin._fit.local.path import RegularisationPath
 from riskmin._fit.plan import Options, Plan
 from riskmin._problem import Penalty
 from riskmin._runtime.workers import Workers
-from riskmin._solvers.linear.least_squares import (
-    Method,
-    automatic_methods,
-    solve_by_factor,
-    solve_by_gram,
-    solve_iteratively,
-)
+from riskmin._solvers.linear.least_squares import automatic_methods, solve_by_factor, solve_by_gram, solve_iteratively
 from riskmin._solvers.linear.normal_equations import ColumnGram, RowGram, gram_of
 from riskmin._solvers.linear.ridge_path import RidgePath
-from riskmin._solvers.solution import Solution, Stop
+from riskmin._solvers.solution import Method, Solution, Stop
 from riskmin._spaces.design import Basis, design_of
 from riskmin.certificate import Tolerance, objective_certificate
 

@@ -12,6 +12,7 @@ import numba
 from numba.core import compiler, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
+from numba.core.types.containers import BaseTuple
 from numba.core.types.misc import VarArg, unliteral
 from numba.extending import lower_builtin, type_callable
 
@@ -53,10 +54,10 @@ class _UnfinishedLibrary(JITCodeLibrary):
 
 def numba_type(declared: Type) -> Any:
     if isinstance(declared, ArrayType):
-        layout = "A" if declared.is_strided else "C"
+        layout: Any = "A" if declared.is_strided else "C"
         return types.Array(numba.from_dtype(declared.dtype), declared.ndim, layout, readonly=declared.is_read_only)
     if isinstance(declared, TupleType):
-        return types.BaseTuple.from_types([numba_type(item) for item in declared.items], declared.kind)
+        return BaseTuple.from_types([numba_type(item) for item in declared.items], declared.kind)
     return _SCALARS[declared]
 
 

@@ -37,7 +37,10 @@ def load(code: bytes, name: str, signature: Signature) -> Callable[..., Any]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    # An engine must start with a module. Left there, even an empty one would take a millisecond to compile.
+    empty = llvm.parse_assembly("")
+    engine = llvm.create_mcjit_compiler(empty, machine)
+    engine.remove_module(empty)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     definition = _MethodDefinition(name.encode(), engine.get_function_address(ENTRY_SYMBOL), _METH_VARARGS, None)

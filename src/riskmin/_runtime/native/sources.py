@@ -14,7 +14,6 @@ _IMPORT = re.compile(rb"\nfrom (riskmin\.[\w.]+) import (\([^)]*\)|.*)")
 
 class _ModuleFile(NamedTuple):
     digest: bytes
-    #: The modules that it imports, among some names that are not modules.
     imports: list[str]
 
 
@@ -61,7 +60,8 @@ def _read(module: str) -> _ModuleFile | None:
     for name, members in _IMPORT.findall(b"\n" + text):
         parent = name.decode()
         imports.append(parent)
-        imports += [f"{parent}.{member}" for member in _modules_in(parent) & set(re.findall(r"\w+", members.decode()))]
+        if modules := _modules_in(parent):
+            imports += [f"{parent}.{member}" for member in re.findall(r"\w+", members.decode()) if member in modules]
     return _ModuleFile(hashlib.sha256(text).digest(), imports)
 
 

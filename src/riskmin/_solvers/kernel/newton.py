@@ -12,9 +12,9 @@ singular K needs no special case. The line search uses K itself.
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf
 
 from riskmin._runtime.jit import helper, jit
+from riskmin._runtime.lazy_scipy import lapack
 from riskmin._runtime.monitor import Monitor
 from riskmin._runtime.types import Indices, Matrix, Vector
 from riskmin._runtime.vectors import add_multiple, dot
@@ -29,6 +29,8 @@ _SMALL_BLOCK_RIDGE = 1e-12
 _MAX_CALL_ENTRIES = 5e7
 # The rows that are copied at a time, which bounds the temporary arrays.
 _BAND_ROWS = 128
+# NumPy factorises a copy. Up to so many rows that costs little, and spares LIBSVM's programs the import of SciPy.
+_MAX_COPIED_ROWS = 256
 # Full steps that bring no variable in only refine the solve, and after so many have reached its rounding error.
 _MAX_REFINEMENTS = 8
 
@@ -127,12 +129,21 @@ def _factorise(block: Matrix, box: Box, free: Indices, rho: float, ridge: float,
     matrix[:split, :split] += rho
     matrix[split:, split:] += rho
     matrix.flat[:: n_free + 1] *= 1 + ridge
-    if n_free:
-        _, info = dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
-        if info != 0:
-            return False
+    if not _cholesky_in_place(matrix):
+        return False
     for band in reversed(bands):  # from the end, so that no row is overwritten before it has moved
         factor[band, :n_free] = matrix[band].copy()
+    return True
+
+
+def _cholesky_in_place(matrix: Matrix) -> bool:
+    """Overwrite the upper triangle with its Cholesky factor, and say if that exists."""
+    if len(matrix) > _MAX_COPIED_ROWS:
+        return bool(lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)[1] == 0)
+    try:
+        matrix.T[:] = np.linalg.cholesky(matrix.T)
+    except np.linalg.LinAlgError:
+        return False
     return True
 
 

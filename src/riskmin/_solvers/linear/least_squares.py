@@ -1,7 +1,6 @@
 """The choice of method for least squares, and the certified solutions of each. A problem may have several targets."""
 
 import functools
-from typing import Literal
 
 import numpy as np
 
@@ -9,12 +8,10 @@ from riskmin._problem import LinearProblem
 from riskmin._solvers.linear.iterative import cgls, diagonal_preconditioner, gradient_descent
 from riskmin._solvers.linear.normal_equations import ColumnGram, RowGram
 from riskmin._solvers.linear.refinement import RefinedFit, solve_directly
-from riskmin._solvers.solution import Limits, Solution, Stop
+from riskmin._solvers.solution import Limits, Method, Solution, Stop
 from riskmin._spaces.design import Basis, qr
 from riskmin.certificate import Certificate, certify_least_squares
 from riskmin.certificate._least_squares import dual_bound
-
-Method = Literal["direct", "iterative", "gd"]
 
 
 def automatic_methods(shape: tuple[int, int]) -> list[Method]:

@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg.lapack import dpstrf
 
+from riskmin._runtime.lazy_scipy import lapack, linalg
 from riskmin._runtime.types import EPS, Array, Indices, Matrix, Vector
 from riskmin._spaces.design import qr
 from riskmin._spaces.design.design import Design, row_blocks
@@ -186,7 +185,7 @@ def _by_pivoted_cholesky(design: Design, weights: Vector, gram: Matrix, max_cond
     One-hot columns beside an intercept are the usual case.
     """
     norms = np.sqrt(np.diagonal(gram)) + _TINY
-    _, pivots, rank, _ = dpstrf(gram / norms / norms[:, None], tol=1e-9)
+    _, pivots, rank, _ = lapack.dpstrf(gram / norms / norms[:, None], tol=1e-9)
     independent, dependent = pivots[:rank] - 1, pivots[rank:] - 1  # LAPACK counts from 1
     leading = qr.by_cholesky(gram[np.ix_(independent, independent)], max_condition)
     if leading is None:

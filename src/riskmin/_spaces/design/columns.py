@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from riskmin._runtime.jit import jit
+from riskmin._runtime.lazy_scipy import CsrArray, is_sparse, sparse
 from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Rows, Vector
 
 
@@ -37,7 +37,7 @@ class Ranges(NamedTuple):
         return cls(np.arange(X.shape[1]), low, high, nnz)
 
     @classmethod
-    def of_sparse(cls, X: sparse.csr_array, features: Indices, positions: Indices) -> "Ranges":
+    def of_sparse(cls, X: CsrArray, features: Indices, positions: Indices) -> "Ranges":
         """The ranges of sparse rows, given their `feature_positions`."""
         has_zeros = np.bincount(positions, minlength=len(features)) < X.shape[0]
         low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
@@ -52,14 +52,14 @@ class Ranges(NamedTuple):
         return Ranges(self.features, low, high, self.nnz + other.nnz)
 
 
-def used_features(X: sparse.csr_array) -> Indices | None:
+def used_features(X: CsrArray) -> Indices | None:
     """The features that X uses, if it is so wide that an array of its width would be wasteful. Otherwise None."""
     if X.shape[1] <= max(X.nnz, 2**16):
         return None
     return np.unique(X.indices).astype(np.intp)
 
 
-def feature_positions(X: sparse.csr_array) -> tuple[Indices, Indices]:
+def feature_positions(X: CsrArray) -> tuple[Indices, Indices]:
     """A set of features that includes all that X uses, and each stored entry's position in that set."""
     used = used_features(X)
     if used is None:
@@ -67,7 +67,7 @@ def feature_positions(X: sparse.csr_array) -> tuple[Indices, Indices]:
     return used, used.searchsorted(X.indices)
 
 
-def only_features(X: sparse.csr_array, features: Indices) -> sparse.csr_array:
+def only_features(X: CsrArray, features: Indices) -> CsrArray:
     """A copy of some columns, given in rising order. Indexing would take memory in proportion to the width of X."""
     positions = np.searchsorted(features, X.indices)
     is_kept = (np.append(features, -1)[positions] == X.indices) & (X.data != 0)
@@ -94,7 +94,7 @@ def exact_scale(magnitudes: Array | float) -> Vector:
 def dense_rows(X: Rows, rows: slice | Indices) -> Matrix:
     """Some rows of any matrix as a C-ordered float64 array, which may be a view."""
     block = X[rows]
-    return np.require(block.toarray() if sparse.issparse(block) else block, np.float64, ["C", "A"])
+    return np.require(block.toarray() if is_sparse(block) else block, np.float64, ["C", "A"])
 
 
 @jit

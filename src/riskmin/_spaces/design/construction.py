@@ -3,9 +3,9 @@
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
 from riskmin._runtime.jit import jit
+from riskmin._runtime.lazy_scipy import CsrArray, is_sparse, sparse
 from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Rows, SparseIndices, Vector
 from riskmin._runtime.workers import Workers
 from riskmin._spaces.design.columns import Ranges, dense_rows, feature_positions
@@ -27,7 +27,7 @@ def design_of(
     With `copy`, the rows are stored in whichever form is quicker, whatever form they came in. Without, dense
     rows are read in place, and may have any order and numeric type. "if sparse" copies only into a sparse form.
     """
-    if sparse.issparse(X):
+    if is_sparse(X):
         return _design_of_sparse(X if rows is None else X[rows], workers, intercept=intercept)
 
     def ranges_of(block: slice) -> Ranges:
@@ -53,7 +53,7 @@ def design_of(
     return DenseDesign(matrix, workers), scaling
 
 
-def _design_of_sparse(X: sparse.csr_array, workers: Workers, *, intercept: bool) -> tuple[Design, ColumnScaling]:
+def _design_of_sparse(X: CsrArray, workers: Workers, *, intercept: bool) -> tuple[Design, ColumnScaling]:
     n_rows, n_features = X.shape
     scaling = ColumnScaling.of(Ranges.of_sparse(X, *feature_positions(X)), n_features, intercept=intercept)
     design = SparseDesign(scaled_sparse(X, scaling), workers)
@@ -111,7 +111,7 @@ class ScaledView(Design):
         intercept_sum = values.sum(axis=-1, keepdims=True)[..., : scaling.first_feature]
         return np.concatenate([intercept_sum, raw_sums[..., scaling.features] / scaling.scale], axis=-1)
 
-    def to_csr(self, raw_nnz: int) -> sparse.csr_array:
+    def to_csr(self, raw_nnz: int) -> CsrArray:
         """All rows as a CSR array, given the number of non-zeros that they had before scaling."""
         n_rows = self.shape[0]
         indptr, indices, data = _allocate_csr(n_rows, capacity=raw_nnz + n_rows + 1)
@@ -150,7 +150,7 @@ class ColumnMajorView(ScaledView):
         return np.concatenate([values.sum(axis=-1, keepdims=True)[..., : scaling.first_feature], sums], axis=-1)
 
 
-def scaled_sparse(X: sparse.csr_array, scaling: ColumnScaling) -> sparse.csr_array:
+def scaled_sparse(X: CsrArray, scaling: ColumnScaling) -> CsrArray:
     """Apply a scaling to sparse rows that it was made for. A shifted column has no zeros, so none are filled in."""
     n_rows = X.shape[0]
     positions = np.full(scaling.n_features, -1)

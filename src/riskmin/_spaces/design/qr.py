@@ -4,8 +4,8 @@ It is all that least squares needs to know of A, and the factors of several sets
 """
 
 import numpy as np
-from scipy.linalg.lapack import dtrcon, dtrtrs
 
+from riskmin._runtime.lazy_scipy import lapack
 from riskmin._runtime.types import Array, Matrix, Vector
 from riskmin._spaces.design.design import Design
 
@@ -61,7 +61,7 @@ def condition(r_factor: Matrix, norms: Vector | None = None) -> float:
         return 1.0
     if norms is None:
         norms = np.abs(r_factor).max(axis=0)
-    reciprocal, _ = dtrcon(r_factor / norms)
+    reciprocal, _ = lapack.dtrcon(r_factor / norms)
     return 1 / float(reciprocal) if reciprocal > 1e-300 else np.inf
 
 
@@ -69,7 +69,7 @@ def solve(r_factor: Matrix, values: Array, *, transposed: bool = False) -> Array
     """Solve R x = values, or R' x = values, along the last axis."""
     if not values.size:
         return values.copy()
-    solution, _ = dtrtrs(r_factor, values.T, trans=int(transposed))
+    solution, _ = lapack.dtrtrs(r_factor, values.T, trans=int(transposed))
     return solution.T
 
 

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from riskmin._runtime.jit import jit
+from riskmin._runtime.lazy_scipy import CsrArray, sparse
 from riskmin._runtime.simd import item, put
 from riskmin._runtime.types import Array, Indices, Matrix, SparseIndices, Vector
 from riskmin._runtime.workers import Workers
@@ -17,7 +17,7 @@ from riskmin._spaces.design.design import Design, fold
 class SparseDesign(Design):
     """A design that is a CSR array, whose rows have sorted indices."""
 
-    def __init__(self, matrix: sparse.csr_array, workers: Workers) -> None:
+    def __init__(self, matrix: CsrArray, workers: Workers) -> None:
         self.matrix = matrix
         self.workers = workers
         self.shape = matrix.shape
@@ -27,15 +27,15 @@ class SparseDesign(Design):
         return self.matrix.nnz
 
     @cached_property
-    def _transposed(self) -> sparse.csc_array:
+    def _transposed(self) -> Any:
         return self.matrix.T
 
     @cached_property
-    def by_column(self) -> sparse.csc_array:
+    def by_column(self) -> Any:
         """A copy in CSC form."""
         return self.matrix.tocsc()
 
-    def _with_values(self, values: Vector) -> sparse.csr_array:
+    def _with_values(self, values: Vector) -> CsrArray:
         return sparse.csr_array((values, self.matrix.indices, self.matrix.indptr), shape=self.shape)
 
     def block(self, rows: slice | Indices) -> Matrix:

@@ -4,8 +4,8 @@ import functools
 from typing import Any, TypeGuard
 
 import numpy as np
-from scipy import sparse
 
+from riskmin._runtime.lazy_scipy import CsrArray, is_sparse
 from riskmin._runtime.rows import as_rows, as_vectors, count_rows, take
 from riskmin._runtime.types import Indices, Matrix, Rows
 from riskmin._runtime.workers import Workers
@@ -70,11 +70,11 @@ def bind(kernel: Any, X: Rows, order: Indices | None = None) -> KernelEvaluator:
     if type(kernel) is Linear:
         return _bind_linear(X if order is None else X[order])
     if type(kernel) in PROFILED:
-        if sparse.issparse(X):
+        if is_sparse(X):
             return _bind_sparse(Profile.of(kernel), X if order is None else X[order])
         return _bind_dense(Profile.of(kernel), X, rows)
     if type(kernel) is Laplacian or (type(kernel) is Matern and kernel.nu in MATERN_POLYNOMIALS):
-        if not sparse.issparse(X):
+        if not is_sparse(X):
             return DistanceEvaluator(kernel, X, rows)
         if not stays_sparse(X):
             return DistanceEvaluator(kernel, X[rows].toarray(order="C"), np.arange(len(rows)))
@@ -120,13 +120,13 @@ def bind_for_training(
 
 def stays_sparse(points: Rows | None) -> bool:
     """Whether these points are so sparse that no evaluator on them makes sparse queries dense."""
-    if points is None or not sparse.issparse(points):
+    if points is None or not is_sparse(points):
         return False
     return bool(points.shape[1] > _MAX_DENSIFICATION * (1 + points.nnz / max(points.shape[0], 1)))
 
 
 def _is_mostly_full(X: Rows) -> bool:
-    return sparse.issparse(X) and bool(X.nnz >= _DENSE_DENSITY * X.shape[0] * X.shape[1])
+    return is_sparse(X) and bool(X.nnz >= _DENSE_DENSITY * X.shape[0] * X.shape[1])
 
 
 def _is_mapped(kernel: Any) -> TypeGuard[Mapped]:
@@ -174,14 +174,14 @@ def _bind_anisotropic(kernel: Radial, X: Rows, order: Indices) -> KernelEvaluato
 
 
 def _bind_linear(X: Rows) -> KernelEvaluator:
-    if not sparse.issparse(X):
+    if not is_sparse(X):
         return LinearEvaluator(X, _bind_dense(_DOT_PRODUCT, X, np.arange(len(X))))
     layout = SparseLayout.of(X, centred=False)
     X = layout.arrange(X)
     return LinearEvaluator(X, SparseEvaluator(_DOT_PRODUCT, X, layout))
 
 
-def _bind_sparse(profile: Profile, X: sparse.csr_array) -> KernelEvaluator:
+def _bind_sparse(profile: Profile, X: CsrArray) -> KernelEvaluator:
     layout = SparseLayout.of(X, centred=profile.gaussian)
     return SparseEvaluator(profile, layout.arrange(X), layout)
 

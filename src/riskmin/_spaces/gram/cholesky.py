@@ -21,7 +21,7 @@ _SPAN_RTOL = 1e-11
 class PivotedCholesky:
     """A factor L that grows on demand, to at most `max_rank` rows. Memory is touched only as it grows."""
 
-    def __init__(self, gram: Gram, weights: Vector, max_rank: int, random: np.random.Generator) -> None:
+    def __init__(self, gram: Gram, weights: Vector, max_rank: int, random: "np.random.Generator") -> None:
         self.weights = weights
         self.max_rank = min(max_rank, len(gram))
         self.pivots: Indices = np.empty(0, np.intp)

@@ -59,7 +59,7 @@ class CompiledEvaluator(KernelEvaluator):
     def _sweep(self, A: Any, in_lanes: Indices, B: Any, stream: Indices, out: SweepOutput) -> None:
         """Evaluate the kernel between the points `in_lanes` of the operand A and the points `stream` of B."""
 
-    def _scratch(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
+    def _scratch(self, dtype: np.dtype[Any]) -> Any:
         """The calling thread's working memory, for one precision."""
         buffers = vars(self._thread_local)
         if dtype.char not in buffers:

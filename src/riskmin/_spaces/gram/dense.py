@@ -8,9 +8,9 @@ registers.
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from riskmin._runtime.jit import helper, jit
+from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.simd import add_products, aligned, fma, item, lanes, load, prefetch, put, store, width
 from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, RealMatrix, RealTensor, Rows, Tensor, Vector
 from riskmin._spaces.gram.compiled import CompiledEvaluator
@@ -86,7 +86,7 @@ class DenseEvaluator(CompiledEvaluator):
         return min(6 * (1 + int(_STRIP_BYTES / (6 * self._depth * itemsize))), n_strips * STRIP_LINES)
 
     def _operand(self, queries: Rows) -> DenseOperand:
-        X = queries.toarray(order="C") if sparse.issparse(queries) else queries
+        X = queries.toarray(order="C") if is_sparse(queries) else queries
         order = np.arange(len(X))
         squared_norms, _ = row_statistics(X, order, self._centre, self.profile.scale)
         return DenseOperand(self.profile, X, order, self._centre, squared_norms)

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from riskmin._runtime.lazy_scipy import is_sparse, sparse
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._spaces.design.columns import dense_rows
 from riskmin._spaces.gram.evaluator import KernelEvaluator
@@ -60,7 +60,7 @@ def centred(X: Rows, order: Indices) -> tuple[Rows, Any]:
     keeps the digits that a large offset would take.
     """
     points = X[order]
-    if not sparse.issparse(X):
+    if not is_sparse(X):
         centre = median_row(X, order)
         points -= centre
         return points, centre[None, :]
@@ -73,7 +73,7 @@ def centred(X: Rows, order: Indices) -> tuple[Rows, Any]:
 
 def subtract_centre(X: Rows, centre: Rows) -> Rows:
     """Return `X - centre`, for a centre from `centred`. It is sparse if both are."""
-    if not (sparse.issparse(X) and sparse.issparse(centre)):
+    if not (is_sparse(X) and is_sparse(centre)):
         return dense_rows(X, slice(None)) - dense_rows(centre, slice(None))
     if centre.nnz:
         X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ centre

@@ -8,16 +8,17 @@ import functools
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from riskmin._runtime.csr import CsrRows
 from riskmin._runtime.jit import helper, inlined, jit
+from riskmin._runtime.lazy_scipy import CsrArray
 from riskmin._runtime.simd import accumulate, aligned, exp2, fill, fma, item, lanes, load, prefetch, put, store, width
 from riskmin._runtime.types import Array, ArrayOf, Indices, Matrix, ReadOnly, RealMatrix, RealVector, Rows, Vector
 from riskmin._spaces.gram.compiled import CompiledEvaluator
 from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
 from riskmin._spaces.gram.profile import FAR_OFFSET, Profile, repair_threshold
 from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
-from riskmin._spaces.gram.sparse_layout import CsrRows, SparseLayout
+from riskmin._spaces.gram.sparse_layout import SparseLayout
 from riskmin._spaces.gram.tiling import max_call_shape
 
 # The most points in one panel, in either precision.
@@ -38,7 +39,7 @@ class _SparsePoints(NamedTuple):
 class _SparseOperand:
     """The rows or the columns of a sparse evaluator, in each precision that has been asked for."""
 
-    def __init__(self, profile: Profile, X: sparse.csr_array | CsrRows) -> None:
+    def __init__(self, profile: Profile, X: CsrArray | CsrRows) -> None:
         self._profile = profile
         self._X = X
         self._points: dict[Any, _SparsePoints] = {}
@@ -79,7 +80,7 @@ class SparseEvaluator(CompiledEvaluator):
 
     min_columns = _MAX_PANEL_POINTS
 
-    def __init__(self, profile: Profile, X: sparse.csr_array | CsrRows, layout: SparseLayout) -> None:
+    def __init__(self, profile: Profile, X: CsrArray | CsrRows, layout: SparseLayout) -> None:
         n_rows, n_features = X.shape
         operand = _SparseOperand(profile, X)
         super().__init__(profile, operand, operand.squared_norms, dot_length=int(np.diff(X.indptr).max(initial=0)))

@@ -1,25 +1,16 @@
 """Putting training rows and queries into the same compact, centred CSR form."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from riskmin._runtime.csr import CsrRows, indptr_of
 from riskmin._runtime.jit import jit
+from riskmin._runtime.lazy_scipy import CsrArray, sparse
 from riskmin._runtime.simd import item, prefetch, put
-from riskmin._runtime.types import Array, Indices, Indices32, Matrix, ReadOnly, Rows, Vector
+from riskmin._runtime.types import Indices, Indices32, Matrix, ReadOnly, Rows, Vector
 from riskmin._spaces.design.columns import exact_centre, used_features
 from riskmin.kernels._geometry import squared_norms
-
-
-class CsrRows(NamedTuple):
-    """The arrays of a CSR matrix. SciPy takes longer to check them than one row takes to score."""
-
-    indptr: Indices
-    indices: Array
-    data: Vector
-    shape: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -34,7 +25,7 @@ class SparseLayout:
     used: Indices | None = None
 
     @classmethod
-    def of(cls, X: sparse.csr_array, *, centred: bool) -> "SparseLayout":
+    def of(cls, X: CsrArray, *, centred: bool) -> "SparseLayout":
         """The layout for sparse training rows. Its size follows their non-zeros, not their width."""
         used = used_features(X)
         if used is not None:
@@ -48,13 +39,13 @@ class SparseLayout:
             centre[full_columns] = exact_centre(low, high)
         return cls(centre, used)
 
-    def arrange_rows(self, X: Rows) -> sparse.csr_array | CsrRows:
+    def arrange_rows(self, X: Rows) -> CsrArray | CsrRows:
         """Return dense or sparse rows in this layout."""
         if isinstance(X, np.ndarray) and self.used is None:
             return compress(X, np.arange(len(X)), self.centre, (self.centre != X).sum(axis=1))
         return self.arrange(X)
 
-    def arrange(self, X: Rows) -> sparse.csr_array:
+    def arrange(self, X: Rows) -> CsrArray:
         """`arrange_rows`, always as a sparse array."""
         X = X if type(X) is sparse.csr_array else sparse.csr_array(X)
         if self.used is not None:
@@ -65,7 +56,7 @@ class SparseLayout:
         return X
 
 
-def _keep_features(X: sparse.csr_array, used: Indices) -> sparse.csr_array:
+def _keep_features(X: CsrArray, used: Indices) -> CsrArray:
     """The `used` columns of X, and a last one with the norm of each row's other entries."""
     positions = np.searchsorted(used, X.indices)
     is_used = np.append(used, -1)[positions] == X.indices
@@ -79,8 +70,7 @@ def _keep_features(X: sparse.csr_array, used: Indices) -> sparse.csr_array:
 
 def compress(X: Matrix, order: Indices, centre: Vector, n_nonzeros: Indices) -> CsrRows:
     """Return `X[order] - centre` as CSR, given the number of non-zeros in each of its rows."""
-    indptr = np.zeros(len(order) + 1, np.intp)
-    n_nonzeros.cumsum(out=indptr[1:])
+    indptr = indptr_of(n_nonzeros)
     nnz = indptr[-1]
     # One spare entry lets the loop write a value before it knows whether to keep it, which saves a branch.
     data = np.empty(nnz + 1)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
+from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.rows import count_rows, take
 from riskmin._runtime.simd import aligned
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
@@ -27,7 +27,7 @@ _QUERY_BATCH_ENTRIES = 2**22
 def query_batches(X: Rows, n_outputs: int, *, stays_sparse: bool) -> Iterator[Rows]:
     """Yield runs of rows whose outputs take little memory, as does making sparse ones dense or dense ones sparse."""
     n_rows = count_rows(X)
-    if sparse.issparse(X):
+    if is_sparse(X):
         entries_per_row = 1 + X.nnz // max(n_rows, 1) if stays_sparse else X.shape[1]
     else:
         entries_per_row = X.shape[1] if isinstance(X, np.ndarray) and X.ndim == 2 else 0

@@ -1,7 +1,5 @@
 """`riskmin svm-predict`"""
 
-import typer
-
 from riskmin.cli._commands.libsvm_flags import SWITCH, choice, parse_arguments
 from riskmin.cli._console import echo, show_progress
 from riskmin.cli._output_files import check_outputs, open_output
@@ -9,14 +7,14 @@ from riskmin.cli._output_files import check_outputs, open_output
 _FLAGS = {"b": choice(n_choices=2, default=0), "q": SWITCH}
 
 
-def svm_predict(context: typer.Context) -> None:
+def svm_predict(arguments: list[str]) -> None:
     """Predict as LIBSVM's svm-predict does, to and from its files.
 
     \b
     -b 0|1  whether to write probabilities too (0)
     -q      print no score
     """
-    flags, files = parse_arguments("svm-predict", context.args, _FLAGS, ["DATA", "MODEL", "OUTPUT"])
+    flags, files = parse_arguments("svm-predict", arguments, _FLAGS, ["DATA", "MODEL", "OUTPUT"])
     data_path, model_path, output_path = files
     check_outputs([output_path], [data_path, model_path])
 

@@ -3,15 +3,13 @@
 import contextlib
 from dataclasses import replace
 
-import typer
-
 from riskmin.cli._commands.libsvm_flags import FILE, PAIR, LibsvmFlag, parse_arguments
 from riskmin.cli._output_files import check_outputs, open_output
 
 _FLAGS = {"l": LibsvmFlag(-1.0), "u": LibsvmFlag(1.0), "y": PAIR, "s": FILE, "r": FILE}
 
 
-def svm_scale(context: typer.Context) -> None:
+def svm_scale(arguments: list[str]) -> None:
     """Scale features as LIBSVM's svm-scale does, onto standard output.
 
     \b
@@ -21,7 +19,7 @@ def svm_scale(context: typer.Context) -> None:
     -s FILE         save the ranges
     -r FILE         use saved ranges and limits
     """
-    flags, (data_path,) = parse_arguments("svm-scale", context.args, _FLAGS, ["DATA"])
+    flags, (data_path,) = parse_arguments("svm-scale", arguments, _FLAGS, ["DATA"])
     lower, upper = flags["l"], flags["u"]
     label_limits = flags["y"]
     save_path = flags["s"]

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import typer
-
 from riskmin.cli._commands.libsvm_flags import SWITCH, LibsvmFlag, choice, non_negative, parse_arguments, positive
 from riskmin.cli._console import echo, show_progress
 from riskmin.cli._output_files import check_outputs, open_output
@@ -33,7 +31,7 @@ _FLAGS = {
 _USED_BY = {"c": (0, 3, 4), "n": (1, 2, 4), "p": (3,)}
 
 
-def svm_train(context: typer.Context) -> None:
+def svm_train(arguments: list[str]) -> None:
     """Fit an SVM as LIBSVM's svm-train does, to and from its files.
 
     \b
@@ -53,7 +51,7 @@ def svm_train(context: typer.Context) -> None:
     -v N        print the score of N-fold cross-validation, and write no model
     -q          print no summary
     """
-    flags, files = _parse(context.args)
+    flags, files = _parse(arguments)
     data_path = files[0]
     n_folds = flags["v"]
     if files == ["-"] and not n_folds:
@@ -67,7 +65,7 @@ def svm_train(context: typer.Context) -> None:
     from riskmin.cli._libsvm.model import REGRESSORS
     from riskmin.cli._libsvm.scores import RunningScores
     from riskmin.cli._libsvm.training import LibsvmTrainer
-    from riskmin.cli._report.terminal import certificate_section
+    from riskmin.cli._report.certificate import certificate_section
 
     settings = _to_settings(flags)
     reporter, rows = libsvm.read(data_path)

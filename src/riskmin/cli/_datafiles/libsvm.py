@@ -1,15 +1,16 @@
 """LIBSVM's text format: on each line some numbers, usually one label, and then index:value for each feature."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
-from scipy import sparse
 
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.csr import CsrRows
+from riskmin._runtime.types import Indices, Matrix, Vector
 from riskmin.cli._datafiles.errors import FileReporter, quote
+from riskmin.cli._datafiles.libsvm_scanner import scan
 from riskmin.cli._datafiles.limits import MAX_INDEX
 from riskmin.cli._datafiles.streams import TextBlock, open_input
 
@@ -23,14 +24,14 @@ class LibsvmRows(NamedTuple):
     #: The numbers that lead each line: a label, or in a model file the dual coefficients.
     leading: Matrix
     #: Column k is the feature of index k, whatever the file's first index is. Zeros that were written out are stored.
-    X: sparse.csr_array
+    X: CsrRows
     lines: Indices
 
     @classmethod
     def concat(cls, parts: Sequence["LibsvmRows"]) -> "LibsvmRows":
         return cls(
             leading=np.concatenate([part.leading for part in parts]),
-            X=sparse.vstack([part.X for part in parts], format="csr"),
+            X=CsrRows.concat([part.X for part in parts]),
             lines=np.concatenate([part.lines for part in parts]),
         )
 
@@ -92,61 +93,62 @@ def parse_block(
     block: TextBlock, reporter: FileReporter, n_leading: int = 1, *, needs_labels: bool = True
 ) -> LibsvmRows:
     """Parse the lines that are not blank, each of which starts with `n_leading` numbers."""
-    tokens_by_line = _tokenise(block.text, needs_labels)
-    n_tokens = tokens_by_line.list.len().to_numpy().astype(np.intp)
-    tokens = tokens_by_line.filter(n_tokens > 0).explode().drop_nulls()
-    lines = np.flatnonzero(n_tokens) + block.first_line
-    n_tokens = n_tokens[n_tokens > 0]
-    n_rows = len(lines)
-
-    token_rows = np.repeat(np.arange(n_rows), n_tokens)
-    row_starts = np.cumsum(n_tokens) - n_tokens
-    is_leading = np.arange(len(token_rows)) - row_starts[token_rows] < n_leading
-    leading_tokens = tokens.filter(is_leading)
-    leading = leading_tokens.cast(pl.Float64, strict=False).to_numpy()
-
-    pairs = tokens.filter(~is_leading)
-    pair_rows = token_rows[~is_leading]
-    index_text, value_text = pairs.str.splitn(":", 2).struct.unnest()
-    indices = index_text.cast(pl.Int64, strict=False).fill_null(-1).to_numpy()
-    values = value_text.cast(pl.Float64, strict=False).to_numpy()
-    is_bad_pair = (indices < 0) | (indices > MAX_INDEX) | ~np.isfinite(values)
-    is_bad_pair[1:] |= (pair_rows[1:] == pair_rows[:-1]) & (indices[1:] <= indices[:-1])
-
-    # The first fault of each kind is found, and the one on the earliest line is reported.
-    faults: dict[int, str] = {}
-    for row in _first_true(n_tokens < n_leading):
-        faults[row] = f"it has fewer than the {n_leading} coefficients."
-    for k in _first_true(~np.isfinite(leading)):
-        faults.setdefault(token_rows[is_leading][k], _describe_bad_leading(leading_tokens[k], n_leading))
-    for k in _first_true(is_bad_pair):
-        faults.setdefault(pair_rows[k], _describe_bad_pair(pairs[k], indices[k - 1], values[k]))
-    if faults:
-        row = min(faults)
-        raise reporter.error(faults[row], lines[row])
-
-    indptr = np.concatenate([[0], np.cumsum(n_tokens - n_leading)])
-    X = sparse.csr_array((values.copy(), indices.copy(), indptr), shape=(n_rows, MAX_INDEX + 1))
-    return LibsvmRows(leading.reshape(n_rows, n_leading), X, lines)
+    text = _plain_text(block.text, needs_labels)
+    scanned, bad_line = scan(text, n_leading)
+    if bad_line is not None:
+        raise reporter.error(_describe_fault(text.split("\n")[bad_line], n_leading), block.first_line + bad_line)
+    n_rows = len(scanned.lines)
+    is_feature = scanned.indices >= 0
+    indptr = np.append(0, scanned.ends) - n_leading * np.arange(n_rows + 1)
+    X = CsrRows(indptr, scanned.indices[is_feature], scanned.values[is_feature], (n_rows, MAX_INDEX + 1))
+    return LibsvmRows(scanned.values[~is_feature].reshape(n_rows, n_leading), X, block.first_line + scanned.lines)
 
 
-def _tokenise(text: str, needs_labels: bool) -> pl.Series:
-    """Return each line's tokens, without comments and query ids. If labels are optional, a missing one becomes 0."""
-    lines = pl.Series([text]).str.split("\n").explode()
+def _plain_text(text: str, needs_labels: bool) -> str:
+    """Remove comments, query ids and unusual spaces. If labels are optional, a missing one becomes 0."""
+    if not text.isascii():
+        text = re.sub(r"[^\S\n ]", " ", text)
     if "#" in text:
-        lines = lines.str.replace(r"#.*", "")
-    if ": " in text or ":\t" in text:  # LIBSVM reads "1: 5" as "1:5"
-        lines = lines.str.replace_all(r":[ \t]+", ":")
-    if "qid:" in text:
-        lines = lines.str.replace(r"^(\s*\S+\s+)qid:\d+(\s|$)", "$1")
+        text = re.sub(r"#.*", "", text)
+    # A pattern that starts with a line feed is found far sooner than one that starts with "^".
+    if "q" in text:
+        text = re.sub(r"(\n[^\S\n]*\S+[^\S\n]+)qid:[ \t]*[0-9]+(?!\S)", r"\1", f"\n{text}")[1:]
     if not needs_labels:
-        lines = lines.str.replace(r"^(\s*\d+:)", "0 $1")
-    return lines.str.extract_all(r"\S+")
+        text = re.sub(r"\n(?=[^\S\n]*[0-9]+:)", "\n0 ", f"\n{text}")[1:]
+    return text
 
 
-def _first_true(mask: Array) -> list[int]:
-    """Return the index of the first true entry in a list, which is empty if there is none."""
-    return np.flatnonzero(mask)[:1].tolist()
+def _describe_fault(line: str, n_leading: int) -> str:
+    tokens = re.findall(r"\S+", re.sub(r":[ \t]+", ":", line), re.ASCII)
+    if len(tokens) < n_leading:
+        return f"it has fewer than the {n_leading} coefficients."
+    for token in tokens[:n_leading]:
+        if not math.isfinite(parse_number(token)):
+            return _describe_bad_leading(token, n_leading)
+    previous_index = -1
+    for token in tokens[n_leading:]:
+        index_text, colon, value_text = token.partition(":")
+        if not colon or not re.fullmatch(r"\+?[0-9]+|-0+", index_text):
+            return f"{quote(token)} is not index:value, with a whole index of at least 0."
+        index = int(index_text.lstrip("+-0")[:20] or "0")
+        if index > MAX_INDEX:
+            return f"the index in {quote(token)} is above the limit, {MAX_INDEX:,}."
+        if not math.isfinite(parse_number(value_text)):
+            return f"the value in {quote(token)} is not a finite number."
+        if index == previous_index:
+            return f"the index {index} is repeated."
+        if index < previous_index:
+            return f"the index {index} comes after {previous_index}, but indices must rise."
+        previous_index = index
+    raise AssertionError(f"The scanner refused {quote(line)}, which has no fault.")
+
+
+def parse_number(word: str) -> float:
+    """Return the number that C would read from the whole of a word, or NaN."""
+    try:
+        return float(word) if word.isascii() and word.isprintable() and "_" not in word else math.nan
+    except ValueError:
+        return math.nan
 
 
 def _describe_bad_leading(token: str, n_leading: int) -> str:
@@ -155,37 +157,3 @@ def _describe_bad_leading(token: str, n_leading: int) -> str:
         return f"a {what} is missing before {quote(token)}."
     hint = " LIBSVM's text has one label a line, then index:value, with spaces between." if "," in token else ""
     return f"the {what} {quote(token)} is not a finite number.{hint}"
-
-
-def _describe_bad_pair(token: str, previous_index: int, value: float) -> str:
-    index_text, colon, _ = token.partition(":")
-    if not colon or not re.fullmatch(r"\+?[0-9]+", index_text):
-        return f"{quote(token)} is not index:value, with a whole index of at least 0."
-    index = int(index_text.lstrip("+0")[:20] or "0")
-    if index > MAX_INDEX:
-        return f"the index in {quote(token)} is above the limit, {MAX_INDEX:,}."
-    if not np.isfinite(value):
-        return f"the value in {quote(token)} is not a finite number."
-    if index == previous_index:
-        return f"the index {index} is repeated."
-    return f"the index {index} comes after {previous_index}, but indices must rise."
-
-
-def format_numbers(values: Array) -> pl.Series:
-    """Write each number in the fewest digits that give it back exactly. Adding 0.0 turns -0.0 into 0."""
-    return pl.Series(values + 0.0, dtype=pl.Float64).cast(pl.String).str.strip_suffix(".0")
-
-
-def format_rows(leading: Matrix, X: sparse.csr_array, feature_indices: Indices | None = None) -> bytes:
-    """Return a line for each row. `feature_indices` has the index to write for each column, if not its own number."""
-    n_rows, n_leading = leading.shape
-    indices = pl.Series(X.indices if feature_indices is None else feature_indices[X.indices]).cast(pl.String)
-    # Each token carries what precedes it: a line feed for the first in its row, and otherwise a space.
-    is_inside_line = np.tile(np.arange(n_leading) > 0, n_rows)
-    leading_tokens = pl.Series(["\n", " "]).gather(is_inside_line.astype(np.intp)) + format_numbers(leading.ravel())
-    pair_tokens = " " + indices + ":" + format_numbers(X.data)
-    rows = np.arange(n_rows)
-    token_rows = np.concatenate([np.repeat(rows, n_leading), np.repeat(rows, np.diff(X.indptr))])
-    tokens = pl.concat([leading_tokens, pair_tokens]).gather(np.argsort(token_rows, kind="stable"))
-    text: str = tokens.str.join("").item()
-    return f"{text[1:]}\n".encode() if text else b""

@@ -5,8 +5,8 @@ descent that stops early. The exact answer differs in the third digit, and then 
 """
 
 import numpy as np
-from scipy.special import expit
 
+from riskmin._runtime.lazy_scipy import special
 from riskmin._runtime.types import Matrix
 
 _MIN_PROBA = 1e-7
@@ -15,7 +15,7 @@ _ENTRIES_PER_BATCH = 2**20
 
 def couple_pairs(logits: Matrix, n_classes: int) -> Matrix:
     """Return each class's probability, given each pair's log odds for its first class."""
-    pair_proba = np.clip(expit(logits), _MIN_PROBA, 1 - _MIN_PROBA)
+    pair_proba = np.clip(special.expit(logits), _MIN_PROBA, 1 - _MIN_PROBA)
     if n_classes <= 2:
         return np.column_stack([pair_proba, 1 - pair_proba.sum(axis=1)])
     step = max(_ENTRIES_PER_BATCH // n_classes**2, 1)

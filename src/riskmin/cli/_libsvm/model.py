@@ -6,18 +6,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from riskmin._fit import voting
 from riskmin._fit.predictors import KernelPredictor
 from riskmin._fit.support_vectors import SupportVectors
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.csr import CsrRows
+from riskmin._runtime.types import Array, Indices, Matrix, Vector
 from riskmin._runtime.workers import Workers
-from riskmin._spaces.gram import SparseLayout
 from riskmin.cli._datafiles.errors import FileReporter
 from riskmin.cli._datafiles.libsvm import LibsvmRows
 from riskmin.cli._libsvm.coupling import couple_pairs
 from riskmin.cli._libsvm.density_marks import inlier_proba
+from riskmin.cli._libsvm.features import query_matrix
 from riskmin.cli._libsvm.precomputed import kernel_matrix
 from riskmin.kernels import Gaussian, Linear, Polynomial, Sigmoid
 
@@ -40,11 +40,6 @@ def make_kernel(kernel_type: str, parameters: dict[str, float]) -> Any:
     return kernel_type if kernel_type == "precomputed" else classes[kernel_type](**parameters)
 
 
-def dense_if_quicker(X: sparse.csr_array) -> Rows:
-    """Return a dense array if at least a third of the cells are filled."""
-    return X.toarray() if X.shape[0] * X.shape[1] <= 3 * X.nnz else X
-
-
 @dataclass(frozen=True, kw_only=True)
 class LibsvmModel:
     """The contents of a model file.
@@ -61,7 +56,7 @@ class LibsvmModel:
     n_support: Indices
     dual_coef: Matrix
     #: With a precomputed kernel, each is only its serial number, at index 0.
-    support_vectors: sparse.csr_array
+    support_vectors: CsrRows
     rho: Vector
     #: Each pair's slope and offset for Platt scaling. For a regressor, `prob_a` is the scale of its errors.
     prob_a: Vector | None = None
@@ -84,7 +79,7 @@ class LibsvmModel:
             if self.kernel_type == "precomputed":
                 X = kernel_matrix(rows, self.support_vectors.data.astype(np.intp), reporter)
             else:
-                X = self._feature_layout.arrange(rows.X)
+                X = query_matrix(rows.X, self._used_features)
             for scores in self._predictor.batches(X, workers):
                 overflows = ~np.isfinite(scores).all(axis=1)
                 if overflows.any():
@@ -114,9 +109,8 @@ class LibsvmModel:
         return self.labels[proba.argmax(axis=1)], proba
 
     @cached_property
-    def _feature_layout(self) -> SparseLayout:
-        used = np.unique(self.support_vectors.indices).astype(np.intp)
-        return SparseLayout(np.zeros(len(used) + 1), used)
+    def _used_features(self) -> Indices:
+        return self.support_vectors.used_columns()
 
     @cached_property
     def _predictor(self) -> KernelPredictor:
@@ -124,5 +118,5 @@ class LibsvmModel:
         support = SupportVectors(np.arange(self.support_vectors.shape[0]), self.n_support, self.dual_coef)
         vectors = None
         if self.kernel_type != "precomputed":
-            vectors = dense_if_quicker(self._feature_layout.arrange(self.support_vectors))
+            vectors = query_matrix(self.support_vectors, self._used_features)
         return KernelPredictor(kernel, vectors, support, np.zeros(len(self.rho)))

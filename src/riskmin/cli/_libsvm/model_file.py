@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
-import polars as pl
 
 from riskmin._runtime.types import Indices, Vector
 from riskmin.cli._datafiles import libsvm
 from riskmin.cli._datafiles.errors import FileError, FileReporter, quote
+from riskmin.cli._datafiles.libsvm_writer import format_numbers, format_rows
 from riskmin.cli._datafiles.limits import MAX_INDEX
 from riskmin.cli._datafiles.streams import TextBlock, open_input
 from riskmin.cli._libsvm.density_marks import N_MARKS
@@ -38,12 +38,12 @@ def write(model: LibsvmModel, file: BinaryIO) -> None:
     lines = [f"svm_type {model.svm_type}", f"kernel_type {model.kernel_type}"]
     for name, values in numbers.items():
         if values is not None:
-            lines.append(" ".join([name, *libsvm.format_numbers(np.ravel(values))]))
+            lines.append(" ".join([name, *format_numbers(np.asarray(values))]))
     file.write("\n".join([*lines, "SV", ""]).encode())
     step = max(_ENTRIES_PER_BATCH * n_vectors // (model.support_vectors.nnz + model.dual_coef.size + 1), 1)
     for start in range(0, n_vectors, step):
-        rows = slice(start, start + step)
-        file.write(libsvm.format_rows(model.dual_coef[:, rows].T, model.support_vectors[rows]))
+        rows = np.arange(start, min(start + step, n_vectors))
+        file.write(format_rows(model.dual_coef[:, rows].T, model.support_vectors.take(rows)))
 
 
 def read(path: str) -> LibsvmModel:
@@ -130,7 +130,7 @@ class _ModelHeader:
 
     def floats(self, name: str, length: int, *, allow_inf: bool = False) -> Vector:
         words = self._words(name, length)
-        values = pl.Series(words, dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
+        values = np.array([libsvm.parse_number(word) for word in words])
         is_bad = np.isnan(values) if allow_inf else ~np.isfinite(values)
         if is_bad.any():
             raise self.error(name, f"has {quote(words[np.argmax(is_bad)])}, which is not a finite number.")
@@ -157,7 +157,7 @@ class _ModelHeader:
 
 def _read_labels(header: _ModelHeader, n_classes: int) -> Vector:
     labels = header.integers("label", n_classes, minimum=-MAX_INDEX - 1)
-    if len(np.unique(labels)) < n_classes:
+    if len(set(labels.tolist())) < n_classes:
         raise header.error("label", "names a class twice.")
     return labels.astype(np.float64)
 

@@ -22,8 +22,7 @@ def kernel_matrix(rows: LibsvmRows, serials: Indices, reporter: FileReporter) ->
     X = rows.X
     n_rows = X.shape[0]
     n_needed = int(serials.max(initial=0))
-    entry_rows = np.repeat(np.arange(n_rows), np.diff(X.indptr))
-    n_given = np.bincount(entry_rows[(X.indices >= 1) & (X.indices <= n_needed)], minlength=n_rows)
+    n_given = np.bincount(X.entry_rows()[(X.indices >= 1) & (X.indices <= n_needed)], minlength=n_rows)
     is_short = n_given < n_needed
     if is_short.any():
         cause = f"a precomputed kernel needs a value, even 0, for every index from 1 to {n_needed}."

@@ -7,11 +7,11 @@ features' lower and upper limits, and for each feature a line of its index, its 
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from riskmin._runtime.types import Matrix
 from riskmin.cli._datafiles.errors import FileReporter, quote
-from riskmin.cli._datafiles.libsvm import format_numbers
+from riskmin.cli._datafiles.libsvm import parse_number
+from riskmin.cli._datafiles.libsvm_writer import format_numbers
 from riskmin.cli._datafiles.limits import MAX_INDEX
 from riskmin.cli._datafiles.streams import open_input
 from riskmin.cli._libsvm.scaling import MinMaxScaling, RangeMap
@@ -33,7 +33,7 @@ def write(scaling: MinMaxScaling, file: BinaryIO) -> None:
         lines += ["y", pair(labels.lower, labels.upper), pair(labels.data_min[0], labels.data_max[0])]
     lines += ["x", pair(features.lower, features.upper)]
     indices, data_min, data_max = map(format_numbers, (scaling.indices, features.data_min, features.data_max))
-    lines.extend(indices + " " + data_min + " " + data_max)
+    lines += map(" ".join, zip(indices, data_min, data_max, strict=True))
     file.write("\n".join([*lines, ""]).encode())
 
 
@@ -65,7 +65,7 @@ def _parse_numbers(lines: list[_RangeLine], n_per_line: int, reporter: FileRepor
     words = []
     for line in lines:
         words += line.words if len(line.words) == n_per_line else [""] * n_per_line
-    numbers = pl.Series(words, dtype=pl.String).cast(pl.Float64, strict=False).to_numpy().reshape(-1, n_per_line)
+    numbers = np.array([parse_number(word) for word in words]).reshape(-1, n_per_line)
     is_bad = ~np.isfinite(numbers).all(axis=1)
     if is_bad.any():
         line = lines[np.argmax(is_bad)]

@@ -7,10 +7,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from riskmin._runtime.csr import CsrRows
 from riskmin._runtime.types import Array, Indices, Vector
 from riskmin._spaces.design.columns import Ranges, only_features
 from riskmin.cli._datafiles.errors import FileReporter
-from riskmin.cli._datafiles.libsvm import LibsvmRows, format_rows
+from riskmin.cli._datafiles.libsvm import LibsvmRows
+from riskmin.cli._datafiles.libsvm_writer import format_rows
 
 _ENTRIES_PER_BATCH = 2**19
 
@@ -73,7 +75,7 @@ class MinMaxScaling:
             if is_bad.any():
                 cause = "a value is so far outside its saved range that it cannot be scaled."
                 raise reporter.error(cause, rows.lines[start + np.argmax(is_bad)])
-            yield format_rows(y[batch], scaled, self.indices)
+            yield format_rows(y[batch], CsrRows(scaled.indptr, self.indices[scaled.indices], scaled.data, scaled.shape))
 
 
 def _with_explicit_zeros(X: sparse.csr_array, columns: Indices) -> sparse.csr_array:

@@ -1,32 +1,33 @@
-"""svm-train's problem, solved by riskmin's estimators."""
+"""svm-train's problem, and the model that solves it."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from riskmin import svm
 from riskmin._base.classes import largest_nu
-from riskmin._base.kernel_model import from_scores
+from riskmin._fit.folds import stratified_folds
+from riskmin._runtime.csr import CsrRows
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._runtime.warnings import advise, muted
-from riskmin._spaces.design.columns import only_features
 from riskmin.certificate import Certificate, exact_fit_certificate
 from riskmin.cli._datafiles.errors import FileReporter
 from riskmin.cli._datafiles.libsvm import LibsvmRows
 from riskmin.cli._datafiles.limits import MAX_INDEX
 from riskmin.cli._libsvm.coupling import couple_pairs
 from riskmin.cli._libsvm.density_marks import N_MARKS, density_marks
-from riskmin.cli._libsvm.model import CLASSIFIERS, KERNEL_TYPES, REGRESSORS, LibsvmModel, dense_if_quicker
+from riskmin.cli._libsvm.features import training_matrix
+from riskmin.cli._libsvm.machine import LibsvmMachine
+from riskmin.cli._libsvm.model import CLASSIFIERS, KERNEL_TYPES, REGRESSORS, LibsvmModel
 from riskmin.cli._libsvm.precomputed import kernel_matrix, serial_numbers
+from riskmin.svm import _plans
 
-_ESTIMATORS = {
-    "c_svc": svm.SVC,
-    "nu_svc": svm.NuSVC,
-    "one_class": svm.OneClassSVM,
-    "epsilon_svr": svm.SVR,
-    "nu_svr": svm.NuSVR,
+_SVM_TYPES = {
+    "c_svc": _plans.C_SVC,
+    "nu_svc": _plans.NU_SVC,
+    "one_class": _plans.ONE_CLASS,
+    "epsilon_svr": _plans.EPSILON_SVR,
+    "nu_svr": _plans.NU_SVR,
 }
 
 
@@ -34,7 +35,7 @@ _ESTIMATORS = {
 class LibsvmSettings:
     svm_type: str
     kernel_type: str
-    #: By the estimators' names for them. Each estimator takes only those that it has.
+    #: By the estimators' names for them. Each type of SVM reads only its own.
     parameters: dict[str, Any]
     #: The factors of C that -w gives, by label.
     label_weights: dict[float, float]
@@ -60,6 +61,8 @@ class LibsvmTrainer:
         self._y: Array = rows.labels
         if settings.svm_type in CLASSIFIERS:
             self._labels, self._y = _encode_labels(rows.labels)
+            if len(self._labels) > max(len(self._y) / 2, 10):
+                reporter.warn(f"there are {len(self._labels):,} classes in {len(self._y):,} rows. Regression is -s 3.")
             self._class_weights = self._weights_by_class(settings.label_weights)
             self._parameters["class_weight"] = dict(enumerate(self._class_weights)) if settings.label_weights else None
         if settings.svm_type == "nu_svc" and len(self._labels) > 1:
@@ -69,8 +72,7 @@ class LibsvmTrainer:
             self._serials = serial_numbers(rows, reporter)
             self._X: Rows = kernel_matrix(rows, self._serials, reporter)
         else:
-            used = np.unique(rows.X.indices).astype(np.intp) if rows.X.nnz else np.zeros(1, np.intp)
-            self._X = dense_if_quicker(only_features(rows.X, used))
+            self._X = training_matrix(rows.X)
 
     def fit(self) -> tuple[LibsvmModel, Certificate]:
         self._check_labels_are_integers()
@@ -78,41 +80,40 @@ class LibsvmTrainer:
             self._reporter.warn(f"every row has the label {self._labels[0]:g}, so the model always predicts that.")
             return self._constant_model(), exact_fit_certificate()
 
-        estimator = self._make_estimator().fit(self._X, self._y)
-        layout = estimator._support
+        machine = self._fit_machine(self._X, self._y)
+        layout = machine.result.support
+        assert layout is not None
         if self._kernel_type == "precomputed":
-            vectors = sparse.csr_array(self._serials[layout.support, None].astype(np.float64))
+            n_vectors = len(layout.support)
+            serials = self._serials[layout.support].astype(np.float64)
+            vectors = CsrRows(np.arange(n_vectors + 1), np.zeros(n_vectors, np.intp), serials, (n_vectors, 1))
         else:
-            vectors = self._rows.X[layout.support]
-            vectors.eliminate_zeros()
-        model = self._make_model(layout.counts, layout.coefficients, vectors, rho=-estimator._predictor.intercepts)
+            vectors = self._rows.X.take(layout.support)
+            vectors = vectors.filter(vectors.data != 0)
+        model = self._make_model(layout.counts, layout.coefficients, vectors, rho=-machine.result.predictor.intercepts)
         if self._parameters["probability"]:
-            model = self._add_probabilities(model, estimator)
-        return model, estimator.certificate_
+            model = self._add_probabilities(model, machine)
+        return model, machine.certificate_
 
     def cross_val_predict(self, n_folds: int) -> Vector:
         """Return each row's prediction from a model that was fitted without it."""
-        from riskmin.selection._folds import Sample, stratified_folds  # which a plain fit is quicker without
-
         if len(self._y) < 2:
             raise self._reporter.error("it has one row, which is too few to cross-validate.")
         is_classifier = self._svm_type in CLASSIFIERS
-        sample = Sample(self._X, self._y, None)
         predictions = np.empty(len(self._y))
         n_unconverged = 0
-        for train_rows, test_rows in stratified_folds(self._y, n_folds):
-            estimator = self._make_estimator()
-            train = sample.subset(estimator, train_rows)
-            test = sample.subset(estimator, test_rows, train_rows)
-            if is_classifier and (train.y == train.y[0]).all():
-                predictions[test_rows] = train.y[0]
+        for train, test in stratified_folds(self._y, n_folds):
+            y = self._y[train]
+            if is_classifier and (y == y[0]).all():
+                predictions[test] = y[0]
                 continue
+            nu = self._parameters["nu"]
             if self._svm_type == "nu_svc":  # a fold's classes may be less even than the whole file's
-                max_nu, _, _ = self._largest_nu(train.y)
-                estimator.nu = min(estimator.nu, max_nu)
+                nu = min(nu, self._largest_nu(y)[0])
             with muted():
-                predictions[test_rows] = _predict_as_libsvm(estimator.fit(train.X, train.y), test.X)
-            if not estimator.certificate_.converged:
+                machine = self._fit_machine(self._rows_of(train, train), y, nu=nu)
+            predictions[test] = self._predict(machine, self._rows_of(test, train))
+            if not machine.certificate_.converged:
                 n_unconverged += 1
         if n_unconverged:
             advise(f"{n_unconverged} of the cross-validation's fits did not converge. Fit without -v to see why.")
@@ -145,12 +146,27 @@ class LibsvmTrainer:
                 self._rows.lines[np.argmax(self._rows.labels == bad[0])],
             )
 
-    def _make_estimator(self) -> Any:
-        estimator = _ESTIMATORS[self._svm_type]()
-        names = self._parameters.keys() & estimator.get_params(deep=False)
-        return estimator.set_params(**{name: self._parameters[name] for name in names})
+    def _fit_machine(self, X: Rows, y: Array, **changes: Any) -> LibsvmMachine:
+        machine = LibsvmMachine(_SVM_TYPES[self._svm_type], self._parameters | changes)
+        return machine.fit(X, y, is_classifier=self._svm_type in CLASSIFIERS)
 
-    def _make_model(self, n_support: Indices, dual_coef: Matrix, vectors: sparse.csr_array, rho: Vector) -> LibsvmModel:
+    def _rows_of(self, rows: Indices, train: Indices) -> Rows:
+        """Return some rows for a fit to the rows `train`, which are the columns of a precomputed kernel."""
+        return self._X[np.ix_(rows, train)] if self._kernel_type == "precomputed" else self._X[rows]
+
+    def _predict(self, machine: LibsvmMachine, X: Rows) -> Array:
+        """Predict as LIBSVM does, which with probabilities is the likeliest class."""
+        if self._svm_type not in CLASSIFIERS:
+            scores = machine.from_scores(X, np.ravel)
+            return scores if self._svm_type in REGRESSORS else np.where(scores >= 0, 1, -1)
+        sigmoids = machine.result.calibration
+
+        def likeliest(scores: Matrix) -> Indices:
+            return couple_pairs(sigmoids.slopes * scores + sigmoids.offsets, len(machine.classes)).argmax(axis=1)
+
+        return machine.classes[machine.from_scores(X, likeliest if machine.probability else machine._winners)]
+
+    def _make_model(self, n_support: Indices, dual_coef: Matrix, vectors: CsrRows, rho: Vector) -> LibsvmModel:
         return LibsvmModel(
             svm_type=self._svm_type,
             kernel_type=self._kernel_type,
@@ -165,15 +181,16 @@ class LibsvmTrainer:
     def _constant_model(self) -> LibsvmModel:
         """Return the model of a single class, which has no pairs and no support vectors."""
         no_pairs = np.empty(0)
-        model = self._make_model(np.zeros(1, np.intp), np.empty((0, 0)), self._rows.X[:0], rho=no_pairs)
+        model = self._make_model(np.zeros(1, np.intp), np.empty((0, 0)), CsrRows.empty(0), rho=no_pairs)
         return replace(model, prob_a=no_pairs, prob_b=no_pairs) if self._parameters["probability"] else model
 
-    def _add_probabilities(self, model: LibsvmModel, estimator: Any) -> LibsvmModel:
+    def _add_probabilities(self, model: LibsvmModel, machine: LibsvmMachine) -> LibsvmModel:
         if self._svm_type in CLASSIFIERS:
-            return replace(model, prob_a=estimator.probA_, prob_b=estimator.probB_)
+            # LIBSVM's form is P(first class) = 1 / (1 + exp(A score + B)).
+            return replace(model, prob_a=-machine.result.calibration.slopes, prob_b=-machine.result.calibration.offsets)
         if self._svm_type in REGRESSORS:
             return replace(model, prob_a=np.array([self._laplace_scale()]))
-        marks = density_marks(estimator.decision_function(self._X))
+        marks = density_marks(machine.from_scores(self._X, np.ravel))
         if marks is None:
             self._reporter.warn(
                 f"the model has no probabilities, as they take at least {N_MARKS // 2} training rows on each side "
@@ -185,17 +202,6 @@ class LibsvmTrainer:
         """Return the Laplace scale of the held-out errors, ignoring any beyond five standard deviations."""
         errors = np.abs(self.cross_val_predict(5) - self._y)
         return float(errors[errors <= 5 * np.sqrt(2) * errors.mean()].mean())
-
-
-def _predict_as_libsvm(estimator: Any, X: Rows) -> Array:
-    """Predict as LIBSVM does, which with probabilities is the likeliest class."""
-    if not getattr(estimator, "probability", False):
-        return estimator.predict(X)
-
-    def to_proba(scores: Matrix) -> Matrix:
-        return couple_pairs(-(estimator.probA_ * scores + estimator.probB_), len(estimator.classes_))
-
-    return estimator.classes_[from_scores(estimator, X, to_proba).argmax(axis=1)]
 
 
 def _encode_labels(y: Vector) -> tuple[Vector, Indices]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from riskmin import __version__
 from riskmin._runtime.types import Array, Indices
-from riskmin.cli._report import formatting, pictures
+from riskmin.cli._report import certificate, formatting, pictures
 from riskmin.cli._workflow import Summary
 from riskmin.cli._workflow.diagnosis import diagnose_folds
 from riskmin.cli._workflow.importance import permutation_importances
@@ -41,6 +41,7 @@ def render_page(summary: Summary, validation: Validation, final: TrainedModel, w
         sections["search"] = _search_section(final.search, formatting.SEARCH_METRICS[summary["search"]["metric"]])
     return _load_template().render(
         summary=summary,
+        certificate=certificate,
         formatting=formatting,
         metrics=METRICS,
         warnings=warnings,

@@ -2,20 +2,19 @@
 
 import json
 import math
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 from riskmin.cli._report import formatting
+from riskmin.cli._report.certificate import certificate_section
 from riskmin.cli._report.formatting import format_number, format_score
+from riskmin.cli._report.layout import INDENT, aligned_table, wrap
 from riskmin.cli._workflow import Summary
 from riskmin.cli._workflow.metrics import METRICS
 
 _MAX_COLUMNS = 60
 _MAX_COEFFICIENTS = 20
-_LINE_WIDTH = 110
 _LABEL_WIDTH = 11
-_INDENT = "  "
 
 
 def render_json(summary: Summary, warnings: list[str]) -> str:
@@ -38,7 +37,7 @@ def render_model(summary: Summary) -> str:
 
 def render_evaluation(summary: Summary) -> str:
     rows = [(metric.title, format_score(summary[name], name)) for name, metric in METRICS.items() if name in summary]
-    return "\n".join([f"Scores on {summary['rows']:,} rows", *_table(rows, right_aligned=slice(1, None))])
+    return "\n".join([f"Scores on {summary['rows']:,} rows", *aligned_table(rows, right_aligned=slice(1, None))])
 
 
 def render_comparison(summary: Summary) -> str:
@@ -64,15 +63,7 @@ def render_comparison(summary: Summary) -> str:
     left_out = [
         ("Left out", f"{result['model']}: {result['reason']}") for result in summary["models"] if "reason" in result
     ]
-    return _join_sections(_labelled(head), _table(rows, right_aligned=slice(1, -1)), _labelled(left_out))
-
-
-def certificate_section(certificate: Summary) -> list[str]:
-    return [
-        f"Certificate ({certificate['kind']})",
-        *_table(formatting.certificate_rows(certificate)),
-        *_wrap(formatting.describe_certificate(certificate), _INDENT),
-    ]
+    return _join_sections(_labelled(head), aligned_table(rows, right_aligned=slice(1, -1)), _labelled(left_out))
 
 
 def _data_section(summary: Summary) -> list[str]:
@@ -93,10 +84,10 @@ def _columns_section(summary: Summary) -> list[str]:
     if not columns:
         return []
     rows = [(_shorten(column["name"]), column["kind"], column["treatment"]) for column in columns[:_MAX_COLUMNS]]
-    lines = ["Columns", *_table(rows)]
+    lines = ["Columns", *aligned_table(rows)]
     if len(columns) > len(rows):
-        lines.append(f"{_INDENT}and {len(columns) - len(rows):,} more, which --json lists")
-    return lines + [_INDENT + note for note in summary.get("notes", ())]
+        lines.append(f"{INDENT}and {len(columns) - len(rows):,} more, which --json lists")
+    return lines + [INDENT + note for note in summary.get("notes", ())]
 
 
 def _model_section(summary: Summary) -> list[str]:
@@ -110,7 +101,7 @@ def _model_section(summary: Summary) -> list[str]:
 def _rules_section(summary: Summary) -> list[str]:
     if "rules" not in summary:
         return []
-    return ["Rules", *(_INDENT + line for line in summary["rules"].splitlines())]
+    return ["Rules", *(INDENT + line for line in summary["rules"].splitlines())]
 
 
 def _coefficients_section(summary: Summary) -> list[str]:
@@ -124,7 +115,7 @@ def _coefficients_section(summary: Summary) -> list[str]:
     rows = [["", *map(_shorten, summary["outputs"])]] if summary["outputs"] else []
     rows += [[_shorten(name), *map(format_number, coefficients[name])] for name in largest]
     rows.append(["intercept", *map(format_number, summary["intercepts"])])
-    return [title, *_table(rows, right_aligned=slice(1, None))]
+    return [title, *aligned_table(rows, right_aligned=slice(1, None))]
 
 
 def _scores_section(summary: Summary) -> list[str]:
@@ -139,8 +130,8 @@ def _scores_section(summary: Summary) -> list[str]:
         rows.append([METRICS[name].title if name in METRICS else name, *values])
     return [
         f"Held-out scores, on {summary['validation']}",
-        *_table(rows, right_aligned=slice(1, None)),
-        *_wrap(formatting.describe_unbeaten_baselines(summary), _INDENT),
+        *aligned_table(rows, right_aligned=slice(1, None)),
+        *wrap(formatting.describe_unbeaten_baselines(summary), INDENT),
     ]
 
 
@@ -183,26 +174,4 @@ def _shorten(name: object) -> str:
 
 
 def _labelled(items: Sequence[tuple[str, str]]) -> list[str]:
-    return [line for label, text in items for line in _wrap(text, label.ljust(_LABEL_WIDTH))]
-
-
-def _wrap(text: str, prefix: str) -> list[str]:
-    """Wrap text after a prefix, with later lines indented to match."""
-    return textwrap.wrap(
-        text,
-        _LINE_WIDTH,
-        initial_indent=prefix,
-        subsequent_indent=" " * len(prefix),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-
-
-def _table(rows: Sequence[Sequence[str]], right_aligned: slice = slice(0)) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    right_columns = range(len(widths))[right_aligned]
-    lines = []
-    for row in rows:
-        cells = [cell.rjust(widths[k]) if k in right_columns else cell.ljust(widths[k]) for k, cell in enumerate(row)]
-        lines.append(_INDENT + "  ".join(cells).rstrip())
-    return lines
+    return [line for label, text in items for line in wrap(text, label.ljust(_LABEL_WIDTH))]

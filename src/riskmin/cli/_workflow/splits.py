@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
+from riskmin._fit.folds import Fold, stratified_folds
 from riskmin._runtime.types import Indices
 from riskmin._runtime.warnings import advise
 from riskmin.cli._workflow.data import FitData
-from riskmin.selection._folds import Fold, stratified_folds
 
 N_FOLDS = 5
 #: From so many rows, one fifth of them gives a score that is steady enough.

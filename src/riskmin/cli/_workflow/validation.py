@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from riskmin._fit.folds import Fold
 from riskmin._runtime.types import Array, Indices
 from riskmin._runtime.warnings import advise, muted
 from riskmin.cli._workflow import baselines, splits
@@ -15,7 +16,6 @@ from riskmin.cli._workflow.scores import classification_scores, regression_score
 from riskmin.cli._workflow.splits import ValidationSplit
 from riskmin.cli._workflow.trainer import Trainer
 from riskmin.selection import SearchCV
-from riskmin.selection._folds import Fold
 from riskmin.tables._provenance import Provenance
 
 #: A function whose context shows the user that a step with the given title is under way.

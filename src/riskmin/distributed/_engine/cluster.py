@@ -18,9 +18,9 @@ from distributed.system import MEMORY_LIMIT
 
 from riskmin import __version__
 from riskmin._runtime.blas import single_threaded_blas
+from riskmin._runtime.cores import on_one_core, usable_cores
 from riskmin._runtime.monitor import reporting_to
 from riskmin._runtime.warnings import muted
-from riskmin._runtime.workers import on_one_core, usable_cores
 from riskmin.distributed._engine.allocator import reusing_memory
 from riskmin.distributed._engine.waiting import gather, no_workers_timeout
 

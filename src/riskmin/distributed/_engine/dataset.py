@@ -13,8 +13,9 @@ import cloudpickle
 from dask.delayed import Delayed, delayed
 
 from riskmin._runtime.blas import single_threaded_blas
+from riskmin._runtime.cores import thread_count
 from riskmin._runtime.types import Array
-from riskmin._runtime.workers import Workers, checkpoint, thread_count
+from riskmin._runtime.workers import Workers, checkpoint
 from riskmin.distributed._engine.chunk import Chunk
 from riskmin.distributed._engine.cluster import Cluster, broadcast, load_broadcast, task_context
 from riskmin.distributed._engine.requests import Algorithm, Call, MapReduce, Merge, T, add, single_request, skip_none

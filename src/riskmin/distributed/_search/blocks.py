@@ -15,9 +15,11 @@ import numpy as np
 from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier
 
+from riskmin._fit.folds import Fold
+from riskmin._runtime.cores import on_one_core
 from riskmin._runtime.types import Array, Indices
 from riskmin._runtime.warnings import muted
-from riskmin._runtime.workers import Cancelled, Workers, on_one_core
+from riskmin._runtime.workers import Cancelled, Workers
 from riskmin.distributed._engine.chunk import Chunk, split_row_ids
 from riskmin.distributed._engine.cluster import Cluster
 from riskmin.distributed._engine.dataset import Dataset
@@ -28,7 +30,7 @@ from riskmin.distributed._statistics.first_round import check_dataset
 from riskmin.distributed._statistics.raw import draw_raw_sample, scan_raw_rows
 from riskmin.distributed._statistics.row_stats import RowStats, weights_of
 from riskmin.selection import SearchCV
-from riskmin.selection._folds import Fold, Sample
+from riskmin.selection._folds import Sample
 from riskmin.selection._grid import automatic_grid
 from riskmin.selection._runs import Candidate, with_params
 from riskmin.selection._search import Runner

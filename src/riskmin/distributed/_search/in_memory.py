@@ -7,9 +7,10 @@ from typing import Any
 from dask.delayed import delayed
 from sklearn import config_context, get_config
 
+from riskmin._fit.folds import Fold
 from riskmin.distributed._engine.cluster import Cluster, broadcast, load_broadcast, task_context
 from riskmin.selection import SearchCV
-from riskmin.selection._folds import Fold, Sample
+from riskmin.selection._folds import Sample
 from riskmin.selection._runs import Candidate, runs_of
 from riskmin.selection._search import Runner
 from riskmin.selection._trials import Outcome, Trials

@@ -10,9 +10,8 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import get_tags
 
-from riskmin._base.classes import encode_labels
 from riskmin._base.estimator import traits_of
-from riskmin._base.validation import forget_features, refuse_times
+from riskmin._base.validation import encode_labels, forget_features, refuse_times
 from riskmin._fit.statistics import FeatureSpread
 from riskmin._runtime.rows import canonical, is_pandas
 from riskmin._runtime.types import Array, Indices, Rows

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from riskmin._base.classes import encode_labels
-from riskmin._base.validation import check_numbers
+from riskmin._base.validation import check_numbers, encode_labels
 from riskmin._runtime.rows import column_names
 from riskmin._runtime.types import Array, Indices, Vector
 from riskmin._spaces.design.columns import Ranges

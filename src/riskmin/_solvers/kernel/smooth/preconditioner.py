@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
+from riskmin._runtime.lazy_scipy import linalg
 from riskmin._runtime.monitor import Monitor
 from riskmin._runtime.types import Array, Indices, Matrix, Vector
 from riskmin._spaces.design import qr

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 from dask.delayed import delayed
 
+from riskmin._fit.folds import Fold
 from riskmin._runtime.types import Array
 from riskmin._runtime.warnings import WarningLimit, warn
 from riskmin.cli._datafiles.errors import FileReporter, quote
@@ -44,7 +45,7 @@ from riskmin.distributed._engine.dataset import Dataset
 from riskmin.distributed._statistics.raw import as_table, draw_raw_sample, scan_raw_rows
 from riskmin.distributed._statistics.row_stats import RowStats
 from riskmin.distributed._statistics.sampling import uniform_by_id
-from riskmin.selection._folds import Fold, Sample
+from riskmin.selection._folds import Sample
 from riskmin.selection._recommend import Task
 from riskmin.tables._frames import concat_frames
 
