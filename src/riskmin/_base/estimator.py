@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from numbers import Integral, Real
 from typing import Any, Self, TypeVar
@@ -114,6 +115,11 @@ def traits_of(model: Any) -> Traits:
     params = model.get_params(deep=False) if hasattr(model, "get_params") else {}
     in_use = [name for name in ("C", "nu", "alpha") if params.get(name, "deprecated") != "deprecated"]
     return Traits(regularisation=in_use[0] if in_use else None)
+
+
+def is_instance_of(model: Any, module: str, name: str) -> bool:
+    """`isinstance`, without importing the class. If nothing has imported its module, it can have no instances."""
+    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
 
 
 def seed_of(random_state: Any) -> int:

@@ -8,11 +8,9 @@ from sklearn.base import clone
 from riskmin._base.convex import check_training_data
 from riskmin._fit.local.backend import summarise
 from riskmin._fit.local.data import Points
-from riskmin._fit.local.features import DesignProblems
 from riskmin._fit.plan import Features, Plan
 from riskmin._runtime.types import Rows
 from riskmin._runtime.warnings import muted
-from riskmin._solvers.linear.l1.threshold import zeroing_penalty
 from riskmin._spaces.design import design_of
 
 
@@ -24,6 +22,9 @@ def l1_threshold(
     It is the factor by which to multiply alpha, or to divide C. It is 0 if no feature is of any use. `revise` may
     change the estimator's plan first.
     """
+    from riskmin._fit.local.features import DesignProblems
+    from riskmin._solvers.linear.l1.threshold import zeroing_penalty
+
     estimator = clone(estimator)
     estimator._validate_params()
     data = check_training_data(estimator, X, y, sample_weight)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from riskmin._fit.calibration import PairScalings
-from riskmin._fit.pair_solutions import PairSolutions
 from riskmin._fit.plan import Options, Plan
 from riskmin._fit.predictors import KernelPredictor, LinearPredictor
 from riskmin._fit.statistics import FeatureSpread, TargetScale
@@ -16,6 +15,7 @@ from riskmin.certificate import Certificate, combine
 
 if TYPE_CHECKING:
     from riskmin._fit.least_squares import LeastSquaresDiagnostics
+    from riskmin._fit.pair_solutions import PairSolutions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +60,7 @@ class Result:
     """A solved plan, with a solution for each of its targets."""
 
     predictor: LinearPredictor | KernelPredictor
-    solutions: tuple[Solution, ...] | PairSolutions
+    solutions: "tuple[Solution, ...] | PairSolutions"
     #: The method, in the words of an estimator's `solver_`.
     solver: str
     calibration: PairScalings = field(default_factory=PairScalings)
@@ -73,14 +73,14 @@ class Result:
     diagnostics: "LeastSquaresDiagnostics | None" = None
 
     def certificate(self) -> Certificate:
-        if isinstance(self.solutions, PairSolutions):
+        if not isinstance(self.solutions, tuple):
             return self.solutions.certificate()
         return combine([solution.certificate for solution in self.solutions])
 
     @property
     def n_iter(self) -> int:
         """The most iterations that any problem took."""
-        if isinstance(self.solutions, PairSolutions):
+        if not isinstance(self.solutions, tuple):
             return int(self.solutions.table.n_iter.max())
         return max(solution.n_iter for solution in self.solutions)
 

@@ -1,8 +1,5 @@
 """Any hypothesis space with any convex loss: a kernel's whole space, the span of some landmarks, or the features."""
 
-from riskmin.erm._classifier import ERMClassifier
-from riskmin.erm._landmark_features import LandmarkFeatures
-from riskmin.erm._regressor import ERMRegressor
-from riskmin.erm._ridge import KernelRidge
+from riskmin._runtime.lazy_names import attach
 
-__all__ = ["ERMClassifier", "ERMRegressor", "KernelRidge", "LandmarkFeatures"]
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

@@ -1,19 +1,5 @@
 """Linear models: least squares, in a batch or online, the lasso, and quantile and logistic regression."""
 
-from riskmin.linear._elastic_net import ElasticNet, Lasso
-from riskmin.linear._inference import StandardErrors
-from riskmin.linear._least_squares import LinearRegression, Ridge
-from riskmin.linear._logistic import LogisticRegression
-from riskmin.linear._online import RecursiveLeastSquares
-from riskmin.linear._quantile import QuantileRegressor
+from riskmin._runtime.lazy_names import attach
 
-__all__ = [
-    "ElasticNet",
-    "Lasso",
-    "LinearRegression",
-    "LogisticRegression",
-    "QuantileRegressor",
-    "RecursiveLeastSquares",
-    "Ridge",
-    "StandardErrors",
-]
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

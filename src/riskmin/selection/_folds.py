@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import config_context
 from sklearn.base import is_classifier
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 from sklearn.utils.validation import has_fit_parameter
 
+from riskmin._base.estimator import is_instance_of
 from riskmin._base.validation import check_lengths, check_weights, refuse_lazy
 from riskmin._fit.folds import Fold, stratified_folds
 from riskmin._runtime.rows import as_rows, count_rows
@@ -116,7 +116,7 @@ def fit_arguments(estimator: Any, sample: Sample, *, is_final: bool = True) -> d
     """
     if isinstance(estimator, Pipeline):
         return _pipeline_arguments(estimator, sample, is_final=is_final)
-    if isinstance(estimator, TransformedTargetRegressor) and estimator.regressor is not None:
+    if is_instance_of(estimator, "sklearn.compose", "TransformedTargetRegressor") and estimator.regressor is not None:
         return fit_arguments(estimator.regressor, sample)  # it passes its arguments on
     given = {"sample_weight": sample.weights, "groups": sample.groups}
     takes_all = isinstance(estimator, BaseSearchCV)

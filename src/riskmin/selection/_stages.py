@@ -7,10 +7,10 @@ import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
-from sklearn import linear_model
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
+from riskmin._base.estimator import is_instance_of
 from riskmin._runtime.types import Rows
 from riskmin.linear import QuantileRegressor
 from riskmin.losses import Pinball
@@ -91,7 +91,8 @@ def quantile_of(estimator: Any) -> float | None:
     loss = getattr(estimator, "loss", None)
     if loss == "pinball" or isinstance(loss, Pinball):
         return float(getattr(loss, "quantile", 0.5))
-    if loss == "quantile" or isinstance(estimator, QuantileRegressor | linear_model.QuantileRegressor):
+    is_sklearns = is_instance_of(estimator, "sklearn.linear_model", "QuantileRegressor")
+    if loss == "quantile" or is_sklearns or isinstance(estimator, QuantileRegressor):
         return getattr(estimator, "quantile" if hasattr(estimator, "quantile") else "alpha", None)
     return None
 

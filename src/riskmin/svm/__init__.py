@@ -1,5 +1,5 @@
 """Support vector machines, with the interface of `sklearn.svm`."""
 
-import lazy_loader
+from riskmin._runtime.lazy_names import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

@@ -10,7 +10,6 @@ from riskmin._base.estimator import KERNEL_CONSTRAINTS, N_JOBS, TIME_LIMIT, as_c
 from riskmin._base.kernel_model import public_sign
 from riskmin._base.private_sklearn import Interval
 from riskmin._fit.backend import DataSummary, Result, WarmStart
-from riskmin._fit.pair_solutions import PairSolutions
 from riskmin._fit.plan import Exact, Plan
 from riskmin._fit.predictors import KernelPredictor, LinearPredictor
 from riskmin._fit.support_vectors import SupportVectors
@@ -48,7 +47,7 @@ def set_fitted(machine: Any, summary: DataSummary, plan: Plan, result: Result) -
         return
 
     machine.shape_fit_ = summary.shape
-    assert isinstance(result.solutions, PairSolutions)
+    assert not isinstance(result.solutions, tuple)
     table = result.solutions.table
     n_iter = np.minimum(table.n_iter, 2**31 - 1).astype(np.int32)
     machine.n_iter_ = n_iter if plan.n_classes > 1 else int(n_iter[0])

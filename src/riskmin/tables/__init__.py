@@ -1,6 +1,5 @@
 """Models that take a pandas or Polars data frame as it is."""
 
-from riskmin.tables._model import TableClassifier, TableRegressor
-from riskmin.tables._preprocessor import Column
+from riskmin._runtime.lazy_names import attach
 
-__all__ = ["Column", "TableClassifier", "TableRegressor"]
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

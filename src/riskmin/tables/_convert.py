@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
+from narwhals.dependencies import is_polars_series
 
 from riskmin._runtime.rows import is_pandas
 from riskmin._runtime.types import Array
@@ -22,18 +22,22 @@ _PANDAS_MISSING = ("NAType", "NaTType")
 
 def raw_column(cells: Any, name: str | None = None) -> RawColumn:
     """Convert a series or a one-dimensional array. A Polars series needs no `name`."""
-    if isinstance(cells, pl.Series):
+    if is_polars_series(cells):
         return _from_polars(cells.name if name is None else name, cells)
     name = name or ""
     if is_pandas(cells):
         return _from_pandas(name, cells)
     if hasattr(cells, "to_pylist"):
+        import polars as pl
+
         return _from_polars(name, pl.Series(cells))
     return _from_array(name, np.asarray(cells))
 
 
-def _from_polars(name: str, cells: pl.Series) -> RawColumn:
+def _from_polars(name: str, cells: Any) -> RawColumn:
     """Convert a Polars series, using only methods that copy the cells out. Those need none of Polars' threads."""
+    import polars as pl  # Other tables do not wait for it.
+
     dtype = cells.dtype
     if dtype == pl.String:
         return RawColumn.of_text(name, cells.to_list())

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-import polars as pl
+from narwhals.dependencies import is_polars_dataframe
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -81,6 +81,6 @@ class Table:
         if self.is_sparse:  # The model was fitted to dense rows.
             self._X = self._X.toarray()
             self.is_sparse = False
-        if isinstance(self._X, pl.DataFrame):
+        if is_polars_dataframe(self._X):
             return self._X.to_series(position)
         return self._X.column(position) if self._is_arrow else column_of(self._X, position)

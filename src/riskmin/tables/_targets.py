@@ -5,9 +5,9 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.utils import get_tags
 
+from riskmin._base.estimator import is_instance_of
 from riskmin._runtime.types import Array, Vector
 from riskmin.linear import ElasticNet
 from riskmin.tables import _numerals
@@ -79,7 +79,7 @@ def needs_raw_target(estimator: Any) -> bool:
     """
     parameters = estimator.get_params(deep=True) if hasattr(estimator, "get_params") else {}
     for model in [estimator, *parameters.values()]:
-        if isinstance(model, TransformedTargetRegressor | ElasticNet):
+        if isinstance(model, ElasticNet) or is_instance_of(model, "sklearn.compose", "TransformedTargetRegressor"):
             return True
         is_estimator = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
         if is_estimator and hasattr(model, "predict") and get_tags(model).target_tags.positive_only:

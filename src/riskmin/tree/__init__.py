@@ -1,14 +1,5 @@
 """Decision trees, grown greedily or found by exact search, and their rules as text or as a graph."""
 
-from riskmin.tree._export import export_graphviz, export_text
-from riskmin.tree._greedy import DecisionTreeClassifier, DecisionTreeRegressor
-from riskmin.tree._optimal import OptimalTreeClassifier, OptimalTreeRegressor
+from riskmin._runtime.lazy_names import attach
 
-__all__ = [
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "OptimalTreeClassifier",
-    "OptimalTreeRegressor",
-    "export_graphviz",
-    "export_text",
-]
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

@@ -8,7 +8,6 @@ import numpy as np
 
 from riskmin._fit.backend import DataSummary, Result, RowSample, WarmStart
 from riskmin._fit.local.data import TrainingData
-from riskmin._fit.local.exact import ExactSpace
 from riskmin._fit.local.path import RegularisationPath
 from riskmin._fit.plan import Exact, Options, Plan
 from riskmin._fit.statistics import FeatureSpread, TargetScale
@@ -45,14 +44,17 @@ class LocalBackend:
         return with_row_duals(result, plan, self._data, self._workers)
 
     def sample(self) -> RowSample:
-        variance = self._space.variance if isinstance(self._space, ExactSpace) else None
+        variance = getattr(self._space, "variance", None)
         return RowSample(self._data.X, self._data.y, self._data.weights, variance)
 
     def _bind(self, plan: Plan, options: Options) -> BoundSpace:
+        """Each kind of space is imported only here, so that a process loads just the solvers that it uses."""
         space = plan.space
         if isinstance(space, Exact) and (plan.scheme != "outputs" or all(each.strength for each in plan.targets)):
+            from riskmin._fit.local.exact import ExactSpace
+
             return ExactSpace(plan, space.kernel, self._data, self._workers, self._path)
-        from riskmin._fit.local.designs import bind_design  # A kernel SVM starts sooner without the linear solvers.
+        from riskmin._fit.local.designs import bind_design
 
         return bind_design(plan, options, self._data, self._workers, self._path)
 

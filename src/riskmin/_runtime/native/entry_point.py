@@ -1,12 +1,12 @@
 """A compiled function that Python calls, with the machine code for each of its signatures."""
 
 import functools
-import gc
 import os
 import threading
 from collections.abc import Callable
 from typing import Any
 
+from riskmin._runtime.garbage import collector_paused
 from riskmin._runtime.native import cpu, loader
 from riskmin._runtime.native.signatures import Signature, accepts, conformed, declared_signatures
 from riskmin._runtime.native.sources import source_digest
@@ -77,12 +77,7 @@ class EntryPoint:
         return self._by_signature[signature]
 
     def _compile(self, signature: Signature, level: cpu.Level) -> bytes:
-        was_collecting = gc.isenabled()
-        gc.disable()  # The garbage collector would take a fifth of the time.
-        try:
+        with collector_paused():
             from riskmin._runtime import compiler
 
             return compiler.compile_entry_point(self.function, signature, level, nogil=self.nogil)
-        finally:
-            if was_collecting:
-                gc.enable()

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from riskmin.cli._datafiles import delimited, libsvm, parquet, workbook
+from riskmin.cli._datafiles import delimited, libsvm, parquet
 from riskmin.cli._datafiles.libsvm import LibsvmSource
 from riskmin.cli._datafiles.options import ReadOptions
 from riskmin.cli._datafiles.partitions import add_partition_columns
@@ -15,6 +15,7 @@ from riskmin.cli._datafiles.unsupported import refuse_non_tables
 
 DataSource = TableSource | LibsvmSource
 
+_ZIP_MAGIC = b"PK\x03\x04"
 _LIBSVM_SUFFIXES = {".svm", ".libsvm", ".svmlight"}
 
 
@@ -54,6 +55,8 @@ def _read(
     reporter = stream.reporter
     format = options.format or _binary_format(stream.first_bytes)
     if format == "xlsx":
+        from riskmin.cli._datafiles import workbook
+
         return workbook.read(stream.read(), reporter.name, options, expected)
     if format == "parquet":
         content = Path(path) if path != "-" and stream.is_regular_file else stream.read()
@@ -72,6 +75,6 @@ def _read(
 def _binary_format(first_bytes: bytes) -> str | None:
     if first_bytes.startswith(parquet.MAGIC):
         return "parquet"
-    if first_bytes.startswith(workbook.MAGIC):
+    if first_bytes.startswith(_ZIP_MAGIC):
         return "xlsx"
     return None

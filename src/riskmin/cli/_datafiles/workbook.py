@@ -23,8 +23,6 @@ from riskmin.cli._datafiles.totals.removal import warn_of_totals
 from riskmin.cli._datafiles.worksheet_xml import SheetMarkup, read_markup
 from riskmin.tables._spelling import name_key
 
-MAGIC = b"PK\x03\x04"
-
 _DAMAGE_ERRORS = (
     fastexcel.FastExcelError,
     zipfile.BadZipFile,
