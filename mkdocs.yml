@@ -46,6 +46,7 @@ plugins:
 nav:
   - Home: index.md
   - Start:
+      - installing.md
       - promises.md
       - from-scikit-learn.md
       - benchmarks.md
