@@ -16,23 +16,23 @@ from pathlib import Path
 SOURCE = Path(__file__).parents[1] / "src"
 sys.path.insert(0, str(SOURCE))
 
-from riskmin._runtime import jit  # noqa: E402
 from riskmin._runtime.native import cpu, sources, store  # noqa: E402
-from riskmin._runtime.native.entry_point import EntryPoint  # noqa: E402
+from riskmin._runtime.native.entry_point import EntryPoint, entry_points  # noqa: E402
 
 # More would not end sooner than the largest entry point does.
 _MAX_PROCESSES = 4
 
 
 def all_entry_points() -> dict[str, EntryPoint]:
+    """Import each module that has any."""
     for path in sorted(SOURCE.rglob("*.py")):
         if re.search(rb"^@jit\b", path.read_bytes(), re.MULTILINE):
             importlib.import_module(".".join(path.relative_to(SOURCE).with_suffix("").parts))
-    return {entry_point.name: entry_point for entry_point in jit.entry_points}
+    return entry_points
 
 
 def precompile(package: Path | None) -> None:
-    entry_points = all_entry_points()
+    all_entry_points()
     # The largest take longest, and should start first. They are those that depend on the most modules.
     names = sorted(entry_points, key=lambda name: -len(sources.dependencies(entry_points[name].function.__module__)))
     n_processes = min(os.cpu_count() or 1, _MAX_PROCESSES)
@@ -53,7 +53,7 @@ def _start_process(register_bytes: int) -> None:
 
 
 def _compile(name: str, package: Path | None) -> None:
-    [entry_point] = [each for each in jit.entry_points if each.name == name]
+    entry_point = entry_points[name]
     levels = [level for level in cpu.LEVELS if level.register_bytes == cpu.level.register_bytes]
     if entry_point.uses_vnni:
         levels += [level.with_vnni() for level in levels if level.vnni]

@@ -49,6 +49,25 @@ def test_code_follows_callees_constants_and_the_compiler_but_not_other_modules(t
     assert value_and_whether_compiled() == "222 True"
 
 
+@pytest.mark.slow
+def test_a_module_that_is_edited_and_reloaded_neither_reads_nor_writes_the_old_files(tmp_path):
+    package = tmp_path / "riskmin"
+    shutil.copytree(Path(riskmin.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    (package / "a.py").write_text("from riskmin._runtime.jit import jit\n@jit\ndef f() -> int:\n    return 1\n")
+    program = """
+        import importlib, pathlib
+        from riskmin import a
+        print(a.f())
+        path = pathlib.Path(a.__file__)
+        original = path.read_text()
+        path.write_text(original.replace("1", "777"))
+        print(importlib.reload(a).f())
+        path.write_text(original)
+    """
+    for _ in range(2):
+        assert run(program, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache")).split() == ["1", "777"]
+
+
 def test_the_digest_covers_all_that_a_compiled_module_imports():
     graph = grimp.build_graph("riskmin", exclude_type_checking_imports=True, cache_dir=None)
     compiled = graph.find_modules_that_directly_import("riskmin._runtime.jit")

@@ -16,7 +16,7 @@ _LEAST_PAIR_PROBABILITY = 1e-7
 
 
 class PlattScaling(NamedTuple):
-    """P(y = +1) = special.expit(slope * score + offset). `converged` says whether all the fits behind it did."""
+    """P(y = +1) = expit(slope * score + offset). `converged` says whether all the fits behind it did."""
 
     slope: float = 0.0
     offset: float = 0.0

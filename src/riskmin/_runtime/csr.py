@@ -44,6 +44,31 @@ class CsrRows(NamedTuple):
             return np.unique(self.indices).astype(np.intp)
         return np.flatnonzero(np.bincount(self.indices))
 
+    def positions_among(self, columns: Indices) -> Indices:
+        """Where each stored value's column is, or would go, among these rising columns."""
+        largest = self.indices.max(initial=0)
+        if largest > self.nnz:
+            return columns.searchsorted(self.indices)
+        return columns.searchsorted(np.arange(largest + 1))[self.indices]
+
+    def with_rest_as_norm(self, columns: Indices) -> "CsrRows":
+        """Only these columns, and a last one with the norm of each row's other values.
+
+        That keeps a row's dot products with rows that use only those columns, and its distances from them.
+        """
+        n_rows = self.shape[0]
+        positions = self.positions_among(columns)
+        is_kept = np.append(columns, -1)[positions] == self.indices
+        with np.errstate(over="ignore"):
+            norms = np.sqrt(np.bincount(self.entry_rows()[~is_kept], self.data[~is_kept] ** 2, n_rows))
+        kept = self._replace(indices=positions).filter(is_kept)
+        indices = np.insert(kept.indices, kept.indptr[1:], len(columns))
+        data = np.insert(kept.data, kept.indptr[1:], norms)
+        return CsrRows(kept.indptr + np.arange(n_rows + 1), indices, data, (n_rows, len(columns) + 1))
+
+    def without_zeros(self) -> "CsrRows":
+        return self.filter(self.data != 0)
+
     def take(self, rows: Indices) -> "CsrRows":
         lengths = self.indptr[rows + 1] - self.indptr[rows]
         indptr = indptr_of(lengths)

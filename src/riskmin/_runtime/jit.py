@@ -18,9 +18,8 @@ class Subroutine(NamedTuple):
     is_inlined: bool = False
 
 
-#: What the modules that have been imported so far define, for the compiler and for the build of a wheel.
+#: Those that the modules imported so far define.
 subroutines: list[Subroutine] = []
-entry_points: list[EntryPoint] = []
 
 
 @overload
@@ -49,7 +48,6 @@ def jit(function: Any = None, *, nogil: bool = True, uses_vnni: bool = False) ->
                 return result
         return entry_point.call_slowly(arguments)
 
-    entry_points.append(entry_point)
     subroutines.append(Subroutine(call, function))
     return call
 

@@ -49,7 +49,7 @@ RealTensor: TypeAlias = Annotated[Array, ArrayOf(np.float32, np.float64, ndim=3)
 # The `indptr` or the `indices` of a SciPy sparse matrix.
 SparseIndices: TypeAlias = Annotated[Array, ArrayOf(np.int32, np.int64)]
 
-# Each of these qualifies an array, or all the arrays in a tuple. The first three settle a choice of dtypes.
+# Each of these qualifies an array, or all the arrays in a tuple. The first three replace a choice of dtypes.
 Float32: TypeAlias = Annotated[T, np.dtype(np.float32)]
 Float64: TypeAlias = Annotated[T, np.dtype(np.float64)]
 Int32: TypeAlias = Annotated[T, np.dtype(np.int32)]

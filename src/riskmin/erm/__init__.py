@@ -1,5 +1,11 @@
 """Any hypothesis space with any convex loss: a kernel's whole space, the span of some landmarks, or the features."""
 
-from riskmin._runtime.lazy_names import attach
+from riskmin._runtime.garbage import collector_paused
 
-__getattr__, __dir__, __all__ = attach(__name__, __file__)
+with collector_paused():
+    from riskmin.erm._classifier import ERMClassifier
+    from riskmin.erm._landmark_features import LandmarkFeatures
+    from riskmin.erm._regressor import ERMRegressor
+    from riskmin.erm._ridge import KernelRidge
+
+__all__ = ["ERMClassifier", "ERMRegressor", "KernelRidge", "LandmarkFeatures"]

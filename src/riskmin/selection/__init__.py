@@ -1,5 +1,22 @@
 """Model selection: empirical risk, hyperparameter search, diagnosis of a fit, and the choice of a model."""
 
-from riskmin._runtime.lazy_names import attach
+from riskmin._runtime.garbage import collector_paused
 
-__getattr__, __dir__, __all__ = attach(__name__, __file__)
+with collector_paused():
+    from riskmin.selection._diagnose import Diagnosis, diagnose
+    from riskmin.selection._importance import importance_weights
+    from riskmin.selection._recommend import Recommendation, recommend
+    from riskmin.selection._risk import Selection, empirical_risk, select_hypothesis
+    from riskmin.selection._search import SearchCV
+
+__all__ = [
+    "Diagnosis",
+    "Recommendation",
+    "SearchCV",
+    "Selection",
+    "diagnose",
+    "empirical_risk",
+    "importance_weights",
+    "recommend",
+    "select_hypothesis",
+]

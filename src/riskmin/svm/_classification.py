@@ -4,8 +4,8 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar
 
+from riskmin._base import svm_plans
 from riskmin._base.private_sklearn import Interval
-from riskmin.svm import _plans
 from riskmin.svm._classifier_base import KernelClassifier
 from riskmin.svm._docs import documented
 
@@ -54,8 +54,8 @@ class SVC(KernelClassifier):
         **KernelClassifier._parameter_constraints,
         "C": [Interval(Real, 0, None, closed="right")],
     }
-    _traits = _plans.C_SVC.traits
-    _plan = _plans.C_SVC.plan
+    _traits = svm_plans.C_SVC.traits
+    _plan = svm_plans.C_SVC.plan
 
     C: float
 
@@ -122,8 +122,8 @@ class NuSVC(KernelClassifier):
         **KernelClassifier._parameter_constraints,
         "nu": [Interval(Real, 0, 1, closed="right")],
     }
-    _traits = _plans.NU_SVC.traits
-    _plan = _plans.NU_SVC.plan
+    _traits = svm_plans.NU_SVC.traits
+    _plan = svm_plans.NU_SVC.plan
 
     nu: float
 

@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from riskmin._base import convex
+from riskmin._base import convex, svm_plans
 from riskmin._base.estimator import CLASS_WEIGHT, Estimator
 from riskmin._base.kernel_choice import resolve_libsvm_kernel
 from riskmin._base.kernel_model import fitted_function, from_scores, primal_coefficients
@@ -18,7 +18,7 @@ from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.calibration import couple
 from riskmin._fit.plan import Calibration, Plan
 from riskmin._runtime.types import Array, Indices, Matrix, Rows
-from riskmin.svm import _machine, _plans
+from riskmin.svm import _machine
 
 
 def _wants_probabilities(estimator: "KernelClassifier") -> bool:
@@ -55,7 +55,7 @@ class KernelClassifier(ClassifierMixin, Estimator):
     function_ = property(fitted_function)
     coef_ = property(primal_coefficients)
     _resolve_kernel = resolve_libsvm_kernel
-    _options = _plans.options
+    _options = svm_plans.options
     _warm_start = _machine.warm_start
 
     def fit(self, X: Rows, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from riskmin._base import convex
+from riskmin._base import convex, svm_plans
 from riskmin._base.estimator import Estimator
 from riskmin._base.kernel_choice import resolve_libsvm_kernel
 from riskmin._base.kernel_model import fitted_function, from_scores, primal_coefficients
@@ -15,7 +15,7 @@ from riskmin._base.private_sklearn import Interval
 from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.plan import Plan
 from riskmin._runtime.types import Array, Rows, Vector
-from riskmin.svm import _machine, _plans
+from riskmin.svm import _machine
 from riskmin.svm._docs import documented
 
 
@@ -52,15 +52,15 @@ class OneClassSVM(OutlierMixin, Estimator):
         **_machine.CONSTRAINTS,
         "nu": [Interval(Real, 0, 1, closed="right")],
     }
-    _traits = _plans.ONE_CLASS.traits
-    _plan = _plans.ONE_CLASS.plan
+    _traits = svm_plans.ONE_CLASS.traits
+    _plan = svm_plans.ONE_CLASS.plan
 
     nu: float
 
     function_ = property(fitted_function)
     coef_ = property(primal_coefficients)
     _resolve_kernel = resolve_libsvm_kernel
-    _options = _plans.options
+    _options = svm_plans.options
     _warm_start = _machine.warm_start
 
     def __init__(

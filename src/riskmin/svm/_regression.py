@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from riskmin._base import convex
+from riskmin._base import convex, svm_plans
 from riskmin._base.estimator import Estimator
 from riskmin._base.kernel_choice import resolve_libsvm_kernel
 from riskmin._base.kernel_model import fitted_function, from_scores, primal_coefficients
 from riskmin._base.private_sklearn import Interval
 from riskmin._runtime.types import Rows, Vector
-from riskmin.svm import _machine, _plans
+from riskmin.svm import _machine
 from riskmin.svm._docs import documented
 
 
@@ -25,7 +25,7 @@ class KernelRegressor(RegressorMixin, Estimator):
     function_ = property(fitted_function)
     coef_ = property(primal_coefficients)
     _resolve_kernel = resolve_libsvm_kernel
-    _options = _plans.options
+    _options = svm_plans.options
     _warm_start = _machine.warm_start
     _set_fitted = _machine.set_fitted
 
@@ -91,8 +91,8 @@ class SVR(KernelRegressor):
         "C": [Interval(Real, 0, None, closed="right")],
         "epsilon": [Interval(Real, 0, None, closed="left")],
     }
-    _traits = _plans.EPSILON_SVR.traits
-    _plan = _plans.EPSILON_SVR.plan
+    _traits = svm_plans.EPSILON_SVR.traits
+    _plan = svm_plans.EPSILON_SVR.plan
 
     epsilon: float
 
@@ -154,8 +154,8 @@ class NuSVR(KernelRegressor):
         "C": [Interval(Real, 0, None, closed="neither")],
         "nu": [Interval(Real, 0, 1, closed="right")],
     }
-    _traits = _plans.NU_SVR.traits
-    _plan = _plans.NU_SVR.plan
+    _traits = svm_plans.NU_SVR.traits
+    _plan = svm_plans.NU_SVR.plan
 
     nu: float
 

@@ -1,5 +1,9 @@
 """Models that take a pandas or Polars data frame as it is."""
 
-from riskmin._runtime.lazy_names import attach
+from riskmin._runtime.garbage import collector_paused
 
-__getattr__, __dir__, __all__ = attach(__name__, __file__)
+with collector_paused():
+    from riskmin.tables._model import TableClassifier, TableRegressor
+    from riskmin.tables._preprocessor import Column
+
+__all__ = ["Column", "TableClassifier", "TableRegressor"]

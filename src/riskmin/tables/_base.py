@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from riskmin._base.estimator import is_instance_of
 from riskmin._base.private_sklearn import HasMethods
 from riskmin._base.validation import all_or_nothing, check_target, check_weights, forget_features
 from riskmin._runtime.types import Array, Rows, Vector
 from riskmin.certificate import Certificate
+from riskmin.selection import SearchCV
 from riskmin.selection._folds import Sample, fit_estimator
 from riskmin.selection._recommend import Task, recommend
 from riskmin.selection._stages import Prepared, fitted_final
@@ -24,6 +24,7 @@ from riskmin.tables._preprocessor import Column, FeatureRequirements, TablePrepr
 from riskmin.tables._provenance import Provenance
 from riskmin.tables._sparse import SparsePreprocessor
 from riskmin.tables._table import Table
+from riskmin.tree._base import TreeModel
 
 
 class PreparedRows(NamedTuple):
@@ -150,9 +151,8 @@ class TableModel(BaseEstimator, ABC):
     @property
     def _is_tree(self) -> bool:
         """Whether the estimator is a tree, which is the same in any units, and whose rules read best in the user's."""
-        is_search = is_instance_of(self.estimator, "riskmin.selection._search", "SearchCV")
-        model = self.estimator.estimator if is_search else self.estimator
-        return is_instance_of(model, "riskmin.tree._base", "TreeModel")
+        model = self.estimator.estimator if isinstance(self.estimator, SearchCV) else self.estimator
+        return isinstance(model, TreeModel)
 
     def _refuse_target_among(self, table: Table, name: Any, y: Array, *, is_logarithm: bool = False) -> None:
         """Refuse a table that has a column with the target's name and values, which would leak the target."""

@@ -27,6 +27,7 @@ class LocalBackend:
         self._path = path
         self._summary = summarise(data)
         self._space: BoundSpace | None = None
+        self._kernel_variance: float | None = None
 
     def summary(self) -> DataSummary:
         return self._summary
@@ -44,8 +45,7 @@ class LocalBackend:
         return with_row_duals(result, plan, self._data, self._workers)
 
     def sample(self) -> RowSample:
-        variance = getattr(self._space, "variance", None)
-        return RowSample(self._data.X, self._data.y, self._data.weights, variance)
+        return RowSample(self._data.X, self._data.y, self._data.weights, self._kernel_variance)
 
     def _bind(self, plan: Plan, options: Options) -> BoundSpace:
         """Each kind of space is imported only here, so that a process loads just the solvers that it uses."""
@@ -53,7 +53,9 @@ class LocalBackend:
         if isinstance(space, Exact) and (plan.scheme != "outputs" or all(each.strength for each in plan.targets)):
             from riskmin._fit.local.exact import ExactSpace
 
-            return ExactSpace(plan, space.kernel, self._data, self._workers, self._path)
+            exact = ExactSpace(plan, space.kernel, self._data, self._workers, self._path)
+            self._kernel_variance = exact.variance
+            return exact
         from riskmin._fit.local.designs import bind_design
 
         return bind_design(plan, options, self._data, self._workers, self._path)

@@ -1,15 +1,17 @@
 """A compiled function that Python calls, with the machine code for each of its signatures."""
 
 import functools
+import importlib
 import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from riskmin._runtime.garbage import collector_paused
 from riskmin._runtime.native import cpu, loader
 from riskmin._runtime.native.signatures import Signature, accepts, conformed, declared_signatures
-from riskmin._runtime.native.sources import source_digest
+from riskmin._runtime.native.sources import is_unchanged, source_digest
 from riskmin._runtime.native.store import CodeFile
 from riskmin._runtime.stopwatch import compiling
 
@@ -18,6 +20,9 @@ _lock = threading.RLock()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+#: Those that the modules imported so far define, by name.
+entry_points: dict[str, "EntryPoint"] = {}
 
 
 class EntryPoint:
@@ -31,7 +36,10 @@ class EntryPoint:
         #: The built-in functions that have been loaded. Each returns `NotImplemented` for another's arguments.
         self.loaded: tuple[Callable[..., Any], ...] = ()
         self._by_signature: dict[Signature, Callable[..., Any]] = {}
-        self._source_digest = source_digest(function.__module__)
+        # A module that is reloaded after an edit no longer has the source that the digest describes.
+        is_edited = self.name in entry_points and not is_unchanged(function.__module__)
+        self._source_digest = None if is_edited else source_digest(function.__module__)
+        entry_points[self.name] = self
 
     @functools.cached_property
     def signatures(self) -> list[Signature]:
@@ -49,7 +57,7 @@ class EntryPoint:
         code = file.read() if file else None
         if code is None:
             code = self._compile(signature, level)
-            if file:
+            if file and is_unchanged(self.function.__module__):
                 file.cache(code)
         return code
 
@@ -78,6 +86,11 @@ class EntryPoint:
 
     def _compile(self, signature: Signature, level: cpu.Level) -> bytes:
         with collector_paused():
-            from riskmin._runtime import compiler
+            return _compiler().compile_entry_point(self.function, signature, level, nogil=self.nogil)
 
-            return compiler.compile_entry_point(self.function, signature, level, nogil=self.nogil)
+
+@functools.cache
+def _compiler() -> Any:
+    """Import the compiler in another thread. Ctrl-C in this one would leave Numba half imported for good."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(importlib.import_module, "riskmin._runtime.compiler").result()

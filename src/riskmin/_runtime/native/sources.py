@@ -29,6 +29,11 @@ def source_digest(module: str) -> bytes | None:
     return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).digest()
 
 
+def is_unchanged(module: str) -> bool:
+    """Whether the files of a module's `dependencies` are still as they were when this process first read them."""
+    return all(_read.__wrapped__(name) == _read(name) for name in dependencies(module))
+
+
 def dependencies(module: str) -> dict[str, bytes]:
     """The digests of a module, the compiler, and all that they import, directly or not.
 

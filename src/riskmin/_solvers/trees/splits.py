@@ -75,19 +75,17 @@ class Splits:
     def apply(self, X: Rows, workers: Workers) -> Indices:
         """The leaf that each row reaches, for a numeric array or a canonical CSR array."""
         leaves = np.zeros(X.shape[0], np.intp)
-        nodes = self.nodes
-        details = self.details
-        subsets = self.subsets
+        tree = (self.nodes, self.details, self.subsets)
         block_rows = 4096 if sparse.issparse(X) else int(np.clip(2**17 // X.shape[1], 1, 4096))
 
         def route(start: int) -> None:
             stop = start + block_rows
             if sparse.issparse(X):
                 csr = (X.indptr[start : stop + 1], X.indices, X.data)
-                _route_sparse(nodes, details, subsets, csr, np.zeros(X.shape[1]), leaves[start:stop])
+                _route_sparse(*tree, csr, np.zeros(X.shape[1]), leaves[start:stop])
             else:
                 block = np.require(X[start:stop], np.float64, ["C", "A"])
-                _route_dense(nodes, details, subsets, block, np.empty((2, _N_LANES), np.intp), leaves[start:stop])
+                _route_dense(*tree, block, np.empty((2, _N_LANES), np.intp), leaves[start:stop])
 
         workers.share(route, range(0, len(leaves), block_rows))
         return leaves

@@ -10,7 +10,6 @@ from riskmin._runtime.lazy_scipy import CsrArray, sparse
 from riskmin._runtime.simd import item, prefetch, put
 from riskmin._runtime.types import Indices, Indices32, Matrix, ReadOnly, Rows, Vector
 from riskmin._spaces.design.columns import exact_centre, used_features
-from riskmin.kernels._geometry import squared_norms
 
 
 @dataclass(frozen=True)
@@ -58,14 +57,7 @@ class SparseLayout:
 
 def _keep_features(X: CsrArray, used: Indices) -> CsrArray:
     """The `used` columns of X, and a last one with the norm of each row's other entries."""
-    positions = np.searchsorted(used, X.indices)
-    is_used = np.append(used, -1)[positions] == X.indices
-    shape = (X.shape[0], len(used) + 1)
-    kept = sparse.csr_array((np.where(is_used, X.data, 0.0), positions, X.indptr), shape=shape, copy=True)
-    kept.eliminate_zeros()
-    dropped = sparse.csr_array((np.where(is_used, 0.0, X.data), X.indices, X.indptr), shape=X.shape)
-    dropped_norms = sparse.csr_array(np.sqrt(squared_norms(dropped))[:, None])
-    return sparse.hstack([kept[:, :-1], dropped_norms], format="csr")
+    return CsrRows(X.indptr, X.indices, X.data, X.shape).with_rest_as_norm(used).without_zeros().to_scipy()
 
 
 def compress(X: Matrix, order: Indices, centre: Vector, n_nonzeros: Indices) -> CsrRows:

@@ -107,7 +107,7 @@ def parse_block(
 def _plain_text(text: str, needs_labels: bool) -> str:
     """Remove comments, query ids and unusual spaces. If labels are optional, a missing one becomes 0."""
     if not text.isascii():
-        text = re.sub(r"[^\S\n ]", " ", text)
+        text = re.sub(r"[^\S\x00-\x7f]", " ", text)
     if "#" in text:
         text = re.sub(r"#.*", "", text)
     # A pattern that starts with a line feed is found far sooner than one that starts with "^".

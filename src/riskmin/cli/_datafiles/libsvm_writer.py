@@ -1,5 +1,7 @@
 """Writing LIBSVM's text, with each number in the fewest digits that give it back exactly."""
 
+import math
+
 import numpy as np
 import orjson
 
@@ -8,8 +10,9 @@ from riskmin._runtime.types import Array, Matrix
 
 
 def format_numbers(values: Array) -> list[str]:
-    """Adding 0.0 turns -0.0 into 0."""
-    return [repr(value + 0.0).removesuffix(".0") for value in np.ravel(values).tolist()]
+    """Adding 0.0 turns -0.0 into 0. JSON has no infinity."""
+    numbers = (np.ravel(values) + 0.0).tolist()
+    return [orjson.dumps(each).decode().removesuffix(".0") if math.isfinite(each) else str(each) for each in numbers]
 
 
 def format_rows(leading: Matrix, X: CsrRows) -> bytes:

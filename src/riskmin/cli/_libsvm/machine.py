@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from riskmin._base import route
+from riskmin._base import route, svm_plans
 from riskmin._base.kernel_choice import resolve_libsvm_kernel
 from riskmin._fit import voting
 from riskmin._fit.backend import DataSummary, Result
@@ -19,7 +19,6 @@ from riskmin._runtime.cores import thread_count
 from riskmin._runtime.monitor import deadline_after
 from riskmin._runtime.types import Array, Indices, Matrix, Rows
 from riskmin._runtime.workers import Workers
-from riskmin.svm import _plans
 
 
 class LibsvmMachine:
@@ -35,9 +34,9 @@ class LibsvmMachine:
     probability: bool
 
     _resolve_kernel = resolve_libsvm_kernel
-    _options = _plans.options
+    _options = svm_plans.options
 
-    def __init__(self, svm_type: _plans.SvmType, parameters: dict[str, Any]) -> None:
+    def __init__(self, svm_type: svm_plans.SvmType, parameters: dict[str, Any]) -> None:
         vars(self).update(parameters)
         self._parameters = parameters | {"max_iter": self.max_iter}
         self._svm_type = svm_type

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from riskmin._base import svm_plans
 from riskmin._base.classes import largest_nu
 from riskmin._fit.folds import stratified_folds
 from riskmin._runtime.csr import CsrRows
@@ -20,14 +21,13 @@ from riskmin.cli._libsvm.features import training_matrix
 from riskmin.cli._libsvm.machine import LibsvmMachine
 from riskmin.cli._libsvm.model import CLASSIFIERS, KERNEL_TYPES, REGRESSORS, LibsvmModel
 from riskmin.cli._libsvm.precomputed import kernel_matrix, serial_numbers
-from riskmin.svm import _plans
 
 _SVM_TYPES = {
-    "c_svc": _plans.C_SVC,
-    "nu_svc": _plans.NU_SVC,
-    "one_class": _plans.ONE_CLASS,
-    "epsilon_svr": _plans.EPSILON_SVR,
-    "nu_svr": _plans.NU_SVR,
+    "c_svc": svm_plans.C_SVC,
+    "nu_svc": svm_plans.NU_SVC,
+    "one_class": svm_plans.ONE_CLASS,
+    "epsilon_svr": svm_plans.EPSILON_SVR,
+    "nu_svr": svm_plans.NU_SVR,
 }
 
 
@@ -88,8 +88,7 @@ class LibsvmTrainer:
             serials = self._serials[layout.support].astype(np.float64)
             vectors = CsrRows(np.arange(n_vectors + 1), np.zeros(n_vectors, np.intp), serials, (n_vectors, 1))
         else:
-            vectors = self._rows.X.take(layout.support)
-            vectors = vectors.filter(vectors.data != 0)
+            vectors = self._rows.X.take(layout.support).without_zeros()
         model = self._make_model(layout.counts, layout.coefficients, vectors, rho=-machine.result.predictor.intercepts)
         if self._parameters["probability"]:
             model = self._add_probabilities(model, machine)
