@@ -92,6 +92,7 @@ def test_each_level_has_its_own_instructions_and_no_later_ones(level, used, unus
     assembly = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert re.search(used, assembly)
     assert not re.search(unused, assembly)
+    assert not re.search(r"vmovup[sd] +%[yz]mm\d+,\w*\(%rsp\)", assembly), "a vector is spilled to an unaligned stack"
 
 
 @pytest.fixture(scope="module")

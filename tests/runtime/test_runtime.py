@@ -146,3 +146,16 @@ def test_importing_the_package_and_its_command_loads_no_numerical_library():
     program = "import sys, riskmin.cli; print({'numpy', 'numba', 'sklearn', 'polars'} & set(sys.modules))"
     assert run(program) == "set()"
     assert all(hasattr(riskmin, name) for name in riskmin.__all__)
+
+
+@pytest.mark.parametrize("setting", ["pass", "gc.disable()", "gc.freeze()"])
+@pytest.mark.slow
+def test_an_import_leaves_the_garbage_collector_as_it_was(setting):
+    program = f"""
+        import gc
+        {setting}
+        before = gc.isenabled(), gc.get_freeze_count() > 0
+        import riskmin.tree
+        print(before == (gc.isenabled(), gc.get_freeze_count() > 0))
+    """
+    assert run(program) == "True"

@@ -15,4 +15,8 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # This moves them to the oldest generation, which they would otherwise reach by being searched twice.
+            gc.freeze()
+            gc.unfreeze()
         gc.enable()

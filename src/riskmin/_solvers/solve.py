@@ -11,7 +11,6 @@ import numpy as np
 
 from riskmin._problem import KernelProblem, LinearProblem, Penalty, Problem, has_kinks
 from riskmin._runtime.types import Array, Vector
-from riskmin._solvers.kernel.path import KernelPath, Solver
 from riskmin._solvers.solution import Limits, Solution, Stop
 from riskmin._spaces.design import Basis, Design
 from riskmin._spaces.gram import Gram
@@ -20,6 +19,7 @@ from riskmin.losses import Logistic, Loss, MarginLoss
 from riskmin.losses._smooth import PiecewiseQuadraticRisk
 
 if TYPE_CHECKING:
+    from riskmin._solvers.kernel.path import KernelPath, Solver
     from riskmin._solvers.kernel.smooth.newton import KernelNewton
     from riskmin._solvers.kernel.smooth.spectral import SpectralRidge
 
@@ -43,7 +43,7 @@ class Workspace:
     """What one solve leaves for later ones on the same `Gram`."""
 
     #: The state of the decomposition method along a regularisation path.
-    path: KernelPath | None = None
+    path: "KernelPath | None" = None
     #: Whether the path's own check in float64 may stand in for a certificate.
     trusts_path: bool = False
     #: Whether there are enough ridge penalties to come to repay an eigendecomposition.
@@ -94,7 +94,7 @@ def _decomposition(problem: KernelProblem, limits: Limits, start: Start, workspa
     return solution
 
 
-def _formulation(problem: KernelProblem) -> Solver:
+def _formulation(problem: KernelProblem) -> "Solver":
     from riskmin._solvers.kernel.formulations import solve_c_form, solve_nu_classification, solve_nu_regression
     from riskmin._solvers.kernel.one_class import solve_one_class
 

@@ -42,6 +42,14 @@ _registered: set[jit.Subroutine] = set()
 class _UnfinishedLibrary(JITCodeLibrary):
     """A library that links its modules, and neither optimises them nor emits machine code."""
 
+    def add_ir_module(self, module: Any) -> None:
+        # Vectors that are spilled to an unaligned stack can cross cache lines, which slows a sweep by up to a fifth.
+        for function in module.functions:
+            if not function.is_declaration:
+                function.attributes.add("nounwind")  # llvmlite writes the alignment only beside another attribute.
+                function.attributes.alignstack = 64
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 

@@ -32,8 +32,9 @@ class ScannedText(NamedTuple):
 def scan(text: str, n_leading: int) -> tuple[ScannedText, int | None]:
     """Return the numbers, and the first line that is not `n_leading` finite numbers and then index:value pairs."""
     characters = np.frombuffer(f"{text}\n".encode(), np.uint8)
-    most = len(characters) // 2
-    found = ScannedText(np.empty(most), *np.empty((3, most), np.intp))
+    max_values = len(characters) // 2
+    max_lines = np.count_nonzero(characters == _NEWLINE)
+    found = ScannedText(np.empty(max_values), np.empty(max_values, np.intp), *np.empty((2, max_lines), np.intp))
     long_numbers = np.empty(len(characters), np.uint8)
     n_lines, n_values, n_long_bytes, bad_line = _scan(characters, n_leading, found, long_numbers)
 
