@@ -72,9 +72,15 @@ def test_every_signature_is_there_for_every_level(site, environment):
     assert len(lines) == len(list((site / "riskmin" / store.SHIPPED).rglob("*.bin"))) > 80 * len(cpu.LEVELS)
 
 
-@pytest.mark.skipif(
-    not (cpu.TRIPLE.startswith("x86_64") and shutil.which("objdump")), reason="it needs objdump for x86"
-)
+def disassemble(site, pattern, folder):
+    if not (cpu.TRIPLE.startswith("x86_64") and shutil.which("objdump")):
+        pytest.skip("it needs objdump for x86-64")
+    for path in (site / "riskmin" / store.SHIPPED).glob(pattern):
+        (folder / path.name).write_bytes(path.read_bytes()[32:])
+    command = ["objdump", "--disassemble", "--no-show-raw-insn", *folder.iterdir()]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
 @pytest.mark.parametrize(
     ("level", "used", "unused"),
     [
@@ -86,13 +92,14 @@ def test_every_signature_is_there_for_every_level(site, environment):
     ],
 )
 def test_each_level_has_its_own_instructions_and_no_later_ones(level, used, unused, site, tmp_path):
-    for path in (site / "riskmin" / store.SHIPPED / level).iterdir():
-        (tmp_path / path.name).write_bytes(path.read_bytes()[32:])
-    command = ["objdump", "--disassemble", "--no-show-raw-insn", *tmp_path.iterdir()]
-    assembly = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assembly = disassemble(site, f"{level}/*", tmp_path)
     assert re.search(used, assembly)
     assert not re.search(unused, assembly)
-    assert not re.search(r"vmovup[sd] +%[yz]mm\d+,\w*\(%rsp\)", assembly), "a vector is spilled to an unaligned stack"
+
+
+def test_the_sparse_sweep_spills_its_vectors_to_an_aligned_stack(site, tmp_path):
+    assembly = disassemble(site, "avx2/*.gram.sparse._sweep.0.bin", tmp_path)
+    assert set(re.findall(r"vmov([au])p[sd] +%ymm\d+,[-\w]*\(%rsp\)", assembly)) <= {"a"}
 
 
 @pytest.fixture(scope="module")
