@@ -21,6 +21,10 @@ class CsrRows(NamedTuple):
     shape: tuple[int, int]
 
     @classmethod
+    def of(cls, X: CsrArray) -> Self:
+        return cls(X.indptr, X.indices, X.data, X.shape)
+
+    @classmethod
     def empty(cls, n_rows: int) -> Self:
         return cls(np.zeros(n_rows + 1, np.intp), np.empty(0, np.intp), np.empty(0), (n_rows, 1))
 
@@ -51,20 +55,29 @@ class CsrRows(NamedTuple):
             return columns.searchsorted(self.indices)
         return columns.searchsorted(np.arange(largest + 1))[self.indices]
 
+    def _locate(self, columns: Indices) -> tuple[Array, Indices]:
+        """Whether each stored value is in one of these rising columns, and its `positions_among` them."""
+        positions = self.positions_among(columns)
+        return np.append(columns, -1)[positions] == self.indices, positions
+
     def with_rest_as_norm(self, columns: Indices) -> "CsrRows":
         """Only these columns, and a last one with the norm of each row's other values.
 
         That keeps a row's dot products with rows that use only those columns, and its distances from them.
         """
         n_rows = self.shape[0]
-        positions = self.positions_among(columns)
-        is_kept = np.append(columns, -1)[positions] == self.indices
+        is_kept, positions = self._locate(columns)
         with np.errstate(over="ignore"):
             norms = np.sqrt(np.bincount(self.entry_rows()[~is_kept], self.data[~is_kept] ** 2, n_rows))
         kept = self._replace(indices=positions).filter(is_kept)
         indices = np.insert(kept.indices, kept.indptr[1:], len(columns))
         data = np.insert(kept.data, kept.indptr[1:], norms)
         return CsrRows(kept.indptr + np.arange(n_rows + 1), indices, data, (n_rows, len(columns) + 1))
+
+    def only_columns(self, columns: Indices) -> "CsrRows":
+        """The non-zeros in some rising columns. SciPy's indexing would take memory in proportion to the width."""
+        is_kept, positions = self._locate(columns)
+        return self._replace(indices=positions, shape=(self.shape[0], len(columns))).filter(is_kept & (self.data != 0))
 
     def without_zeros(self) -> "CsrRows":
         return self.filter(self.data != 0)

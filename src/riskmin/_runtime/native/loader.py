@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import binding as llvm
 
+from riskmin._runtime.native.cpu import TRIPLE
 from riskmin._runtime.native.signatures import ArrayType, Signature, TupleType, parts
 
 #: The one symbol that an object file exports.
@@ -36,7 +37,7 @@ def load(code: bytes, name: str, signature: Signature) -> Callable[..., Any]:
     """A function that runs the code, or returns `NotImplemented` if its arguments do not have the signature's types."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    machine = llvm.Target.from_triple(TRIPLE).create_target_machine(jit=True)
     # An engine must start with a module. Left there, even an empty one would take a millisecond to compile.
     empty = llvm.parse_assembly("")
     engine = llvm.create_mcjit_compiler(empty, machine)

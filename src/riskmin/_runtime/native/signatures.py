@@ -86,15 +86,14 @@ def parts(declared: Type) -> Iterator[Type]:
 def accepts(declared: Type, value: Any) -> bool:
     """Whether a value has this type's structure, with arrays that lose nothing by a cast to its dtypes."""
     if isinstance(declared, ArrayType):
-        return (
-            isinstance(value, np.ndarray) and value.ndim == declared.ndim and np.can_cast(value.dtype, declared.dtype)
-        )
+        is_alike = isinstance(value, np.ndarray) and value.ndim == declared.ndim
+        return is_alike and np.can_cast(value.dtype, declared.dtype)
     if isinstance(declared, TupleType):
         is_alike = isinstance(value, tuple) and len(value) == len(declared.items)
         return is_alike and all(map(accepts, declared.items, value))
-    return isinstance(value, int | np.integer | np.bool_) or (
-        declared is float and isinstance(value, float | np.floating)
-    )
+    if isinstance(value, float | np.floating):
+        return declared is float
+    return isinstance(value, int | np.integer | np.bool_)
 
 
 def conformed(declared: Type, value: Any, copies: list[tuple[Any, Any]]) -> Any:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from riskmin._runtime.csr import CsrRows
 from riskmin._runtime.jit import jit
-from riskmin._runtime.lazy_scipy import CsrArray, is_sparse, sparse
+from riskmin._runtime.lazy_scipy import CsrArray, is_sparse
 from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Rows, Vector
 
 
@@ -68,11 +69,8 @@ def feature_positions(X: CsrArray) -> tuple[Indices, Indices]:
 
 
 def only_features(X: CsrArray, features: Indices) -> CsrArray:
-    """A copy of some columns, given in rising order. Indexing would take memory in proportion to the width of X."""
-    positions = np.searchsorted(features, X.indices)
-    is_kept = (np.append(features, -1)[positions] == X.indices) & (X.data != 0)
-    indptr = np.concatenate([[0], np.cumsum(is_kept)])[X.indptr]
-    return sparse.csr_array((X.data[is_kept], positions[is_kept], indptr), shape=(X.shape[0], len(features)))
+    """A copy of some columns, given in rising order."""
+    return CsrRows.of(X).only_columns(features).to_scipy()
 
 
 def exact_centre(low: Array, high: Array) -> Vector:

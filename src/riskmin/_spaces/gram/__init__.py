@@ -24,7 +24,6 @@ from riskmin._spaces.gram.pair_gram import (
 from riskmin._spaces.gram.profile import PROFILED
 from riskmin._spaces.gram.row_cache import padded_size
 from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
-from riskmin._spaces.gram.sparse_layout import SparseLayout
 from riskmin._spaces.gram.tiling import block, product, query_batches, square_block
 
 __all__ = [
@@ -39,7 +38,6 @@ __all__ = [
     "PairKernels",
     "PivotedCholesky",
     "RowScorer",
-    "SparseLayout",
     "bind",
     "bind_for_training",
     "bind_kept",

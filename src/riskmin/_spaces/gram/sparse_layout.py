@@ -57,7 +57,7 @@ class SparseLayout:
 
 def _keep_features(X: CsrArray, used: Indices) -> CsrArray:
     """The `used` columns of X, and a last one with the norm of each row's other entries."""
-    return CsrRows(X.indptr, X.indices, X.data, X.shape).with_rest_as_norm(used).without_zeros().to_scipy()
+    return CsrRows.of(X).with_rest_as_norm(used).without_zeros().to_scipy()
 
 
 def compress(X: Matrix, order: Indices, centre: Vector, n_nonzeros: Indices) -> CsrRows:

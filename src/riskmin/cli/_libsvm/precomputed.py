@@ -3,13 +3,12 @@
 import numpy as np
 
 from riskmin._runtime.types import Indices, Matrix
-from riskmin._spaces.design.columns import only_features
 from riskmin.cli._datafiles.errors import FileReporter
 from riskmin.cli._datafiles.libsvm import LibsvmRows
 
 
 def serial_numbers(rows: LibsvmRows, reporter: FileReporter) -> Indices:
-    serials = only_features(rows.X, np.zeros(1, np.intp)).toarray()[:, 0]
+    serials = rows.X.only_columns(np.zeros(1, np.intp)).to_dense()[:, 0]
     is_bad = (serials < 1) | (serials % 1 != 0) | (serials >= rows.X.shape[1])
     if is_bad.any():
         cause = "with a precomputed kernel, a row starts with 0:N, where N is its serial number, from 1."
@@ -28,4 +27,4 @@ def kernel_matrix(rows: LibsvmRows, serials: Indices, reporter: FileReporter) ->
         cause = f"a precomputed kernel needs a value, even 0, for every index from 1 to {n_needed}."
         raise reporter.error(cause, rows.lines[np.argmax(is_short)])
     columns, inverse = np.unique(serials, return_inverse=True)
-    return np.ascontiguousarray(only_features(X, columns).toarray()[:, inverse])
+    return np.ascontiguousarray(X.only_columns(columns).to_dense()[:, inverse])

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from riskmin._runtime.csr import CsrRows
 from riskmin._runtime.types import Array, Indices, Vector
-from riskmin._spaces.design.columns import Ranges, only_features
+from riskmin._spaces.design.columns import Ranges
 from riskmin.cli._datafiles.errors import FileReporter
 from riskmin.cli._datafiles.libsvm import LibsvmRows
 from riskmin.cli._datafiles.libsvm_writer import format_rows
@@ -60,7 +60,7 @@ class MinMaxScaling:
         """Yield the scaled file, some lines at a time."""
         n_rows = len(rows.lines)
         n_features = len(self.indices)
-        X = only_features(rows.X, self.indices)
+        X = rows.X.only_columns(self.indices).to_scipy()
         y = rows.leading if self.labels is None else self.labels.apply(rows.leading, 0)
         # A feature that is absent from a row is 0, which may not scale to 0.
         filled_columns = np.flatnonzero(self.features.apply(np.zeros(n_features), np.arange(n_features)))

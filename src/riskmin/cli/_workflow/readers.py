@@ -123,10 +123,8 @@ def check_libsvm_names(names: list[str], reporter: FileReporter) -> None:
 def known_features(rows: LibsvmRows, first_index: int, n_features: int) -> sparse.csr_array:
     """Return the columns that a model knows: `n_features` of them, from `first_index` on."""
     X = rows.X
-    is_known = _is_known(X.indices, first_index, n_features)
-    indptr = np.concatenate([[0], np.cumsum(is_known)])[X.indptr]
-    shape = (X.shape[0], n_features)
-    return sparse.csr_array((X.data[is_known], X.indices[is_known] - first_index, indptr), shape=shape)
+    known = X.filter(_is_known(X.indices, first_index, n_features))
+    return known._replace(indices=known.indices - first_index, shape=(X.shape[0], n_features)).to_scipy()
 
 
 def warn_of_unknown_features(rows: LibsvmRows, first_index: int, n_features: int, reporter: FileReporter) -> bool:
