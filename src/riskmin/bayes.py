@@ -11,15 +11,9 @@ from sklearn.utils import check_random_state, check_scalar
 from riskmin._base import advice
 from riskmin._base.estimator import N_JOBS, Estimator
 from riskmin._base.private_sklearn import Interval, StrOptions
-from riskmin._base.validation import (
-    all_or_nothing,
-    check_matrix,
-    check_scores,
-    check_target,
-    check_weights,
-    encode_labels,
-)
+from riskmin._base.validation import all_or_nothing, check_matrix, check_target, check_weights, encode_labels
 from riskmin._fit.multiclass import CERTAIN
+from riskmin._fit.predictors import check_scores
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin._solvers.gaussian.known import known_moments
 from riskmin._solvers.gaussian.mixture import Mixture

@@ -14,10 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from riskmin._base.svm_plans import EPSILON_SVR
 from riskmin._runtime.csr import CsrRows
 from riskmin.cli._datafiles import libsvm, streams
 from riskmin.cli._datafiles.errors import FileError, FileReporter
 from riskmin.cli._datafiles.libsvm_writer import format_rows
+from riskmin.cli._libsvm.machine import LibsvmMachine
 
 EFFORT = int(os.environ.get("RISKMIN_FUZZ", "1"))
 CLEAN = "".join(f"{(-1) ** row} 1:{row % 2 * 5 + row / 10} 3:{row % 3}\n" for row in range(12))
@@ -231,3 +233,11 @@ def test_numbers_are_rounded_as_python_rounds_them(sign, whole, fraction, expone
     word = f"{sign}{whole}.{fraction or '0'}" + ("" if exponent is None else f"E{exponent}")
     rows = parse(f"{word} 1:0.5 2:{word} 3:9007199254740993")
     assert [*rows.labels, *rows.X.data] == [float(word), 0.5, float(word), 2.0**53]
+
+
+def test_a_held_out_score_that_overflows_is_refused():
+    parameters = {"kernel": "poly", "degree": 3, "gamma": 1.0, "coef0": 1.0, "C": 1.0, "epsilon": 0.1}
+    machine = LibsvmMachine(EPSILON_SVR, parameters | {"tol": 1e-3, "shrinking": True, "cache_size": 200})
+    machine.fit(np.arange(4.0)[:, None], np.arange(4.0) ** 2, is_classifier=False)
+    with pytest.raises(ValueError, match="The scores overflow"):
+        machine.from_scores(np.array([[1e200]]), np.ravel)

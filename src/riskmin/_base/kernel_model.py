@@ -12,9 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from riskmin._base.estimator import as_configured
-from riskmin._base.validation import check_rows, check_scores
+from riskmin._base.validation import check_rows
 from riskmin._fit.kernel_input import is_precomputed
-from riskmin._fit.predictors import KernelPredictor, LinearPredictor
+from riskmin._fit.predictors import KernelPredictor, LinearPredictor, check_scores
 from riskmin._runtime.types import Array, Matrix, Rows
 from riskmin.rkhs import Function
 

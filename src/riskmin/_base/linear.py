@@ -10,10 +10,10 @@ from sklearn.base import RegressorMixin
 from riskmin._base import convex
 from riskmin._base.estimator import N_JOBS, TIME_LIMIT, Estimator, with_sections
 from riskmin._base.private_sklearn import Interval, StrOptions
-from riskmin._base.validation import check_matrix, check_scores
+from riskmin._base.validation import check_matrix
 from riskmin._fit.backend import DataSummary, WarmStart
 from riskmin._fit.plan import Plan
-from riskmin._fit.predictors import KernelPredictor, LinearPredictor
+from riskmin._fit.predictors import KernelPredictor, LinearPredictor, check_scores
 from riskmin._runtime.types import Array, Matrix, Rows
 from riskmin.certificate import Certificate
 

@@ -185,13 +185,6 @@ def check_total_weight(weights: Vector) -> None:
             raise ValueError("The weights are so large that their sum overflows. Divide them by a constant.")
 
 
-def check_scores(scores: Array) -> Array:
-    """The scores, unless any is not finite."""
-    if not np.isfinite(scores).all():
-        raise ValueError("The scores overflow: X holds values far larger than the training data did.")
-    return scores
-
-
 @contextlib.contextmanager
 def all_or_nothing(estimator: Any) -> Iterator[None]:
     """Leave the estimator as it was if the body fails or is interrupted."""

@@ -11,7 +11,7 @@ from riskmin._fit.multiclass import class_pairs, output_numbers, pair_numbers
 from riskmin._fit.support_vectors import SupportVectors
 from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.rows import count_rows, take
-from riskmin._runtime.types import Indices, Matrix, Rows, Vector
+from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._runtime.workers import Workers
 from riskmin._spaces.design.columns import dense_rows
 from riskmin._spaces.design.design import row_blocks
@@ -167,3 +167,10 @@ class KernelPredictor:
         if not len(indices):
             return np.tile(self.intercepts, (count_rows(X), 1))
         return self.scores_from(self._evaluator.against(X), count_rows(X), np.arange(len(indices)), workers)
+
+
+def check_scores(scores: Array) -> Array:
+    """The scores, unless any is not finite."""
+    if not np.isfinite(scores).all():
+        raise ValueError("The scores overflow: X holds values far larger than the training data did.")
+    return scores

@@ -14,6 +14,7 @@ from riskmin._fit.kernel_input import KernelInput
 from riskmin._fit.local.backend import LocalBackend
 from riskmin._fit.local.data import TrainingData
 from riskmin._fit.plan import Calibration, Exact, Plan
+from riskmin._fit.predictors import check_scores
 from riskmin._runtime.blas import single_threaded_blas
 from riskmin._runtime.cores import thread_count
 from riskmin._runtime.monitor import deadline_after
@@ -62,7 +63,8 @@ class LibsvmMachine:
 
     def from_scores(self, X: Rows, convert: Callable[[Matrix], Array]) -> Array:
         with self._workers() as workers:
-            return np.concatenate([convert(scores) for scores in self.result.predictor.batches(X, workers)])
+            batches = self.result.predictor.batches(X, workers)
+            return np.concatenate([convert(check_scores(scores)) for scores in batches])
 
     def get_params(self, deep: bool = False) -> dict[str, Any]:
         return self._parameters
