@@ -18,7 +18,7 @@ PROGRAM = """
 import numpy as np
 {imports}
 X, y = np.load({path!r}).values()
-{model}.fit(X, y).predict(X)
+{model}.fit(X, y).{method}(X)
 """
 _SAME_NAME = {
     "svm": ["SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR", "LinearSVC", "LinearSVR"],
@@ -31,6 +31,9 @@ PEERS = {name: (module, name) for module, names in _SAME_NAME.items() for name i
     "GaussianBayesClassifier": ("discriminant_analysis", "QuadraticDiscriminantAnalysis"),
     "RecursiveLeastSquares": ("linear_model", "LinearRegression"),
     "OptimalTreeClassifier": ("tree", "DecisionTreeClassifier"),
+    "OptimalTreeRegressor": ("tree", "DecisionTreeRegressor"),
+    "LandmarkFeatures": ("kernel_approximation", "Nystroem"),
+    "SearchCV": ("model_selection", "GridSearchCV"),
     "ERMClassifier": ("svm", "SVC"),
     "ERMRegressor": ("svm", "SVR"),
     "TableClassifier": ("svm", "SVC"),
@@ -63,7 +66,12 @@ def report(data: Path, turns: int) -> None:
 
         def program(module: str, name: str) -> list[object]:
             imports = f"from {module} import {name}"
-            return ["-c", PROGRAM.format(imports=imports, path=str(folder / "rows.npz"), model=f"{name}()")]
+            model = f"{name}()"
+            if name.endswith("SearchCV"):
+                imports += f"\nfrom {module.partition('.')[0]}.svm import SVC"
+                model = f"{name}(SVC(), {{'C': [1, 10]}})"
+            method = "transform" if name in ("LandmarkFeatures", "Nystroem") else "predict"
+            return ["-c", PROGRAM.format(imports=imports, path=str(folder / "rows.npz"), model=model, method=method)]
 
         with installed_wheel():
             for name, (module, peer) in PEERS.items():

@@ -21,7 +21,7 @@ X = np.concatenate([shift(images, (0, *move), order=0) for move in moves]).resha
 y, X_test = np.tile(y, len(moves)), test_images.reshape(-1, 64)
 
 print(
-    f"{len(X):,} training images. In an editable install, the first fit compiles for about 10 seconds.\n",
+    f"{len(X):,} training images. In an editable install, the first fit waits for the compiler.\n",
     flush=True,
 )
 svm.SVC(C=10).fit(X, y).predict(X_test)
