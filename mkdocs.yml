@@ -56,6 +56,7 @@ nav:
       - kernel-trick.md
       - kernels.md
       - any-loss.md
+      - adaptive.md
       - linear-models.md
       - least-squares.md
       - sparse-penalties.md

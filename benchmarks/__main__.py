@@ -25,6 +25,7 @@ from benchmarks import (
     speed,
     startup,
     sweep,
+    tables,
     trees,
 )
 from benchmarks.contestants import available
@@ -41,7 +42,19 @@ WITH_JOBS = {
     "commands": commands,
     "cluster": cluster,
 }
-SECTIONS = ["speed", "large", "sweep", "grid", "memory", "startup", "calibration", "nist", *WITH_JOBS]
+SECTIONS = [
+    "speed",
+    "large",
+    "sweep",
+    "grid",
+    "memory",
+    "startup",
+    "calibration",
+    "nist",
+    "tables",
+    "tables-scale",
+    *WITH_JOBS,
+]
 MEMORY_WORKLOADS = [*WORKLOADS, *LARGE, "1000-classes"]
 
 
@@ -72,9 +85,9 @@ def main() -> None:
         "--jobs", nargs="+", choices=jobs, default=jobs, help="only these, of the sections that have jobs"
     )
     parser.add_argument("--peers", nargs="+", choices=available()[1:], default=available()[1:])
-    parser.add_argument("--turns", type=int, default=3, help="timed turns for each contestant")
+    parser.add_argument("--turns", type=int, default=3, help="timed turns for each contestant, or seeds for each table")
     parser.add_argument("--seed", type=int, default=2027, help="the seed from which the sweep draws its fits")
-    parser.add_argument("--charts", type=Path, help="draw speed.png and sweep.png in this folder")
+    parser.add_argument("--charts", type=Path, help="draw speed.png, sweep.png and tables.png in this folder")
     options = parser.parse_args()
     if not options.data.is_dir():
         parser.error(f"there is no folder {options.data}")
@@ -104,6 +117,12 @@ def main() -> None:
         calibration.report(among(calibration.WORKLOADS), options.data)
     if "nist" in options.sections:
         nist.report(options.data)
+    if "tables" in options.sections:
+        ratios = tables.report(options.data, options.turns)
+        if options.charts:
+            chart.draw_tables(ratios, options.charts / "tables.png")
+    if "tables-scale" in options.sections:
+        tables.report_scale(options.data)
     for name, section in WITH_JOBS.items():
         if name in options.sections and (chosen := [job for job in options.jobs if job in section.JOBS]):
             section.report(chosen, options.data, options.turns)

@@ -1,4 +1,4 @@
-"""Pictures of the ratios of the kernel SVMs' fits."""
+"""Pictures of the ratios of the kernel SVMs' fits, and of the table models' losses and times."""
 
 from pathlib import Path
 from statistics import geometric_mean
@@ -6,6 +6,7 @@ from statistics import geometric_mean
 from matplotlib.figure import Figure
 
 from benchmarks.sweep import Outcome
+from benchmarks.tables import Ratios
 from benchmarks.workloads import WORKLOADS
 
 # The label, the marker, and a colour that colour-blind eyes can tell from the others.
@@ -21,6 +22,11 @@ _ESTIMATORS = {
     "NuSVR": ("v", "#CC79A7"),
     "OneClassSVM": ("^", "#D55E00"),
 }
+_TABLE_MODELS = {"LightGBM": ("s", "#E69F00"), "riskmin": ("o", "#0072B2")}
+_TABLE_PANELS = [
+    ("loss", "held-out loss over CatBoost's", [0.25, 0.35, 0.5, 0.7, 1, 1.4]),
+    ("fit", "time over CatBoost's", [0.03, 0.2, 1, 5]),
+]
 _TICKS = [1, 2, 4, 8, 16, 32, 64, 128]
 
 
@@ -78,3 +84,29 @@ def draw_sweep(outcomes: list[Outcome], path: Path) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=len(_ESTIMATORS) + 1, frameon=False, columnspacing=1.0)
     figure.savefig(path, dpi=110)
+
+
+def draw_tables(ratios: Ratios, path: Path) -> None:
+    """A row for each table, and for each size a panel of the losses and one of the times, over CatBoost's."""
+    figure = Figure(figsize=(10, 5.6), layout="constrained")
+    for number, (half, (size, tables)) in enumerate(
+        zip(figure.subfigures(1, 2, width_ratios=[6, 5]), ratios.items(), strict=True)
+    ):
+        half.suptitle(size)
+        panels = half.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+        for axes, (field, label, ticks) in zip(panels, _TABLE_PANELS, strict=True):
+            for who, (marker, colour) in _TABLE_MODELS.items():
+                values = [getattr(own[who], field) for own in tables.values()]
+                values.append(geometric_mean(values))
+                axes.plot(values, range(len(values)), marker, color=colour, label=who, markersize=5)
+            axes.axvline(1, color="black", linewidth=1, zorder=1, label="CatBoost")
+            axes.axhspan(len(tables) - 0.5, len(tables) + 0.5, color="#eeeeee", zorder=0)
+            axes.set(xscale="log", xlabel=label, ylim=(len(tables) + 0.5, -0.6), axisbelow=True)
+            axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+            axes.set_yticks(range(len(tables) + 1), [*tables, "geometric mean"])
+            axes.tick_params(labelleft=number == 0 and field == "loss", left=False)
+            axes.minorticks_off()
+            axes.grid(color="#eeeeee")
+            axes.spines[["top", "right", "left"]].set_visible(False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    figure.savefig(path, dpi=100)

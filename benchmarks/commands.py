@@ -80,7 +80,10 @@ def tuned(data: Path, folder: Path, turns: int) -> None:
         ("diamonds", data / "diamonds.csv.gz", "price", None, "r2"),
         ("svmguide1", data / "libsvm/svmguide1", "label", data / "libsvm/svmguide1.t", "accuracy"),
     ):
-        runs = [run(*RISKMIN, "fit", train, "--target", target, "--tune", "--json", "-o", model) for _ in range(turns)]
+        runs = [
+            run(*RISKMIN, "fit", train, "--target", target, "--model", "kernel", "--tune", "--json", "-o", model)
+            for _ in range(turns)
+        ]
         found = json.loads(run(*RISKMIN, "evaluate", model, test, "--json").text if test else runs[0].text)
         X, y = load_svmlight_file(train) if target == "label" else ((table := pd.read_csv(train)), table[target])
         peer, y = (svm.SVC, y) if test else (svm.SVR, (y - y.mean()) / y.std())

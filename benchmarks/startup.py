@@ -36,8 +36,11 @@ PEERS = {name: (module, name) for module, names in _SAME_NAME.items() for name i
     "SearchCV": ("model_selection", "GridSearchCV"),
     "ERMClassifier": ("svm", "SVC"),
     "ERMRegressor": ("svm", "SVR"),
-    "TableClassifier": ("svm", "SVC"),
-    "TableRegressor": ("svm", "SVR"),
+    "TableEncoder": ("preprocessing", "StandardScaler"),
+    "TableClassifier": ("ensemble", "GradientBoostingClassifier"),
+    "TableRegressor": ("ensemble", "GradientBoostingRegressor"),
+    "AdaptiveKernelClassifier": ("ensemble", "GradientBoostingClassifier"),
+    "AdaptiveKernelRegressor": ("ensemble", "GradientBoostingRegressor"),
 }
 
 
@@ -70,7 +73,9 @@ def report(data: Path, turns: int) -> None:
             if name.endswith("SearchCV"):
                 imports += f"\nfrom {module.partition('.')[0]}.svm import SVC"
                 model = f"{name}(SVC(), {{'C': [1, 10]}})"
-            method = "transform" if name in ("LandmarkFeatures", "Nystroem") else "predict"
+            method = (
+                "transform" if name in ("LandmarkFeatures", "Nystroem", "TableEncoder", "StandardScaler") else "predict"
+            )
             return ["-c", PROGRAM.format(imports=imports, path=str(folder / "rows.npz"), model=model, method=method)]
 
         with installed_wheel():

@@ -31,6 +31,7 @@ _SETTINGS = {
     rm.LandmarkFeatures: {"landmarks": 5},
     rm.SearchCV: {"estimator": rm.SVC(), "param_grid": {"C": [1, 2]}, "cv": 2, "error_score": "raise"},
     rm.TableClassifier: {"weights_are_counts": True},
+    rm.TableEncoder: {"weights_are_counts": True},
     rm.TableRegressor: {"weights_are_counts": True},
 }
 DEFAULTS = [kind(**_SETTINGS.get(kind, {})) for kind in discovered()]

@@ -121,6 +121,9 @@ ZOO = {
     "tree-regressor": Case(rm.DecisionTreeRegressor(max_depth=3), "sparse", VALUES),
     "optimal-tree": Case(rm.OptimalTreeClassifier(), "dense", THREE),
     "optimal-regressor": Case(rm.OptimalTreeRegressor(), "named", VALUES),
+    "adaptive": Case(rm.AdaptiveKernelClassifier(), "named", THREE),
+    "adaptive-regressor": Case(rm.AdaptiveKernelRegressor(), "far", VALUES),
+    "table-encoder": Case(rm.TableEncoder(), "table", None),
     "table": Case(rm.TableClassifier(), "table", THREE),
     "table-regressor": Case(
         rm.TableRegressor(rm.Ridge(), log_target=True, column_types={"day": "ignore"}),

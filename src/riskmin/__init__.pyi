@@ -1,5 +1,6 @@
 # lazy_loader reads this file when the package is imported, and type checkers read it in place of `__init__.py`.
 
+from . import adaptive as adaptive
 from . import bayes as bayes
 from . import certificate as certificate
 from . import distributed as distributed
@@ -14,6 +15,8 @@ from . import selection as selection
 from . import svm as svm
 from . import tables as tables
 from . import tree as tree
+from .adaptive import AdaptiveKernelClassifier as AdaptiveKernelClassifier
+from .adaptive import AdaptiveKernelRegressor as AdaptiveKernelRegressor
 from .bayes import GaussianBayesClassifier as GaussianBayesClassifier
 from .certificate import Certificate as Certificate
 from .erm import ERMClassifier as ERMClassifier
@@ -44,6 +47,7 @@ from .svm import NuSVR as NuSVR
 from .svm import OneClassSVM as OneClassSVM
 from .svm import l1_min_c as l1_min_c
 from .tables import TableClassifier as TableClassifier
+from .tables import TableEncoder as TableEncoder
 from .tables import TableRegressor as TableRegressor
 from .tree import DecisionTreeClassifier as DecisionTreeClassifier
 from .tree import DecisionTreeRegressor as DecisionTreeRegressor

@@ -1,6 +1,7 @@
 """fit and compare, against the library's own estimators."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,8 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 def test_what_fit_prints():
     text = output(f"fit {write_table('two', note='x')} --target y --ignore note -o model")
-    order = ["classification of 'y'", "big .*standardised", "colour .*one-hot", "note .*ignored", "SVC", "Held-out"]
+    order = ["classification of 'y'", "big .*standardised", "colour .*one-hot", "note .*ignored"]
+    order += ["AdaptiveKernelClassifier", "Euclidean kernel", "Held-out"]
     order += [r"accuracy +0\.9\d+ +0\.\d+", "Certificate", "converged +yes", "model, fitted to all 200 rows"]
     assert re.search(".*".join(order), text, re.DOTALL)
 
@@ -109,8 +111,21 @@ def test_compare_agrees_with_fit(target):
 
 @pytest.mark.slow
 def test_raw_svmguide1_is_tuned(data_file):
-    found = summary(f"fit {data_file('libsvm/svmguide1')} --tune --test {data_file('libsvm/svmguide1.t')}")
+    found = summary(
+        f"fit {data_file('libsvm/svmguide1')} --model kernel --tune --test {data_file('libsvm/svmguide1.t')}"
+    )
     assert found["scores"]["accuracy"] >= 0.965
+
+
+@pytest.mark.slow
+def test_tuning_leaves_the_adaptive_model_as_it_is():
+    tuned = summary(f"fit {write_table('values')} --target y --tune -o model --report report.html")
+    assert (tuned["estimator"], tuned["search"]["candidates"]) == ("AdaptiveKernelRegressor()", 1)
+    search = rm.SearchCV(rm.TableRegressor(), cv=2).fit(FEATURES, TARGETS["values"])
+    untuned = rm.TableRegressor().fit(FEATURES, TARGETS["values"]).predict(FEATURES)
+    assert search.predict(FEATURES).tolist() == untuned.tolist()
+    assert rm.load("model").predict(FEATURES) == pytest.approx(untuned, rel=1e-9)
+    assert "no sign of overfitting" in Path("report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow

@@ -73,9 +73,14 @@ def test_scales_medians_categories_and_words_are_those_of_all_rows(model, target
 
 
 @pytest.mark.slow
-def test_the_model_is_chosen_as_on_one_machine():
-    found, local = fit_both(rm.TableClassifier(), shop(600).drop(columns="note"), lambda frame: frame.sales > 2)
-    assert (repr(found.estimator_), found.reason_) == (repr(local.estimator_), local.reason_)
+def test_the_default_model_has_a_distributed_form_and_probabilities():
+    frame = shop(600).drop(columns="note")
+    table = dd.from_pandas(frame, npartitions=3)
+    model = fit(rm.TableClassifier(), table.drop(columns="sales"), table.sales > 2)
+    assert repr(model.estimator_) == "SVC(probability=True)"
+    assert "600 distinct rows" in model.reason_
+    search = fit(rm.SearchCV(rm.TableRegressor(), cv=2), table[["size"]], table.sales)
+    assert isinstance(search.best_estimator_.estimator_, rm.SVR)
 
 
 def test_a_bad_cell_that_the_sample_missed_is_reported(monkeypatch):

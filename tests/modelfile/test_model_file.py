@@ -113,7 +113,10 @@ def keys_of(file):
 @pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob(f"version-{VERSION}/*.riskmin")), ids=lambda path: path.stem)
 def test_a_new_file_has_the_keys_of_its_fixture(path):
-    assert keys_of(io.BytesIO(saved_bytes(fit(path.stem)))) == keys_of(path)
+    new, old = keys_of(io.BytesIO(saved_bytes(fit(path.stem)))), keys_of(path)
+    if getattr(ZOO[path.stem].model, "estimator", "") is None:  # A table model may have chosen another estimator.
+        new, old = ({key for key in keys if not key.startswith("/fitted/estimator/")} for keys in (new, old))
+    assert new == old
 
 
 def test_every_model_has_a_fixture():

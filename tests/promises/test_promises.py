@@ -29,6 +29,7 @@ from riskmin._runtime.workers import Workers
 pytestmark = pytest.mark.slow
 
 CLASSIFIERS, REGRESSORS = (list(filter(is_kind, MODELS)) for is_kind in (is_classifier, is_regressor))
+TRANSFORMERS = (rm.LandmarkFeatures, rm.TableEncoder)
 
 
 def but(models, *kinds):
@@ -37,7 +38,7 @@ def but(models, *kinds):
 
 def certificate_of(model):
     """A transformer minimises nothing, so it has none."""
-    return None if isinstance(model, rm.LandmarkFeatures) else model.certificate_
+    return None if isinstance(model, TRANSFORMERS) else model.certificate_
 
 
 def test_the_walk_finds_what_the_package_exports():
@@ -49,7 +50,7 @@ def test_the_walk_finds_what_the_package_exports():
 # 1. Right, or it says so.
 
 
-@over(but(MODELS, rm.LandmarkFeatures))
+@over(but(MODELS, *TRANSFORMERS))
 def test_a_silent_fit_has_a_sound_certificate(model):
     certificate = fitted(model, *data(model)).certificate_
     assert certificate.converged
@@ -196,8 +197,9 @@ def test_timestamps_and_constant_columns_do_not_matter(model):
             settings["landmarks"] = rows[:10]
         scores = outputs(fitted(model, rows, y, **settings), rows)
         found.append(scores - scores[:, :1] if isinstance(model, rm.GaussianBayesClassifier) else scores)
-    # A linear kernel's score is w . x + b as it stands, which rounds as the timestamp itself does.
-    assert_allclose(*found, 1e-8, 4 * np.spacing(1.7e9) if getattr(model, "kernel", None) == "linear" else 1e-8)
+    # A linear kernel's intercept, and the mean that an encoder subtracts, round as the timestamp itself does.
+    is_rounded = getattr(model, "kernel", None) == "linear" or isinstance(model, rm.TableEncoder)
+    assert_allclose(*found, 1e-8, 4 * np.spacing(1.7e9) if is_rounded else 1e-8)
 
 
 # 4. The intercept is not penalised.
@@ -231,8 +233,8 @@ def test_verbose_draws_a_bar(model, capsys):
 
 @pytest.mark.parametrize(
     ("model", "is_late"),
-    [(model, False) for model in but(MODELS, rm.RecursiveLeastSquares)]
-    + [(model, True) for model in but(DEFAULTS, rm.LandmarkFeatures)],
+    [(model, False) for model in but(MODELS, rm.RecursiveLeastSquares, rm.TableEncoder)]
+    + [(model, True) for model in but(DEFAULTS, *TRANSFORMERS)],
     ids=name_of,
 )
 def test_an_interrupted_fit_leaves_the_last_model(model, is_late, monkeypatch):

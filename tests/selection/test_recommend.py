@@ -23,10 +23,11 @@ def normal_rows(n_rows, n_features):
     [
         (normal_rows(50, 2000), "linear", "2,000 features"),
         (sparse.random_array((6000, 4000), density=0.002, rng=0), "linear", "sparse"),
-        (normal_rows(5000, 10), "kernel", "exactly"),
-        (normal_rows(8, 10), "kernel", "exactly"),
-        (np.tile(normal_rows(1000, 2), (400, 1)), "kernel", "1,000 distinct rows"),
-        (normal_rows(500_000, 3), "landmarks", "500,000"),
+        (normal_rows(5000, 10), "adaptive", "learnt"),
+        (normal_rows(8, 10), "adaptive", "learnt"),
+        (normal_rows(80, 200), "adaptive", "200 features"),
+        (np.tile(normal_rows(1000, 2), (400, 1)), "adaptive", "1,000 distinct rows"),
+        (normal_rows(1_000_000, 3), "landmarks", "1,000,000"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -38,12 +39,13 @@ def test_a_recommendation_follows_the_shape(X, kind, words):
         assert recommendation.kind == kind
         assert words in reason
         assert estimator.__sklearn_tags__().estimator_type == estimator_type
+        assert hasattr(estimator, "predict_proba") == (estimator_type == "classifier")
 
 
 def test_a_recommended_regressor_suits_the_scale_of_y():
     prices = np.round(5000 * WAVE + 20_000)
     assert recommend(X, prices).estimator.fit(X, prices).score(X, prices) > 0.5
-    assert isinstance(recommend(X, Y, task="regression").estimator, rm.SVR)
+    assert isinstance(recommend(X, Y, task="regression").estimator, rm.AdaptiveKernelRegressor)
 
 
 def test_recommend_points_a_raw_table_to_the_table_models():

@@ -74,7 +74,7 @@ def test_the_automatic_search_sees_rare_bad_loans(data_file):
     good, bad = (loans[loans["Status"] == status] for status in ("good", "bad"))
     train = pd.concat([good[:1500], bad[:70]])
     test = loans.drop(train.index)
-    search = SearchCV(rm.TableClassifier()).fit(train.drop(columns="Status"), train["Status"])
+    search = SearchCV(rm.TableClassifier(rm.SVC())).fit(train.drop(columns="Status"), train["Status"])
     assert roc_auc_score(test["Status"], search.decision_function(test)) >= 0.74
 
 

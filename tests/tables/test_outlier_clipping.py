@@ -26,17 +26,17 @@ def test_outliers_do_not_set_a_columns_scale(outliers, form):
     X, y = incomes(400, rng)
     new_X, new_y = incomes(400, rng)
     X[: len(outliers), 0] = outliers
-    assert TableClassifier().fit(form(X), y).score(form(new_X), new_y) > 0.96
+    assert TableClassifier(rm.SVC()).fit(form(X), y).score(form(new_X), new_y) > 0.96
 
 
 def test_an_outlier_does_not_set_the_scale_in_wide_sparse_rows():
     X = sparse.random_array((600, 400), density=0.01, rng=0).tolil()
     y = np.arange(600) % 2
     X[:, [0]] = (3.0 * y)[:, None]
-    clean = TableClassifier().fit(X[:400], y[:400])
+    clean = TableClassifier(rm.SVC()).fit(X[:400], y[:400])
     assert clean.score(X[400:], y[400:]) > 0.9
     X[1, 0] = 1e6
-    model = TableClassifier().fit(X[:400], y[:400])
+    model = TableClassifier(rm.SVC()).fit(X[:400], y[:400])
     assert model.score(X[400:], y[400:]) == clean.score(X[400:], y[400:])
     assert model.feature_names_out_[-1] == "x0 beyond its limits"
 
@@ -58,7 +58,7 @@ def test_a_placeholder_date_does_not_set_the_scale():
     days = pd.Series(pd.Timestamp("2023-01-01") + pd.to_timedelta(np.random.default_rng(0).integers(60, size=400), "D"))
     y = days > "2023-02-03"
     days[0] = pd.Timestamp("1900-01-01")
-    assert TableClassifier().fit(days.to_frame("sold"), y).score(days.to_frame("sold"), y) > 0.97
+    assert TableClassifier(rm.SVC()).fit(days.to_frame("sold"), y).score(days.to_frame("sold"), y) > 0.97
 
 
 @given(st.lists(st.integers(-9, 9) | st.integers(-(10**6), 10**6), min_size=2, max_size=40), st.integers(1, 39))

@@ -66,7 +66,7 @@ def test_spellings_of_a_class_are_one_class(folder):
 )
 def test_classes_that_look_like_numbers_stay_as_they_were_written(labels, flags, classes, folder):
     content = as_csv(x=np.arange(N_ROWS) % len(labels), y=np.resize(labels, N_ROWS))
-    assert summary(f"fit - --target y {flags} -o model", content).get("classes") == classes
+    assert summary(f"fit - --target y {flags} --model tree -o model", content).get("classes") == classes
     if classes:
         assert summary("evaluate model -", content)["accuracy"] == 1
 

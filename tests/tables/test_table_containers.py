@@ -32,7 +32,7 @@ VECTORS = np.random.default_rng(0).normal(size=(300, 4))
 )
 def test_the_entries_of_vectors_are_features(frame):
     y = VECTORS[:, 0] > 0
-    model = TableClassifier().fit(frame, y)
+    model = TableClassifier(rm.SVC()).fit(frame, y)
     np.testing.assert_allclose(model.prepare(frame), StandardScaler().fit_transform(VECTORS), atol=1e-12)
     assert model.score(frame, y) > 0.97
     with pytest.raises(ValueError, match="'v' should hold vectors of 4 numbers"):

@@ -34,6 +34,22 @@ def test_a_count_of_rows_that_are_sorted_by_the_target_is_set_aside(model, y):
     assert model.fit(frame.rename(columns={"lfd": "rownames"}), y).columns_[0].kind == "identifier"
 
 
+@pytest.mark.slow
+def test_text_alone_gets_a_linear_model_and_beside_numbers_both_are_used():
+    random = np.random.default_rng(0)
+    words = random.integers(400, size=(1500, 6))
+    x = random.uniform(-3, 3, 1500)
+    y = 3 * (words[:, 0] % 2 == 0) - 1.5 + 2 * np.cos(2 * x) > 0
+    notes = [" ".join([f"topic{row[0] % 60}", *(f"word{word}" for word in row[1:])]) for row in words]
+    frame = pd.DataFrame({"x": x, "note": notes})
+    models = [TableClassifier().fit(frame[columns][:1000], y[:1000]) for columns in (["note"], ["x", "note"])]
+    assert [type(model.estimator_) for model in models] == [rm.LogisticRegression, rm.AdaptiveKernelClassifier]
+    of_text, of_both = (model.score(frame[1000:], y[1000:]) for model in models)
+    assert 0.65 < of_text < 0.8 < 0.9 < of_both
+    assert models[0].predict_proba(frame[:2]).shape == (2, 2)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_towns", "n_rows"), [(600, 10), (1500, 3)])
 def test_every_category_that_recurs_is_learnt(n_towns, n_rows):
     towns = np.repeat(np.arange(n_towns), n_rows)

@@ -32,11 +32,11 @@ def test_features_are_those_made_by_hand():
     )
     assert features["day in week, cos"].round(6).groupby([day.weekday() for day in DAYS]).nunique().max() == 1
     assert np.corrcoef(features["day"], [day.toordinal() for day in DAYS])[0, 1] == pytest.approx(1)
-    plain = rm.SVR().fit(features.to_numpy(), (Y - Y.mean()) / Y.std())
+    plain = rm.AdaptiveKernelRegressor().fit(features.to_numpy(), (Y - Y.mean()) / Y.std())
     np.testing.assert_allclose(model.predict(FRAME), plain.predict(features.to_numpy()) * Y.std() + Y.mean())
     assert [column.n_features for column in model.columns_] == [0, 2, 4, 5, 30, 1]
     assert all(
-        word in model.describe() for word in ("user_id", "set aside", "median", "tf-idf", "SVR()", model.reason_)
+        word in model.describe() for word in ("user_id", "set aside", "median", "tf-idf", "Adaptive", model.reason_)
     )
 
 

@@ -121,6 +121,11 @@ def on_search_failure(estimator: Any, certificate: Certificate, *, is_finished: 
     _not_converged(estimator, cause)
 
 
+def on_adaptive_failure(estimator: Any, *, is_unfinished: bool) -> None:
+    cause = "rounding error in float64 is too large for this problem. Narrow the range of the weights."
+    _not_converged(estimator, _filled(_CAUSES[Stop.TIME_LIMIT], estimator) if is_unfinished else cause)
+
+
 def on_unused_setting(name: str, value: Any) -> None:
     advise(f"{name}={value!r} has no effect: a kernel object has its own parameters. In a search, set kernel__{name}.")
 

@@ -9,6 +9,7 @@ from riskmin._base.route import fit_with, report
 from riskmin._base.traits import Traits
 from riskmin._base.validation import (
     all_or_nothing,
+    check_groups,
     check_numbers,
     check_target,
     check_training_rows,
@@ -41,8 +42,7 @@ def check_training_data(estimator: Any, X: Rows, y: Any, sample_weight: Any, gro
     if traits.requires_y:
         y = check_target(estimator, y, n_rows, multi_output=traits.multi_output)
     weights = check_weights(sample_weight, n_rows)
-    if groups is not None and np.shape(groups) != (n_rows,):
-        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows.")
+    check_groups(groups, n_rows)
     classes = None
     if isinstance(estimator, ClassifierMixin):
         classes, y = encode_labels(y)

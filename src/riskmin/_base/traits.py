@@ -17,5 +17,7 @@ class Traits:
     regularisation: str | None = None
     #: The parameters that may change along a regularisation path, on which fits share their work.
     path: tuple[str, ...] = ()
+    #: Whether it chooses its own regularisation on held-out rows, and so has no hyperparameters.
+    tunes_itself: bool = False
     #: Whether the units of the data can make its C so small that the fit is flat.
     checks_flatness: bool = False

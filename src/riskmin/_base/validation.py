@@ -178,6 +178,11 @@ def check_weights(sample_weight: Any, n_rows: int, *, may_be_zero: bool = False)
     return weights
 
 
+def check_groups(groups: Any, n_rows: int) -> None:
+    if groups is not None and np.shape(groups) != (n_rows,):
+        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows.")
+
+
 def check_total_weight(weights: Vector) -> None:
     """Refuse weights whose sum nearly overflows, as solvers multiply it by residuals."""
     with np.errstate(over="ignore"):

@@ -60,6 +60,7 @@ class Certificate:
         and the bound are then their sums, and the violation is their largest.
     restricted_to : str or None
         For a landmark model, the span that was searched. The bound holds there, not in the kernel's whole space.
+        For an adaptive model, the fits that the bound is for.
     """
 
     kind: Kind
@@ -121,6 +122,11 @@ def combine(parts: Sequence[Certificate]) -> Certificate:
         parts=tuple(parts),
         restricted_to=next((part.restricted_to for part in parts if part.restricted_to), None),
     )
+
+
+def as_one(certificates: Sequence[Certificate]) -> Certificate:
+    """The certificate of several problems together, without its parts."""
+    return replace(combine(certificates), parts=())
 
 
 def rescaled(certificate: Certificate, *factors: float) -> Certificate:

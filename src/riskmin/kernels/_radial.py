@@ -16,8 +16,8 @@ from riskmin.kernels._geometry import as_matrices, distances
 
 Width: TypeAlias = float | tuple[float, ...]
 
-#: The Matern kernel is a polynomial in t, with these coefficients, times exp(-t).
-MATERN_POLYNOMIALS = {0.5: (1.0, 0.0, 0.0), 1.5: (1.0, 1.0, 0.0), 2.5: (1.0, 1.0, 1 / 3)}
+# The Matern kernel is a polynomial in t, with these coefficients, times exp(-t).
+_MATERN_POLYNOMIALS = {0.5: (1.0, 0.0, 0.0), 1.5: (1.0, 1.0, 0.0), 2.5: (1.0, 1.0, 1 / 3)}
 
 
 class Radial(VectorKernel):
@@ -36,6 +36,11 @@ class Radial(VectorKernel):
 
     def _of_distance(self, distance: Array) -> Array:
         return np.exp(-distance)
+
+    @property
+    def _polynomial(self) -> tuple[float, float, float] | None:
+        """If the kernel is exp(-t) times a quadratic in t, the `_power`-th root of the distance, its coefficients."""
+        return None
 
     def _rate_for(self, n_features: int) -> Array:
         """`_rate`, checked against the number of features."""
@@ -144,6 +149,10 @@ class Laplacian(_Exponential):
 
     _power = 1
 
+    @property
+    def _polynomial(self) -> tuple[float, float, float]:
+        return 1.0, 0.0, 0.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Matern(Radial):
@@ -184,16 +193,47 @@ class Matern(Radial):
     def _at_unit_rate(self) -> "Matern":
         return Matern(nu=self.nu, length_scale=math.sqrt(2 * self.nu))
 
+    @property
+    def _polynomial(self) -> tuple[float, float, float] | None:
+        return _MATERN_POLYNOMIALS.get(self.nu)
+
     def _of_distance(self, distance: Array) -> Array:
         nu = self.nu
         t = np.minimum(np.sqrt(distance), 1e4)  # the kernel is 0 by then, and powers of t stay finite
-        if nu in MATERN_POLYNOMIALS:
-            return np.polyval(MATERN_POLYNOMIALS[nu][::-1], t) * np.exp(-t)
+        if polynomial := self._polynomial:
+            return np.polyval(polynomial[::-1], t) * np.exp(-t)
         bessel = special.kve(nu, t)
         with np.errstate(divide="ignore", invalid="ignore"):
             values = np.exp((1 - nu) * math.log(2) - special.gammaln(nu) + nu * np.log(t) + np.log(bessel) - t)
         # So near 0 that the Bessel function overflows, two terms of the series are exact.
         return np.where(np.isinf(bessel), 1 - t * t / (4 * max(nu - 1, 1)), np.minimum(values, 1.0))
+
+
+@dataclass(frozen=True)
+class MaternMixture(Radial):
+    """The kernel (1 + smoothness r) exp(-r) of the Euclidean distance r: a mean of those of nu = 0.5 and nu = 1.5."""
+
+    smoothness: float
+
+    def __post_init__(self) -> None:
+        check_number("smoothness", self.smoothness, minimum=0)
+        if self.smoothness > 1:
+            raise ValueError(f"smoothness must be at most 1, not {self.smoothness!r}.")
+
+    @property
+    def _rate(self) -> Array:
+        return np.array(1.0)
+
+    def _at_unit_rate(self) -> Self:
+        return self
+
+    @property
+    def _polynomial(self) -> tuple[float, float, float]:
+        return 1.0, self.smoothness, 0.0
+
+    def _of_distance(self, distance: Array) -> Array:
+        r = np.minimum(np.sqrt(distance), 1e4)
+        return (1 + self.smoothness * r) * np.exp(-r)
 
 
 def _check_width(name: str, width: Any, *, minimum: float) -> Array:

@@ -1,11 +1,13 @@
 """Every estimator that a file can hold, with the sections of its fitted state."""
 
 from riskmin.erm import LandmarkFeatures
-from riskmin.modelfile import _bayes, _kernel_models, _linear_models, _scalers, _search, _tables, _trees
+from riskmin.modelfile import _adaptive, _bayes, _kernel_models, _linear_models, _scalers, _search, _tables, _trees
+from riskmin.tables import TableEncoder
 
 ESTIMATORS = {
     cls: sections
-    for family in (_kernel_models, _linear_models, _trees, _bayes, _tables, _search, _scalers)
+    for family in (_kernel_models, _adaptive, _linear_models, _trees, _bayes, _tables, _search, _scalers)
     for cls, sections in family.SECTIONS.items()
 }
 ESTIMATORS[LandmarkFeatures] += (_scalers.OUTPUT,)
+ESTIMATORS[TableEncoder] += (_scalers.OUTPUT,)

@@ -16,7 +16,9 @@ from sklearn.pipeline import Pipeline
 from riskmin import kernels, losses
 from riskmin.kernels import Kernel
 from riskmin.kernels._algebra import Multiple, Normalized, Power, Product, Sum
+from riskmin.kernels._learned import Warped
 from riskmin.kernels._mapped import Columns
+from riskmin.kernels._radial import MaternMixture
 from riskmin.modelfile._checks import Sizes
 from riskmin.modelfile._common import is_fitted
 from riskmin.modelfile._errors import InvalidPartError, UnknownPartError, at, require, short_repr
@@ -43,6 +45,8 @@ _PRIVATE_KERNELS = {
     "Power": Power,
     "Normalized": Normalized,
     "Columns": Columns,
+    "Warped": Warped,
+    "MaternMixture": MaternMixture,
 }
 _LOSSES = [getattr(losses, name) for name in losses.__all__ if name != "Loss"]
 _SPLITTERS = [
@@ -107,7 +111,7 @@ def _refusal(value: Any) -> str:
     if hasattr(value, "fit"):
         return (
             f"is a foreign estimator, {name}. A model file holds riskmin's own estimators, Pipeline, and "
-            f"scikit-learn's scalers. TableClassifier and TableRegressor do most other preparation. {advice}"
+            f"scikit-learn's scalers. TableEncoder does most other preparation. {advice}"
         )
     if isinstance(value, Kernel | losses.Loss) and not name.startswith("riskmin."):
         return f"is of your own class, {name}, whose Python code a model file cannot hold. {advice}"

@@ -24,7 +24,7 @@ from riskmin.modelfile._checks import (
 )
 from riskmin.modelfile._common import ANY_NUMBER, FEATURES, FITTED_MODEL
 from riskmin.modelfile._errors import require
-from riskmin.tables import TableClassifier, TableRegressor
+from riskmin.tables import TableClassifier, TableEncoder, TableRegressor
 from riskmin.tables._dates import FORMS
 from riskmin.tables._encoders import CYCLES, DateEncoder, NumberEncoder, VectorEncoder
 from riskmin.tables._numerals import NumberStyle
@@ -140,7 +140,7 @@ def _pack_preprocessor(model: Any) -> dict[str, Any]:
     return {"columns": _COLUMNS.pack(model._preprocessor.columns.items())}
 
 
-def _finish(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+def _finish_preprocessor(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
     if "matrix" in state:
         model._preprocessor = get(state, "matrix", _SPARSE_PREPROCESSOR, sizes)
         positions = [column.position for column in model._preprocessor.outliers]
@@ -149,27 +149,35 @@ def _finish(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
         columns = get(state, "columns", _COLUMNS, sizes)
         require(len(columns) == sizes["features"], "has two columns of one name")
         model._preprocessor = TablePreprocessor(columns, hasattr(model, "feature_names_in_"))
+    require(any(column.n_features for column in model._preprocessor.report()), "has no column that gives a feature")
+
+
+def _finish_model(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    _finish_preprocessor(model, state, sizes)
     require(model._provenance is None or model._provenance.first_index <= 1, "has a first_index above 1")
     n_features = sum(column.n_features for column in model._preprocessor.report())
     n_expected = getattr(model.estimator_, "n_features_in_", n_features)
-    require(n_features > 0 and n_features == n_expected, "has columns that do not fit its estimator")
+    require(n_features == n_expected, "has columns that do not fit its estimator")
     require(is_classifier(model) == is_classifier(model.estimator_), "has an estimator of the wrong kind")
 
 
+_WEIGHT_UNIT = held_as("_weight_unit", _POSITIVE)
+_ENCODER = Section({"weight_unit": _WEIGHT_UNIT}, _pack_preprocessor, _finish_preprocessor)
 _TABLE = Section(
     {
         "estimator": FITTED_MODEL,
         "reason": optional(TEXT),
-        "weight_unit": held_as("_weight_unit", _POSITIVE),
+        "weight_unit": _WEIGHT_UNIT,
         "target_name": held_as("_target_name", if_present(optional(TEXT))),
         "origin": held_as("_provenance", if_present(optional(_PROVENANCE))),
     },
     _pack_preprocessor,
-    _finish,
+    _finish_model,
 )
 _TARGET = Section({"target_mean": number(), "target_scale": _POSITIVE, "is_logarithm": held_as("_is_logarithm", FLAG)})
 
 SECTIONS: dict[type, tuple[Section, ...]] = {
+    TableEncoder: (FEATURES, _ENCODER),
     TableClassifier: (FEATURES, _TABLE),
     TableRegressor: (FEATURES, _TABLE, _TARGET),
 }

@@ -40,6 +40,7 @@ from riskmin.linear import (
 )
 from riskmin.losses import PiecewiseLoss, as_loss
 from riskmin.selection._folds import Sample
+from riskmin.selection._recommend import Task, recommendation
 from riskmin.selection._runs import Candidate, is_kernel_model
 from riskmin.selection._stages import final_of, last_step_rows, prepared
 from riskmin.svm import SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
@@ -54,8 +55,13 @@ _MAX_COST = 2.0**22
 _MAX_SAMPLED_ROWS = 400
 
 
-def automatic_grid(estimator: Any, sample: Sample, *, needs_probabilities: bool = False) -> Grid:
-    """A grid for the model inside any pipelines and table models, chosen from the rows that reach it."""
+def automatic_grid(
+    estimator: Any, sample: Sample, *, needs_probabilities: bool = False, may_adapt: bool = True
+) -> Grid:
+    """A grid for the model inside any pipelines and table models, chosen from the rows that reach it.
+
+    Unless it `may_adapt`, a table model that would choose the adaptive kernel model gets the next choice.
+    """
     sample = sample._replace(arguments=None)
     prefix, final = final_of(estimator)
     fixed: Grid = {}
@@ -64,8 +70,9 @@ def automatic_grid(estimator: Any, sample: Sample, *, needs_probabilities: bool 
         model = stages.model
         sample = stages.sample
         if final is None:  # a table model's own choice could differ from fold to fold
-            if needs_probabilities:
-                model = _with_probabilities(model)
+            if traits_of(model).tunes_itself and not may_adapt:
+                task: Task = "classification" if is_classifier(model) else "regression"
+                model, _ = recommendation(sample.X, sample.y, sample.all_weights, task, may_adapt=False)
             fixed = {prefix.removesuffix("__"): [model]}
     elif isinstance(estimator, Pipeline):
         prefix, model, sample = last_step_rows(estimator, sample)
@@ -73,17 +80,8 @@ def automatic_grid(estimator: Any, sample: Sample, *, needs_probabilities: bool 
         if needs_probabilities and hasattr(estimator, "probability") and not hasattr(estimator, "predict_proba"):
             fixed = {"probability": [True]}
         return fixed | _model_grid(clone(estimator), sample.X, sample.y, sample.all_weights)
-    inner_grid = automatic_grid(model, sample, needs_probabilities=needs_probabilities)
+    inner_grid = automatic_grid(model, sample, needs_probabilities=needs_probabilities, may_adapt=may_adapt)
     return fixed | {prefix + name: values for name, values in inner_grid.items()}
-
-
-def _with_probabilities(model: Any) -> Any:
-    """The counterpart of a recommended classifier that gives probabilities."""
-    if isinstance(model, LinearSVC):
-        return LogisticRegression()
-    if hasattr(model, "probability"):
-        return model.set_params(probability=True)
-    return model.set_params(loss="logistic")
 
 
 def _model_grid(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
@@ -99,7 +97,7 @@ def _model_grid(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
         return {"max_depth": list(range(1, max(model.max_depth, 2) + 1))}
     if isinstance(model, GaussianBayesClassifier):
         return {"covariance": ["shared-diagonal", "shared", "diagonal", "full"], "shrinkage": [0.5, 0.1, 0.01, 0.0]}
-    if isinstance(model, LinearRegression):
+    if isinstance(model, LinearRegression) or traits_of(model).tunes_itself:
         return {}
     if isinstance(model, Ridge | RecursiveLeastSquares | ElasticNet | LogisticRegression | LinearSVC | LinearSVR):
         return _linear_model_grid(model, X, y, weights)

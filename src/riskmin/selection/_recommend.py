@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from riskmin._base.estimator import traits_of
 from riskmin._base.validation import (
     check_numbers,
     check_target,
@@ -14,18 +15,21 @@ from riskmin._base.validation import (
     refuse_lazy,
     refuse_times,
 )
+from riskmin._fit.adaptive.points import MIN_DENSE_COLUMNS, MIN_DENSE_SHARE
 from riskmin._fit.statistics import bulk_deviation
 from riskmin._fit.unique_rows import UniqueRows
 from riskmin._runtime.rows import as_vectors
 from riskmin._runtime.types import Array, Rows, Vector
 from riskmin._spaces.gram import bind
+from riskmin.adaptive import AdaptiveKernelClassifier, AdaptiveKernelRegressor
 from riskmin.erm import ERMClassifier, ERMRegressor
 from riskmin.kernels import Gaussian
-from riskmin.linear import Ridge
-from riskmin.svm import SVC, SVR, LinearSVC
+from riskmin.kernels._geometry import squared_norms
+from riskmin.linear import LogisticRegression, Ridge
+from riskmin.svm import SVC, SVR
 
 Task = Literal["classification", "regression"]
-Kind = Literal["linear", "kernel", "landmarks"]
+Kind = Literal["adaptive", "linear", "kernel", "landmarks"]
 
 #: The landmarks of a recommended Nyström model.
 LANDMARKS = 1000
@@ -41,7 +45,17 @@ _QUICK_SECONDS = 10.0
 _MAX_SECONDS = 600.0
 # With so many features in use, rows are nearly equally far apart, and a kernel has little to add.
 _MANY_FEATURES = 100
+_MANY_DENSE_FEATURES = 1000
 _MANY_SPARSE_FEATURES = 2000
+# The seconds of an adaptive fit on two cores: for a row, and for each of its dense features and outputs.
+_ADAPTIVE_PER_ROW = 1.5e-4
+_ADAPTIVE_PER_FEATURE = 1.5e-6
+_ADAPTIVE_PER_OUTPUT = 1e-5
+# The rows, and the numbers that it holds for them, from which an adaptive fit takes too long or too much memory.
+_MAX_ADAPTIVE_ROWS = 10**6
+_MAX_ADAPTIVE_NUMBERS = 3e7
+# Logistic regression's C, for rows of length 1.
+_C_OF_UNIT_ROWS = 100.0
 # A target with more distinct whole numbers than this is a quantity, and not a class.
 _MAX_NUMBERED_CLASSES = 30
 
@@ -55,8 +69,8 @@ class Recommendation(NamedTuple):
         A model that has yet to be fitted.
     reason : str
         Why it suits the data, in a sentence or two.
-    kind : {"linear", "kernel", "landmarks"}
-        Whether it is linear, an exact kernel model, or a Nyström approximation on landmarks.
+    kind : {"adaptive", "linear", "kernel", "landmarks"}
+        Whether it learns its kernel, is linear, or has a Gaussian kernel, either exactly or on landmarks.
     """
 
     estimator: Any
@@ -64,15 +78,18 @@ class Recommendation(NamedTuple):
 
     @property
     def kind(self) -> Kind:
+        if traits_of(self.estimator).tunes_itself:
+            return "adaptive"
         if not hasattr(self.estimator, "kernel"):
             return "linear"
         return "landmarks" if hasattr(self.estimator, "landmarks") else "kernel"
 
 
 def recommend(X: Rows, y: Any, sample_weight: Any = None, *, task: Task | None = None) -> Recommendation:
-    """Choose a linear, exact kernel or landmark (Nyström) model from the data's size and sparsity.
+    """Choose an adaptive kernel, linear, exact kernel or landmark (Nyström) model from the data's size and sparsity.
 
-    Nothing is fitted. The features should be on one scale, as they are after `StandardScaler`.
+    Nothing is fitted. A recommended classifier has probabilities. For any model but the adaptive one, the features
+    should be on one scale, as they are after `StandardScaler`.
 
     Parameters
     ----------
@@ -97,7 +114,7 @@ def recommend(X: Rows, y: Any, sample_weight: Any = None, *, task: Task | None =
     >>> from sklearn.datasets import load_digits
     >>> choice = recommend(*load_digits(return_X_y=True))
     >>> choice.kind, choice.estimator
-    ('kernel', SVC())
+    ('adaptive', AdaptiveKernelClassifier())
     """
     if task not in (None, "classification", "regression"):
         raise ValueError(f'task must be "classification", "regression" or None, not {task!r}.')
@@ -114,22 +131,41 @@ def recommend(X: Rows, y: Any, sample_weight: Any = None, *, task: Task | None =
 
 
 def recommendation(
-    X: Rows, y: Array, weights: Vector, task: Task, fraction: float = 1.0, max_linear_features: float = np.inf
+    X: Rows,
+    y: Array,
+    weights: Vector,
+    task: Task,
+    *,
+    fraction: float = 1.0,
+    max_linear_features: float = np.inf,
+    may_adapt: bool = True,
+    n_ordinary: int | None = None,
 ) -> Recommendation:
-    """The recommendation for rows that are already checked, and may be a sample with this `fraction` of all rows."""
+    """The recommendation for rows that are already checked, and may be a sample with this `fraction` of all rows.
+
+    For a table's features, `n_ordinary` counts those that are not words, with each category column as one.
+    """
     X = as_vectors(X)
     targets: Array = encode_labels(y)[1] if task == "classification" else check_numbers(y)
     rows = UniqueRows.of(X, targets, weights, by_class=False).first_rows
     n_classes = len(np.unique(targets[rows])) if task == "classification" else 0
-    kind, reason = _choose_kind(X, rows, n_classes, fraction)
+    shape = _DataShape.of(X, rows, fraction)
+    if may_adapt and (reason := _reason_to_adapt(shape, n_classes, n_ordinary)):
+        return Recommendation(AdaptiveKernelClassifier() if n_classes else AdaptiveKernelRegressor(), reason)
+    exact_seconds, landmark_seconds = estimate_seconds(X, rows, n_classes, fraction)
+    kind, reason = _choose_kind(shape, exact_seconds, landmark_seconds, is_text=n_ordinary == 0)
     if kind == "linear" and X.shape[1] > max_linear_features:
-        exact_seconds, _ = estimate_seconds(X, rows, n_classes, fraction)
         kind = "kernel" if exact_seconds <= _MAX_SECONDS else "landmarks"
         reason = f"A linear model would suit, but {X.shape[1]:,} features are too many for a distributed linear fit."
 
     if task == "classification":
-        models = {"linear": LinearSVC(), "kernel": SVC(), "landmarks": ERMClassifier(landmarks=LANDMARKS)}
-        return Recommendation(models[kind], reason)
+        if kind == "linear":
+            mean_square = float(np.average(squared_norms(X), weights=weights)) or 1.0
+            return Recommendation(
+                LogisticRegression(C=max(_round_to_digits(_C_OF_UNIT_ROWS / mean_square, 1), 1.0)), reason
+            )
+        model = SVC(probability=True) if kind == "kernel" else ERMClassifier("logistic", landmarks=LANDMARKS)
+        return Recommendation(model, reason)
     if kind == "linear":
         return Recommendation(Ridge(), reason)
     if kind == "landmarks":
@@ -168,28 +204,64 @@ def estimate_seconds(X: Rows, rows: Array, n_classes: int, fraction: float = 1.0
     return exact, problems_per_row * (factorising + reading_rows)
 
 
-def _choose_kind(X: Rows, rows: Array, n_classes: int, fraction: float) -> tuple[Kind, str]:
-    """The kind of model for these distinct rows, and the reason."""
-    n_rows = len(rows)
-    if sparse.issparse(X):
-        X = X[rows]
-        rows = np.arange(n_rows)
-        n_features = len(np.unique(X.indices[X.data != 0]))
-        nonzeros_per_row = np.count_nonzero(X.data) / n_rows
-    else:
-        n_features = int(X.any(axis=0).sum())
-        nonzeros_per_row = np.count_nonzero(X) / len(X)
-    size = f"{n_rows:,} distinct rows" if fraction == 1 else f"about {_round_to_digits(n_rows / fraction, 2):,.0f} rows"
-    size += f" of {n_features:,} features"
+class _DataShape(NamedTuple):
+    """The size of the data, in distinct rows and in features that are not always 0."""
 
-    if n_features >= max(n_rows / fraction, _MANY_FEATURES):
+    n_rows: float
+    n_features: int
+    nonzeros_per_row: float
+    in_words: str
+
+    @classmethod
+    def of(cls, X: Rows, rows: Array, fraction: float) -> "_DataShape":
+        if sparse.issparse(X):
+            X = X[rows]
+            n_features = len(np.unique(X.indices[X.data != 0]))
+            nonzeros_per_row = np.count_nonzero(X.data) / len(rows)
+        else:
+            n_features = int(X.any(axis=0).sum())
+            nonzeros_per_row = np.count_nonzero(X) / len(X)
+        n_rows = len(rows) / fraction
+        size = f"{len(rows):,} distinct rows" if fraction == 1 else f"about {_round_to_digits(n_rows, 2):,.0f} rows"
+        return cls(n_rows, n_features, float(nonzeros_per_row), f"{size} of {n_features:,} features")
+
+    @property
+    def is_wide(self) -> bool:
+        return self.n_features >= max(self.n_rows, _MANY_FEATURES)
+
+    @property
+    def is_like_text(self) -> bool:
+        return self.n_features >= _MANY_SPARSE_FEATURES and self.nonzeros_per_row < 0.05 * self.n_features
+
+
+def _reason_to_adapt(shape: _DataShape, n_classes: int, n_ordinary: int | None) -> str | None:
+    """Why the adaptive model suits the data, or None if it does not."""
+    if n_ordinary is None or n_ordinary >= _MANY_DENSE_FEATURES:
+        is_mostly_zero = shape.nonzeros_per_row < MIN_DENSE_SHARE * shape.n_features
+        if shape.is_like_text or (shape.is_wide and (is_mostly_zero or shape.n_features >= _MANY_DENSE_FEATURES)):
+            return None
+    elif n_ordinary == 0:
+        return None
+    n_dense = min(shape.n_features, max(MIN_DENSE_COLUMNS, 2 * shape.nonzeros_per_row))
+    n_outputs = n_classes if n_classes > 2 else 1
+    seconds = shape.n_rows * (_ADAPTIVE_PER_ROW + _ADAPTIVE_PER_FEATURE * n_dense + _ADAPTIVE_PER_OUTPUT * n_outputs)
+    n_numbers = shape.n_rows * (n_dense + 6 * n_outputs)
+    if seconds > _MAX_SECONDS or shape.n_rows >= _MAX_ADAPTIVE_ROWS or n_numbers > _MAX_ADAPTIVE_NUMBERS:
+        return None
+    duration = "a few seconds at most" if seconds < 3 else _duration(seconds)
+    return f"With {shape.in_words}, a kernel can be learnt from the data, in {duration} on two cores."
+
+
+def _choose_kind(shape: _DataShape, exact: float, landmarks: float, *, is_text: bool) -> tuple[Kind, str]:
+    """The kind of model that is not adaptive, and the reason, given the seconds that the two kernel models take."""
+    size = shape.in_words
+    if shape.is_wide:
         return "linear", f"With {size}, a linear model can already fit any target, and a kernel would add little."
-    if n_features >= _MANY_SPARSE_FEATURES and nonzeros_per_row < 0.05 * n_features:
+    if is_text or shape.is_like_text:
         return "linear", (
-            f"With {size}, about {nonzeros_per_row:,.0f} of them non-zero in a row, the data is sparse, like text. A "
-            "linear model is then usually as accurate as a kernel, and far quicker."
+            f"With {size}, about {shape.nonzeros_per_row:,.0f} of them non-zero in a row, the data is sparse, like "
+            "text. A linear model is then usually as accurate as a kernel, and far quicker."
         )
-    exact, landmarks = estimate_seconds(X, rows, n_classes, fraction)
     if exact <= max(_QUICK_SECONDS, min(2 * landmarks, _MAX_SECONDS)):
         return "kernel", f"With {size}, a Gaussian kernel can be fitted exactly, in {_duration(exact)} on two cores."
     too_slow = f"With {size}, an exact kernel fit would take {_duration(exact)} on two cores"

@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+from riskmin._base.estimator import traits_of
 from riskmin._runtime.warnings import muted
 from riskmin.selection._held_out import RiskEstimate
 from riskmin.selection._hyperparameters import HyperparameterChange, apply_change, describe_changes, suggest_changes
+from riskmin.selection._stages import fitted_final
 
 Verdict = Literal["good fit", "overfitting", "underfitting", "inconclusive"]
 
@@ -22,6 +24,11 @@ _MIN_SAMPLE_SIZE = 30
 _CLOSE_RATIO = 1.25
 # The most hyperparameters that are probed in each direction.
 _MAX_PROBES = 2
+
+_TOO_LITTLE_EVIDENCE: tuple[Verdict, str] = (
+    "inconclusive",
+    "There are too few independent rows, or too little to predict, to tell.",
+)
 
 
 class _Probe(NamedTuple):
@@ -46,11 +53,12 @@ class Evidence(NamedTuple):
 
     def verdict_by_rule(self) -> tuple[Verdict, str]:
         """The verdict from the risks alone."""
+        if traits_of(fitted_final(self.model)).tunes_itself:
+            return self._verdict_of_self_tuned()
         training = self.training
         validation = self.validation
         constant_risk = self.constant.risk
         reducible = self._reducible_risk
-        error = validation.standard_error()
         gap = validation.risk - training.risk if training.is_clearly_below(validation) else 0.0
         restrain = f"{self._how_to_restrain} More rows would help too."
 
@@ -59,16 +67,15 @@ class Evidence(NamedTuple):
         if self.bayes_risk is None:
             if gap > _LARGE_GAP * reducible:
                 return "overfitting", f"{self._gap_in_words}. {restrain}"
-        elif validation.risk - self.bayes_risk > max(2 * error, _LARGE_EXCESS * reducible):
+        elif self._has_large_excess:
             if gap > max(training.risk - self.bayes_risk, 0.0):  # most of the excess is the gap
                 return "overfitting", f"{self._gap_in_words}. {restrain}"
             return "underfitting", (
                 f"Training and validation risk are both well above the Bayes risk. {self._how_to_free}"
             )
 
-        is_precise = 4 * error < (reducible if reducible > 0 else constant_risk)
-        if validation.effective_size < _MIN_SAMPLE_SIZE or not is_precise:
-            return "inconclusive", "There are too few independent rows, or too little to predict, to tell."
+        if not self._is_precise:
+            return _TOO_LITTLE_EVIDENCE
         if self.bayes_risk is not None:
             return self._verdict_without_excess(self.bayes_risk)
         if training.risk > _MAX_TRAINING_FRACTION * constant_risk:
@@ -80,6 +87,27 @@ class Evidence(NamedTuple):
         if validation.risk - training.risk > 2 * _LARGE_GAP * reducible:
             return "inconclusive", f"{self._gap_in_words}, but that is too noisy to tell."
         return "good fit", f"{self._good_fit_in_words}. A model of another kind may still do better."
+
+    def _verdict_of_self_tuned(self) -> tuple[Verdict, str]:
+        """The verdict on a model that chose its own regularisation, and may interpolate on purpose."""
+        validation = self.validation
+        if not self._is_precise:
+            return _TOO_LITTLE_EVIDENCE
+        if self.constant.is_clearly_below(validation):
+            return "overfitting", (
+                "What the model learnt from its training rows does not carry over to the held-out ones. If the rows "
+                "come in groups, give those. If they drift over time, try a linear model."
+            )
+        if self._has_large_excess:
+            return "underfitting", "The validation risk is well above the Bayes risk. More rows would help."
+        if self.bayes_risk is not None:
+            return self._verdict_without_excess(self.bayes_risk)
+        if not validation.is_clearly_below(self.constant):
+            return "underfitting", "The model has found little in the features. More rows or other features may help."
+        return "good fit", (
+            "The model chose its own regularisation on held-out rows, so a low training risk is no sign of "
+            "overfitting. Only more rows or other features are likely to help."
+        )
 
     def _verdict_without_excess(self, bayes_risk: float) -> tuple[Verdict, str]:
         """The verdict on a validation risk that is not clearly above the Bayes risk."""
@@ -136,6 +164,17 @@ class Evidence(NamedTuple):
         is_mild = self.bayes_risk is None and risk - self.training.risk < 3 * _LARGE_GAP * self._reducible_risk
         # Equal risks may differ by rounding, and on which side depends on the CPU.
         return is_mild and bool(restrained) and all(probe.validation.risk > risk * (1 + 1e-9) for probe in restrained)
+
+    @property
+    def _is_precise(self) -> bool:
+        scale = self._reducible_risk if self._reducible_risk > 0 else self.constant.risk
+        return self.validation.effective_size >= _MIN_SAMPLE_SIZE and 4 * self.validation.standard_error() < scale
+
+    @property
+    def _has_large_excess(self) -> bool:
+        """Whether the validation risk is well above a known Bayes risk."""
+        least = max(2 * self.validation.standard_error(), _LARGE_EXCESS * self._reducible_risk)
+        return self.bayes_risk is not None and self.validation.risk - self.bayes_risk > least
 
     @property
     def _reducible_risk(self) -> float:

@@ -16,6 +16,8 @@ from riskmin._runtime.types import Array, Indices, Vector
 T = TypeVar("T")
 DType = Literal["number", "boolean", "datetime", "text", "categorical", "vector", "other"]
 
+#: Beyond this, float64 does not hold every whole number. Such a column is kept as text, as it may be a code.
+LARGEST_EXACT = 2**53
 #: The usual markers of a missing cell, in lower case.
 MISSING_MARKERS = ("?", "na", "n/a", "nan", "null", "#n/a")
 # Among numbers or dates, more cells count as missing. Elsewhere these could be categories.

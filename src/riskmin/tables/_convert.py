@@ -12,10 +12,8 @@ from narwhals.dependencies import is_polars_series
 
 from riskmin._runtime.rows import is_pandas
 from riskmin._runtime.types import Array
-from riskmin.tables._cells import RawColumn
+from riskmin.tables._cells import LARGEST_EXACT, RawColumn
 
-# Beyond this, float64 does not hold every whole number. Such a column is kept as text, as it may be a code.
-_LARGEST_EXACT = 2**53
 _SEQUENCES = (list, tuple, np.ndarray)
 _PANDAS_MISSING = ("NAType", "NaTType")
 
@@ -83,7 +81,7 @@ def _from_array(name: str, values: Array) -> RawColumn:
 
 
 def _fit_in_float64(integers: Array) -> bool:
-    return not (np.abs(integers) >= _LARGEST_EXACT).any()
+    return not (np.abs(integers) >= LARGEST_EXACT).any()
 
 
 def _from_objects(name: str, cells: list[Any]) -> RawColumn:
@@ -99,7 +97,7 @@ def _from_objects(name: str, cells: list[Any]) -> RawColumn:
 
     if types and all_are(bool):
         return RawColumn(name, "boolean", np.array(cells, np.float64))
-    has_long_integers = types == {int} and any(abs(cell or 0) >= _LARGEST_EXACT for cell in cells)
+    has_long_integers = types == {int} and any(abs(cell or 0) >= LARGEST_EXACT for cell in cells)
     if all_are(int, float) and not has_long_integers:
         return RawColumn(name, "number", np.array(cells, np.float64))
     if all_are(datetime.date):

@@ -42,7 +42,9 @@ def is_increasing(values: Vector) -> bool:
 
 
 def is_sorted(target: TargetSample) -> bool:
-    """Whether the rows have been sorted by the target."""
+    """Whether the rows have been sorted by the target. A constant one has no order."""
+    if (target.y == target.y[0]).all():
+        return False
     if target.are_classes:
         n_changes = np.count_nonzero(target.y[1:] != target.y[:-1])
         return bool(n_changes < len(np.unique(target.y)))

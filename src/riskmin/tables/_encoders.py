@@ -1,14 +1,15 @@
 """The interface of an encoder, which turns a column into features, and the encoders of numbers, dates and vectors."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin.tables import _dates, _numerals, _vectors
-from riskmin.tables._cells import ParsedValues, RawColumn
+from riskmin.tables._cells import LARGEST_EXACT, ParsedValues, RawColumn
 from riskmin.tables._formats import ColumnFormat
 from riskmin.tables._numerals import NumberStyle
 from riskmin.tables._parser import CellIssues
@@ -40,6 +41,10 @@ class ColumnEncoder(ABC):
     @abstractmethod
     def encode(self, column: RawColumn) -> tuple[Rows, CellIssues]:
         """Return a dense or sparse row of features for each cell, and the cells that a user should hear of."""
+
+    def encode_plain(self, cell: Any) -> Sequence[float] | Vector | None:
+        """A quicker `encode` for one cell. It returns None unless the cell needs neither parsing nor a warning."""
+        return None
 
 
 class QuantityEncoder(ColumnEncoder):
@@ -108,6 +113,15 @@ class NumberEncoder(QuantityEncoder):
     @property
     def treatment(self) -> str:
         return "; ".join(_describe_style(self.style) + _describe_scaler(self.scaler))
+
+    def encode_plain(self, cell: Any) -> list[float] | None:
+        if type(cell) not in (float, int, bool) or self.style.unit in (_numerals.PERCENT, _numerals.PERCENT_POINTS):
+            return None
+        if cell != cell:
+            return self.scaler.transform_one(cell) if self.scaler.has_indicator else None
+        if abs(cell) >= LARGEST_EXACT or self.scaler.are_far_outside(cell):
+            return None
+        return self.scaler.transform_one(cell)
 
     def encode_parsed(self, column: RawColumn, parsed: ParsedValues) -> tuple[Matrix, CellIssues]:
         values = check_parsed(column, parsed, "numbers").values

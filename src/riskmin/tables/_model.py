@@ -12,18 +12,17 @@ from riskmin._base.validation import check_numbers, encode_labels
 from riskmin._fit.statistics import deviation, mean
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin.tables._base import TableModel
+from riskmin.tables._input import COLUMN_PARAMETERS
 from riskmin.tables._targets import match_label_spellings, merge_label_spellings, needs_raw_target, parse_numeric_target
 
 _documented = with_sections(
     {
         "{parameters}": """\
 estimator : estimator, default=None
-    The model, of which a clone is fitted to the preprocessed features. None leaves the choice to `recommend`.
-column_types : dict, default=None
-    The types of some columns, by name: "number", "category", "date", "text", "vector" or "ignore", or the form of
-    their dates, such as "%d/%m/%Y". The other columns' types are inferred.
-weights_are_counts : bool, default=False
-    Whether each weight is a number of rows. Otherwise the weights are rescaled to a mean of 1.""",
+    The model, of which a clone is fitted to the preprocessed features. None leaves the choice to `recommend`,
+    which for most tables is the adaptive kernel model.
+"""
+        + COLUMN_PARAMETERS,
         "{attributes}": """\
 estimator_ : estimator
     The fitted model. Its features are those of `prepare`, and are named in `feature_names_out_`.
@@ -38,15 +37,17 @@ certificate_ : Certificate
 
 
 def _if_estimator_has(method: str) -> Any:
-    """A decorator that offers a method only if the estimator has it. Any recommended classifier gives scores."""
+    """A decorator that offers a method only if the estimator has it. A recommended classifier has them all."""
 
     def check(table: TableModel) -> bool:
         model = getattr(table, "estimator_", table.estimator)
-        if hasattr(model, method) or (model is None and method == "decision_function"):
+        if hasattr(model, method) or model is None:
             return True
         message = f"The table's estimator has no {method}."
         if "proba" in method:
-            message += " For probabilities, pass estimator=SVC(probability=True) or LogisticRegression()."
+            message += (
+                " For probabilities, leave estimator=None, or pass SVC(probability=True) or LogisticRegression()."
+            )
         raise AttributeError(message)
 
     return available_if(check)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -52,6 +53,11 @@ class Column(NamedTuple):
     kind: str
     treatment: str
     n_features: int
+
+
+def count_ordinary(columns: list[Column]) -> int:
+    """The number of features that are not words, with all those of a category column counted as one."""
+    return sum(1 if column.kind == "category" else column.n_features for column in columns if column.kind != "text")
 
 
 class DroppedColumn(NamedTuple):
@@ -108,7 +114,7 @@ class TablePreprocessor:
         }
         return replace(self, columns=self.columns | restyled)
 
-    @property
+    @cached_property
     def encoders(self) -> dict[str, ColumnEncoder]:
         """The encoders of the columns that are not dropped."""
         return {name: each for name, each in self.columns.items() if isinstance(each, ColumnEncoder)}
@@ -128,34 +134,55 @@ class TablePreprocessor:
 
     def transform(self, table: Table, *, is_training: bool = False) -> Rows:
         """Return the table's features, with one warning for all odd cells. In training, only unreadable ones are."""
-        columns = self._match_columns(table)
-        parsed = {} if is_training or table.is_parsed else self._parse_new_rows(columns)
-        blocks = []
+        matches = self._match_names(table)
+        blocks = {} if is_training else self._encode_plain_cells(table.only_row(), matches)
+        columns = {
+            name: replace(table.column(matches[name]), name=name) for name in self.encoders if name not in blocks
+        }
+        parsed = {} if is_training or table.is_parsed or not columns else self._parse_new_rows(columns)
         messages = []
-        for name, encoder in self.encoders.items():
-            column = columns[name]
+        for name, column in columns.items():
+            encoder = self.encoders[name]
             if isinstance(encoder, QuantityEncoder) and name in parsed:
                 block, issues = encoder.encode_parsed(column, parsed[name].parsed)
                 issues |= parsed[name].issues
             else:
                 block, issues = encoder.encode(column)
-            blocks.append(block)
+            blocks[name] = block
             messages += _describe_issues(column, issues, is_training=is_training)
         if messages:
             _warn_of_issues(messages, is_training=is_training)
-        return _stack_blocks(blocks)
+        return self._stack([blocks[name] for name in self.encoders], table.n_rows)
+
+    def _encode_plain_cells(self, cells: dict[str, Any], matches: dict[str, str]) -> dict[str, Rows]:
+        """The features of those cells of a single row that need no arrays, whose overhead would be most of the time."""
+        if not cells:
+            return {}
+        found = ((name, encoder.encode_plain(cells[matches[name]])) for name, encoder in self.encoders.items())
+        return {name: np.array(features, ndmin=2) for name, features in found if features is not None}
+
+    def _stack(self, blocks: list[Rows], n_rows: int) -> Rows:
+        """Put the columns' features side by side, in a sparse array if that suits them."""
+        widths = [block.shape[1] for block in blocks]
+        kinds = [encoder.kind for encoder in self.encoders.values()]
+        n_nonzeros = sum(1 if kind in ("category", "text") else n for kind, n in zip(kinds, widths, strict=True))
+        is_sparse = suits_sparse(sum(widths), n_nonzeros)
+        if is_sparse and n_rows > 1:
+            return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+        dense = np.concatenate([block if type(block) is np.ndarray else block.toarray() for block in blocks], axis=1)
+        return sparse.csr_array(dense) if is_sparse else dense
 
     def _parse_new_rows(self, columns: dict[str, RawColumn]) -> dict[str, ParsedColumn]:
         """Parse the numbers and dates together, as they may be written in another way than in training."""
         expected = [
-            (columns[name], encoder.format)
-            for name, encoder in self.encoders.items()
-            if isinstance(encoder, QuantityEncoder)
+            (column, encoder.format)
+            for name, column in columns.items()
+            if isinstance(encoder := self.encoders[name], QuantityEncoder)
         ]
         return TableParser().parse(expected)
 
-    def _match_columns(self, table: Table) -> dict[str, RawColumn]:
-        """The table's column for each of the training columns that give features, under the training name."""
+    def _match_names(self, table: Table) -> dict[str, str]:
+        """The table's name for each of the training columns that give features."""
         if self.has_names and table.has_names:
             matches = {name: self._match_name(name, table) for name in self.encoders}
             missing = [name for name, match in matches.items() if match is None]
@@ -163,7 +190,7 @@ class TablePreprocessor:
                 raise ValueError(f"X lacks the columns {missing}, which the model needs.{name_hint(missing[0], table)}")
         else:
             matches = dict(zip(self.columns, table.names, strict=True))
-        return {name: replace(table.column(str(matches[name])), name=name) for name in self.encoders}
+        return {name: str(matches[name]) for name in self.encoders}
 
     def _match_name(self, name: str, table: Table) -> str | None:
         """The table's spelling of a training column's name, or None if it has no such column."""
@@ -194,15 +221,6 @@ def _fit_encoder(
 
 def suits_sparse(n_features: int, nonzeros_per_row: float) -> bool:
     return n_features > _MAX_DENSE_FEATURES and nonzeros_per_row < _MAX_SPARSE_DENSITY * n_features
-
-
-def _stack_blocks(blocks: list[Rows]) -> Rows:
-    """Put the columns' features side by side, in a sparse array if that suits them."""
-    n_features = sum(block.shape[1] for block in blocks)
-    nonzeros_per_row = sum(1 if sparse.issparse(block) else block.shape[1] for block in blocks)
-    if suits_sparse(n_features, nonzeros_per_row):
-        return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
-    return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
 
 
 def _describe_issues(column: RawColumn, issues: CellIssues, *, is_training: bool) -> list[str]:

@@ -1,6 +1,7 @@
 """Any data frame, array or sparse matrix as named columns."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from narwhals.dependencies import is_polars_dataframe
@@ -8,7 +9,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from riskmin._base.validation import refuse_lazy
-from riskmin._runtime.rows import as_vectors, column_of
+from riskmin._runtime.rows import as_vectors, column_of, is_pandas
 from riskmin._runtime.types import Rows
 from riskmin.tables._cells import RawColumn
 from riskmin.tables._convert import raw_column
@@ -67,6 +68,20 @@ class Table:
 
     def __contains__(self, name: str) -> bool:
         return name in self._positions
+
+    def only_row(self) -> dict[str, Any]:
+        """The cells of a table of one row as Python objects, by name. It is empty for any other table."""
+        if self.n_rows > 1 or self.is_sparse or self._is_arrow or len(self._positions) < self.n_columns:
+            return {}
+        if is_polars_dataframe(self._X):
+            cells = self._X.row(0)
+        elif is_pandas(self._X):
+            cells = self._X.to_numpy(dtype=object)[0]
+        elif isinstance(self._X, np.ndarray) and self._X.dtype.kind in "biufUO":
+            cells = self._X[0].tolist()
+        else:
+            return {}
+        return dict(zip(self.names, cells, strict=True))
 
     def column(self, name: str) -> RawColumn:
         if name not in self._columns:

@@ -105,6 +105,20 @@ class CategoryEncoder(ColumnEncoder):
             return _UNSEEN
         return self._n_features - 1 if self.has_indicator else _MISSING
 
+    def encode_plain(self, cell: Any) -> Vector | None:
+        if cell is None or (type(cell) is float and cell != cell):
+            text = ""
+        elif type(cell) is int or (type(cell) is str and cell == cell.strip()):
+            text = str(cell)
+        else:
+            return None
+        index = self._feature_index(text)
+        if index < 0:
+            return None
+        features = np.zeros(self._n_features)
+        features[index] = 1.0
+        return features
+
     def encode(self, column: RawColumn) -> tuple[Rows, CellIssues]:
         column = column.as_text
         indices = np.array([self._feature_index(text) for text in column.levels.texts])[column.values]

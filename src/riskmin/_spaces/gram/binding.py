@@ -27,7 +27,7 @@ from riskmin.kernels import Constant, Gaussian, Kernel, Laplacian, Linear, Mater
 from riskmin.kernels._algebra import Multiple, Normalized, Power, Product, Sum
 from riskmin.kernels._functions import as_kernel
 from riskmin.kernels._mapped import Mapped
-from riskmin.kernels._radial import MATERN_POLYNOMIALS, Radial
+from riskmin.kernels._radial import MaternMixture, Radial
 
 _DOT_PRODUCT = Profile(gaussian=False, scale=1.0, offset=0.0, degree=1)
 
@@ -73,7 +73,7 @@ def bind(kernel: Any, X: Rows, order: Indices | None = None) -> KernelEvaluator:
         if is_sparse(X):
             return _bind_sparse(Profile.of(kernel), X if order is None else X[order])
         return _bind_dense(Profile.of(kernel), X, rows)
-    if type(kernel) is Laplacian or (type(kernel) is Matern and kernel.nu in MATERN_POLYNOMIALS):
+    if type(kernel) in (Laplacian, Matern, MaternMixture) and kernel._polynomial:
         if not is_sparse(X):
             return DistanceEvaluator(kernel, X, rows)
         if not stays_sparse(X):

@@ -25,8 +25,7 @@ from riskmin._spaces.gram.packing import (
 )
 from riskmin._spaces.gram.profile import Profile
 from riskmin._spaces.gram.row_scorer import Expansion
-from riskmin.kernels import Laplacian, Matern
-from riskmin.kernels._radial import MATERN_POLYNOMIALS
+from riskmin.kernels._radial import Radial
 
 
 class _RadialForm(NamedTuple):
@@ -42,7 +41,7 @@ class _RadialForm(NamedTuple):
 class DistanceEvaluator(DenseEvaluator):
     """An evaluator of a Laplacian or Matérn kernel of one width, on the points `X[order]`."""
 
-    def __init__(self, kernel: Laplacian | Matern, X: Matrix, order: Indices) -> None:
+    def __init__(self, kernel: Radial, X: Matrix, order: Indices) -> None:
         rate = float(kernel._rate) ** (1 / kernel._power) / math.log(2)
         scale = float(exact_scale(rate))
         centre = median_row(X, order)
@@ -51,7 +50,8 @@ class DistanceEvaluator(DenseEvaluator):
         self.ns_per_value = 1.2 + X.shape[1] / 14
         self.has_float32 = bool(squared_norms.max() < 1e10)
 
-        _, linear, quadratic = MATERN_POLYNOMIALS[getattr(kernel, "nu", 0.5)]
+        assert kernel._polynomial is not None
+        _, linear, quadratic = kernel._polynomial
         self._form = _RadialForm(
             euclidean=kernel._power == 2,
             slope=-rate / scale,

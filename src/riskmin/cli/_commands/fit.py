@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from riskmin.cli._workflow.splits import ValidationSplit
     from riskmin.cli._workflow.trainer import FitOptions, Trainer
 
-SpaceName = Literal["auto", "kernel", "landmarks", "linear", "tree", "optimal-tree", "bayes"]
+SpaceName = Literal["auto", "adaptive", "kernel", "landmarks", "linear", "tree", "optimal-tree", "bayes"]
 _NAMED_VALUES = {"true": True, "false": False, "yes": True, "no": False, "none": None, "inf": math.inf}
 
 

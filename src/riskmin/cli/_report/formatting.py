@@ -76,6 +76,8 @@ def describe_search(summary: Summary) -> str:
     search = summary["search"]
     best = ", ".join(f"{name}={format_parameter(value)}" for name, value in search["best"].items())
     title = SEARCH_METRICS[search["metric"]].title
+    if search["candidates"] == 1 and not best:
+        return "The model has no hyperparameter that is left to search over."
     text = f"{best or 'The given setting'}: the best of {search['candidates']} by {title}"
     text += f", over {search['folds']} inner folds"
     if search["subsamples"]:

@@ -37,7 +37,8 @@ def render_page(summary: Summary, validation: Validation, final: TrainedModel, w
             sections["confusion"] = _confusion_section(validation, validation.classes, predictions)
         sections["importance"] = _importance_section(validation)
         sections["diagnosis"] = _diagnosis_section(validation)
-    if final.search is not None:
+    sections["tunes_itself"] = not validation.trainer.has_choices
+    if final.search is not None and validation.trainer.has_choices:
         sections["search"] = _search_section(final.search, formatting.SEARCH_METRICS[summary["search"]["metric"]])
     return _load_template().render(
         summary=summary,

@@ -5,6 +5,7 @@ import difflib
 from typing import Any
 
 from riskmin import losses
+from riskmin.adaptive import AdaptiveKernelClassifier, AdaptiveKernelRegressor
 from riskmin.bayes import GaussianBayesClassifier
 from riskmin.erm import ERMClassifier, ERMRegressor
 from riskmin.linear import LogisticRegression, QuantileRegressor, Ridge
@@ -23,6 +24,7 @@ def _with_default(default: str, names: list[str]) -> list[str]:
 #: The losses that each space can minimise. The first is its default.
 LOSSES: dict[Task, dict[str, list[str]]] = {
     "classification": {
+        "adaptive": [],
         "linear": _with_default("logistic", _CLASSIFICATION_LOSSES),
         "kernel": _CLASSIFICATION_LOSSES,
         "landmarks": _CLASSIFICATION_LOSSES,
@@ -31,6 +33,7 @@ LOSSES: dict[Task, dict[str, list[str]]] = {
         "bayes": [],
     },
     "regression": {
+        "adaptive": [],
         "linear": _REGRESSION_LOSSES,
         "kernel": _with_default("epsilon_insensitive", _REGRESSION_LOSSES),
         "landmarks": _REGRESSION_LOSSES,
@@ -46,6 +49,8 @@ _KERNELS = ["rbf", "linear", "poly", "sigmoid"]
 def make_estimator(task: Task, space: str, loss: str | None = None, *, uses_nu: bool = False) -> Any:
     """Return an estimator with its default hyperparameters. `uses_nu` picks the nu form of an SVM."""
     _check_combination(task, space, loss)
+    if space == "adaptive":
+        return AdaptiveKernelClassifier() if task == "classification" else AdaptiveKernelRegressor()
     if space == "bayes":
         return GaussianBayesClassifier()
     loss = loss or LOSSES[task][space][0]

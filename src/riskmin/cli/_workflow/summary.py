@@ -25,6 +25,13 @@ from riskmin.tables._sparse import SparsePreprocessor
 from riskmin.tree import export_text
 
 _MAX_RULE_DEPTH = 5
+_MEMBER_TITLES = {
+    "euclidean": "Euclidean kernel",
+    "l1": "L1 kernel",
+    "trees": "boosted trees",
+    "linear": "linear model",
+    "sparse": "sparse columns' terms",
+}
 
 
 def summarise_data(data: FitData) -> Summary:
@@ -158,11 +165,19 @@ def _summarise_coefficients(model: Any, feature_names: list[str]) -> Summary:
 def _describe_size(model: Any) -> str | None:
     if hasattr(model, "tree_"):
         return f"{model.get_n_leaves():,} leaves, to a depth of {model.get_depth()}"
+    if hasattr(model, "member_weights_"):
+        return _describe_members(model.member_weights_)
     if not hasattr(model, "support_"):
         return None
     what = "support vectors" if getattr(model, "landmarks", None) is None else "landmarks"
     kernel = re.sub(r"\d+\.\d{7,}(e[-+]\d+)?", lambda number: f"{float(number[0]):.6g}", str(model.kernel_))
     return f"{len(model.support_):,} {what}, with the kernel {kernel}"
+
+
+def _describe_members(weights: dict[str, float]) -> str:
+    heaviest_first = sorted(filter(weights.__getitem__, weights), key=weights.__getitem__, reverse=True)
+    shares = [f"{_MEMBER_TITLES[name]} {weights[name] / sum(weights.values()):.0%}" for name in heaviest_first]
+    return ", ".join(shares) or "a constant"
 
 
 def _summarise_search(search: SearchCV) -> Summary:

@@ -23,6 +23,7 @@ from riskmin.selection._recommend import Recommendation, recommendation
 from riskmin.selection._scoring import AucAndAccuracy, has_rare_class
 from riskmin.selection._stages import quantile_of
 from riskmin.tables import Column, TableClassifier, TableRegressor
+from riskmin.tables._preprocessor import count_ordinary
 
 #: What a table model puts before the names of its estimator's parameters.
 PARAM_PREFIX = "estimator__"
@@ -88,6 +89,7 @@ class Trainer:
     """
 
     _max_linear_features = np.inf
+    _may_adapt = True
 
     def __init__(self, data: FitData, options: FitOptions, preprocessed: PreprocessedData) -> None:
         _check_parameter_names(options)
@@ -111,6 +113,11 @@ class Trainer:
             raise ValueError(
                 f"--metric {self.metric} needs probabilities, which this model lacks. Try --loss logistic."
             )
+
+    @property
+    def has_choices(self) -> bool:
+        """Whether a search would have more than one candidate."""
+        return self.space != "adaptive" or bool(self.options.grid)
 
     def tune(self, rows: Indices) -> SearchCV:
         """Search on these rows for the best values of the hyperparameters that the user has not fixed."""
@@ -147,7 +154,19 @@ class Trainer:
         data = self.data
         share_in_memory = data.n_train / data.n_all_rows
         weights = np.ones(data.n_train)
-        return recommendation(X, data.y_train, weights, data.task, share_in_memory, self._max_linear_features)
+        # A loss, or a hyperparameter such as C, asks for a model that has one.
+        own_parameters = make_estimator(data.task, "adaptive").get_params().keys()
+        suits_options = self.options.loss is None and self.options.parameter_names <= own_parameters
+        return recommendation(
+            X,
+            data.y_train,
+            weights,
+            data.task,
+            fraction=share_in_memory,
+            max_linear_features=self._max_linear_features,
+            may_adapt=self._may_adapt and suits_options,
+            n_ordinary=None if sparse.issparse(data.sample.X) else count_ordinary(self._columns),
+        )
 
     def _make_estimator(self, recommended: Recommendation | None) -> Any:
         options = self.options
@@ -155,7 +174,7 @@ class Trainer:
         loss = options.loss
         if options.metric == "log_loss" and task == "classification" and self.space in ("linear", "landmarks"):
             loss = loss or "logistic"
-        if recommended and self.space == "linear" and loss is None:
+        if recommended and self.space in ("linear", "landmarks") and options.loss is None:
             estimator = recommended.estimator
         else:
             estimator = make_estimator(task, self.space, loss, uses_nu="nu" in options.parameter_names)

@@ -122,10 +122,10 @@ class Validation:
 
     def _train(self, rows: Indices, label: str, search: SearchCV | None = None) -> TrainedModel:
         start = time.perf_counter()
-        if self.trainer.options.tune and search is None:
+        is_final = len(rows) == self.data.n_train
+        if self.trainer.options.tune and search is None and (is_final or self.trainer.has_choices):
             with self._show_progress(f"Tuning{label}"):
                 search = self.trainer.tune(rows)
-        is_final = len(rows) == self.data.n_train
         with self._show_progress(f"Fitting{label}"), _muted_unless(is_final):
             model = self.trainer.fit(rows, search, is_final=is_final)
         return TrainedModel(model, search, time.perf_counter() - start)

@@ -81,7 +81,8 @@ class _BlockRunner(Runner):
     def grid(self, estimator: Any, sample: Sample, *, needs_probabilities: bool) -> Any:
         rows = draw_raw_sample(self._dataset, self._row_stats, _GRID_ROWS)
         weights = rows.weights * (self._row_stats.check().total / rows.weights.sum())
-        return automatic_grid(estimator, Sample(rows.X, rows.y, weights), needs_probabilities=needs_probabilities)
+        sample = Sample(rows.X, rows.y, weights)
+        return automatic_grid(estimator, sample, needs_probabilities=needs_probabilities, may_adapt=False)
 
     def refit(self, estimator: Any, sample: Sample) -> Any:
         self._fit(estimator, self._dataset)

@@ -53,7 +53,8 @@ def fit_table(model: Any, dataset: Dataset, fit_estimator: FitFunction) -> None:
     encoders, target_moments = fit_encoders(dataset, specs, sample, is_regression=is_regression)
     columns = {name: encoders.get(name) or DroppedColumn(spec.kind, spec.reason) for name, spec in specs.items()}
     preprocessor = TablePreprocessor(columns, has_names=schema.names is not None).check_has_features(weights.n_rows)
-    model._set_preprocessor(preprocessor, table, weight_unit, dataset.target_name)
+    model._set_preprocessor(preprocessor, table, weight_unit)
+    model._set_target_name(dataset.target_name)
     transforms = [functools.partial(_preprocess, preprocessor)]
     if target_moments is not None:
         model._set_target_scaling(target_moments.mean, target_moments.deviation)
@@ -63,7 +64,15 @@ def fit_table(model: Any, dataset: Dataset, fit_estimator: FitFunction) -> None:
         for transform in transforms:
             sample = transform(sample)
         task: Task = "regression" if is_regression else "classification"
-        estimator, model.reason_ = recommendation(sample.X, sample.y, sample.weights, task, sampled_share, MAX_FEATURES)
+        estimator, model.reason_ = recommendation(
+            sample.X,
+            sample.y,
+            sample.weights,
+            task,
+            fraction=sampled_share,
+            max_linear_features=MAX_FEATURES,
+            may_adapt=False,
+        )
     else:
         estimator = clone(model.estimator)
         model.reason_ = None

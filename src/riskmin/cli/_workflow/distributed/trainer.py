@@ -19,13 +19,14 @@ from riskmin.selection._recommend import Task
 
 
 def check_space(options: FitOptions, task: Task | None) -> None:
-    """Refuse a tree at once, rather than after the files have been read."""
-    if "tree" in options.space:
+    """Refuse a tree or the adaptive model at once, rather than after the files have been read."""
+    if options.space in ("tree", "optimal-tree", "adaptive"):
         check_supported(make_estimator(task or "classification", options.space))
 
 
 class DistributedTrainer(Trainer):
     _max_linear_features = MAX_FEATURES
+    _may_adapt = False
 
     def __init__(self, files: DistributedData, options: FitOptions) -> None:
         super().__init__(files.in_memory, options, preprocess(files.in_memory, options))

@@ -1,0 +1,226 @@
+"""The stages of an adaptive fit.
+
+1. The linear member and the boosted trees are fitted, and each fold learns a Euclidean and an L1 metric of its own.
+2. Each fold's kernels score the rows that the fold held out. The mean of the folds' metrics is fitted to all rows.
+3. The members are calibrated and weighted on their held-out scores.
+
+A metric that has seen a row makes even that row's leave-one-out score far too good. So every score in the last stage
+comes from a metric, as well as a fit, that did not see the row.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riskmin._fit.adaptive.blend import blend
+from riskmin._fit.adaptive.cells import MAX_WHOLE
+from riskmin._fit.adaptive.ensemble import Ensemble
+from riskmin._fit.adaptive.kernel_member import (
+    fit_kernel_member,
+    held_out_scores,
+    initial_warps,
+    kernel_importances,
+    kernel_of,
+)
+from riskmin._fit.adaptive.linear_member import fit_linear_members
+from riskmin._fit.adaptive.members import Candidate, TreeMember
+from riskmin._fit.adaptive.points import ColumnDistribution, DistinctPoints
+from riskmin._fit.adaptive.validation import CrossValidation
+from riskmin._runtime.monitor import Monitor
+from riskmin._runtime.types import Matrix, Vector
+from riskmin._runtime.workers import Workers
+from riskmin._solvers.metric.descent import learn_metric
+from riskmin._solvers.metric.parameters import MIN_NOISE, LearnedMetric, mean_metric
+from riskmin._solvers.stacking import class_shares
+from riskmin._solvers.trees.boosted.binning import MAX_BINS
+from riskmin._solvers.trees.boosted.boosting import boost
+from riskmin.certificate import Certificate
+from riskmin.certificate._record import combine, exact_fit_certificate
+from riskmin.kernels import Constant, Kernel
+
+LINEAR, SPARSE, TREES, EUCLIDEAN, L1 = MEMBER_NAMES = ("linear", "sparse", "trees", "euclidean", "l1")
+
+_CERTIFIED = "that of the final ridge regressions, given the learned kernels"
+
+# The shares of the work.
+_LINEAR_SHARE = 0.05
+_TREES_SHARE = 0.25
+_METRICS_SHARE = 0.25
+_KERNELS_SHARE = 0.45
+# With fewer points, threads would only wait for the interpreter.
+_MIN_THREADED_POINTS = 200
+# A column has a bin for every so many points, within limits.
+_POINTS_PER_BIN = 40
+_MIN_BINS = 32
+# A threshold lies this far from one value to the next. New values on a finer grid would fall on a midpoint.
+_THRESHOLD_SHARE = 0.499
+
+
+class AdaptiveFit(NamedTuple):
+    ensemble: Ensemble
+    kernel: Kernel
+    #: Each of `MEMBER_NAMES` that was fitted, with its weight.
+    weights: dict[str, float]
+    importances: Vector
+    #: The out-of-fold scores of each row.
+    held_out: Matrix
+    certificate: Certificate
+    #: Whether the deadline cut it short.
+    is_unfinished: bool = False
+
+
+def constant_fit(points: DistinctPoints, validation: CrossValidation, *, are_classes: bool) -> AdaptiveFit:
+    """The fit where the target or every feature is constant."""
+    intercepts = validation.whole.mean
+    if are_classes:
+        intercepts = np.log(class_shares(intercepts[None])[0].clip(min=1e-300))
+    return AdaptiveFit(
+        ensemble=Ensemble(np.empty(0, np.intp), (), intercepts),
+        kernel=Constant(1.0),
+        weights={},
+        importances=np.zeros(points.n_features),
+        held_out=np.tile(intercepts, (len(points.point_of_row), 1)),
+        certificate=exact_fit_certificate(),
+    )
+
+
+class AdaptiveTrainer:
+    """One fit, on points that have some dense columns and two or more folds."""
+
+    def __init__(
+        self,
+        points: DistinctPoints,
+        validation: CrossValidation,
+        workers: Workers,
+        monitor: Monitor,
+        *,
+        are_classes: bool,
+    ) -> None:
+        self._points = points
+        self._validation = validation
+        self._workers = workers if len(points) >= _MIN_THREADED_POINTS else Workers()
+        self._monitor = monitor
+        self._are_classes = are_classes
+        self._warps = initial_warps(points)
+
+    def run(self, random: np.random.Generator) -> AdaptiveFit:
+        n_folds = len(self._validation.folds)
+        tree_random, *metric_randoms = random.spawn(1 + 2 * n_folds)
+        tasks: list[Callable[[], Any]] = [
+            functools.partial(fit_linear_members, self._points, self._validation, self._monitor.part(_LINEAR_SHARE)),
+            functools.partial(self._boost, tree_random),
+            *(functools.partial(self._learn_metric, k, own) for k, own in enumerate(metric_randoms)),
+        ]
+        (linear, linear_certificate), trees, *metrics = self._workers.map(operator.call, tasks)
+        candidates: dict[str, Candidate] = dict(zip((LINEAR, SPARSE), linear, strict=False))
+        if len(trees.member.forest.features):
+            candidates[TREES] = trees
+        of_folds = {EUCLIDEAN: metrics[:n_folds], L1: metrics[n_folds:]}
+        kernels, kernel_certificates = self._fit_kernels(of_folds)
+        candidates |= kernels
+
+        blended = blend(list(candidates.values()), self._validation, self._workers, are_classes=self._are_classes)
+        weights = dict(zip(candidates, blended.weights.tolist(), strict=True))
+        certificate = replace(combine([linear_certificate, *kernel_certificates]), restricted_to=_CERTIFIED)
+        is_unfinished = len(kernels) < len(of_folds)
+        if is_unfinished:
+            certificate = replace(certificate, lower_bound=None, gap=None, converged=False)
+        self._monitor.report(1.0)
+        return AdaptiveFit(
+            ensemble=Ensemble(self._points.dense_columns, blended.members, blended.intercepts),
+            kernel=self._sum_of_kernels(of_folds, weights),
+            weights=weights,
+            importances=_normalised(blended.weights @ [_normalised(each.importances) for each in candidates.values()]),
+            held_out=blended.held_out[self._validation.held_out_position],
+            certificate=certificate,
+            is_unfinished=is_unfinished,
+        )
+
+    def _boost(self, random: np.random.Generator) -> Candidate:
+        points = self._points
+        n_bins = min(max(len(points) // _POINTS_PER_BIN, _MIN_BINS), MAX_BINS)
+        thresholds = [_thresholds(column, n_bins) for column in points.distributions]
+        monitor = self._monitor.part(_TREES_SHARE)
+        folds = self._validation.folds
+        trees = boost(points.dense, thresholds, folds, random, self._workers, monitor, are_classes=self._are_classes)
+        importances = np.zeros(points.n_features)
+        importances[points.dense_columns] = trees.gains
+        return Candidate(TreeMember(trees.forest), np.concatenate(trees.held_out), importances)
+
+    def _learn_metric(self, number: int, random: np.random.Generator) -> LearnedMetric:
+        """The Euclidean metrics of the folds are numbered first, and then their L1 metrics."""
+        folds = self._validation.folds
+        return learn_metric(
+            self._warps.positions,
+            self._warps.rises,
+            folds[number % len(folds)].train,
+            random,
+            self._monitor.part(_METRICS_SHARE / 2 / len(folds)),
+            is_euclidean=number < len(folds),
+            are_classes=self._are_classes,
+        )
+
+    def _fit_kernels(self, of_folds: dict[str, list[LearnedMetric]]) -> tuple[dict[str, Candidate], list[Certificate]]:
+        """The kernel members that are finished by the deadline, and their certificates."""
+        points = self._points
+        whole, folds, _ = self._validation
+        workers = self._workers
+        share = _KERNELS_SHARE / len(of_folds) / (len(folds) + 2)
+
+        def fit_all(metric: LearnedMetric) -> Any:
+            kernel = kernel_of(metric, self._warps, points)
+            monitor = self._monitor.part(2 * share)
+            return fit_kernel_member(kernel, metric.noise(whole.weights), points, whole, workers, monitor)
+
+        def unless_expired(task: Callable[[], Any]) -> Any:
+            return None if self._monitor.expired else task()
+
+        tasks: list[Callable[[], Any]] = []
+        for metrics in of_folds.values():
+            tasks.append(functools.partial(fit_all, mean_metric(metrics)))
+            for metric, fold in zip(metrics, folds, strict=True):
+                monitor = self._monitor.part(share)
+                tasks.append(functools.partial(held_out_scores, metric, self._warps, fold, workers, monitor))
+        # A task of many cells shares them among the threads itself.
+        has_many_cells = min(len(fold.train.points) for fold in folds) > MAX_WHOLE
+        results = (Workers() if has_many_cells else workers).map(unless_expired, tasks)
+
+        candidates = {}
+        certificates = []
+        for name, start in zip(of_folds, range(0, len(results), len(folds) + 1), strict=True):
+            own = results[start : start + len(folds) + 1]
+            if all(result is not None for result in own):
+                (member, certificate), *held_out = own
+                importances = kernel_importances(member.kernel, self._warps, whole)
+                candidates[name] = Candidate(member, np.concatenate(held_out), importances)
+                certificates.append(certificate)
+        return candidates, certificates
+
+    def _sum_of_kernels(self, of_folds: dict[str, list[LearnedMetric]], weights: dict[str, float]) -> Kernel:
+        """The kernels by their shares of the weight, each divided by its penalty, so that C = 1 suits their sum."""
+        shares = _normalised(np.array([weights.get(name, 0.0) for name in of_folds]))
+        if not shares.any():
+            shares += 1 / len(shares)
+        terms = [
+            float(share / (metric.penalty + MIN_NOISE)) * kernel_of(metric, self._warps, self._points)
+            for share, metric in zip(shares, map(mean_metric, of_folds.values()), strict=True)
+            if share
+        ]
+        return functools.reduce(operator.add, terms)
+
+
+def _thresholds(column: ColumnDistribution, n_bins: int) -> Vector:
+    """Thresholds between a column's values that make about so many bins."""
+    values = column.values
+    below = np.arange(len(values) - 1)
+    if len(values) > n_bins:
+        below = np.unique(column.spread_positions(np.arange(1, n_bins) / n_bins).clip(max=len(values) - 2))
+    return values[below] + (_THRESHOLD_SHARE * values[below + 1] - _THRESHOLD_SHARE * values[below])
+
+
+def _normalised(values: Vector) -> Vector:
+    return values / (values.sum() or 1.0)
