@@ -13,7 +13,7 @@ from scipy.special import expit
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
+from sklearn.metrics import log_loss, r2_score, roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import GridSearchCV
 
 import riskmin as rm
@@ -99,8 +99,58 @@ def test_groups_keep_a_model_from_trusting_what_it_remembers_of_them():
     y = random.integers(2, size=40)[groups]
     assert log_loss(y, AdaptiveKernelClassifier().fit(X, y).oof_predictions_) < 0.1
     assert log_loss(y, AdaptiveKernelClassifier().fit(X, y, groups=groups).oof_predictions_) > 0.6
-    with pytest.raises(ValueError, match="one group"):
-        AdaptiveKernelClassifier().fit(X, y, groups=np.zeros(400))
+    with pytest.raises(ValueError, match="groups cannot be sorted"):
+        AdaptiveKernelClassifier().fit(X, y, groups=[None, "a"] * 200)
+
+
+@pytest.mark.parametrize("n_groups", [1, 40])
+def test_folds_of_groups_span_the_classes(n_groups):
+    y = np.arange(160) % 4
+    model = AdaptiveKernelClassifier().fit(NORMAL[:160, :4] + 5 * np.eye(4)[y], y, groups=np.arange(160) % n_groups)
+    assert np.mean(model.oof_predictions_.argmax(axis=1) == y) > 0.95
+
+
+@pytest.mark.parametrize("n_columns", [5, 8])
+@pytest.mark.parametrize("class_weights", [(3, 3), (1, 4)])
+def test_weights_do_not_make_noise_in_discrete_columns_look_like_signal(n_columns, class_weights):
+    random = np.random.default_rng(6)
+    X = random.integers(3, size=(400, n_columns))
+    y = (random.random(400) < 0.3).astype(int)
+    weights = np.take(class_weights, y)
+    proba = AdaptiveKernelClassifier().fit(X, y, weights).oof_predictions_
+    assert roc_auc_score(y, proba[:, 1]) < 0.62
+    values = random.normal(size=400)
+    assert r2_score(values, AdaptiveKernelRegressor().fit(X, values, weights).oof_predictions_) < 0.05
+
+
+def test_collinear_features_are_followed_beyond_their_range_and_past_an_outlier():
+    random = np.random.default_rng(7)
+    X = 10 * random.normal(size=(1200, 1)) + random.normal(size=(1200, 12))
+    y = X @ np.resize([1, -1], 12) + 0.01 * random.normal(size=1200)
+    assert root_mean_squared_error(y[150:], AdaptiveKernelRegressor().fit(X[:150], y[:150]).predict(X[150:])) < 0.02
+    X, y = NORMAL.copy(), NORMAL.sum(axis=1)
+    X[0, 0] = 1000
+    assert root_mean_squared_error(y[200:], AdaptiveKernelRegressor().fit(X[:200], y[:200]).predict(X[200:])) < 0.3
+
+
+def test_one_wild_target_does_not_decide_the_fit_but_a_heavy_tail_is_kept():
+    y = VALUES[:300].copy()
+    y[0] = 9999
+    with pytest.warns(UserWarning, match="One row has a target far beyond"):
+        assert AdaptiveKernelRegressor().fit(X_ALL[:300], y).score(X_ALL[TEST], MEAN[TEST]) > 0.8
+    is_rare = np.arange(300) % 60 == 0
+    X = np.column_stack([NORMAL[:300, 0], is_rare])
+    assert_allclose(AdaptiveKernelRegressor().fit(X, X[:, 0] + 1000 * is_rare).predict(X[is_rare]), 1000, rtol=0.02)
+
+
+@pytest.mark.parametrize("extreme", [1e100, 1e-100])
+@pytest.mark.filterwarnings("ignore:.*Narrow the range of the weights")
+def test_extreme_weights_give_a_model(extreme):
+    weights = np.append(extreme, np.ones(99))
+    for model, y in (AdaptiveKernelRegressor(), VALUES[:100]), (AdaptiveKernelClassifier(), np.arange(100) == 0):
+        assert np.isfinite(model.fit(X_ALL[:100], y, weights).oof_predictions_).all()
+        if extreme > 1:
+            assert model.predict(X_ALL[:1])[0] == pytest.approx(y[0], abs=1e-3)
 
 
 @pytest.mark.parametrize("weight", [1.0, 1e-3, 50.0])

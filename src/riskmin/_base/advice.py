@@ -126,6 +126,14 @@ def on_adaptive_failure(estimator: Any, *, is_unfinished: bool) -> None:
     _not_converged(estimator, _filled(_CAUSES[Stop.TIME_LIMIT], estimator) if is_unfinished else cause)
 
 
+def on_target_outliers(n_rows: int) -> None:
+    rows = "One row has a target" if n_rows == 1 else f"{n_rows} rows have targets"
+    advise(
+        f"{rows} far beyond all others, which would decide the fit, so y was clipped to the others' range. Check for "
+        "a typing error. If such values are real, consider fitting the logarithm of y."
+    )
+
+
 def on_unused_setting(name: str, value: Any) -> None:
     advise(f"{name}={value!r} has no effect: a kernel object has its own parameters. In a search, set kernel__{name}.")
 

@@ -179,8 +179,16 @@ def check_weights(sample_weight: Any, n_rows: int, *, may_be_zero: bool = False)
 
 
 def check_groups(groups: Any, n_rows: int) -> None:
-    if groups is not None and np.shape(groups) != (n_rows,):
+    if groups is None:
+        return
+    if np.shape(groups) != (n_rows,):
         raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows.")
+    try:
+        np.unique(groups)
+    except TypeError as error:
+        raise ValueError(
+            f"The groups cannot be sorted, as missing values or mixed types would cause: {error}."
+        ) from error
 
 
 def check_total_weight(weights: Vector) -> None:

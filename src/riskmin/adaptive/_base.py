@@ -22,6 +22,8 @@ from riskmin._runtime.workers import Workers
 _FEW_ROWS = 16
 # Differences of values up to this size are finite.
 _MAX_VALUE = 1e300
+# A positive weight counts as at least this share of the greatest, which keeps the metric's arithmetic within float32.
+_MIN_RELATIVE_WEIGHT = 1e-12
 
 
 class AdaptiveModel(Estimator, ABC):
@@ -84,8 +86,9 @@ class AdaptiveModel(Estimator, ABC):
             y = check_target(self, y, X.shape[0])
             weights = check_weights(sample_weight, X.shape[0])
             check_groups(groups, X.shape[0])
-            targets, n_classes = self._encode_target(y, weights)
             has_weight = weights > 0
+            weights = np.where(has_weight, weights.clip(min=_MIN_RELATIVE_WEIGHT * weights.max()), 0.0)
+            targets, n_classes = self._encode_target(y, weights)
             with progress_bar(self._name, show=bool(self.verbose)) as advance:
                 monitor = Monitor(deadline, advance)
                 rows = X if has_weight.all() else X[has_weight]
@@ -107,8 +110,7 @@ class AdaptiveModel(Estimator, ABC):
         workers: Workers,
         monitor: Monitor,
     ) -> AdaptiveFit:
-        if max(X.max(), -X.min()) > _MAX_VALUE:
-            raise ValueError(f"X has a value beyond {_MAX_VALUE:g}, whose differences could overflow. Scale it.")
+        check_magnitude(X, "X")
         random = generator(self.random_state)
         points = DistinctPoints.of(X, weights, random, workers)
         validation = cross_validation(points, y, weights, groups, n_classes)
@@ -140,9 +142,13 @@ class AdaptiveModel(Estimator, ABC):
 
 
 def _group_numbers(groups: Any, has_weight: Array) -> Indices | None:
+    """A single group cannot be held out, and is as good as none. A fold of an outer validation may have only one."""
     if groups is None:
         return None
     labels, numbers = np.unique(np.asarray(groups)[has_weight], return_inverse=True)
-    if len(labels) < 2:
-        raise ValueError("All rows are in one group, so none can be held out. Give two or more groups, or none.")
-    return numbers
+    return numbers if len(labels) > 1 else None
+
+
+def check_magnitude(values: Rows, name: str) -> None:
+    if max(values.max(), -values.min()) > _MAX_VALUE:
+        raise ValueError(f"{name} has a value beyond {_MAX_VALUE:g}, whose differences could overflow. Scale it.")

@@ -3,12 +3,14 @@
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from riskmin._base import advice
 from riskmin._base.estimator import with_sections
 from riskmin._base.validation import check_numbers, encode_labels
+from riskmin._fit.adaptive.outliers import outlier_limit
 from riskmin._fit.statistics import deviation, quantiles
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin._solvers.stacking import softmax
-from riskmin.adaptive._base import AdaptiveModel
+from riskmin.adaptive._base import AdaptiveModel, check_magnitude
 
 # The logit of a class that had no weight lies this far below the others', so its probability is 0.
 _ABSENT_MARGIN = 1000.0
@@ -122,8 +124,8 @@ class AdaptiveKernelClassifier(ClassifierMixin, AdaptiveModel):
 class AdaptiveKernelRegressor(RegressorMixin, AdaptiveModel):
     """A regressor that learns its kernel, and needs neither tuning nor scaled features or targets.
 
-    It estimates the mean of y, by the method of `AdaptiveKernelClassifier`. Beyond the training range of a dense
-    feature, its prediction is constant in that feature.
+    It estimates the mean of y, by the method of `AdaptiveKernelClassifier`. It follows a trend only a little way
+    beyond the training range.
 
     Parameters
     ----------
@@ -155,10 +157,16 @@ class AdaptiveKernelRegressor(RegressorMixin, AdaptiveModel):
     def _encode_target(self, y: Array, weights: Vector) -> tuple[Array, int]:
         y = check_numbers(y)[weights > 0]
         weights = weights[weights > 0]
+        check_magnitude(y, "y")
         # The median is one of the values, so subtracting it costs a target with a large offset no digits.
         self._centre = float(quantiles(y, weights, [0.5 - 1e-9])[0])
-        self._scale = deviation(y, weights) or 1.0
-        return (y - self._centre) / self._scale, 0
+        offsets = y - self._centre
+        limit = outlier_limit(np.abs(offsets), weights)
+        if limit is not None:
+            advice.on_target_outliers(int(np.count_nonzero(np.abs(offsets) > limit)))
+            offsets = offsets.clip(-limit, limit)
+        self._scale = deviation(offsets, weights) or 1.0
+        return offsets / self._scale, 0
 
     def _predictions(self, scores: Matrix) -> Vector:
         return scores[:, 0] * self._scale + self._centre

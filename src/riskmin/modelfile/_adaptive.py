@@ -153,6 +153,7 @@ _REGRESSOR = Section(
     }
 )
 
+# The section of each task comes before the shared one, as it fixes the numbers of outputs and of scores.
 SECTIONS: dict[type, tuple[Section, ...]] = {
     AdaptiveKernelClassifier: (FEATURES, CERTIFICATE, CLASSES, _CLASSIFIER, _SHARED),
     AdaptiveKernelRegressor: (FEATURES, CERTIFICATE, _REGRESSOR, _SHARED),

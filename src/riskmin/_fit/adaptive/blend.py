@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskmin._fit.adaptive.ensemble import LinkedMember, link_terms
+from riskmin._fit.adaptive.ensemble import USUAL_LINK, LinkedMember, link_terms
 from riskmin._fit.adaptive.members import Candidate
 from riskmin._fit.adaptive.validation import CrossValidation
 from riskmin._runtime.types import Indices, Matrix, Vector
@@ -13,8 +13,7 @@ from riskmin._runtime.workers import Workers
 from riskmin._solvers.sample import PointSample
 from riskmin._solvers.stacking import Stack, class_shares, fit_stack
 
-# The mean and the precision of the prior on a member's link, and the precision of that on equal weights.
-_LINK_PRIOR = np.array([1.0, 0.4, 0.1])
+# The precisions of the priors on a member's link, and on equal weights.
 _LINK_PRECISION = 0.3
 _WEIGHT_PRECISION = 10.0
 # A member with a smaller share of the weight is left out.
@@ -47,7 +46,7 @@ def blend(
         terms = link_terms(candidate.member, candidate.held_out, are_classes=are_classes)
         link = Stack(np.ones(1), np.zeros(terms.shape[2]))
         if len(terms) > 1:
-            link = _fit(terms[:, used], sample, _LINK_PRIOR, _LINK_PRECISION)
+            link = _fit(terms[:, used], sample, USUAL_LINK, _LINK_PRECISION)
         return link, link.scores(terms)
 
     links, calibrated = zip(*workers.map(calibrate, candidates), strict=True)

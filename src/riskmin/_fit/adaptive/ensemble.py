@@ -13,6 +13,8 @@ from riskmin.kernels._learned import dense_columns
 
 # A least-squares estimate of a probability may be negative, so its logarithm is softened, at each of these scales.
 _SOFTENINGS = np.array([0.1, 0.02])[:, None, None]
+#: Factors on the estimate and on those logarithms that give about the right logits.
+USUAL_LINK = np.array([1.0, 0.4, 0.1])
 # The numbers that are held for one batch of queries.
 _BATCH_ENTRIES = 2**22
 
@@ -28,7 +30,7 @@ def link_terms(member: Member, scores: Matrix, *, are_classes: bool) -> Tensor:
 
 
 def count_link_terms(member: Member, *, are_classes: bool) -> int:
-    return 1 + len(_SOFTENINGS) if are_classes and not isinstance(member, TreeMember) else 1
+    return len(USUAL_LINK) if are_classes and not isinstance(member, TreeMember) else 1
 
 
 class LinkedMember(NamedTuple):

@@ -83,7 +83,8 @@ def held_out_scores(
     evaluator = bind(metric.radial_kernel, Z)
     tree, cells = make_cells(Z[:n_train])
     noise = metric.noise(train.weights)
-    scores = np.full(test.targets.shape, np.nan)
+    scores = np.empty(test.targets.shape)
+    finished = []
     reached = tree.route(Z[n_train:])
 
     def score_cell(number_and_rows: tuple[int, Indices]) -> None:
@@ -94,10 +95,11 @@ def held_out_scores(
         own_workers = workers if len(cells) == 1 else Workers()
         coef, intercepts = solve_ridge(Gram(evaluator, own, own_workers), noise[own], train.targets[own].T, np.float32)
         scores[rows] = product(evaluator, n_train + rows, own, coef.astype(np.float32), own_workers) + intercepts
+        finished.append(number)
         monitor.part(1 / len(reached)).report(1.0)
 
     workers.share(score_cell, reached)
-    return None if np.isnan(scores).any() else scores
+    return scores if len(finished) == len(reached) else None
 
 
 def fit_kernel_member(

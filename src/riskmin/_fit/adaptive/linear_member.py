@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from riskmin._fit.adaptive.members import Candidate, LinearMember
+from riskmin._fit.adaptive.outliers import column_limits
 from riskmin._fit.adaptive.points import ColumnDistribution, DistinctPoints
 from riskmin._fit.adaptive.validation import CrossValidation
 from riskmin._fit.local.backend import LocalBackend
@@ -102,14 +103,16 @@ def _solve(backend: LocalBackend, alpha: float, options: Options) -> tuple[Linea
 
 
 class _ScaledColumns:
-    """The dense columns less their medians, followed by the sparse ones, each divided by its spread."""
+    """The dense columns, clipped and less their medians, followed by the sparse ones, each divided by its spread."""
 
     def __init__(self, points: DistinctPoints) -> None:
         self._points = points
         self._n_dense = len(points.dense_columns)
         self._centres = np.array([column.values[column.median_position] for column in points.distributions])
-        self._scales: Vector = np.array([_spread(column) for column in points.distributions])
-        self.X: Rows = (points.dense - self._centres) / self._scales
+        limits = [column_limits(column) for column in points.distributions]
+        self._lows, self._highs = np.array(limits).T.copy()
+        self._scales: Vector = np.array(list(map(_spread, points.distributions, limits)))
+        self.X: Rows = (points.dense.clip(self._lows, self._highs) - self._centres) / self._scales
         if len(points.sparse_columns):
             largest = abs(points.sparse).max(axis=0).toarray()
             self._scales = np.append(self._scales, largest)
@@ -125,8 +128,8 @@ class _ScaledColumns:
             sparse_coef = np.zeros((points.n_features, coef.shape[1]))
             sparse_coef[points.sparse_columns] = coef[self._n_dense :]
         return LinearMember(
-            lows=np.array([column.values[0] for column in points.distributions]),
-            highs=np.array([column.values[-1] for column in points.distributions]),
+            lows=self._lows,
+            highs=self._highs,
             centres=self._centres,
             dense_coef=np.ascontiguousarray(coef[: self._n_dense]),
             sparse_coef=sparse_coef,
@@ -149,8 +152,9 @@ class _ScaledColumns:
         return importances
 
 
-def _spread(column: ColumnDistribution) -> float:
+def _spread(column: ColumnDistribution, limits: tuple[float, float]) -> float:
     """The standard deviation, or the range if one value has most of the weight: a rare flag would outweigh all."""
+    values = column.values.clip(*limits)
     if column.shares.max() > 0.5 - 1e-9:
-        return float(column.values[-1] - column.values[0])
-    return deviation(column.values, column.shares)
+        return float(values[-1] - values[0])
+    return deviation(values, column.shares)

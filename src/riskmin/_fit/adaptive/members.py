@@ -15,7 +15,7 @@ from riskmin.kernels._learned import Warped
 
 
 class LinearMember(NamedTuple):
-    """A linear function. The dense columns are clipped to their training range, and measured from their `centres`."""
+    """A linear function. The dense columns are clipped far outside their bulk, and measured from their `centres`."""
 
     lows: Vector
     highs: Vector

@@ -8,10 +8,11 @@ A metric that has seen a row makes even that row's leave-one-out score far too g
 comes from a metric, as well as a fit, that did not see the row.
 """
 
-import functools
+import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ from riskmin.certificate._record import combine, exact_fit_certificate
 from riskmin.kernels import Constant, Kernel
 
 LINEAR, SPARSE, TREES, EUCLIDEAN, L1 = MEMBER_NAMES = ("linear", "sparse", "trees", "euclidean", "l1")
+_KERNEL_NAMES = (EUCLIDEAN, L1)
 
 _CERTIFIED = "that of the final ridge regressions, given the learned kernels"
 
@@ -108,18 +110,20 @@ class AdaptiveTrainer:
         self._warps = initial_warps(points)
 
     def run(self, random: np.random.Generator) -> AdaptiveFit:
-        n_folds = len(self._validation.folds)
-        tree_random, *metric_randoms = random.spawn(1 + 2 * n_folds)
-        tasks: list[Callable[[], Any]] = [
-            functools.partial(fit_linear_members, self._points, self._validation, self._monitor.part(_LINEAR_SHARE)),
-            functools.partial(self._boost, tree_random),
-            *(functools.partial(self._learn_metric, k, own) for k, own in enumerate(metric_randoms)),
-        ]
-        (linear, linear_certificate), trees, *metrics = self._workers.map(operator.call, tasks)
+        fold_numbers = range(len(self._validation.folds))
+        tasks: dict[Hashable, Callable[[], Any]] = {
+            LINEAR: partial(fit_linear_members, self._points, self._validation, self._monitor.part(_LINEAR_SHARE)),
+            TREES: partial(self._boost, *random.spawn(1)),
+        }
+        for name, fold in itertools.product(_KERNEL_NAMES, fold_numbers):
+            tasks[name, fold] = partial(self._learn_metric, name, fold, *random.spawn(1))
+        results = dict(zip(tasks, self._workers.map(operator.call, list(tasks.values())), strict=True))
+
+        linear, linear_certificate = results[LINEAR]
         candidates: dict[str, Candidate] = dict(zip((LINEAR, SPARSE), linear, strict=False))
-        if len(trees.member.forest.features):
-            candidates[TREES] = trees
-        of_folds = {EUCLIDEAN: metrics[:n_folds], L1: metrics[n_folds:]}
+        if len(results[TREES].member.forest.features):
+            candidates[TREES] = results[TREES]
+        of_folds = {name: [results[name, fold] for fold in fold_numbers] for name in _KERNEL_NAMES}
         kernels, kernel_certificates = self._fit_kernels(of_folds)
         candidates |= kernels
 
@@ -151,16 +155,15 @@ class AdaptiveTrainer:
         importances[points.dense_columns] = trees.gains
         return Candidate(TreeMember(trees.forest), np.concatenate(trees.held_out), importances)
 
-    def _learn_metric(self, number: int, random: np.random.Generator) -> LearnedMetric:
-        """The Euclidean metrics of the folds are numbered first, and then their L1 metrics."""
+    def _learn_metric(self, name: str, fold: int, random: np.random.Generator) -> LearnedMetric:
         folds = self._validation.folds
         return learn_metric(
             self._warps.positions,
             self._warps.rises,
-            folds[number % len(folds)].train,
+            folds[fold].train,
             random,
-            self._monitor.part(_METRICS_SHARE / 2 / len(folds)),
-            is_euclidean=number < len(folds),
+            self._monitor.part(_METRICS_SHARE / len(_KERNEL_NAMES) / len(folds)),
+            is_euclidean=name == EUCLIDEAN,
             are_classes=self._are_classes,
         )
 
@@ -179,22 +182,23 @@ class AdaptiveTrainer:
         def unless_expired(task: Callable[[], Any]) -> Any:
             return None if self._monitor.expired else task()
 
-        tasks: list[Callable[[], Any]] = []
-        for metrics in of_folds.values():
-            tasks.append(functools.partial(fit_all, mean_metric(metrics)))
-            for metric, fold in zip(metrics, folds, strict=True):
+        tasks: dict[Hashable, Callable[[], Any]] = {}
+        for name, metrics in of_folds.items():
+            tasks[name] = partial(fit_all, mean_metric(metrics))
+            for number, (metric, fold) in enumerate(zip(metrics, folds, strict=True)):
                 monitor = self._monitor.part(share)
-                tasks.append(functools.partial(held_out_scores, metric, self._warps, fold, workers, monitor))
+                tasks[name, number] = partial(held_out_scores, metric, self._warps, fold, workers, monitor)
         # A task of many cells shares them among the threads itself.
         has_many_cells = min(len(fold.train.points) for fold in folds) > MAX_WHOLE
-        results = (Workers() if has_many_cells else workers).map(unless_expired, tasks)
+        outcomes = (Workers() if has_many_cells else workers).map(unless_expired, list(tasks.values()))
+        results = dict(zip(tasks, outcomes, strict=True))
 
         candidates = {}
         certificates = []
-        for name, start in zip(of_folds, range(0, len(results), len(folds) + 1), strict=True):
-            own = results[start : start + len(folds) + 1]
-            if all(result is not None for result in own):
-                (member, certificate), *held_out = own
+        for name in of_folds:
+            held_out = [results[name, number] for number in range(len(folds))]
+            if all(result is not None for result in (results[name], *held_out)):
+                member, certificate = results[name]
                 importances = kernel_importances(member.kernel, self._warps, whole)
                 candidates[name] = Candidate(member, np.concatenate(held_out), importances)
                 certificates.append(certificate)
@@ -210,7 +214,7 @@ class AdaptiveTrainer:
             for share, metric in zip(shares, map(mean_metric, of_folds.values()), strict=True)
             if share
         ]
-        return functools.reduce(operator.add, terms)
+        return reduce(operator.add, terms)
 
 
 def _thresholds(column: ColumnDistribution, n_bins: int) -> Vector:

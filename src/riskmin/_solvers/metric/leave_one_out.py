@@ -29,9 +29,10 @@ def leave_one_out_gradient(K: Array, noise: Vector, batch: PointSample, sharpnes
     P = np.eye(len(K), dtype=K.dtype)
     solve_with_noise(K, noise, P)
     sums = P.sum(axis=0)
+    floor = 1e-5 * P.diagonal()  # If one point has nearly all the weight, its entry cancels to rounding error.
     P -= sums[:, None] * (sums / sums.sum())
 
-    diagonal = P.diagonal()[:, None]
+    diagonal = np.maximum(P.diagonal(), floor)[:, None]
     coefficients = P @ batch.targets.astype(K.dtype)
     residuals = (coefficients / diagonal).astype(np.float64)
     if sharpness is None:

@@ -29,6 +29,8 @@ def certificate_rows(certificate: Summary) -> list[tuple[str, str]]:
 
 def describe_certificate(certificate: Summary) -> str:
     """Return what a certificate's figures mean."""
+    if certificate["kind"] == "duality-gap" and certificate["lower_bound"] is None:
+        return "The fit was cut short, and claims no bound."
     text = _CERTIFICATE_MEANINGS[certificate["kind"]]
     if certificate["restricted_to"]:
         text += f" The space is {certificate['restricted_to']}."

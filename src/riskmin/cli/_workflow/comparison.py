@@ -32,7 +32,7 @@ def compare_models(data: FitData, options: FitOptions, show_progress: ShowProgre
     default = Trainer(data, options, preprocessed)
 
     def validate(space: str) -> Validation:
-        if space == "adaptive" != default.space:
+        if space == "adaptive" and default.space != "adaptive":
             raise ValueError("it does not suit data of this size and shape. `riskmin fit --model adaptive` tries it.")
         _check_worthwhile(space, data, preprocessed)
         family_options = replace(
