@@ -48,12 +48,11 @@ _MANY_FEATURES = 100
 _MANY_DENSE_FEATURES = 1000
 _MANY_SPARSE_FEATURES = 2000
 # The seconds of an adaptive fit on two cores: for a row, and for each of its dense features and outputs.
-_ADAPTIVE_PER_ROW = 1.5e-4
-_ADAPTIVE_PER_FEATURE = 1.5e-6
-_ADAPTIVE_PER_OUTPUT = 1e-5
-# The rows, and the numbers that it holds for them, from which an adaptive fit takes too long or too much memory.
+_ADAPTIVE_SECONDS = (1.5e-4, 1.5e-6, 1e-5)
+# Its bytes for the same three, and the most that it should take.
+_ADAPTIVE_BYTES = (900, 65, 400)
+_MAX_ADAPTIVE_BYTES = 1.5e9
 _MAX_ADAPTIVE_ROWS = 10**6
-_MAX_ADAPTIVE_NUMBERS = 3e7
 # Logistic regression's C, for rows of length 1.
 _C_OF_UNIT_ROWS = 100.0
 # A target with more distinct whole numbers than this is a quantity, and not a class.
@@ -244,9 +243,9 @@ def _reason_to_adapt(shape: _DataShape, n_classes: int, n_ordinary: int | None) 
         return None
     n_dense = min(shape.n_features, max(MIN_DENSE_COLUMNS, 2 * shape.nonzeros_per_row))
     n_outputs = n_classes if n_classes > 2 else 1
-    seconds = shape.n_rows * (_ADAPTIVE_PER_ROW + _ADAPTIVE_PER_FEATURE * n_dense + _ADAPTIVE_PER_OUTPUT * n_outputs)
-    n_numbers = shape.n_rows * (n_dense + 6 * n_outputs)
-    if seconds > _MAX_SECONDS or shape.n_rows >= _MAX_ADAPTIVE_ROWS or n_numbers > _MAX_ADAPTIVE_NUMBERS:
+    sizes = shape.n_rows * np.array([1, n_dense, n_outputs])
+    seconds = float(sizes @ _ADAPTIVE_SECONDS)
+    if shape.n_rows >= _MAX_ADAPTIVE_ROWS or sizes @ _ADAPTIVE_BYTES > _MAX_ADAPTIVE_BYTES:
         return None
     duration = "a few seconds at most" if seconds < 3 else _duration(seconds)
     return f"With {shape.in_words}, a kernel can be learnt from the data, in {duration} on two cores."

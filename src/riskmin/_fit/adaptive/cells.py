@@ -48,25 +48,39 @@ class CellTree(NamedTuple):
 
 def make_cells(Z: Matrix) -> tuple[CellTree, list[Indices]]:
     """The tree, and the points of each cell. The points must be in a random order."""
-    normals: list[Vector] = []
-    offsets: list[float] = []
-    children: list[list[int]] = []
-    cells: list[Indices] = []
+    builder = _CellBuilder(Z)
+    builder.divide(np.arange(len(Z)), len(Z), np.zeros(len(Z)))
+    normals = np.reshape(builder.normals, (-1, Z.shape[1]))
+    children = np.array(builder.children, np.intp).reshape(-1, 2)
+    return CellTree(normals, np.array(builder.offsets), children), builder.cells
 
-    def divide(points: Indices, n_inside: int, squared_excess: Vector) -> int:
-        """Make the subtree of the first `n_inside` points. The others lie outside its faces by these distances."""
+
+class _CellBuilder:
+    def __init__(self, Z: Matrix) -> None:
+        self._Z = Z
+        self.normals: list[Vector] = []
+        self.offsets: list[float] = []
+        self.children: list[list[int]] = []
+        self.cells: list[Indices] = []
+
+    def divide(self, points: Indices, n_inside: int, squared_excess: Vector) -> int:
+        """Make the subtree of the first `n_inside` points, and return it as a child.
+
+        The other points lie outside its faces, by these distances.
+        """
         checkpoint()
+        Z = self._Z
         if n_inside <= _LEAF_POINTS or len(Z) <= MAX_WHOLE:
-            cells.append(np.sort(points))
-            return -len(cells)
+            self.cells.append(np.sort(points))
+            return -len(self.cells)
         normal = _principal_direction(Z[points[: min(n_inside, _DIRECTION_POINTS)]])
         heights = Z[points] @ normal
         n_leaves = -(-n_inside // _LEAF_POINTS)
         offset, is_beyond = _cut(heights[:n_inside], n_inside * (n_leaves // 2) // n_leaves)
-        node = len(offsets)
-        normals.append(normal)
-        offsets.append(offset)
-        children.append([])
+        node = len(self.offsets)
+        self.normals.append(normal)
+        self.offsets.append(offset)
+        self.children.append([])
         for is_inside, sign in ((~is_beyond, 1), (is_beyond, -1)):
             inside = np.flatnonzero(is_inside)
             excess = squared_excess + np.square(np.maximum(sign * (heights - offset), 0))
@@ -74,14 +88,8 @@ def make_cells(Z: Matrix) -> tuple[CellTree, list[Indices]]:
             ranking[inside] = np.inf
             n_outside = min(max(len(inside), _CELL_POINTS - len(inside)), len(points) - len(inside))
             kept = np.append(inside, np.argpartition(ranking, n_outside - 1)[:n_outside])
-            children[node].append(divide(points[kept], len(inside), excess[kept]))
+            self.children[node].append(self.divide(points[kept], len(inside), excess[kept]))
         return node
-
-    divide(np.arange(len(Z)), len(Z), np.zeros(len(Z)))
-    tree = CellTree(
-        np.reshape(normals, (-1, Z.shape[1])), np.array(offsets), np.array(children, np.intp).reshape(-1, 2)
-    )
-    return tree, cells
 
 
 def _principal_direction(Z: Matrix) -> Vector:

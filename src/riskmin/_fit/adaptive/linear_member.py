@@ -84,7 +84,11 @@ def _choose_penalty(X: Rows, validation: CrossValidation, options: Options) -> t
 
 def _backend(X: Rows, sample: PointSample, *, is_path: bool = False) -> LocalBackend:
     """The back end of some points. On a path, one factorisation serves every penalty."""
-    data = TrainingData(X=X[sample.points], y=sample.targets, weights=sample.weights)
+    weights = np.zeros(X.shape[0])  # With no weight on the other points, X is read in place.
+    weights[sample.points] = sample.weights
+    y = np.zeros((X.shape[0], sample.targets.shape[1]))
+    y[sample.points] = sample.targets
+    data = TrainingData(X=X, y=y, weights=weights)
     if not is_path:
         return LocalBackend(data, Workers())
     no_rows = sample.points[:0]
@@ -112,7 +116,9 @@ class _ScaledColumns:
         limits = [column_limits(column) for column in points.distributions]
         self._lows, self._highs = np.array(limits).T.copy()
         self._scales: Vector = np.array(list(map(_spread, points.distributions, limits)))
-        self.X: Rows = (points.dense.clip(self._lows, self._highs) - self._centres) / self._scales
+        self.X: Rows = points.dense.clip(self._lows, self._highs)
+        self.X -= self._centres
+        self.X /= self._scales
         if len(points.sparse_columns):
             largest = abs(points.sparse).max(axis=0).toarray()
             self._scales = np.append(self._scales, largest)
