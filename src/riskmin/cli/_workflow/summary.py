@@ -176,8 +176,8 @@ def _describe_size(model: Any) -> str | None:
 
 def _describe_members(weights: dict[str, float]) -> str:
     heaviest_first = sorted(filter(weights.__getitem__, weights), key=weights.__getitem__, reverse=True)
-    shares = [f"{_MEMBER_TITLES[name]} {weights[name] / sum(weights.values()):.0%}" for name in heaviest_first]
-    return ", ".join(shares) or "a constant"
+    shares = [f"{_MEMBER_TITLES[name]} ({weights[name] / sum(weights.values()):.0%})" for name in heaviest_first]
+    return f"a blend of {', '.join(shares)}" if shares else "a constant prediction"
 
 
 def _summarise_search(search: SearchCV) -> Summary:
