@@ -16,13 +16,14 @@ from riskmin._solvers.metric.parameters import NOISE, SCALE, SHARPNESS, LearnedM
 from riskmin._solvers.sample import PointSample
 from riskmin.kernels._warps import interpolate
 
-_BATCH_SIZE = 320
+_BATCH_SIZE = 256
 # Batches are drawn from at most so many points.
 _MAX_POINTS = 2**16
 # With fewer points, the initial metric is kept.
 _MIN_POINTS = 12
-# The number of steps for 2,000 points. It grows with their square root, up to a limit.
-_STEPS = 42
+# The numbers of steps for 2,000 points, with few columns and with many. They grow with the points' square root.
+_FEW_AND_MANY_COLUMNS = (10, 50)
+_STEPS = (24, 42)
 _MAX_STEPS = 150
 # One batch in so many is random, as are all in the first fifth of the steps.
 _RANDOM_PERIOD = 4
@@ -55,7 +56,7 @@ def learn_metric(
     `positions` are those of all points among their columns' knots, in float32.
     """
     total_weight = sample.weights.sum()
-    n_steps = _count_steps(len(sample.points))
+    n_steps = _count_steps(len(sample.points), len(initial_rises))
     sample = sample.take(slice(_MAX_POINTS))
     metric = _initial_metric(positions[sample.points[:500]], initial_rises, is_euclidean=is_euclidean)
     batches = _BatchSampler(positions, sample, random, are_classes=are_classes)
@@ -83,10 +84,11 @@ def learn_metric(
     return metric
 
 
-def _count_steps(n_points: int) -> int:
+def _count_steps(n_points: int, n_columns: int) -> int:
     if n_points < _MIN_POINTS:
         return 0
-    return min(round(_STEPS * math.sqrt(max(n_points / 2000, 1))), n_points // 4, _MAX_STEPS)
+    n_steps = float(np.interp(n_columns, _FEW_AND_MANY_COLUMNS, _STEPS))
+    return min(round(n_steps * math.sqrt(max(n_points / 2000, 1))), n_points // 4, _MAX_STEPS)
 
 
 def _initial_metric(positions: Array, initial_rises: Matrix, *, is_euclidean: bool) -> LearnedMetric:
