@@ -24,8 +24,8 @@ _ESTIMATORS = {
 }
 _TABLE_MODELS = {"LightGBM": ("s", "#E69F00"), "riskmin": ("o", "#0072B2")}
 _TABLE_PANELS = [
-    ("loss", "held-out loss over CatBoost's", [0.25, 0.35, 0.5, 0.7, 1, 1.4]),
-    ("fit", "time over CatBoost's", [0.03, 0.2, 1, 5]),
+    ("loss", "held-out loss over CatBoost's", [0.25, 0.5, 0.75, 1]),
+    ("fit", "time over CatBoost's", [0.1, 0.3, 1, 3]),
 ]
 _TICKS = [1, 2, 4, 8, 16, 32, 64, 128]
 
@@ -99,6 +99,11 @@ def draw_tables(ratios: Ratios, path: Path) -> None:
                 values = [getattr(own[who], field) for own in tables.values()]
                 values.append(geometric_mean(values))
                 axes.plot(values, range(len(values)), marker, color=colour, label=who, markersize=5)
+            if field == "loss":  # Most are too near 1 to be read from the axis.
+                axes.set_xlim(0.23, 1.75)
+                for place, value in enumerate(values):
+                    weight = "bold" if value > 1 else "normal"
+                    axes.text(1.2, place, f"{value:.3f}", va="center", color=colour, fontsize=9, fontweight=weight)
             axes.axvline(1, color="black", linewidth=1, zorder=1, label="CatBoost")
             axes.axhspan(len(tables) - 0.5, len(tables) + 0.5, color="#eeeeee", zorder=0)
             axes.set(xscale="log", xlabel=label, ylim=(len(tables) + 0.5, -0.6), axisbelow=True)

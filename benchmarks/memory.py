@@ -13,7 +13,7 @@ from benchmarks.contestants import estimator, print_header, print_row
 from benchmarks.workloads import load
 
 
-def _status(field: str) -> float:
+def process_status(field: str) -> float:
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
@@ -22,9 +22,9 @@ def growth_of_peak(run: Callable[[], object]) -> float:
     """In megabytes."""
     ctypes.CDLL(None).malloc_trim(0)  # memory that was freed earlier would hide the run's use of it
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = _status("VmRSS")
+    before = process_status("VmRSS")
     run()
-    return _status("VmHWM") - before
+    return process_status("VmHWM") - before
 
 
 def measure(name: str, data: Path) -> tuple[float, float, float, float]:

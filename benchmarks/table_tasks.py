@@ -98,7 +98,7 @@ def for_lightgbm(task: TableTask) -> tuple[Any, TableTask]:
 
 
 class _BaggedLightgbm:
-    """The mean of five models, each stopped early on its own fifth of the rows. One default model does far worse."""
+    """The mean of five models, each stopped early on its own fifth of the rows."""
 
     def __init__(self, has_classes: bool) -> None:
         self._has_classes = has_classes

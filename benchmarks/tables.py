@@ -2,7 +2,6 @@
 
 import functools
 import multiprocessing
-import resource
 import time
 import warnings
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.contestants import print_header, print_row
+from benchmarks.memory import process_status
 from benchmarks.table_tasks import CONTESTANTS, TABLES, for_riskmin, load
 
 SIZES = {"At most 2,500 training rows": 2500, "All rows": None}
@@ -88,7 +88,7 @@ def _measure_scale(name: str, data: Path, n_rows: int | None) -> tuple[str, ...]
     queries = task.X_test.sample(10_000, replace=True, random_state=0)
     with warnings.catch_warnings(action="ignore"):
         predict = _seconds(lambda: task.outputs(model, queries))
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    megabytes = process_status("VmHWM")
     return f"{len(task.y):,}", f"{fit:.1f}", f"{predict:.2f}", f"{predict / fit:.3f}", f"{megabytes:,.0f}"
 
 
