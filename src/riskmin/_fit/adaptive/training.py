@@ -40,7 +40,7 @@ from riskmin._solvers.stacking import class_shares
 from riskmin._solvers.trees.boosted.binning import MAX_BINS
 from riskmin._solvers.trees.boosted.boosting import boost
 from riskmin.certificate import Certificate
-from riskmin.certificate._record import combine, exact_fit_certificate
+from riskmin.certificate._record import combine, objective_certificate
 from riskmin.kernels import Constant, Kernel
 
 LINEAR, SPARSE, TREES, EUCLIDEAN, L1 = MEMBER_NAMES = ("linear", "sparse", "trees", "euclidean", "l1")
@@ -86,7 +86,7 @@ def constant_fit(points: DistinctPoints, validation: CrossValidation, *, are_cla
         weights={},
         importances=np.zeros(points.n_features),
         held_out=np.tile(intercepts, (len(points.point_of_row), 1)),
-        certificate=exact_fit_certificate(),
+        certificate=objective_certificate(0.0),  # There is no ridge regression to certify.
     )
 
 
