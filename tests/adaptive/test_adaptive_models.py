@@ -249,6 +249,12 @@ def test_a_deadline_that_is_not_reached_changes_nothing(regressor):
     assert_array_equal(model.predict(X_ALL[TEST]), regressor.predict(X_ALL[TEST]))
 
 
+def test_a_seed_repeats_its_own_model():
+    models = (AdaptiveKernelRegressor(random_state=seed).fit(X_ALL[:60], VALUES[:60]) for seed in (1, 1, 2))
+    first, again, other = (model.predict(X_ALL[TEST]).tolist() for model in models)
+    assert first == again != other
+
+
 def test_constant_features_or_targets_give_the_best_constant():
     flat = np.ones((8, 2))
     assert_allclose(round_trip(AdaptiveKernelRegressor().fit(flat, np.arange(8))).predict(flat), 3.5)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
-from riskmin._runtime.types import Array, Matrix, Tensor, Vector
+from riskmin._runtime.types import Matrix, Tensor, Vector
 from riskmin._runtime.workers import checkpoint
 
 _MAX_STEPS = 50
@@ -27,11 +27,6 @@ class Stack(NamedTuple):
 def class_shares(targets: Matrix) -> Matrix:
     """A column for each class, from targets or predictions in which two classes have only the second's."""
     return np.hstack([1 - targets, targets]) if targets.shape[1] == 1 else targets
-
-
-def softmax(logits: Array) -> Array:
-    proba = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return proba / proba.sum(axis=1, keepdims=True)
 
 
 def fit_stack(inputs: Tensor, targets: Matrix, weights: Vector, prior: Vector, precision: float) -> Stack:

@@ -1,6 +1,7 @@
 """AdaptiveKernelClassifier and AdaptiveKernelRegressor."""
 
 import numpy as np
+from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from riskmin._base import advice
@@ -9,7 +10,6 @@ from riskmin._base.validation import check_numbers, encode_labels
 from riskmin._fit.adaptive.outliers import outlier_limit
 from riskmin._fit.statistics import deviation, quantiles
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
-from riskmin._solvers.stacking import softmax
 from riskmin.adaptive._base import AdaptiveModel, check_magnitude
 
 # The logit of a class that had no weight lies this far below the others', so its probability is 0.
@@ -28,7 +28,8 @@ random_state : int or RandomState, default=None
     The seed of the folds, the batches and the trees. With None, they depend on the data alone.""",
         "{attributes}": """\
 kernel_ : Kernel
-    The learned kernel, on rows like those of X. It is scaled to suit `C=1` or `alpha=1` in another estimator.
+    The learned kernel, on rows like those of X. It is scaled to suit `alpha=1` in `KernelRidge`, and `C=1` in a
+    classifier.
 feature_importances_ : array of shape (n_features,)
     Each feature's share of the members' metrics, coefficients and splits. They sum to 1, unless the model is constant.
 member_weights_ : dict
@@ -97,7 +98,7 @@ class AdaptiveKernelClassifier(ClassifierMixin, AdaptiveModel):
         return logits
 
     def _predictions(self, scores: Matrix) -> Matrix:
-        return softmax(self._logits(scores))
+        return softmax(self._logits(scores), axis=1)
 
     def predict(self, X: Rows) -> Array:
         """Predict the most probable class of each row."""
@@ -110,9 +111,7 @@ class AdaptiveKernelClassifier(ClassifierMixin, AdaptiveModel):
 
     def predict_log_proba(self, X: Rows) -> Matrix:
         """Return the logarithm of `predict_proba`, which stays finite."""
-        logits = self._logits(self._scores(X))
-        logits -= logits.max(axis=1, keepdims=True)
-        return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+        return log_softmax(self._logits(self._scores(X)), axis=1)
 
     def decision_function(self, X: Rows) -> Array:
         """Return the log-odds of the second of two classes, or with more the log-probability of each."""

@@ -23,6 +23,8 @@ weights_are_counts : bool, default=False
 
 
 class TableInput(BaseEstimator):
+    """The parameters, the preprocessor and the description that the table models and `TableEncoder` share."""
+
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "column_types": [dict, None],
         "weights_are_counts": ["boolean"],

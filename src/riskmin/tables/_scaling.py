@@ -190,7 +190,7 @@ class Scaler(NamedTuple):
         return np.column_stack(features).clip(-MAX_FEATURE, MAX_FEATURE)
 
     def transform_one(self, value: float) -> list[float]:
-        """`transform` for one value, in a twentieth of the time."""
+        """`transform` for one value, without the overhead of arrays."""
         is_missing = math.isnan(value)
         value = self.fill if is_missing else value
         if self.clipping is None:

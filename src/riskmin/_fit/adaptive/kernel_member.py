@@ -77,8 +77,7 @@ def held_out_scores(
 ) -> Matrix | None:
     """The scores of a fold's held-out points, from fits in float32, or None if the deadline comes first."""
     train, test = fold
-    Z = interpolate(warps.positions[np.append(train.points, test.points)], metric.values)
-    Z = (Z if metric.matrix is None else Z @ metric.matrix).astype(np.float64)
+    Z = metric.embed(warps.positions[np.append(train.points, test.points)]).astype(np.float64)
     n_train = len(train.points)
     evaluator = bind(metric.radial_kernel, Z)
     tree, cells = make_cells(Z[:n_train])

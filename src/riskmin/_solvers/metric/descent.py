@@ -163,9 +163,7 @@ class _BatchSampler:
         if len(self._sample.points) <= _BATCH_SIZE:
             return self._sample
         if step >= self._embedded_at + _EMBEDDING_PERIOD:
-            warped = interpolate(self._positions[self._sample.points], metric.values)
-            matrix = metric.matrix
-            self._embedded = warped if matrix is None else warped @ matrix
+            self._embedded = metric.embed(self._positions[self._sample.points])
             self._squared_norms = np.einsum("ij,ij->i", self._embedded, self._embedded)
             self._embedded_at = step
         centre = self._cumulative_masses.searchsorted(self._random.random() * self._cumulative_masses[-1])

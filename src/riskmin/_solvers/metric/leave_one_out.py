@@ -8,11 +8,12 @@ gradient  P diag(s a / P_ii^2) P - P (s / P_ii) a'.  See Rasmussen and Williams 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from riskmin._runtime.types import Array, Matrix, Vector
 from riskmin._solvers.kernel.smooth.direct import solve_with_noise
 from riskmin._solvers.sample import PointSample
-from riskmin._solvers.stacking import class_shares, softmax
+from riskmin._solvers.stacking import class_shares
 
 
 class LossGradient(NamedTuple):
@@ -58,6 +59,6 @@ def _huber_slopes(residuals: Matrix, weights: Vector) -> Matrix:
 def _log_loss_slopes(residuals: Matrix, batch: PointSample, sharpness: float) -> tuple[Matrix, float]:
     """The slopes in the residuals, and in the logarithm of the sharpness."""
     logits = sharpness * class_shares(batch.targets - residuals)
-    in_logits = batch.weights[:, None] * (softmax(logits) - class_shares(batch.targets))
+    in_logits = batch.weights[:, None] * (softmax(logits, axis=1) - class_shares(batch.targets))
     in_predictions = in_logits[:, 1:] - in_logits[:, :1] if residuals.shape[1] == 1 else in_logits
     return -sharpness * in_predictions, float(np.vdot(in_logits, logits))

@@ -10,6 +10,7 @@ from scipy.special import expit
 from riskmin._runtime.types import Array, Matrix, Vector
 from riskmin.kernels import Laplacian
 from riskmin.kernels._radial import MaternMixture
+from riskmin.kernels._warps import interpolate
 
 #: The least noise, in units of the kernel's diagonal. It keeps every system within the reach of float32.
 MIN_NOISE = 1e-4
@@ -64,6 +65,12 @@ class LearnedMetric(NamedTuple):
     def penalty(self) -> float:
         """The ridge penalty, which is the noise of a point of weight 1 but for `MIN_NOISE`."""
         return math.exp(self.parameters.scalars[NOISE])
+
+    def embed(self, positions: Array) -> Array:
+        """The warped and mixed points, given their positions among the knots."""
+        warped = interpolate(positions, self.values)
+        matrix = self.matrix
+        return warped if matrix is None else warped @ matrix
 
     def noise(self, weights: Vector) -> Vector:
         return self.penalty / weights + MIN_NOISE
