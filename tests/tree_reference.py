@@ -5,6 +5,7 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 
 class Split(NamedTuple):
@@ -37,8 +38,14 @@ def exact_squared_error(y, w):
 
 
 def leaf_loss(y, w, criterion):
+    if y.ndim == 2:
+        return float(np.mean([leaf_loss(column, w, criterion) for column in y.T]))
     if criterion == "squared_error":
         return exact_squared_error(y, w)
+    if criterion == "absolute_error":
+        return min(float(w @ np.abs(y - centre)) for centre in y)
+    if criterion == "poisson":  # A leaf of zeros is barred.
+        return float(w @ xlogy(y, y / np.average(y, weights=w))) if y.any() else np.inf
     sums = np.bincount(y, w)
     sums = np.sort(sums[sums > 0])
     if criterion == "zero_one":
@@ -63,7 +70,7 @@ def partitions(column, is_categorical=False):
 
 def best_split(X, y, w, criterion, min_rows=0, categorical=()):
     """The first of the best splits, or None if the rows are pure or no split is allowed."""
-    if len(set(y)) == 1:
+    if (y == y[0]).all():
         return None
     loss = leaf_loss(y, w, criterion)
     best = None
@@ -71,7 +78,7 @@ def best_split(X, y, w, criterion, min_rows=0, categorical=()):
         for left in partitions(X[:, feature], feature in categorical):
             if min(left.sum(), (~left).sum()) >= min_rows:
                 gain = loss - sum(leaf_loss(y[side], w[side], criterion) for side in (left, ~left))
-                if best is None or gain > best.gain + 1e-9:
+                if gain > (-np.inf if best is None else best.gain + 1e-9):
                     best = Split(gain, left)
     return best
 

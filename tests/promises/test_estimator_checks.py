@@ -14,6 +14,8 @@ MORE = [
     *(rm.SVR(kernel="precomputed"), rm.KernelRidge(kernel="precomputed"), rm.LogisticRegression(C=np.inf)),
     *(rm.GaussianBayesClassifier("shared-diagonal"), rm.GaussianBayesClassifier("full")),
 ]
+# These need an array API, and a tree with a `decision_function`.
+SKIPPED = {"check_array_api_input", "check_classifiers_multilabel_output_format_decision_function"}
 
 
 @pytest.mark.filterwarnings("ignore")  # the checks' data draws advice, and they test warnings by their own filters
@@ -24,4 +26,4 @@ def test_estimator_checks(estimator):
         expected = {"check_class_weight_classifiers": "nu is infeasible for those class weights"}
     results = check_estimator(estimator, expected_failed_checks=expected, on_skip=None)
     others = {result["check_name"] for result in results if result["status"] != "passed"}
-    assert others - {"check_array_api_input"} == set(expected)
+    assert others - SKIPPED == set(expected)

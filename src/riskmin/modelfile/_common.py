@@ -63,7 +63,8 @@ NAMES = if_present(Part(_check_names))
 FEATURES = Section({"n_features_in": whole("features", least=1), "feature_names_in": NAMES})
 #: The features of a model whose rows may be objects, such as strings, and so have no count.
 ANY_FEATURES = Section({"n_features_in": if_present(whole("features", least=1)), "feature_names_in": NAMES})
-CLASSES = Section({"classes": Part(_check_classes)})
+LABELS = Part(_check_classes)
+CLASSES = Section({"classes": LABELS})
 # A certificate may have parts, one for each binary problem or output, and those have none of their own.
 _INNER_CERTIFICATE = _certificate(parts=each(ANYTHING, 0))
 CERTIFICATE = Section({"certificate": _certificate(parts=each(_INNER_CERTIFICATE))})

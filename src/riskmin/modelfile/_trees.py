@@ -7,9 +7,10 @@ import numpy as np
 from riskmin._runtime.types import Array
 from riskmin._solvers.trees.splits import DETAIL, LEAF, NODE, Splits
 from riskmin.modelfile._checks import Part, Section, Sizes, array, each, floats, get, held_as, indices, optional
-from riskmin.modelfile._common import CERTIFICATE, CLASSES, FEATURES
+from riskmin.modelfile._common import CERTIFICATE, CLASSES, FEATURES, LABELS
 from riskmin.modelfile._errors import require
 from riskmin.tree import DecisionTreeClassifier, DecisionTreeRegressor, OptimalTreeClassifier, OptimalTreeRegressor
+from riskmin.tree._greedy import count_features
 from riskmin.tree._structure import Tree
 
 _SPLIT_FIELDS = {
@@ -33,6 +34,13 @@ def _check_categories(value: Any, sizes: Sizes) -> Any:
     return value
 
 
+def _check_classes_by_output(value: Any, sizes: Sizes) -> Any:
+    if not isinstance(value, list):
+        return LABELS.check(value, sizes)
+    require(len(value) > 1, "should be one array, or a list of several")
+    return each(LABELS, into=list, apart=("classes",)).check(value, sizes)
+
+
 def _pack(model: Any) -> dict[str, Any]:
     tree = model.tree_
     splits = tree._splits
@@ -48,10 +56,18 @@ def _finish(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
     _check_is_tree(arrays["feature"], arrays["right"])
     subsets = _unpack_subsets(model, state, sizes, arrays)
     splits = Splits(_structured(arrays, NODE), _structured(arrays, DETAIL), subsets)
-    value = get(state, "value", floats("nodes", 1, sizes.get("classes", 1)), sizes)
-    model.tree_ = Tree(splits, value, arrays["impurity"], arrays["n_node_samples"], arrays["weighted_n_node_samples"])
-    if "classes" in sizes:
-        model.n_classes_ = sizes["classes"]
+    classes = getattr(model, "classes_", None)
+    counts = [1] if classes is None else [len(each) for each in (classes if isinstance(classes, list) else [classes])]
+    n_outputs = "outputs" if classes is None and model._traits.multi_output else len(counts)
+    value = get(state, "value", floats("nodes", n_outputs, max(counts)), sizes)
+    require(value.shape[1], "has no outputs")
+    n_classes = np.resize(counts, value.shape[1])
+    statistics = {name: arrays[name] for name in _NODE_STATISTICS}
+    model.tree_ = Tree(splits, value, **statistics, n_features=sizes["features"], n_classes=n_classes)
+    if classes is not None:
+        model.n_classes_ = n_classes.copy() if isinstance(classes, list) else counts[0]
+    if hasattr(model, "max_features"):
+        model.max_features_ = count_features(model.max_features, sizes["features"])
 
 
 def _check_is_tree(feature: Array, right: Array) -> None:
@@ -87,7 +103,7 @@ def _structured(arrays: dict[str, Array], dtype: np.dtype[Any]) -> Array:
 
 _TREE = Section(
     {
-        "feature_importances": floats("features"),
+        "feature_importances": held_as("_importances", floats("features")),
         "categories": held_as("_categories", optional(each(optional(Part(_check_categories)), "features", into=list))),
     },
     _pack,
@@ -95,6 +111,7 @@ _TREE = Section(
 )
 
 SECTIONS: dict[type, tuple[Section, ...]] = {
-    **dict.fromkeys([DecisionTreeClassifier, OptimalTreeClassifier], (FEATURES, CERTIFICATE, CLASSES, _TREE)),
+    DecisionTreeClassifier: (FEATURES, CERTIFICATE, Section({"classes": Part(_check_classes_by_output)}), _TREE),
+    OptimalTreeClassifier: (FEATURES, CERTIFICATE, CLASSES, _TREE),
     **dict.fromkeys([DecisionTreeRegressor, OptimalTreeRegressor], (FEATURES, CERTIFICATE, _TREE)),
 }

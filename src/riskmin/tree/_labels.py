@@ -36,10 +36,10 @@ class TreeLabels:
         self._categories = model._categories
         fitted_names = getattr(model, "feature_names_in_", [f"x{feature}" for feature in range(model.n_features_in_)])
         self._features = _check_names(feature_names, fitted_names, "feature_names")
-        self._classes = _check_names(class_names, getattr(model, "classes_", []), "class_names")
-        self.has_classes = bool(self._classes)
-        self._means = in_units(self.tree.value[:, 0, 0])
-        self._mean_digits = _digits_to_tell_apart(self._means)
+        self.has_classes = hasattr(model, "classes_")
+        self._classes = _names_by_output(class_names, getattr(model, "classes_", []), self.tree.n_outputs)
+        self._means = in_units(self.tree.value[:, :, 0].T)
+        self._mean_digits = [_digits_to_tell_apart(means) for means in self._means]
 
     def feature(self, node: int) -> str:
         """The name of the feature that a node splits on."""
@@ -69,11 +69,23 @@ class TreeLabels:
         size = f"{weight:,.10g}"
         if "." in size:
             size = _format_number(weight, np.inf, min_digits=4)
-        if not self._classes:
-            return _format_number(self._means[node], 2.0, self._mean_digits), f"n = {size}"
-        shares = self.tree.value[node, 0]
-        share = 1.0 if shares.max() == 1 else min(shares.max(), 0.99)  # only a pure node reads 100%
-        return self._classes[shares.argmax()], f"{share:.0%} of {size}"
+        if not self.has_classes:
+            pairs = zip(self._means[:, node], self._mean_digits, strict=True)
+            return ", ".join(_format_number(mean, 2.0, digits) for mean, digits in pairs), f"n = {size}"
+        shares = self.tree.value[node]
+        winners = ", ".join(names[label] for names, label in zip(self._classes, shares.argmax(axis=1), strict=True))
+        # Only a pure node reads 100%.
+        percentages = ", ".join(f"{share if share == 1 else min(share, 0.99):.0%}" for share in shares.max(axis=1))
+        return winners, f"{percentages} of {size}"
+
+
+def _names_by_output(given: Sequence[Any] | None, classes: Any, n_outputs: int) -> list[list[str]]:
+    """The classes' names. With several outputs, the given ones are a list for each."""
+    if n_outputs == 1 or not len(classes):
+        return [_check_names(given, classes, "class_names")]
+    _check_names(given, classes, "class_names")
+    pairs = zip([None] * n_outputs if given is None else given, classes, strict=True)
+    return [_check_names(names, own, "Each entry of class_names") for names, own in pairs]
 
 
 def _check_names(given: Sequence[Any] | None, fitted: Sequence[Any] | Array, parameter: str) -> list[str]:

@@ -72,6 +72,13 @@ class Splits:
         start, stop = np.searchsorted(self.subsets, [subset_key(node, 0), subset_key(node + 1, 0)])
         return self.subsets[start:stop] - subset_key(node, 0)
 
+    def paths_to(self, leaves: Indices) -> sparse.csr_array:
+        """A matrix with a row for each of these leaves, which has a 1 for it and for each of its ancestors."""
+        indptr = np.append(0, np.cumsum(self.depths()[leaves] + 1))
+        indices = np.empty(indptr[-1], np.intp)
+        _list_paths(self.nodes, leaves, indices)
+        return sparse.csr_array((np.ones(len(indices), np.intp), indices, indptr), shape=(len(leaves), len(self)))
+
     def apply(self, X: Rows, workers: Workers) -> Indices:
         """The leaf that each row reaches, for a numeric array or a canonical CSR array."""
         leaves = np.zeros(X.shape[0], np.intp)
@@ -217,3 +224,17 @@ def _measure_depths(nodes: ReadOnly[Nodes], depths: Indices) -> None:
         if nodes[node].right >= 0:
             depths[node + 1] = depths[node] + 1
             depths[nodes[node].right] = depths[node] + 1
+
+
+@jit
+def _list_paths(nodes: ReadOnly[Nodes], leaves: Indices, out: Indices) -> None:
+    """Write the paths from the root to the leaves, one after another."""
+    n_written = 0
+    for leaf in leaves:
+        node = 0
+        while node < leaf:
+            out[n_written] = node
+            n_written += 1
+            node = node + 1 if leaf < nodes[node].right else nodes[node].right
+        out[n_written] = leaf
+        n_written += 1

@@ -11,6 +11,7 @@ from riskmin._runtime.workers import Workers
 from riskmin._solvers.trees.greedy.columns import ENTRY, SortedColumns, sort_columns
 from riskmin._solvers.trees.greedy.criteria import LABEL_SUMS, ROW
 from riskmin._solvers.trees.greedy.heap import HEAP_SLOT, Heap, pop, push, round_key
+from riskmin._solvers.trees.greedy.medians import count_slots
 from riskmin._solvers.trees.greedy.node import (
     GROWING_NODE,
     NOT_SPLIT,
@@ -18,11 +19,12 @@ from riskmin._solvers.trees.greedy.node import (
     GrowthLimits,
     GrowthState,
     NodeScratch,
+    SplitChoices,
     split_node,
 )
 from riskmin._solvers.trees.greedy.subsets import CategoryScratch
 from riskmin._solvers.trees.splits import DETAIL, LEAF, NODE, Details, Nodes, Splits, renumber_subsets
-from riskmin._solvers.trees.target import TreeTarget
+from riskmin._solvers.trees.target import ABSOLUTE, TreeTarget
 
 # The entries times labels that one compiled call works through.
 _WORK_PER_CALL = 2**22
@@ -42,6 +44,7 @@ def grow(
     limits: GrowthLimits,
     workers: Workers,
     monitor: Monitor,
+    choices: SplitChoices | None = None,
 ) -> Splits:
     """Grow the greedy tree. `n_categories` has the number of codes of each feature, or -1 for a numeric one.
 
@@ -49,8 +52,10 @@ def grow(
     makes no difference, so subtrees grow in parallel.
     """
     columns = sort_columns(X, n_categories >= 0, workers)
-    builder = _TreeBuilder(columns, n_categories, target, criterion, limits, workers, monitor)
-    if len(columns.entries) * max(target.n_classes, 1) > _WORK_PER_CALL // 4:
+    builder = _TreeBuilder(
+        columns, n_categories, target, criterion, limits, workers, monitor, choices or SplitChoices()
+    )
+    if len(columns.entries) * builder.work_per_entry > _WORK_PER_CALL // 4:
         workers.run_interruptibly(builder.run)  # a single node may take long, and this thread must be free for Ctrl-C
     else:
         builder.run()
@@ -69,20 +74,27 @@ class _TreeBuilder:
         limits: GrowthLimits,
         workers: Workers,
         monitor: Monitor,
+        choices: SplitChoices,
     ) -> None:
         n_rows = len(target.y)
         nodes = np.zeros(2 * n_rows, GROWING_NODE)
         nodes[0]["rows_stop"] = n_rows
         nodes[0]["entries_stop"] = len(columns.entries)
+        nodes[0]["low"], nodes[0]["high"] = -np.inf, np.inf
+        nodes[0]["key"] = choices.seed
+        y = target.outputs
+        #: Roughly, in additions.
+        self.work_per_entry = len(y) * (3 * n_rows.bit_length() if criterion == ABSOLUTE else max(target.n_classes, 1))
         self._state = GrowthState(
-            y=target.y,
+            y=y,
             cost=target.cost,
             weight=target.weight,
             criterion=criterion,
+            choices=choices,
             cancelled=workers.cancelled,
             nodes=nodes,
             order=np.arange(n_rows, dtype=np.int32),
-            rows=np.empty(n_rows, ROW),
+            rows=np.empty(y.size, ROW),
             goes_to=np.empty(n_rows, np.int32),
             spare_order=np.empty(n_rows, np.int32),
             spare_entries=np.empty(len(columns.entries), ENTRY),
@@ -136,12 +148,14 @@ class _TreeBuilder:
         """Split a node and, unless `root_only`, its descendants."""
         state = self._state
         limits = self._limits
-        n_labels = max(self._n_classes, 1)
+        n_labels = len(state.y) * max(self._n_classes, 1)
         n_rows = int(state.nodes["rows_stop"][root] - state.nodes["rows_start"][root])
         n_categories = min(self._max_categories, n_rows)
         keys = np.zeros(1 + _KEYS_PER_CALL + n_categories, np.int64)
+        is_absolute = state.criterion == ABSOLUTE
         scratch = NodeScratch(
-            sums=np.empty(n_labels, LABEL_SUMS),
+            sums=np.empty(n_labels * (2 * count_slots(n_rows) if is_absolute else 1), LABEL_SUMS),
+            ranking=np.empty(n_rows if is_absolute else 0, HEAP_SLOT),
             label_of=np.empty(self._n_classes, np.intp),
             categories=CategoryScratch.allocate(n_categories, n_labels),
             subset_keys=keys,
@@ -150,7 +164,7 @@ class _TreeBuilder:
         heap[0] = (np.inf, root)
         heap_size = 1
         n_leaves = 1
-        budget = 1 if root_only else max(_WORK_PER_CALL // n_labels, 1)
+        budget = 1 if root_only else max(_WORK_PER_CALL // self.work_per_entry, 1)
         while heap_size and n_leaves < limits.max_leaves:
             self._workers.checkpoint()
             heap_size, n_leaves, n_settled = _split_nodes(
@@ -158,7 +172,7 @@ class _TreeBuilder:
             )
             with self._lock:
                 self._subset_keys.append(keys[1 : 1 + keys[0]].copy())
-                self._progress += n_settled / len(state.y)
+                self._progress += n_settled / len(state.cost)
                 self._monitor.report(max(self._progress, n_leaves / limits.max_leaves))
             keys[0] = 0
             if root_only:

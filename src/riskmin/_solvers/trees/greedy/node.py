@@ -4,19 +4,27 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from riskmin._runtime.jit import helper
-from riskmin._runtime.types import Array, ArrayOf, Indices, Indices32, Mask, Vector
+from riskmin._runtime.jit import helper, inlined
+from riskmin._runtime.types import Array, ArrayOf, Indices, Indices32, Mask, Matrix, Vector
 from riskmin._solvers.trees.greedy.columns import Entries, SortedColumns
 from riskmin._solvers.trees.greedy.criteria import (
     LabelSums,
     NodeSummary,
     RowTerms,
+    add_row,
     prepare_classification,
+    prepare_counts,
     prepare_regression,
+    side_values,
 )
+from riskmin._solvers.trees.greedy.draws import IS_TRIED, child_key, uniform
+from riskmin._solvers.trees.greedy.heap import Heap
+from riskmin._solvers.trees.greedy.medians import count_slots, prepare_ranks
 from riskmin._solvers.trees.greedy.subsets import CategoryScratch, best_subset, starts_category
-from riskmin._solvers.trees.greedy.thresholds import best_threshold
+from riskmin._solvers.trees.greedy.thresholds import ThresholdRule, best_threshold, random_rule
+from riskmin._solvers.trees.monotonic import children_bounds
 from riskmin._solvers.trees.splits import subset_key, threshold_between
+from riskmin._solvers.trees.target import ABSOLUTE, POISSON
 
 # A node of a growing tree. If `cut` is not 0, the rows before that position go left, and the children are the nodes
 # 2 cut - 1 and 2 cut. No two nodes have the same cut, so threads need no shared counter.
@@ -26,6 +34,9 @@ GROWING_NODE = np.dtype(
         ("entries_stop", "i8"),
         ("threshold", "f8"),
         ("clearance", "f8"),
+        ("low", "f8"),  # the bounds on its value, under monotonic constraints
+        ("high", "f8"),
+        ("key", "i8"),  # the seed of its random draws
         ("rows_start", "i4"),
         ("rows_stop", "i4"),
         ("cut", "i4"),
@@ -57,17 +68,30 @@ class GrowthLimits(NamedTuple):
     min_gain: float = 0.0
 
 
+class SplitChoices(NamedTuple):
+    """Which splits a node may try."""
+
+    #: For each feature, +1 or -1 if the prediction may only rise or fall with it, and 0 if it is free. It may be empty.
+    directions: Indices = np.empty(0, np.intp)
+    #: The number of features that are drawn at each node, among those that vary there.
+    max_features: int = UNLIMITED
+    #: Whether each numeric feature offers one random threshold, and not its best.
+    is_random: bool = False
+    seed: int = 0
+
+
 class GrowthState(NamedTuple):
     """What all threads share. A node touches only its own range of `order` and of the arrays after it."""
 
-    y: Vector
+    y: Matrix  # a row for each output
     cost: Vector
     weight: Vector
     criterion: int
+    choices: SplitChoices
     cancelled: Mask
     nodes: GrowingNodes
     order: Indices32  # the row at each position
-    rows: RowTerms  # a `ROW` record for each position
+    rows: RowTerms  # a `ROW` record for each output and position
     goes_to: Indices32  # for each position: first its side, 0 or 1, and then its new position
     spare_order: Indices32
     spare_entries: Entries
@@ -78,6 +102,7 @@ class NodeScratch(NamedTuple):
 
     sums: LabelSums
     label_of: Indices
+    ranking: Heap
     categories: CategoryScratch
     subset_keys: Indices  # their number, and then the keys
 
@@ -92,7 +117,7 @@ def split_node(
     rows = state.rows[node.rows_start : node.rows_stop]
     if node.depth >= limits.max_depth or len(rows) < max(limits.min_split_rows, 2 * limits.min_leaf_rows):
         return NOT_SPLIT
-    summary = _summarise(order, rows, state, limits, scratch)
+    summary = _summarise(node, order, rows, state, limits, scratch)
     if not summary.n_labels:
         return NOT_SPLIT
 
@@ -101,20 +126,26 @@ def split_node(
     best_column = entries[:0]
     low, high = np.nan, np.nan  # the values on either side of the best threshold; `low` is NaN for a subset
     missing_left = False
+    drawn = np.nan  # the best threshold, if it is a random one
+    choices = state.choices
+    n_wanted = choices.max_features
+    n_untried = _count_varying(entries, len(rows)) if n_wanted < len(columns.modes) else 0
     start = 0
-    while start < len(entries) and best[0] < summary.loss - summary.atol:  # nothing beats two pure children
+    # Nothing beats two pure children.
+    while start < len(entries) and n_wanted and best[0] < summary.loss - summary.atol:
         if state.cancelled[0]:
             return NOT_SPLIT
-        feature = entries[start].feature
-        stop = start + len(rows)
-        if stop > len(entries) or entries[stop - 1].feature != feature:  # some rows have no entry
-            stop = start + 1
-            while stop < len(entries) and entries[stop].feature == feature:
-                stop += 1
-        column = entries[start:stop]
-        start = stop
-        if len(column) == len(rows) and column[0].value == column[-1].value:
+        column = entries[start : _end_of_column(entries, start, len(rows))]
+        feature = column[0].feature
+        start += len(column)
+        if _is_constant(column, len(rows)):
             continue
+        if n_untried:  # selection sampling, which gives each set of features the same probability
+            is_tried = uniform(node.key, feature, IS_TRIED) * n_untried < n_wanted
+            n_untried -= 1
+            if not is_tried:
+                continue
+        n_wanted -= 1
         if columns.is_categorical[feature]:
             best, is_found = best_subset(
                 summary, column, state.rows, scratch.sums, scratch.categories, state.cancelled, best
@@ -123,13 +154,18 @@ def split_node(
                 best_column = column
                 low = np.nan
         else:
+            mode = columns.modes[feature]
+            rule = ThresholdRule(_direction(choices, feature), np.nan, False)
+            if choices.is_random:
+                rule = random_rule(column, mode, len(rows), rule.direction, node.key)
             best, below, above, sends_missing_left = best_threshold(
-                summary, column, columns.modes[feature], state.rows, scratch.sums, best
+                summary, column, mode, rule, state.rows, scratch.sums, best
             )
             if not np.isnan(below):
                 best_column = column
                 low, high = below, above
                 missing_left = sends_missing_left
+                drawn = rule.only
     gain = best[0] if best[0] > summary.atol else 0.0
     if not len(best_column) or gain + summary.atol < limits.min_gain:
         return NOT_SPLIT
@@ -139,18 +175,75 @@ def split_node(
     if np.isnan(low):
         _mark_subset(index, node, best_column, state.goes_to, scratch)
     else:
-        node.threshold = threshold_between(low, high) if high < np.inf else np.inf
-        node.clearance = node.threshold - low
+        node.threshold = np.inf if high == np.inf else threshold_between(low, high) if np.isnan(drawn) else drawn
+        node.clearance = node.threshold - low if np.isnan(drawn) else min(drawn - low, high - drawn)
         node.missing_go_to_left = missing_left
         _mark_threshold(node, best_column, columns.modes[node.feature], state.rows, state.goes_to, summary)
     children_may_split = node.depth + 1 < limits.max_depth and len(rows) > 2
+    bounds = _bounds_of_children(node, summary, state, scratch.sums)
     _partition(node, entries, state, children_may_split)
-    return gain if node.cut else NOT_SPLIT
+    if not node.cut:
+        return NOT_SPLIT
+    for side in range(2):
+        child = state.nodes[2 * node.cut - 1 + side]
+        child.low, child.high = bounds[2 * side], bounds[2 * side + 1]
+        child.key = child_key(node.key, side)
+    return gain
+
+
+@inlined
+def _end_of_column(entries: Array, start: int, n_rows: int) -> int:
+    """Where the entries of the feature that begins at `start` end."""
+    feature = entries[start].feature
+    stop = start + n_rows
+    if stop > len(entries) or entries[stop - 1].feature != feature:  # some rows have no entry
+        stop = start + 1
+        while stop < len(entries) and entries[stop].feature == feature:
+            stop += 1
+    return stop
+
+
+@inlined
+def _is_constant(column: Array, n_rows: int) -> bool:
+    return len(column) == n_rows and (column[0].value == column[-1].value or np.isnan(column[0].value))
+
+
+@helper
+def _count_varying(entries: Array, n_rows: int) -> int:
+    count = start = 0
+    while start < len(entries):
+        column = entries[start : _end_of_column(entries, start, n_rows)]
+        start += len(column)
+        count += not _is_constant(column, n_rows)
+    return count
+
+
+@helper
+def _direction(choices: SplitChoices, feature: int) -> int:
+    return choices.directions[feature] if len(choices.directions) else 0
+
+
+@helper
+def _bounds_of_children(
+    node: Any, summary: NodeSummary, state: GrowthState, sums: Array
+) -> tuple[float, float, float, float]:
+    """`children_bounds`, once the rows have been marked."""
+    direction = _direction(state.choices, node.feature)
+    left_value = right_value = left_cost = 0.0
+    if direction:
+        for label in range(summary.n_labels):
+            sums[label].left = 0.0
+        for position in range(node.rows_start, node.rows_stop):
+            if not state.goes_to[position]:
+                add_row(summary, state.rows, position, sums, 1.0)
+                left_cost += state.rows[position].cost
+        left_value, right_value = side_values(summary, sums, left_cost)
+    return children_bounds(node.low, node.high, direction, left_value, right_value)
 
 
 @helper
 def _summarise(
-    order: Array, rows: Array, state: GrowthState, limits: GrowthLimits, scratch: NodeScratch
+    node: Any, order: Array, rows: Array, state: GrowthState, limits: GrowthLimits, scratch: NodeScratch
 ) -> NodeSummary:
     """Gather a node's rows into `rows`, and sum them."""
     cost = 0.0
@@ -164,15 +257,56 @@ def _summarise(
         cost += row_cost
         weight += row_weight
     criterion = state.criterion
-    if len(scratch.label_of):
-        n_labels, loss = prepare_classification(state.y, order, rows, scratch.sums, cost, scratch.label_of, criterion)
-        atol = 1e-12 * loss + 1e-14 * cost
-    else:
-        n_labels, loss = prepare_regression(state.y, order, rows, scratch.sums, cost)
-        atol = 1e-12 * loss
-    # With no limit, even a side that rounding takes below zero is allowed.
-    min_leaf_cost = limits.min_leaf_cost if limits.min_leaf_cost > 0 else -np.inf
-    return NodeSummary(criterion, n_labels, len(rows), cost, weight, min_leaf_cost, limits.min_leaf_rows, loss, atol)
+    sums = scratch.sums
+    n_outputs, stride = state.y.shape
+    n_labels = 0
+    origin = loss = scale = 0.0
+    is_pure = True
+    for output in range(n_outputs):
+        y = state.y[output]
+        terms = state.rows[output * stride + node.rows_start : output * stride + node.rows_stop]
+        is_pure &= _are_equal(y, order)
+        if len(scratch.label_of):
+            n_labels, own_loss = prepare_classification(
+                y, order, rows, terms, sums, n_labels, cost, scratch.label_of, criterion
+            )
+            scale += cost
+        elif criterion == ABSOLUTE:
+            slots = sums[n_labels : n_labels + 2 * count_slots(len(rows))]
+            origin, own_loss = prepare_ranks(y, order, rows, terms, slots, scratch.ranking)
+            n_labels += len(slots)
+        elif criterion == POISSON:
+            own_loss = prepare_counts(y, order, rows, terms, sums, output, cost)
+            scale += sums[output].total
+            n_labels += 1
+        else:
+            origin, own_loss = prepare_regression(y, order, rows, terms, sums, output, cost)
+            n_labels += 1
+        loss += own_loss
+    return NodeSummary(
+        criterion,
+        0 if is_pure else n_labels,
+        n_outputs,
+        stride,
+        len(rows),
+        cost,
+        weight,
+        limits.min_leaf_cost if limits.min_leaf_cost > 0 else -np.inf,  # rounding may take a side below zero
+        limits.min_leaf_rows,
+        loss,
+        1e-12 * loss + 1e-14 * scale,
+        origin,
+        node.low,
+        node.high,
+    )
+
+
+@helper
+def _are_equal(y: Vector, order: Array) -> bool:
+    for row in order:  # noqa: SIM110
+        if y[row] != y[order[0]]:
+            return False
+    return True
 
 
 @helper

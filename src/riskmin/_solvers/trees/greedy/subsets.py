@@ -6,12 +6,13 @@ import numpy as np
 
 from riskmin._runtime.jit import helper
 from riskmin._runtime.types import Array, Indices, Mask, Matrix
-from riskmin._solvers.trees.greedy.criteria import NodeSummary, Score, is_better, score_split
+from riskmin._solvers.trees.greedy.criteria import NodeSummary, Score, add_entries, is_better, score_split
 from riskmin._solvers.trees.greedy.heap import HEAP_SLOT, Heap, pop, push, round_key
+from riskmin._solvers.trees.target import ABSOLUTE, POISSON
 
 _MAX_ENUMERATED_CATEGORIES = 12
 # The columns of a category's totals. The last is followed by one for each further label.
-_COST, _WEIGHT, _N_ROWS, _FIRST_LABEL = range(4)
+_COST, _WEIGHT, _N_ROWS, _FIRST_ENTRY, _FIRST_LABEL = range(5)
 
 
 class CategoryScratch(NamedTuple):
@@ -52,29 +53,41 @@ def best_subset(
 
     With numbers or two classes, and no minimum leaf size, the best subset is a prefix of the categories in the order
     of their means. Otherwise every subset is tried if they are few, and if not, the prefixes of each class's order.
+
+    For the absolute error, the order is by the share of a category that lies above the node's median.
     """
+    is_absolute = summary.criterion == ABSOLUTE
+    n_summed = summary.n_outputs if is_absolute else summary.n_labels
     totals = scratch.totals
     n_categories = 0
     for i in range(len(column)):
         if starts_category(column, i):
-            for j in range(_FIRST_LABEL + summary.n_labels):
+            for j in range(_FIRST_LABEL + n_summed):
                 totals[n_categories, j] = 0.0
+            totals[n_categories, _FIRST_ENTRY] = i
             n_categories += 1
         row = rows[column[i].position]
         totals[n_categories - 1, _COST] += row.cost
         totals[n_categories - 1, _WEIGHT] += row.weight
         totals[n_categories - 1, _N_ROWS] += 1
-        totals[n_categories - 1, _FIRST_LABEL + row.label] += row.amount
+        for output in range(summary.n_outputs):
+            term = rows[output * summary.stride + column[i].position]
+            if is_absolute:
+                totals[n_categories - 1, _FIRST_LABEL + output] += row.cost * np.sign(term.amount)
+            else:
+                totals[n_categories - 1, _FIRST_LABEL + term.label] += term.amount
 
     is_found = False
-    prefixes_may_miss = summary.n_labels > 2 or summary.min_leaf_rows > 1 or summary.min_leaf_cost > 0
-    if prefixes_may_miss and n_categories <= _MAX_ENUMERATED_CATEGORIES:
-        best, is_found = _try_all_subsets(summary, n_categories, sums, scratch, best)
+    has_one_order = summary.n_outputs == 1 and n_summed <= 2
+    has_limits = summary.min_leaf_rows > 1 or summary.min_leaf_cost > 0 or summary.criterion == POISSON
+    max_enumerated = _MAX_ENUMERATED_CATEGORIES // 2 if is_absolute else _MAX_ENUMERATED_CATEGORIES  # it moves rows
+    if (not has_one_order or has_limits or is_absolute) and n_categories <= max_enumerated:
+        best, is_found = _try_all_subsets(summary, column, rows, n_categories, sums, scratch, best)
     else:
-        for label in range(summary.n_labels if summary.n_labels > 2 else 1):
+        for label in range(1 if has_one_order else n_summed):
             if cancelled[0]:
                 break
-            best, has_improved = _try_prefixes(summary, n_categories, label, sums, scratch, best)
+            best, has_improved = _try_prefixes(summary, column, rows, n_categories, label, sums, scratch, best)
             is_found |= has_improved
 
     if is_found:
@@ -93,7 +106,14 @@ def best_subset(
 
 @helper
 def _try_prefixes(
-    summary: NodeSummary, n_categories: int, label: int, sums: Array, scratch: CategoryScratch, best: Score
+    summary: NodeSummary,
+    column: Array,
+    rows: Array,
+    n_categories: int,
+    label: int,
+    sums: Array,
+    scratch: CategoryScratch,
+    best: Score,
 ) -> tuple[Score, bool]:
     """Sort the categories by their mean amount of one label, and try each prefix of that order."""
     totals = scratch.totals
@@ -113,8 +133,8 @@ def _try_prefixes(
         category = heap[0].item
         pop(heap, n_categories - i)
         scratch.order[i] = category
-        left_cost, n_left = _move(summary, totals[category], 1.0, sums, left_cost, n_left)
-        score = score_split(summary, sums, left_cost, n_left)
+        left_cost, n_left = _move(summary, column, rows, totals[category], 1.0, sums, left_cost, n_left)
+        score = score_split(summary, sums, left_cost, n_left, False)
         if i + 1 < n_categories and is_better(score, best, summary.atol):
             best = score
             best_length = i + 1
@@ -126,7 +146,13 @@ def _try_prefixes(
 
 @helper
 def _try_all_subsets(
-    summary: NodeSummary, n_categories: int, sums: Array, scratch: CategoryScratch, best: Score
+    summary: NodeSummary,
+    column: Array,
+    rows: Array,
+    n_categories: int,
+    sums: Array,
+    scratch: CategoryScratch,
+    best: Score,
 ) -> tuple[Score, bool]:
     """Try the subsets in the order of a Gray code, which moves one category at a time. The last stays on the right."""
     for k in range(summary.n_labels):
@@ -141,8 +167,8 @@ def _try_all_subsets(
             category += 1
         subset ^= 1 << category
         sign = 1.0 if (subset >> category) & 1 else -1.0
-        left_cost, n_left = _move(summary, scratch.totals[category], sign, sums, left_cost, n_left)
-        score = score_split(summary, sums, left_cost, n_left)
+        left_cost, n_left = _move(summary, column, rows, scratch.totals[category], sign, sums, left_cost, n_left)
+        score = score_split(summary, sums, left_cost, n_left, False)
         if is_better(score, best, summary.atol):
             best = score
             winner = subset
@@ -154,9 +180,20 @@ def _try_all_subsets(
 
 @helper
 def _move(
-    summary: NodeSummary, totals: Array, sign: float, sums: Array, left_cost: float, n_left: int
+    summary: NodeSummary,
+    column: Array,
+    rows: Array,
+    totals: Array,
+    sign: float,
+    sums: Array,
+    left_cost: float,
+    n_left: int,
 ) -> tuple[float, int]:
     """Move a category to the left, or back with a sign of -1. Return the left side's new cost and number of rows."""
-    for label in range(summary.n_labels):
-        sums[label].left += sign * totals[_FIRST_LABEL + label]
+    if summary.criterion == ABSOLUTE:
+        start = int(totals[_FIRST_ENTRY])
+        add_entries(summary, column, start, start + int(totals[_N_ROWS]), rows, sums, sign)
+    else:
+        for label in range(summary.n_labels):
+            sums[label].left += sign * totals[_FIRST_LABEL + label]
     return left_cost + sign * totals[_COST], n_left + int(sign * totals[_N_ROWS])
