@@ -21,7 +21,7 @@ from riskmin.distributed._refusal import NoDistributedForm, refuse
 from riskmin.distributed._statistics.first_round import check_dataset
 from riskmin.erm import ERMClassifier, ERMRegressor, KernelRidge
 from riskmin.kernels import Linear
-from riskmin.linear import LinearRegression, LogisticRegression, QuantileRegressor, Ridge
+from riskmin.linear_model import LinearRegression, LogisticRegression, QuantileRegressor, Ridge
 from riskmin.selection import SearchCV
 from riskmin.selection._runs import has_standard_fit, with_params
 from riskmin.svm import SVC, SVR, LinearSVC, LinearSVR

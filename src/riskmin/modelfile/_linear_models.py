@@ -6,7 +6,7 @@ import numpy as np
 
 from riskmin._solvers.linear.online import OnlineSettings, OnlineState
 from riskmin._spaces.design import ColumnScaling
-from riskmin.linear import (
+from riskmin.linear_model import (
     ElasticNet,
     Lasso,
     LinearRegression,
@@ -15,7 +15,8 @@ from riskmin.linear import (
     RecursiveLeastSquares,
     Ridge,
 )
-from riskmin.linear._inference import Inference
+from riskmin.linear_model._inference import Inference
+from riskmin.linear_model._least_squares import METHODS
 from riskmin.modelfile._checks import (
     FLAG,
     Part,
@@ -100,7 +101,7 @@ _START = (FEATURES, CERTIFICATE)
 _STEPS = Section({"n_iter": STEPS})
 _LEAST_SQUARES = Section(
     {
-        "solver": one_of("direct", "iterative", "gd", "active-set"),
+        "solver": one_of(*sorted(METHODS.keys() - {"auto"}), "active-set"),
         "rank": optional(whole()),
         "singular": optional(floats("features", finite=False)),
         "condition_number": optional(ANY_NUMBER),

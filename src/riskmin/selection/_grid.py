@@ -30,7 +30,7 @@ from riskmin.erm._defaults import loss_in_units
 from riskmin.kernels import Matern
 from riskmin.kernels._geometry import distances
 from riskmin.kernels._radial import has_one_width
-from riskmin.linear import (
+from riskmin.linear_model import (
     ElasticNet,
     LinearRegression,
     LogisticRegression,

@@ -25,7 +25,7 @@ from riskmin.adaptive import AdaptiveKernelClassifier, AdaptiveKernelRegressor
 from riskmin.erm import ERMClassifier, ERMRegressor
 from riskmin.kernels import Gaussian
 from riskmin.kernels._geometry import squared_norms
-from riskmin.linear import LogisticRegression, Ridge
+from riskmin.linear_model import LogisticRegression, Ridge
 from riskmin.svm import SVC, SVR
 
 Task = Literal["classification", "regression"]

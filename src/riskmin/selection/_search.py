@@ -23,7 +23,7 @@ from riskmin._runtime.rows import count_rows
 from riskmin._runtime.types import Matrix, Rows
 from riskmin._runtime.warnings import muted
 from riskmin.certificate import Certificate
-from riskmin.linear import Ridge
+from riskmin.linear_model import Ridge
 from riskmin.selection import _halving, _search_advice
 from riskmin.selection._folds import Sample, fit_arguments, fit_estimator, folds_of
 from riskmin.selection._grid import automatic_grid, grid_edges, has_l1_term

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from riskmin._base.estimator import is_instance_of
 from riskmin._runtime.types import Rows
-from riskmin.linear import QuantileRegressor
+from riskmin.linear_model import QuantileRegressor
 from riskmin.losses import Pinball
 from riskmin.selection._folds import Sample, fit_arguments, fit_estimator
 

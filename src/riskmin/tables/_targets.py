@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 
 from riskmin._base.estimator import is_instance_of
 from riskmin._runtime.types import Array, Vector
-from riskmin.linear import ElasticNet
+from riskmin.linear_model import ElasticNet
 from riskmin.tables import _numerals
 from riskmin.tables._convert import raw_column
 from riskmin.tables._formats import ColumnFormat

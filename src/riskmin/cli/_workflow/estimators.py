@@ -8,7 +8,7 @@ from riskmin import losses
 from riskmin.adaptive import AdaptiveKernelClassifier, AdaptiveKernelRegressor
 from riskmin.bayes import GaussianBayesClassifier
 from riskmin.erm import ERMClassifier, ERMRegressor
-from riskmin.linear import LogisticRegression, QuantileRegressor, Ridge
+from riskmin.linear_model import LogisticRegression, QuantileRegressor, Ridge
 from riskmin.selection._recommend import LANDMARKS, Task
 from riskmin.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR
 from riskmin.tree import DecisionTreeClassifier, DecisionTreeRegressor, OptimalTreeClassifier, OptimalTreeRegressor

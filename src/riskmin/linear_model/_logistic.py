@@ -144,6 +144,8 @@ class LogisticRegression(LinearClassifier):
 
     def _plan(self, summary: DataSummary) -> Plan:
         C = self._resolve_C()
+        if self.penalty is None and C not in (1, math.inf):
+            advise(f"Setting penalty=None will ignore the C of {C:g}, as there is no penalty for it to weigh against.")
         if math.inf == C or self.penalty is None:
             C = 1.0
             penalty = Penalty(l2=0.0)

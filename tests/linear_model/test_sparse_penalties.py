@@ -468,3 +468,8 @@ def test_a_table_model_selects_features_and_is_diagnosed():
     assert not search.best_estimator_.estimator_.coef_.all()
     crushed = clone(search.estimator).set_params(estimator__alpha=100.0)
     assert "lower estimator__alpha" in str(rm.diagnose(crushed, table, y))
+
+
+def test_a_c_beside_no_penalty_draws_a_warning():
+    with pytest.warns(UserWarning, match="penalty=None will ignore the C of 4"):
+        LogisticRegression(penalty=None, C=4).fit([[0], [0], [1], [1]], [0, 1, 0, 1])

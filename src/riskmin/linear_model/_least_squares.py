@@ -17,9 +17,9 @@ from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.plan import Features, Options, Plan, ridge_plan
 from riskmin._runtime.types import Rows, Vector
 from riskmin._solvers.solution import Method
-from riskmin.linear._inference import Inference, StandardErrors
+from riskmin.linear_model._inference import Inference, StandardErrors
 
-_METHODS: dict[str, Method | Literal["auto"]] = {
+METHODS: dict[str, Method | Literal["auto"]] = {
     "auto": "auto",
     "gd": "gd",
     **dict.fromkeys(["direct", "cholesky", "svd"], "direct"),
@@ -30,7 +30,7 @@ _CONSTRAINTS: dict[str, list[Any]] = {
     "copy_X": ["boolean"],
     "tol": [Interval(Real, 0, None, closed="left")],
     "max_iter": [None, Interval(Integral, 1, None, closed="left")],
-    "solver": [StrOptions(set(_METHODS))],
+    "solver": [StrOptions(set(METHODS))],
     "positive": ["boolean"],
     "n_jobs": N_JOBS,
     "time_limit": TIME_LIMIT,
@@ -56,7 +56,7 @@ copy_X
     Accepted for scikit-learn's sake. X is never changed.""",
         "{diagnostics}": """\
 solver_ : str
-    The method that was used.
+    The method that was used. A `Ridge` calls it by the name that `solver` gave it.
 rank_, singular_, condition_number_
     Of the weighted features, centred if there is an intercept: the rank, the singular values, and the largest
     of those over the least that is not zero. They are None unless the method was "direct". A `Ridge` of many
@@ -78,7 +78,7 @@ def _plan(model: Any, alphas: Vector) -> Plan:
 
 
 def _options(model: Any) -> Options:
-    return Options(tol=model.tol, max_iter=model.max_iter, method=None if model.positive else _METHODS[model.solver])
+    return Options(tol=model.tol, max_iter=model.max_iter, method=None if model.positive else METHODS[model.solver])
 
 
 def _set_fitted(model: Any, summary: DataSummary, result: Result, *, as_vector: bool) -> None:
@@ -252,6 +252,8 @@ class Ridge(MultiOutputMixin, LinearRegressor):
     _traits = Traits(is_convex=True, multi_output=True, regularisation="alpha", path=("alpha",))
 
     alpha: Any
+    solver: str
+    solver_: str
 
     _options = _options
 
@@ -280,3 +282,5 @@ class Ridge(MultiOutputMixin, LinearRegressor):
 
     def _set_fitted(self, summary: DataSummary, plan: Plan, result: Result) -> None:
         _set_fitted(self, summary, result, as_vector=summary.n_targets == 1)  # as scikit-learn's Ridge does
+        if METHODS[self.solver] == self.solver_:
+            self.solver_ = self.solver

@@ -1,0 +1,22 @@
+"""Linear models: least squares, in a batch or online, the lasso, and quantile and logistic regression."""
+
+from riskmin._runtime.garbage import collector_paused
+
+with collector_paused():
+    from riskmin.linear_model._elastic_net import ElasticNet, Lasso
+    from riskmin.linear_model._inference import StandardErrors
+    from riskmin.linear_model._least_squares import LinearRegression, Ridge
+    from riskmin.linear_model._logistic import LogisticRegression
+    from riskmin.linear_model._online import RecursiveLeastSquares
+    from riskmin.linear_model._quantile import QuantileRegressor
+
+__all__ = [
+    "ElasticNet",
+    "Lasso",
+    "LinearRegression",
+    "LogisticRegression",
+    "QuantileRegressor",
+    "RecursiveLeastSquares",
+    "Ridge",
+    "StandardErrors",
+]
