@@ -472,4 +472,4 @@ def test_a_table_model_selects_features_and_is_diagnosed():
 
 def test_a_c_beside_no_penalty_draws_a_warning():
     with pytest.warns(UserWarning, match="penalty=None will ignore the C of 4"):
-        LogisticRegression(penalty=None, C=4).fit([[0], [0], [1], [1]], [0, 1, 0, 1])
+        rm.LogisticRegression(penalty=None, C=4).fit([[0], [0], [1], [1]], [0, 1, 0, 1])

@@ -1,11 +1,11 @@
 """Which estimators have a distributed form, and how each is fitted."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import ParameterGrid
 
 from riskmin._base import route
 from riskmin._base.estimator import traits_of
@@ -23,6 +23,7 @@ from riskmin.erm import ERMClassifier, ERMRegressor, KernelRidge
 from riskmin.kernels import Linear
 from riskmin.linear_model import LinearRegression, LogisticRegression, QuantileRegressor, Ridge
 from riskmin.selection import SearchCV
+from riskmin.selection._candidates import candidates_of
 from riskmin.selection._runs import has_standard_fit, with_params
 from riskmin.svm import SVC, SVR, LinearSVC, LinearSVR
 from riskmin.tables._base import TableModel
@@ -69,7 +70,7 @@ def check_supported(estimator: Any) -> None:
 def _check_search(search: SearchCV) -> None:
     if isinstance(search.estimator, SearchCV):
         refuse(f"{type(search).__name__} around another search", "Search one grid.")
-    for candidate in ParameterGrid(search.param_grid or {}):
+    for candidate in candidates_of(search.param_grid or {}, search.n_iter, copy.deepcopy(search.random_state)):
         try:
             check_supported(with_params(search.estimator, candidate))
         except NoDistributedForm:

@@ -117,6 +117,8 @@ def _refusal(value: Any) -> str:
         return f"is of your own class, {name}, whose Python code a model file cannot hold. {advice}"
     if isinstance(value, Iterator):
         return "is an iterator, which cannot be stored. Give the folds as a list, or save the search's best_estimator_"
+    if hasattr(value, "rvs"):
+        return "is a distribution, which cannot be stored. Save the search's best_estimator_"
     if isinstance(value, np.random.RandomState):
         return "is a RandomState whose generator is not the usual MT19937. Use that, or a number"
     if callable(value):

@@ -28,6 +28,8 @@ class Sample(NamedTuple):
     groups: Any = None
     #: Any further keyword arguments for the estimator's `fit`.
     arguments: dict[str, Any] | None = None
+    #: The scorer's, if scikit-learn's metadata routing has divided them. It then stays enabled.
+    score_arguments: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, X: Rows, y: Any, sample_weight: Any, groups: Any = None) -> "Sample":
@@ -46,8 +48,19 @@ class Sample(NamedTuple):
     def subset(self, estimator: Any, rows: Indices, train: Indices | None = None) -> "Sample":
         """The sample of these rows. A precomputed kernel keeps the columns of `train`, or by default of `rows`."""
         X, y = _safe_split(estimator, self.X, self.y, rows, train)
-        arguments = self.arguments and _check_method_params(self.X, self.arguments, rows)
-        return Sample(X, y, _take(self.weights, rows), _take(self.groups, rows), arguments)
+        arguments = (
+            each and _check_method_params(self.X, each, rows) for each in (self.arguments, self.score_arguments)
+        )
+        return Sample(X, y, _take(self.weights, rows), _take(self.groups, rows), *arguments)
+
+    @property
+    def is_routed(self) -> bool:
+        return self.score_arguments is not None
+
+    @property
+    def needs_whole_fits(self) -> bool:
+        """Whether there are arguments that only the whole estimator's own `fit` can deliver."""
+        return bool(self.arguments) or self.is_routed
 
     @property
     def all_weights(self) -> Vector:
@@ -104,9 +117,9 @@ def _strata(y: Any, n_rows: int) -> Array:
 
 def fit_estimator(estimator: Any, sample: Sample) -> Any:
     """Fit any estimator in place, with the sample's weights and groups, and return it."""
-    with config_context(enable_metadata_routing=False):
-        arguments = fit_arguments(estimator, sample) | (sample.arguments or {})
-        return estimator.fit(sample.X, sample.y, **arguments)
+    with config_context(enable_metadata_routing=sample.is_routed):
+        arguments = {} if sample.is_routed else fit_arguments(estimator, sample)
+        return estimator.fit(sample.X, sample.y, **arguments | (sample.arguments or {}))
 
 
 def fit_arguments(estimator: Any, sample: Sample, *, is_final: bool = True) -> dict[str, Any]:

@@ -42,7 +42,7 @@ from riskmin.losses import PiecewiseLoss, as_loss
 from riskmin.selection._folds import Sample
 from riskmin.selection._recommend import Task, recommendation
 from riskmin.selection._runs import Candidate, is_kernel_model
-from riskmin.selection._stages import final_of, last_step_rows, prepared
+from riskmin.selection._stages import final_of, last_step_rows, prepared, wrapped_rows
 from riskmin.svm import SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 from riskmin.tree import DecisionTreeClassifier, DecisionTreeRegressor, OptimalTreeClassifier, OptimalTreeRegressor
 
@@ -58,11 +58,11 @@ _MAX_SAMPLED_ROWS = 400
 def automatic_grid(
     estimator: Any, sample: Sample, *, needs_probabilities: bool = False, may_adapt: bool = True
 ) -> Grid:
-    """A grid for the model inside any pipelines and table models, chosen from the rows that reach it.
+    """A grid for the model inside any pipelines, table models and wrappers, chosen from the rows that reach it.
 
     Unless it `may_adapt`, a table model that would choose the adaptive kernel model gets the next choice.
     """
-    sample = sample._replace(arguments=None)
+    sample = sample._replace(arguments=None, score_arguments=None)
     prefix, final = final_of(estimator)
     fixed: Grid = {}
     if prefix:
@@ -76,6 +76,9 @@ def automatic_grid(
             fixed = {prefix.removesuffix("__"): [model]}
     elif isinstance(estimator, Pipeline):
         prefix, model, sample = last_step_rows(estimator, sample)
+    elif wrapped := wrapped_rows(estimator, sample):
+        prefix, model, sample = wrapped
+        needs_probabilities = False  # A calibrator makes its own.
     else:
         if needs_probabilities and hasattr(estimator, "probability") and not hasattr(estimator, "predict_proba"):
             fixed = {"probability": [True]}

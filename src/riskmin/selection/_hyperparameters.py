@@ -82,7 +82,7 @@ def _grow_tree(tree: Any, params: dict[str, Any]) -> list[HyperparameterChange]:
     if params.get("max_leaf_nodes"):
         changes.append(HyperparameterChange("max_leaf_nodes", "raise", tree.max_leaf_nodes, 4 * tree.max_leaf_nodes))
     for name in ("min_samples_leaf", "ccp_alpha", "leaf_penalty"):
-        if params.get(name):
+        if params.get(name) and (name, params[name]) != ("min_samples_leaf", 1):
             changes.append(HyperparameterChange(name, "lower", params[name]))
     return changes
 

@@ -4,27 +4,28 @@ import functools
 import itertools
 import time
 from collections.abc import Callable
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import config_context
 from sklearn.base import is_classifier
-from sklearn.model_selection import GridSearchCV, ParameterGrid
+from sklearn.model_selection import GridSearchCV
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
-from riskmin._base.estimator import N_JOBS, Estimator, generator
+from riskmin._base.estimator import N_JOBS, TIME_LIMIT, Estimator, generator
 from riskmin._base.private_sklearn import Interval, StrOptions
 from riskmin._base.validation import all_or_nothing, check_target, encode_labels
 from riskmin._fit.folds import Fold
-from riskmin._runtime.monitor import progress_bar
+from riskmin._runtime.monitor import Monitor, deadline_after, progress_bar
 from riskmin._runtime.rows import count_rows
 from riskmin._runtime.types import Matrix, Rows
 from riskmin._runtime.warnings import muted
 from riskmin.certificate import Certificate
 from riskmin.linear_model import Ridge
 from riskmin.selection import _halving, _search_advice
+from riskmin.selection._candidates import candidates_of, has_distributions, in_batches
 from riskmin.selection._folds import Sample, fit_arguments, fit_estimator, folds_of
 from riskmin.selection._grid import automatic_grid, grid_edges, has_l1_term
 from riskmin.selection._private_sklearn import (
@@ -32,6 +33,7 @@ from riskmin.selection._private_sklearn import (
     _MultimetricScorer,
     _warn_or_raise_about_fit_failures,
 )
+from riskmin.selection._routing import routed
 from riskmin.selection._runs import Candidate, with_params
 from riskmin.selection._scoring import (
     FunctionScorer,
@@ -83,7 +85,8 @@ class SearchCV(GridSearchCV):
     estimator : estimator
         It may be a pipeline or a table model, whose preprocessing is then learnt inside each fold.
     param_grid : dict or list of dicts, default=None
-        None chooses one from the total weight, the distances between rows and the scale of y.
+        None chooses one from the total weight, the distances between rows and the scale of y. A parameter may have a
+        distribution in place of a list, as in `RandomizedSearchCV`.
     cv : int, splitter or list of (train, test), default=5
         As in scikit-learn, except that an integer keeps any `groups` whole, and is shuffled if there is no grid.
     scoring : str, callable, list or dict, default=None
@@ -92,11 +95,15 @@ class SearchCV(GridSearchCV):
         ranked by the mean of its AUC and its accuracy, the latter scaled so that a constant has 1/2.
     refit, error_score, return_train_score
         As in scikit-learn.
+    n_iter : int, default=None
+        The number of candidates to draw at random. None is all those of a grid, or 10 if there is a distribution.
+    time_limit : float, default=None
+        The seconds after which the search starts no more candidates, warns, and keeps the best so far.
     narrow : bool or "auto", default="auto"
         Whether to use successive halving on large data: to try the grid on subsamples first, and only its best points
         on all rows. "auto" does so for the automatic grid, and says so in a warning.
     random_state : int or RandomState, default=None
-        For those subsamples, and for shuffled folds. With None they are the same every time.
+        For those draws and subsamples, and for shuffled folds. With None they are the same every time.
     cache_size : float, default=2000
         Megabytes for kernel values. A matrix is held if it takes at most a quarter of that.
     n_jobs : int, default=None
@@ -137,6 +144,8 @@ class SearchCV(GridSearchCV):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **GridSearchCV._parameter_constraints,
         "param_grid": [dict, list, None],
+        "n_iter": [None, Interval(Integral, 1, None, closed="left")],
+        "time_limit": TIME_LIMIT,
         "narrow": ["boolean", StrOptions({"auto"})],
         "random_state": ["random_state"],
         "cache_size": [Interval(Real, 0, None, closed="neither")],
@@ -156,6 +165,8 @@ class SearchCV(GridSearchCV):
         refit: Any = True,
         error_score: float | str = np.nan,
         return_train_score: bool = False,
+        n_iter: int | None = None,
+        time_limit: float | None = None,
         narrow: bool | str = "auto",
         random_state: Any = None,
         cache_size: float = 2000,
@@ -177,17 +188,19 @@ class SearchCV(GridSearchCV):
         groups : array of shape (n_samples,), optional
             Rows of one group are never on both sides of a fold, unless `cv` is a splitter that ignores groups.
         **params
-            Further arguments of the estimator's `fit`. With any, the fits share no work.
+            Further arguments of the estimator's `fit`. With any, the fits share no work. Under scikit-learn's metadata
+            routing, these and the weights go to the estimator and the scorer as those request.
 
         Returns
         -------
         self
         """
         sample = Sample.of(X, y, sample_weight, groups)._replace(arguments=params)
-        return self._fit(sample, Runner())
+        return self._fit(routed(self, sample), Runner())
 
     def _fit(self, sample: Sample, runner: Runner) -> Self:
         self._validate_params()
+        clock = Monitor(deadline_after(self.time_limit))
         with all_or_nothing(self), config_context(enable_metadata_routing=False):
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
@@ -195,16 +208,18 @@ class SearchCV(GridSearchCV):
             sample = self._check_sample(sample)
             folds = folds_of(self.cv, self.estimator, sample, generator(self.random_state) if is_automatic else None)
             self.param_grid_ = self._automatic_grid(sample, runner) if is_automatic else self.param_grid
-            grid = list(ParameterGrid(self.param_grid_))
+            grid = candidates_of(self.param_grid_, self.n_iter, self.random_state)
             if not grid:
                 raise ValueError("param_grid has no candidates.")
             self.default_scoring_ = None
             if self.scoring is None:
                 models = (with_params(self.estimator, candidate) for candidate in grid)
                 self.default_scoring_ = default_scoring(models, sample, is_automatic=is_automatic)
-            self._search(grid, sample, folds, runner)
+            is_cut_short = self._search(grid, sample, folds, runner, clock)
             if self.refit or not self.multimetric_:
-                self._select_best(grid)
+                self._select_best(
+                    grid, checks_edges=not (is_cut_short or self.n_iter or has_distributions(self.param_grid_))
+                )
             if self.refit:
                 self._refit(sample, runner)
         return self
@@ -225,38 +240,55 @@ class SearchCV(GridSearchCV):
         with muted():
             return runner.grid(self.estimator, sample, needs_probabilities=needs_probabilities(scorer))
 
-    def _search(self, grid: list[Candidate], sample: Sample, folds: list[Fold], runner: Runner) -> None:
-        """Set `cv_results_`, after any rounds of successive halving."""
+    def _search(self, grid: list[Candidate], sample: Sample, folds: list[Fold], runner: Runner, clock: Monitor) -> bool:
+        """Set `cv_results_`, after any rounds of successive halving. Return whether the time limit cut it short."""
         trials = self._trials(sample)
         sizes = self._subsample_sizes(grid, sample, folds)
         n_rounds = len(sizes) + 1
         remaining = list(range(len(grid)))
+        tried: set[int] = set()
+        is_cut_short = False
         self.narrowing_: list[dict[str, Any]] = []
 
         with progress_bar("SearchCV", show=bool(self.verbose)) as advance:
 
-            def advance_round(fraction: float) -> None:
-                if advance:
-                    advance(fraction / n_rounds)
-
-            def evaluate(indices: list[int], folds: list[Fold]) -> tuple[Results, list[Outcome]]:
+            def evaluate(indices: list[int], folds: list[Fold]) -> tuple[list[int], Results, list[Outcome]]:
+                """Try some candidates, at least one if time is up. Return those, their results and their outcomes."""
+                nonlocal is_cut_short
                 candidates = [grid[index] for index in indices]
-                outcomes = runner.outcomes(trials, self.estimator, candidates, sample, folds, advance_round)
-                return self._tabulate(candidates, len(folds), outcomes), outcomes
+                by_index: dict[int, list[Outcome]] = {}
+                for batch in in_batches(self.estimator, candidates) if clock.has_deadline else [range(len(indices))]:
+                    if by_index and clock.expired:
+                        is_cut_short = True
+                        break
+                    report = functools.partial(_advance_by, advance, len(batch) / len(indices) / n_rounds)
+                    own = runner.outcomes(trials, self.estimator, [candidates[k] for k in batch], sample, folds, report)
+                    by_index |= {indices[k]: own[i * len(folds) : (i + 1) * len(folds)] for i, k in enumerate(batch)}
+                done = sorted(by_index)
+                tried.update(done)
+                outcomes = [outcome for index in done for outcome in by_index[index]]
+                return done, self._tabulate([grid[index] for index in done], len(folds), outcomes), outcomes
 
             if sizes:
                 subsampler = _halving.Subsampler(sample, generator(self.random_state), stratified=is_classifier(self))
                 for size in sizes:
-                    results, _ = evaluate(remaining, subsampler.thin(folds, size))
+                    remaining, results, _ = evaluate(remaining, subsampler.thin(folds, size))
                     self.narrowing_.append({"n_samples": size, "cv_results": results})
                     scores = self._fold_scores(results)
+                    if clock.expired:  # Only the leader goes on, straight to all the rows.
+                        remaining = [remaining[int(np.nan_to_num(scores.mean(axis=1), nan=-np.inf).argmax())]]
+                        is_cut_short = True
+                        break
                     remaining = _halving.survivors(grid, remaining, scores, is_last=size == sizes[-1])
-            self.cv_results_, outcomes = evaluate(remaining, folds)
+            remaining, self.cv_results_, outcomes = evaluate(remaining, folds)
 
         self.n_splits_ = len(folds)
         if sizes and self.narrow == "auto":
-            _search_advice.on_narrowing(len(grid), sizes, len(remaining))
+            _search_advice.on_narrowing(len(grid), sizes[: len(self.narrowing_)], len(remaining))
+        if is_cut_short:
+            _search_advice.on_time_limit(self.time_limit, len(tried), len(grid))
         _search_advice.on_unconverged(self.cv_results_["params"], [outcome["converged"] for outcome in outcomes])
+        return is_cut_short
 
     def _tabulate(self, candidates: list[Candidate], n_folds: int, outcomes: list[Outcome]) -> Results:
         """Report failed fits, and arrange the outcomes in the form of `cv_results_`."""
@@ -284,10 +316,10 @@ class SearchCV(GridSearchCV):
     def _trials(self, sample: Sample) -> Trials:
         scorer = self._set_scorer()
         is_weighted = sample.weights is not None and self._check_scorers_accept_sample_weight()
-        may_be_accuracy = self.scoring in (None, "accuracy") and self.default_scoring_ is None
+        may_be_accuracy = self.scoring in (None, "accuracy") and self.default_scoring_ is None and not sample.is_routed
         return Trials(
             scorer=functools.partial(fast_accuracy_or, scorer) if may_be_accuracy else scorer,
-            reads_predictions=reads_only_predictions(scorer),
+            reads_predictions=reads_only_predictions(scorer) and not sample.is_routed,
             is_weighted=is_weighted,
             return_train_score=self.return_train_score,
             error_score=self.error_score,
@@ -320,7 +352,7 @@ class SearchCV(GridSearchCV):
         keys = (f"split{fold}_test_{metric}" for fold in itertools.count())
         return np.column_stack([results[key] for key in itertools.takewhile(results.__contains__, keys)])
 
-    def _select_best(self, grid: list[Candidate]) -> None:
+    def _select_best(self, grid: list[Candidate], *, checks_edges: bool) -> None:
         results = self.cv_results_
         metric = self.refit if self.multimetric_ else "score"
         self.best_index_ = self._select_best_index(self.refit, metric, results)
@@ -334,6 +366,8 @@ class SearchCV(GridSearchCV):
                 'the cause; error_score="raise" stops at it.'
             )
         self.best_score_ = results[f"mean_test_{metric}"][self.best_index_]
+        if not checks_edges:
+            return
         margin = self._edge_margin(grid)
         _search_advice.on_edges(grid_edges(grid, results["params"], scores, self.best_index_, margin))
 
@@ -359,8 +393,13 @@ class SearchCV(GridSearchCV):
         if hasattr(best, "feature_names_in_"):
             self.feature_names_in_ = best.feature_names_in_
 
-    def score(self, X: Rows, y: Any = None, sample_weight: Any = None) -> float:
-        """The best model's score on these rows: by `scoring`, or with None by its own `score`."""
+    def score(self, X: Rows, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
+        """The best model's score on these rows: by `scoring`, or with None by its own `score`.
+
+        Further `params` need scikit-learn's metadata routing, which sends them to the scorer.
+        """
+        if params:
+            return super().score(X, y, **params, **({} if sample_weight is None else {"sample_weight": sample_weight}))
         if self.refit and getattr(self, "default_scoring_", None) is not None:
             weights = {} if sample_weight is None else {"sample_weight": sample_weight}
             return self.best_estimator_.score(X, y, **weights)
@@ -379,3 +418,8 @@ class SearchCV(GridSearchCV):
     def certificate_(self) -> Certificate:
         check_is_fitted(self, "best_estimator_")
         return fitted_final(self.best_estimator_).certificate_
+
+
+def _advance_by(advance: Callable[[float], None] | None, share: float, fraction: float) -> None:
+    if advance:
+        advance(share * fraction)

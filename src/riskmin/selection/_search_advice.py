@@ -17,6 +17,14 @@ def on_narrowing(n_candidates: int, sizes: list[int], n_finalists: int) -> None:
     )
 
 
+def on_time_limit(time_limit: float, n_tried: int, n_candidates: int) -> None:
+    advise(
+        f"SearchCV reached its time_limit of {time_limit:g} s, and keeps the best of the {n_tried} of its "
+        f"{n_candidates} candidates that it had tried. Raise time_limit to try more.",
+        ConvergenceWarning,
+    )
+
+
 def on_edges(edges: list[str]) -> None:
     if edges:
         advise(f"The best point lies on the edge of the grid: {', and '.join(edges)}. Extend param_grid beyond it.")

@@ -109,7 +109,7 @@ def fresh(estimator: Any) -> Any:
 def prepared(estimator: Any, sample: Sample) -> Prepared:
     """Fit the preprocessing of a copy of the estimator."""
     estimator = fresh(estimator)
-    if sample.arguments:  # only the whole estimator knows which step they are for
+    if sample.needs_whole_fits:
         return Prepared(estimator, sample, _identity, _identity)
     if is_table_model(estimator):
         return estimator._prepared(sample)
@@ -136,6 +136,16 @@ def prepared(estimator: Any, sample: Sample) -> Prepared:
     return Prepared(final, sample._replace(X=X), transform, whole)
 
 
+def wrapped_rows(wrapper: Any, sample: Sample) -> tuple[str, Any, Sample] | None:
+    """For one of scikit-learn's wrappers of a model, the prefix of its parameters, that model, and the rows it gets."""
+    if is_instance_of(wrapper, "sklearn.calibration", "CalibratedClassifierCV") and wrapper.estimator is not None:
+        return "estimator__", wrapper.estimator, sample
+    if is_instance_of(wrapper, "sklearn.compose", "TransformedTargetRegressor") and wrapper.regressor is not None:
+        recorder = fit_estimator(clone(wrapper).set_params(regressor=_Recorder()), sample).regressor_
+        return "regressor__", wrapper.regressor, recorder.sample_
+    return None
+
+
 def last_step_rows(pipeline: Pipeline, sample: Sample) -> tuple[str, Any, Sample]:
     """The prefix of a pipeline's last step, that step, and the rows that the pipeline's own `fit` would give it."""
     prefix, step = _last_step(pipeline)
@@ -150,6 +160,9 @@ class _Recorder(BaseEstimator):
     def fit(self, X: Rows, y: Any = None, sample_weight: Any = None) -> Self:
         self.sample_ = Sample.of(X, y, sample_weight)
         return self
+
+    def predict(self, X: Rows) -> None:
+        """It is never called, but a wrapper may require it."""
 
 
 def _identity(value: Any) -> Any:

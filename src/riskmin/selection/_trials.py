@@ -69,8 +69,8 @@ class Trials:
 
         A task is one run on one fold, and threads take tasks. After each fit, `advance` gets its share of all the fits.
         """
-        runs = runs_of(estimator, candidates, may_share=not sample.arguments)
-        config = get_config() | {"enable_metadata_routing": False}
+        runs = runs_of(estimator, candidates, may_share=not sample.needs_whole_fits)
+        config = get_config() | {"enable_metadata_routing": sample.is_routed}
         # A task takes its entry out, so that a run's kernel values are freed when its last fold ends.
         shared_values = self._shared_values(runs, sample, folds)
         tasks = list(shared_values)
@@ -176,7 +176,7 @@ class Trials:
         """Yield a function that fits the final model at its current parameters. A convex one keeps its back end."""
         model = stages.model
         sample = stages.sample
-        if not (has_standard_fit(model) and traits_of(model).is_convex) or sample.arguments:
+        if not (has_standard_fit(model) and traits_of(model).is_convex) or sample.needs_whole_fits:
             yield lambda: fit_estimator(model, sample)
             return
         path = self._path(model, sample.X, queries, fold, values, n_fits)
@@ -210,6 +210,9 @@ class Trials:
         model = stages.model
 
         def score(part: Sample, features: Rows) -> Any:
+            if part.is_routed:
+                whole = stages.whole(copy.copy(model))
+                return _score(whole, part.X, part.y, self.scorer, part.score_arguments, self.error_score)
             if self.reads_predictions:
                 scored, X = stages.shortcut(model, features)
                 return self.score(scored, X, part.y, part.weights)
