@@ -3,6 +3,7 @@
 from . import adaptive as adaptive
 from . import bayes as bayes
 from . import certificate as certificate
+from . import conversion as conversion
 from . import distributed as distributed
 from . import erm as erm
 from . import kernel_ridge as kernel_ridge
@@ -20,6 +21,7 @@ from .adaptive import AdaptiveKernelClassifier as AdaptiveKernelClassifier
 from .adaptive import AdaptiveKernelRegressor as AdaptiveKernelRegressor
 from .bayes import GaussianBayesClassifier as GaussianBayesClassifier
 from .certificate import Certificate as Certificate
+from .conversion import to_sklearn as to_sklearn
 from .erm import ERMClassifier as ERMClassifier
 from .erm import ERMRegressor as ERMRegressor
 from .erm import KernelRidge as KernelRidge
