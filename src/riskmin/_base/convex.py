@@ -19,6 +19,7 @@ from riskmin._base.validation import (
 from riskmin._fit.kernel_input import KernelInput
 from riskmin._fit.local.backend import LocalBackend
 from riskmin._fit.local.data import TrainingData
+from riskmin._runtime.cuda import open_device
 from riskmin._runtime.monitor import deadline_after
 from riskmin._runtime.rows import count_rows
 from riskmin._runtime.types import Rows
@@ -37,6 +38,8 @@ def fit(estimator: Any, X: Rows, y: Any, sample_weight: Any, groups: Any = None)
 def check_training_data(estimator: Any, X: Rows, y: Any, sample_weight: Any, groups: Any = None) -> TrainingData:
     """Check a fit's input, and record its features on the estimator."""
     traits: Traits = estimator._traits
+    if traits.has_kernel:
+        open_device(estimator.device)  # A missing GPU is an error even if the data is too small to need it.
     X = check_training_rows(estimator, X)
     n_rows = count_rows(X)
     if traits.requires_y:

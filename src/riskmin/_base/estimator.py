@@ -21,6 +21,7 @@ from riskmin._base.traits import Traits
 from riskmin._fit.kernel_input import is_precomputed
 from riskmin._runtime.blas import single_threaded_blas
 from riskmin._runtime.cores import thread_count
+from riskmin._runtime.cuda import DEVICES
 from riskmin._runtime.workers import Workers
 
 Class = TypeVar("Class", bound=type)
@@ -33,6 +34,7 @@ KERNEL_CONSTRAINTS: dict[str, list[Any]] = {
     "degree": [Interval(Integral, 0, None, closed="left")],
     "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
     "coef0": [Interval(Real, None, None, closed="neither")],
+    "device": [StrOptions(set(DEVICES))],
 }
 
 #: For each parameter that can vary along a path, +1 if raising it weakens the regularisation, and -1 if lowering does.
@@ -104,7 +106,8 @@ class Estimator(BaseEstimator):
         """The threads of one call. Their working memory is by default the `cache_size`, where there is one."""
         if memory is None:
             memory = 1e6 * vars(self).get("cache_size", 200)
-        with single_threaded_blas, Workers(thread_count(self.n_jobs), memory) as workers:
+        device = vars(self).get("device", "cpu")
+        with single_threaded_blas, Workers(thread_count(self.n_jobs), memory, device) as workers:
             yield workers
 
 

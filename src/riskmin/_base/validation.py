@@ -13,6 +13,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from riskmin._fit.kernel_input import KernelInput, is_precomputed
 from riskmin._runtime.rows import as_rows, canonical, column_names, count_rows
 from riskmin._runtime.types import Array, Indices, Rows, Vector
+from riskmin._runtime.workers import in_bands
 
 
 def check_rows(estimator: Any, X: Rows, kernel: Any, *, reset: bool) -> Rows:
@@ -98,13 +99,15 @@ def check_matrix(estimator: Any, X: Rows, *, reset: bool, in_place: bool = False
 
 
 def passes_as_it_is(estimator: Any, X: Rows, *, reset: bool) -> bool:
-    """Whether X is a small array that scikit-learn's check would return unchanged. With `reset`, its width is recorded.
+    """Whether X is an array that scikit-learn's check would return unchanged. With `reset`, its width is recorded.
 
-    That check takes several times as long as predicting one row.
+    That check takes several times as long as predicting one row, and reads a large array in one thread.
     """
-    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype != np.float64 or not 0 < X.size < 2**18:
+    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype != np.float64 or not X.size:
         return False
-    if not (X.flags.c_contiguous and X.flags.aligned and np.isfinite(X).all()):
+    if not (X.flags.c_contiguous and X.flags.aligned):
+        return False
+    if not all(in_bands(lambda band: np.isfinite(X[band]).all(), *X.shape)):
         return False
     fitted = vars(estimator)
     if reset:

@@ -21,6 +21,7 @@ from riskmin._spaces.gram import (
     KernelEvaluator,
     RowScorer,
     bind_kept,
+    bind_on_gpu,
     product,
     query_batches,
     stays_sparse,
@@ -135,8 +136,14 @@ class KernelPredictor:
         return self._row_scorer.scores(X) if is_few and self._row_scorer is not None else None
 
     def batches(self, X: Rows, workers: Workers) -> Iterator[Matrix]:
-        for batch in query_batches(X, len(self.intercepts), stays_sparse=stays_sparse(self.vectors)):
-            yield self._scores(batch, workers)
+        indices = self.support.support
+        batches = query_batches(X, len(self.intercepts), stays_sparse=stays_sparse(self.vectors))
+        if not len(indices):
+            yield from (np.tile(self.intercepts, (count_rows(batch), 1)) for batch in batches)
+            return
+        evaluator = bind_on_gpu(self.kernel, self.vectors, count_rows(X), workers) or self._evaluator
+        for batch in batches:
+            yield self.scores_from(evaluator.against(batch), count_rows(batch), np.arange(len(indices)), workers)
 
     def functions(self, sign: float) -> list[Function]:
         """Each output without its intercept, times `sign`, as a member of the kernel's space."""
@@ -161,12 +168,6 @@ class KernelPredictor:
         for own_pairs, own in zip(pair_numbers(len(support.counts)), support.positions_by_class(), strict=True):
             scores[:, own_pairs] += product(evaluator, rows, columns[own], support.coefficients[:, own], workers)
         return scores + self.intercepts
-
-    def _scores(self, X: Rows, workers: Workers) -> Matrix:
-        indices = self.support.support
-        if not len(indices):
-            return np.tile(self.intercepts, (count_rows(X), 1))
-        return self.scores_from(self._evaluator.against(X), count_rows(X), np.arange(len(indices)), workers)
 
 
 def check_scores(scores: Array) -> Array:

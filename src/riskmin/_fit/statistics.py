@@ -9,6 +9,7 @@ from riskmin._runtime.jit import jit
 from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.simd import item, load, maximum, minimum, prefetch, store, width
 from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Rows, Vector
+from riskmin._runtime.workers import in_bands
 from riskmin._spaces.design.columns import Ranges, feature_positions
 from riskmin._spaces.gram import Gram, KernelEvaluator
 from riskmin.certificate import Tolerance
@@ -67,9 +68,19 @@ def _spread_of_dense(X: Rows, rows: Indices, shares: Vector) -> FeatureSpread:
         X = np.ascontiguousarray(X[rows], np.float64)
         rows = np.arange(len(rows))
     origin = X[rows[shares.argmax()]]
-    statistics = np.zeros((6, n_features))
-    _add_moments_and_ranges(X, rows, shares, origin, statistics)
-    first_moment, second_moment, low, high, _, _ = statistics
+
+    def statistics_of(band: slice) -> Matrix:
+        statistics = np.zeros((6, n_features))
+        _add_moments_and_ranges(X, rows[band], shares[band], origin, statistics)
+        return statistics[:4].copy()
+
+    # Bands of very wide rows must not be so thin that their statistics outweigh them.
+    statistics, *others = in_bands(statistics_of, len(rows), min(n_features, 4096))
+    first_moment, second_moment, low, high = statistics
+    for other in others:
+        statistics[:2] += other[:2]
+        np.minimum(low, other[2], out=low)
+        np.maximum(high, other[3], out=high)
     variances = np.maximum(second_moment - first_moment**2, 0.0)
     return FeatureSpread(n_features, np.arange(n_features), origin + first_moment, variances, high - low)
 

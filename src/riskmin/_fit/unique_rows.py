@@ -25,6 +25,7 @@ from riskmin._runtime.types import (
     Strided,
     Vector,
 )
+from riskmin._runtime.workers import in_bands
 
 _Keys: TypeAlias = Annotated[Array, ArrayOf(np.uint64)]
 
@@ -157,7 +158,7 @@ def hashes(X: Rows, y: Vector, rows: Indices) -> Array:
     if is_sparse(X):
         _hash_sparse(X.indptr, X.indices, X.data, y, rows, keys)
     else:
-        _hash_dense(X, y, rows, keys)
+        in_bands(lambda band: _hash_dense(X, y, rows[band], keys[band]), len(rows), X.shape[1])
     return keys
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from riskmin._runtime.lazy_scipy import CsrArray, is_sparse, sparse
 from riskmin._runtime.types import Array, Indices, Matrix, Rows
+from riskmin._runtime.workers import in_bands
 
 # These and sparse matrices are told from data frames without Narwhals, which is imported only when needed.
 # Its import would delay a command's start, and its tests would slow the prediction of one row.
@@ -71,6 +72,10 @@ def take(X: Rows, rows: Indices | slice) -> Rows:
 
 def copy_rows(X: Rows, rows: Indices) -> Rows:
     """A copy of some rows, which no later change to the caller's X can reach."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.flags.c_contiguous and X.dtype == np.float64:
+        out = np.empty((len(rows), X.shape[1]))
+        in_bands(lambda band: X.take(rows[band], axis=0, out=out[band], mode="wrap"), *out.shape)
+        return out
     taken = take(X, rows)
     if not isinstance(taken, list):
         return taken

@@ -19,6 +19,9 @@ class Cancelled(Exception):
     """The exception that unwinds a worker after Ctrl-C, or after an error in another thread."""
 
 
+# The entries of a band of rows, which take about half a millisecond to read.
+_BAND_ENTRIES = 2**19
+
 _thread = threading.local()
 
 
@@ -27,6 +30,24 @@ def checkpoint() -> None:
     workers = getattr(_thread, "workers", None)
     if workers is not None:
         workers.checkpoint()
+
+
+def in_bands(task: Callable[[slice], Result], n_rows: int, row_size: int) -> list[Result]:
+    """Return `task(band)` for runs of rows of so many entries, from the idle threads of the pool that is in use.
+
+    It is for passes over the data in code that is given no pool. The runs do not depend on the threads.
+    """
+    height = max(_BAND_ENTRIES // max(row_size, 1), 1)
+    if n_rows <= height:
+        return [task(slice(0, n_rows))]
+    workers = getattr(_thread, "in_use", None) or Workers()
+    results = {}
+
+    def run(top: int) -> None:
+        results[top] = task(slice(top, min(top + height, n_rows)))
+
+    workers.share(run, range(0, n_rows, height))
+    return [results[top] for top in sorted(results)]
 
 
 def _consume(queue: deque[Item]) -> Iterator[Item]:
@@ -57,9 +78,11 @@ class Workers:
     threads that `map` leaves idle. A pool that is made in another's thread stops when that one does.
     """
 
-    def __init__(self, threads: int = 1, memory: float = 200e6) -> None:
+    def __init__(self, threads: int = 1, memory: float = 200e6, device: str = "cpu") -> None:
         self.threads = threads
         self.memory = memory
+        #: Where kernel values are to be computed.
+        self.device = device
         self._pool: ThreadPoolExecutor | None = None
         self._name = f"riskmin-{id(self):x}"
         self._outer: Workers | None = getattr(_thread, "workers", None)
@@ -70,9 +93,12 @@ class Workers:
         self.cancelled = np.zeros(1, np.bool_)
 
     def __enter__(self) -> Self:
+        self._last_in_use = getattr(_thread, "in_use", None)
+        _thread.in_use = self
         return self
 
     def __exit__(self, *exception: object) -> None:
+        _thread.in_use = self._last_in_use
         self.cancelled[0] = True
         if self._pool is not None:
             self._pool.shutdown(wait=False, cancel_futures=True)
@@ -158,5 +184,5 @@ class Workers:
         return self._pool.submit(function)
 
     def _start_thread(self) -> None:
-        _thread.workers = self
+        _thread.workers = _thread.in_use = self
         limit_this_thread()  # the limit ends with the thread

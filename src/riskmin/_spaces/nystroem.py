@@ -16,8 +16,7 @@ from riskmin._spaces.gram import KernelEvaluator, product
 DEPENDENT = 1e-13
 # The rows of a sketch for each landmark. It is also the most rows whose features are worked out rather than sketched.
 _SKETCH_RATIO = 3
-# The rows of a sketch that are summed at a time, and the columns of the basis that are multiplied at a time.
-_STRIP_ROWS = 64
+# The columns of the basis that are multiplied at a time.
 _PANEL_COLUMNS = 192
 
 
@@ -166,18 +165,15 @@ class NystroemDesign(Design):
             matrix[height:] = self.take(heavy).block(slice(None)) * factors[heavy, None]
             factors[heavy] = 0.0
 
+        # Rows of no weight fill the last layer.
+        n_missing = -len(factors) % height
+        layer_rows = np.pad(self._rows, (0, n_missing), mode="edge").reshape(-1, height)
+        layer_factors = np.pad(factors, (0, n_missing)).reshape(-1, height)
+
         def write(band: slice) -> None:
-            totals = np.zeros(band.stop - band.start)
-            sums = np.zeros((len(totals), len(self._landmarks)))
-            for top in range(0, len(sums), _STRIP_ROWS):
-                self.workers.checkpoint()
-                for start in range(band.start + top, self.shape[0], height):
-                    rows = slice(start, start + min(_STRIP_ROWS, len(sums) - top))
-                    values = self._evaluator.block(self._rows[rows], self._landmarks)
-                    values *= factors[rows, None]
-                    sums[top : top + len(values)] += values
-                    totals[top : top + len(values)] += factors[rows]
-            matrix[band] = self._coordinates(sums, totals[:, None])
+            self.workers.checkpoint()
+            sums = self._evaluator.summed_blocks(layer_rows[:, band], layer_factors[:, band], self._landmarks)
+            matrix[band] = self._coordinates(sums, layer_factors[:, band].sum(axis=0)[:, None])
 
         self.workers.share(write, row_blocks(height, self.shape[1], min_rows=256))
         return self._in_memory(matrix)

@@ -82,6 +82,8 @@ def _check_search(search: SearchCV) -> None:
 def _check_space(estimator: Any) -> None:
     name = type(estimator).__name__
     kernel = estimator.kernel
+    if estimator.device != "cpu":
+        refuse(f"{name} with device={estimator.device!r}", "Fit it on one machine, or use the device 'cpu'.")
     if KernelInput.of(kernel) is not KernelInput.VECTORS or kernel in ("chi2", "additive_chi2"):
         refuse(f"{name} with kernel={kernel!r}", "Use one of riskmin's own kernels on vectors.")
     if isinstance(estimator, KernelRidge):

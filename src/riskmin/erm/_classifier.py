@@ -105,6 +105,7 @@ class ERMClassifier(ClassifierMixin, ERMModel):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         verbose: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 

@@ -18,7 +18,7 @@ from riskmin._runtime.rows import count_rows
 from riskmin._runtime.types import Matrix, Rows
 from riskmin._runtime.workers import Workers
 from riskmin._spaces.design.design import row_blocks
-from riskmin._spaces.gram import KernelEvaluator, bind_kept, query_batches, stays_sparse
+from riskmin._spaces.gram import KernelEvaluator, bind_kept, bind_on_gpu, query_batches, stays_sparse
 from riskmin.erm._model import LANDMARKS, documented
 
 
@@ -40,6 +40,8 @@ class LandmarkFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
         the span then has a feature of zeros.
     random_state : int or RandomState, default=None
         For the choice of landmarks. With None, they depend on the data alone.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where kernel values are computed, as in `SVC`.
     n_jobs : int, default=None
         The number of threads. None and -1 mean all usable cores.
 
@@ -91,6 +93,7 @@ class LandmarkFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
         coef0: float = 0.0,
         random_state: Any = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 
@@ -124,10 +127,11 @@ class LandmarkFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
         """
         self._check_fitted()
         X = check_rows(self, X, self.kernel_, reset=False)
-        evaluator = bind_kept(self.kernel_, self.landmarks_, self.landmarks_)
         features = np.empty((count_rows(X), self._n_features_out))
         top = 0
         with self._workers() as workers:
+            evaluator = bind_on_gpu(self.kernel_, self.landmarks_, len(features), workers)
+            evaluator = evaluator or bind_kept(self.kernel_, self.landmarks_, self.landmarks_)
             for batch in query_batches(X, 1, stays_sparse=stays_sparse(self.landmarks_)):
                 self._write(evaluator.against(batch), features[top : top + count_rows(batch)], workers)
                 top += count_rows(batch)

@@ -45,7 +45,9 @@ n_jobs : int, default=None
 time_limit : float, default=None
     The seconds after which the solver stops, warns, and keeps the best model so far.
 verbose : bool, default=False
-    Whether to show a progress bar on standard error.""",
+    Whether to show a progress bar on standard error.
+device : {"cpu", "cuda"}, default="cpu"
+    Where kernel values are computed. "cuda" needs an NVIDIA GPU and the extra `gpu`. A fitted model needs neither.""",
         "{attributes}": """\
 certificate_ : Certificate
     The evidence of optimality. With landmarks, it is `restricted_to` their span.

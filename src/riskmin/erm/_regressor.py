@@ -88,6 +88,7 @@ class ERMRegressor(RegressorMixin, ERMModel):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         verbose: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 

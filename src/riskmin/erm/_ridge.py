@@ -115,6 +115,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ERMModel):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         verbose: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 

@@ -80,6 +80,7 @@ class SVC(KernelClassifier):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 
@@ -148,5 +149,6 @@ class NuSVC(KernelClassifier):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())

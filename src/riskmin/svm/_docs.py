@@ -33,7 +33,9 @@ n_jobs : int, default=None
 time_limit : float, default=None
     The seconds after which the solver stops, warns, and keeps the best model so far. Compiling is not counted.
 warm_start : bool, default=False
-    Whether to start from the last fit, if that had as many rows. It saves time along a path of C.""",
+    Whether to start from the last fit, if that had as many rows. It saves time along a path of C.
+device : {"cpu", "cuda"}, default="cpu"
+    Where kernel values are computed. "cuda" needs an NVIDIA GPU and the extra `gpu`. A fitted model needs neither.""",
     "{classifier parameters}": """\
 probability : bool, default=False
     Whether to fit `predict_proba`, by Platt scaling on five-fold cross-validation. `predict` then gives the class of

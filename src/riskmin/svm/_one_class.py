@@ -79,6 +79,7 @@ class OneClassSVM(OutlierMixin, Estimator):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 

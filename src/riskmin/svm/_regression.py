@@ -113,6 +113,7 @@ class SVR(KernelRegressor):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 
@@ -176,5 +177,6 @@ class NuSVR(KernelRegressor):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())

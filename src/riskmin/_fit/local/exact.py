@@ -27,7 +27,7 @@ from riskmin._solvers.kernel.path import KernelPath
 from riskmin._solvers.kernel.smooth.spectral import SpectralRidge
 from riskmin._solvers.solution import Solution
 from riskmin._solvers.solve import Start, Workspace, solve
-from riskmin._spaces.gram import Gram, KernelEvaluator, bind, bind_for_training, centred
+from riskmin._spaces.gram import Gram, KernelEvaluator, advise_on_device, bind, bind_for_training, centred
 from riskmin.certificate import Tolerance
 from riskmin.kernels import Linear
 from riskmin.losses import MarginLoss, OneClassHinge
@@ -95,7 +95,9 @@ class ExactSpace:
         if type(self._kernel) is Linear:
             # Where the dual coefficients sum to 0, moving the origin changes only the intercept.
             self._features = (X[rows], None) if isinstance(plan.loss, OneClassHinge) else centred(X, rows)
-            return bind(self._kernel, self._features[0])
+            evaluator = bind(self._kernel, self._features[0])
+            advise_on_device(evaluator, len(rows), self._workers)
+            return evaluator
 
         if self._path is None:
             evaluator = bind_for_training(self._kernel, X, rows, self._workers)

@@ -21,6 +21,7 @@ from riskmin._spaces.gram import (
     bind_for_training,
     block,
     square_block,
+    wants_gpu,
 )
 
 # Nanoseconds a value. A cheaper one takes no longer to compute again than to fetch.
@@ -56,7 +57,7 @@ class SharedKernelMatrix:
             return None
         X = self._checked_rows(kernel)
         rows = np.arange(count_rows(X))
-        if bind(kernel, X, rows[:300]).product_ns(1, 1) < _WORTH_SHARING:
+        if wants_gpu(len(rows), workers) or bind(kernel, X, rows[:300]).product_ns(1, 1) < _WORTH_SHARING:
             return None
         evaluator = bind_for_training(kernel, X, rows, workers, store_matrix=False)
         stored = MatrixEvaluator.storing(square_block(evaluator, rows, len(rows), np.float64, workers), evaluator)

@@ -343,7 +343,7 @@ class DecompositionSolver:
         """Whether the rounds have cost more than a usual solve and a factorisation of the free variables together."""
         rounds = self.rounds
         n_free = int(np.count_nonzero(self.program.box.is_free(self.beta)))
-        usual_ns = 1e7 + 4 * self._refresh_ns(int(np.count_nonzero(self.beta)))
+        usual_ns = rounds.usual_ns(int(np.count_nonzero(self.beta)))
         return not rounds.takes_all_free and rounds.can_hold(n_free) and rounds.work_ns > usual_ns + n_free**3 / 4
 
     def _limit_reached(self) -> Stop | None:

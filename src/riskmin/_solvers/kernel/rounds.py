@@ -7,6 +7,7 @@ import numpy as np
 
 from riskmin._runtime.types import Array, Indices, Vector
 from riskmin._solvers.kernel.active_set import ActiveSet
+from riskmin._solvers.kernel.cuda.subproblems import GpuSubproblems, easy_steps_ns
 from riskmin._solvers.kernel.newton import active_set_newton
 from riskmin._solvers.kernel.program import QuadraticProgram
 from riskmin._solvers.kernel.smo import FLOAT32_REDUCTION, MAX_CALL_WORK, SmoResult, smo
@@ -70,6 +71,7 @@ class Rounds:
         self._max_size = max(int(math.sqrt(gram.workers.memory / _BYTES_PER_ENTRY)), self._usual_size)
         self._max_float32_size = 2 * self._max_size - SMALL_PROBLEM
 
+        self._gpu = GpuSubproblems(program, self._max_float32_size) if gram.has_resident_form else None
         self._carried_over = np.empty(0, np.intp)
         self._forced_set: Indices | None = None
         self._pool_atol = 0.0
@@ -104,6 +106,8 @@ class Rounds:
     def solve(self, active: ActiveSet, atol: float) -> RoundResult:
         """Select a working set, and improve its variables and its own residuals in place."""
         self.n_rounds += 1
+        if result := self._solve_on_gpu(active, atol):
+            return result
         if self._forced_set is None:
             working_set = self._select(active)
             is_whole = len(working_set) == len(active) and not active.is_pool
@@ -145,6 +149,34 @@ class Rounds:
         free = working_set[program.box.take(working_set).is_free(active.beta[working_set])]
         was_carried = active.mask(self._carried_over)[free]
         self._carried_over = np.concatenate([free[~was_carried], free[was_carried]])[: self._usual_size // 2]
+
+    def usual_ns(self, n_support: int) -> float:
+        """A generous model of the time that an easy problem with so many support vectors takes."""
+        gram = self.program.gram
+        n_variables = len(self.program.y)
+        steps_ns = 0.0 if self._gpu is None else easy_steps_ns(n_support)
+        return 1e7 + 4 * (gram.product_ns(n_variables, n_support) + 100 * n_variables) + steps_ns
+
+    def _solve_on_gpu(self, active: ActiveSet, atol: float) -> RoundResult | None:
+        """The result of a round on the GPU, if that suits."""
+        gpu = self._gpu
+        is_usual_round = self.dtype is np.float32 and self._forced_set is None and not active.is_pool
+        if gpu is None or not is_usual_round or not gpu.suits(active, self.n_iter):
+            return None
+        if self.limits.shrinking:
+            active.shrink()
+            if not gpu.suits(active, self.n_iter):
+                return None
+        working_set = gpu.select(active, self._carried_over, self.n_rounds)
+        old_beta = active.beta[working_set]
+        result = gpu.solve(active, working_set, atol, self._iter_left(), self.limits.monitor)
+        self.n_iter += result.n_iter
+        self.work_ns += result.work_ns
+        delta = active.beta[working_set] - old_beta
+        return RoundResult(working_set, delta, is_solved=True, is_whole=False, prefers_newton=False)
+
+    def _iter_left(self) -> int:
+        return 2**62 if self.limits.max_iter is None else self.limits.max_iter - self.n_iter
 
     def _estimate_residuals(self, active: ActiveSet) -> None:
         program = self.program
@@ -208,7 +240,7 @@ class Rounds:
         box = self.program.box.take(working_set)
         beta = active.beta[working_set]
         residual = active.residual[working_set]
-        iter_left = 2**62 if self.limits.max_iter is None else self.limits.max_iter - self.n_iter
+        iter_left = self._iter_left()
 
         patience = _SMO_PATIENCE_WITH_ALL_FREE if self.takes_all_free else SMO_PATIENCE
         max_iter = min(iter_left, size * patience, MAX_CALL_WORK // size)

@@ -4,7 +4,16 @@ Dense, sparse, precomputed and callable kernels differ here and nowhere else. `b
 computes kernel values in one thread. A `Gram` is one problem's matrix, and is all that a solver or a certificate asks.
 """
 
-from riskmin._spaces.gram.binding import bind, bind_for_training, bind_kept, bind_unchecked, stays_sparse
+from riskmin._spaces.gram.binding import (
+    advise_on_device,
+    bind,
+    bind_for_training,
+    bind_kept,
+    bind_on_gpu,
+    bind_unchecked,
+    stays_sparse,
+    wants_gpu,
+)
 from riskmin._spaces.gram.cholesky import PivotedCholesky
 from riskmin._spaces.gram.evaluator import KernelEvaluator
 from riskmin._spaces.gram.gram import Gram
@@ -38,9 +47,11 @@ __all__ = [
     "PairKernels",
     "PivotedCholesky",
     "RowScorer",
+    "advise_on_device",
     "bind",
     "bind_for_training",
     "bind_kept",
+    "bind_on_gpu",
     "bind_unchecked",
     "block",
     "centred",
@@ -57,4 +68,5 @@ __all__ = [
     "stays_sparse",
     "subtract_centre",
     "update_scores",
+    "wants_gpu",
 ]

@@ -5,11 +5,15 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from riskmin._runtime.cuda import Gpu, open_device, open_device_if_present
 from riskmin._runtime.lazy_scipy import CsrArray, is_sparse
 from riskmin._runtime.rows import as_rows, as_vectors, count_rows, take
 from riskmin._runtime.types import Indices, Matrix, Rows
+from riskmin._runtime.warnings import advise
 from riskmin._runtime.workers import Workers
 from riskmin._spaces.gram.composite import MappedEvaluator, NormalizedEvaluator, ProductEvaluator, SumEvaluator
+from riskmin._spaces.gram.cuda.evaluator import CudaEvaluator
+from riskmin._spaces.gram.cuda.tiles import Formula
 from riskmin._spaces.gram.dense import DenseEvaluator
 from riskmin._spaces.gram.distance import DistanceEvaluator
 from riskmin._spaces.gram.evaluator import KernelEvaluator
@@ -41,12 +45,18 @@ _FEW_ROWS = 256
 # For a kernel with no sparse sweep, sparse rows are made dense if that takes at most so many times the room.
 _MAX_DENSIFICATION = 12
 
+# Fewer points are left to the CPU, which is done with them before a GPU has started.
+_MIN_GPU_POINTS = 2000
+_MIN_GPU_VALUES = 2e7
+# The GPU makes sparse rows dense, which pays from this share of non-zeros.
+_GPU_DENSITY = 0.01
 
-def bind(kernel: Any, X: Rows, order: Indices | None = None) -> KernelEvaluator:
+
+def bind(kernel: Any, X: Rows, order: Indices | None = None, gpu: Gpu | None = None) -> KernelEvaluator:
     """Return an evaluator of the kernel on the points `X[order]`, or for all of X.
 
     `kernel` is a `Kernel`, a function of two sets of rows, or "precomputed". For a kernel that takes vectors, X
-    and later queries are as `as_vectors` leaves them.
+    and later queries are as `as_vectors` leaves them. The `gpu` is used for the kernels and the rows that suit it.
     """
     rows = np.arange(count_rows(X)) if order is None else order
     if isinstance(kernel, str):
@@ -54,15 +64,15 @@ def bind(kernel: Any, X: Rows, order: Indices | None = None) -> KernelEvaluator:
     kernel = as_kernel(kernel)
     # These test the exact type or method, because a subclass may have changed the formula.
     if type(kernel) in (Sum, Multiple, Constant, Product, Power):
-        return _bind_composite(kernel, X, order)
+        return _bind_composite(kernel, X, order, gpu)
     if _is_mapped(kernel):
-        return _bind_mapped(kernel, kernel._inner, X, order)
+        return _bind_mapped(kernel, kernel._inner, X, order, gpu)
     if type(kernel) is Normalized:
         if _is_mapped(kernel.kernel):  # so that a query is mapped once, for its values and its length
-            return _bind_mapped(kernel.kernel, Normalized(kernel.kernel._inner), X, order)
-        return NormalizedEvaluator(bind(kernel.kernel, X, order), len(rows), kernel.kernel.diag)
+            return _bind_mapped(kernel.kernel, Normalized(kernel.kernel._inner), X, order, gpu)
+        return NormalizedEvaluator(bind(kernel.kernel, X, order, gpu), len(rows), kernel.kernel.diag)
     if type(kernel) in (Gaussian, Laplacian, Matern) and kernel._rate.ndim:
-        return _bind_anisotropic(kernel, X, rows)
+        return _bind_anisotropic(kernel, X, rows, gpu)
     if type(kernel) in (Linear, *PROFILED) and len(rows) > _FEW_ROWS and _is_mostly_full(X):
         X = X[rows].toarray(order="C")
         order = None
@@ -71,13 +81,13 @@ def bind(kernel: Any, X: Rows, order: Indices | None = None) -> KernelEvaluator:
         return _bind_linear(X if order is None else X[order])
     if type(kernel) in PROFILED:
         if is_sparse(X):
-            return _bind_sparse(Profile.of(kernel), X if order is None else X[order])
-        return _bind_dense(Profile.of(kernel), X, rows)
+            return _bind_sparse(Profile.of(kernel), X if order is None else X[order], gpu)
+        return _bind_dense(Profile.of(kernel), X, rows, gpu)
     if type(kernel) in (Laplacian, Matern, MaternMixture) and kernel._polynomial:
         if not is_sparse(X):
-            return DistanceEvaluator(kernel, X, rows)
+            return _bind_distance(kernel, X, rows, gpu)
         if not stays_sparse(X):
-            return DistanceEvaluator(kernel, X[rows].toarray(order="C"), np.arange(len(rows)))
+            return _bind_distance(kernel, X[rows].toarray(order="C"), np.arange(len(rows)), gpu)
     return FunctionEvaluator(kernel, X, rows)
 
 
@@ -86,12 +96,20 @@ def bind_kept(kernel: Any, points: Rows | None, indices: Indices) -> KernelEvalu
     return bind(kernel, np.empty((0, 0)), indices) if isinstance(kernel, str) else bind(kernel, points)
 
 
-def bind_unchecked(kernel: Kernel, X: Rows, order: Indices | None = None) -> KernelEvaluator:
+def bind_on_gpu(kernel: Any, points: Rows, n_queries: int, workers: Workers) -> KernelEvaluator | None:
+    """Bind a model's kernel on the GPU, if one is wanted and present, and so many queries repay sending the points."""
+    if isinstance(kernel, str) or not wants_gpu(n_queries, workers) or n_queries * count_rows(points) < _MIN_GPU_VALUES:
+        return None
+    gpu = open_device_if_present(workers.device)
+    return None if gpu is None else bind(kernel, points, gpu=gpu)
+
+
+def bind_unchecked(kernel: Kernel, X: Rows, order: Indices | None = None, gpu: Gpu | None = None) -> KernelEvaluator:
     """Bind a kernel to rows in any form, which are checked and converted here, as its queries will be."""
     if not kernel._takes_vectors:
-        return MappedEvaluator(bind(kernel, as_rows(X), order), as_rows)
+        return MappedEvaluator(bind(kernel, as_rows(X), order, gpu), as_rows)
     X = as_vectors(X if order is None else take(X, order))
-    return MappedEvaluator(bind(kernel, X), functools.partial(as_vectors, n_features=X.shape[1]))
+    return MappedEvaluator(bind(kernel, X, gpu=gpu), functools.partial(as_vectors, n_features=X.shape[1]))
 
 
 def bind_for_training(
@@ -101,7 +119,8 @@ def bind_for_training(
 
     Such values may be arbitrarily slow, so with `store_matrix` they are all computed once, if they fit in memory.
     """
-    evaluator = bind(kernel, X, order)
+    evaluator = bind(kernel, X, order, open_device(workers.device) if wants_gpu(len(order), workers) else None)
+    advise_on_device(evaluator, len(order), workers)
     if not evaluator.is_user_defined:
         return evaluator
     n_points = len(order)
@@ -116,6 +135,19 @@ def bind_for_training(
     if isinstance(kernel, Kernel):
         evaluator.positive_definite &= kernel.positive_definite
     return evaluator
+
+
+def wants_gpu(n_points: int, workers: Workers) -> bool:
+    """Whether the user has asked for the GPU, and so many points are worth sending there."""
+    return workers.device != "cpu" and n_points >= _MIN_GPU_POINTS
+
+
+def advise_on_device(evaluator: KernelEvaluator, n_points: int, workers: Workers) -> None:
+    if wants_gpu(n_points, workers) and not evaluator.is_on_gpu:
+        advise(
+            "This fit runs on the CPU. The GPU serves the Gaussian, polynomial, sigmoid, Laplacian and Matérn kernels "
+            f"and their sums, on rows that are dense, or have at least one non-zero in {1 / _GPU_DENSITY:.0f} entries."
+        )
 
 
 def stays_sparse(points: Rows | None) -> bool:
@@ -133,12 +165,12 @@ def _is_mapped(kernel: Any) -> TypeGuard[Mapped]:
     return type(kernel).__call__ is Mapped.__call__
 
 
-def _bind_mapped(outer: Mapped, inner: Kernel, X: Rows, order: Indices | None) -> KernelEvaluator:
+def _bind_mapped(outer: Mapped, inner: Kernel, X: Rows, order: Indices | None, gpu: Gpu | None) -> KernelEvaluator:
     mapped_rows = outer._map(X if order is None else take(X, order))
-    return MappedEvaluator(bind_unchecked(inner, mapped_rows), outer._map)
+    return MappedEvaluator(bind_unchecked(inner, mapped_rows, gpu=gpu), outer._map)
 
 
-def _bind_composite(kernel: Any, X: Rows, order: Indices | None) -> KernelEvaluator:
+def _bind_composite(kernel: Any, X: Rows, order: Indices | None, gpu: Gpu | None) -> KernelEvaluator:
     n_points = count_rows(X) if order is None else len(order)
     bind_part = bind if kernel._takes_vectors else bind_unchecked
     if type(kernel) is Power:
@@ -160,37 +192,50 @@ def _bind_composite(kernel: Any, X: Rows, order: Indices | None) -> KernelEvalua
         elif type(term) is Constant:
             constant += factor * term.value
         else:
-            parts.append(bind_part(term, X, order))
+            parts.append(bind_part(term, X, order, gpu))
             factors.append(factor)
     return SumEvaluator(parts, factors, float(constant), n_points)
 
 
-def _bind_anisotropic(kernel: Radial, X: Rows, order: Indices) -> KernelEvaluator:
+def _bind_anisotropic(kernel: Radial, X: Rows, order: Indices, gpu: Gpu | None) -> KernelEvaluator:
     """Bind a kernel with a width for each feature, as one of unit width on scaled features."""
     scales = kernel._rate_for(X.shape[1]) ** (1 / kernel._power)
     points, centre = centred(X, order)  # scaling first would lose the digits of a feature with a large offset
-    evaluator = bind(kernel._at_unit_rate(), as_vectors(points * scales))
+    evaluator = bind(kernel._at_unit_rate(), as_vectors(points * scales), gpu=gpu)
     return MappedEvaluator(evaluator, lambda queries: as_vectors(subtract_centre(queries, centre) * scales))
 
 
 def _bind_linear(X: Rows) -> KernelEvaluator:
     if not is_sparse(X):
-        return LinearEvaluator(X, _bind_dense(_DOT_PRODUCT, X, np.arange(len(X))))
+        return LinearEvaluator(X, _bind_dense(_DOT_PRODUCT, X, np.arange(len(X)), None))
     layout = SparseLayout.of(X, centred=False)
     X = layout.arrange(X)
     return LinearEvaluator(X, SparseEvaluator(_DOT_PRODUCT, X, layout))
 
 
-def _bind_sparse(profile: Profile, X: CsrArray) -> KernelEvaluator:
+def _bind_distance(kernel: Radial, X: Matrix, order: Indices, gpu: Gpu | None) -> KernelEvaluator:
+    host = DistanceEvaluator(kernel, X, order)
+    return host if gpu is None else CudaEvaluator(gpu, host, Formula(host.profile, host.centre, host.form), X, order)
+
+
+def _bind_sparse(profile: Profile, X: CsrArray, gpu: Gpu | None) -> KernelEvaluator:
     layout = SparseLayout.of(X, centred=profile.gaussian)
-    return SparseEvaluator(profile, layout.arrange(X), layout)
+    X = layout.arrange(X)
+    host = SparseEvaluator(profile, X, layout)
+    n_rows, n_features = X.shape
+    if gpu is None or _GPU_DENSITY * n_rows * n_features > X.nnz:
+        return host
+    return CudaEvaluator(gpu, host, Formula(profile, np.zeros(n_features)), X, np.arange(n_rows), layout.arrange)
 
 
-def _bind_dense(profile: Profile, X: Matrix, order: Indices) -> KernelEvaluator:
+def _bind_dense(profile: Profile, X: Matrix, order: Indices, gpu: Gpu | None) -> KernelEvaluator:
     n_features = X.shape[1]
     # Moving the origin leaves a Gaussian kernel as it is, and keeps digits that an offset would take.
     centre = median_row(X, order) if profile.gaussian else np.zeros(n_features)
     squared_norms, n_nonzeros = row_statistics(X, order, centre, profile.scale)
+    if gpu is not None:
+        host = DenseEvaluator(profile, X, order, centre, squared_norms)
+        return CudaEvaluator(gpu, host, Formula(profile, centre), X, order)
     is_mostly_zero = len(order) > _FEW_ROWS and n_features >= 16 and n_nonzeros.mean() <= _SPARSE_DENSITY * n_features
     # The sparse form holds only centred values, whose rounding would show in rows very far from the centre.
     if is_mostly_zero and (squared_norms.max() < 1e6 or not centre.any()):

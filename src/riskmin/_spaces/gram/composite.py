@@ -3,13 +3,16 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.types import Array, IndexMatrix, Indices, Matrix, Rows, Vector
 from riskmin._spaces.gram.evaluator import TILE, KernelEvaluator
 from riskmin.kernels._algebra import inverse_lengths
+
+if TYPE_CHECKING:
+    from riskmin._spaces.gram.cuda.evaluator import ResidentKernel
 
 
 class _Composite(KernelEvaluator):
@@ -29,7 +32,8 @@ class _Composite(KernelEvaluator):
         """Write the kernel's values to `out`, from each part's, which it may overwrite."""
 
     def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
-        height = max(TILE**2 // max(len(columns), 1), TILE // 2)
+        n_values = (8 * TILE if self.is_on_gpu else TILE) ** 2
+        height = max(n_values // max(len(columns), 1), TILE // 2)
         for top in range(0, len(rows), height):
             band = slice(top, top + height)
             self._combine((part.block(rows[band], columns, out.dtype) for part in self._parts), out[band])
@@ -56,6 +60,8 @@ class SumEvaluator(_Composite):
         self._constant = constant
         super().__init__(parts, n_points)
         self.has_float32 &= all(1e-12 < factor < 1e12 for factor in factors)
+        with_values = [part for part in parts if part.product_ns(1, 1)]
+        self.is_on_gpu = bool(with_values) and all(part.is_on_gpu for part in with_values)
 
     def _combine(self, values: Iterator[Array], out: Array) -> None:
         out[...] = self._constant
@@ -65,11 +71,19 @@ class SumEvaluator(_Composite):
             out += term
 
     def product_ns(self, n_rows: int, n_columns: int) -> float:
+        if self.is_on_gpu:
+            return sum(part.product_ns(n_rows, n_columns) for part in self._parts)
         needs_values = any(part.product_ns(1, 1) for part in self._parts)
         return self.ns_per_value * n_rows * n_columns if needs_values else 0.0
 
+    @property
+    def gains_from_symmetry(self) -> bool:
+        if self.is_on_gpu:  # A linear part would need its values, from the CPU.
+            return all(part.gains_from_symmetry for part in self._parts)
+        return super().gains_from_symmetry
+
     def multiply(self, rows: Indices, columns: Indices, coefficients: Array, out: Matrix) -> None:
-        is_cut_into_tasks = bool(self.product_ns(1, 1))
+        is_cut_into_tasks = bool(self.product_ns(1, 1)) and not self.is_on_gpu
         for factor, part in zip(self._factors, self._parts, strict=True):
             if is_cut_into_tasks and not part.product_ns(1, 1):
                 # A linear part's own product must stay in one piece, so here it goes by tiles.
@@ -117,6 +131,7 @@ class _DelegatingEvaluator(KernelEvaluator):
         self.ns_per_value = inner.ns_per_value
         self.has_float32 = inner.has_float32
         self.is_user_defined = inner.is_user_defined
+        self.is_on_gpu = inner.is_on_gpu
         self.positive_definite = inner.positive_definite
 
     def product_ns(self, n_rows: int, n_columns: int) -> float:
@@ -128,7 +143,14 @@ class MappedEvaluator(_DelegatingEvaluator):
 
     def __init__(self, inner: KernelEvaluator, mapping: Callable[[Rows], Rows]) -> None:
         super().__init__(inner)
+        self.has_resident_form = inner.has_resident_form
         self._mapping = mapping
+
+    def summed_blocks(self, rows: IndexMatrix, factors: Matrix, columns: Indices) -> Matrix:
+        return self._inner.summed_blocks(rows, factors, columns)
+
+    def resident(self) -> "ResidentKernel":
+        return self._inner.resident()
 
     def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
         self._inner.fill(rows, columns, out)

@@ -47,9 +47,9 @@ class DenseEvaluator(CompiledEvaluator):
 
     def __init__(self, profile: Profile, X: Matrix, order: Indices, centre: Vector, squared_norms: Vector) -> None:
         n_features = X.shape[1]
-        self._centre = centre
+        self.centre = centre
         self._depth = 1 + n_features
-        operand = DenseOperand(profile, X, order, self._centre, squared_norms)
+        operand = DenseOperand(profile, X, order, self.centre, squared_norms)
         super().__init__(profile, operand, squared_norms, dot_length=n_features)
         self.ns_per_value = 1.0 + n_features / 22
         self.point_bytes = 4 * len(order) * n_features
@@ -59,7 +59,7 @@ class DenseEvaluator(CompiledEvaluator):
 
     def point_set(self, points: Indices, dtype: type) -> PointSet:
         packed = aligned((self._depth, len(points)), dtype)
-        pack_point_set(self._columns.points(np.dtype(np.float64)), points, self._centre, self.profile.scale, packed)
+        pack_point_set(self._columns.points(np.dtype(np.float64)), points, self.centre, self.profile.scale, packed)
         return PointSet(self.profile, packed)
 
     def row_scorer(self, expansion: Expansion) -> RowScorer | None:
@@ -76,7 +76,7 @@ class DenseEvaluator(CompiledEvaluator):
         def write_arguments(queries: Rows, out: Matrix) -> None:
             X = queries if isinstance(queries, np.ndarray) else queries.toarray(order="C")
             query = np.empty(self._depth)
-            _write_arguments(self.profile, self._centre, panels, far_points, points.X, points.order, X, query, out)
+            _write_arguments(self.profile, self.centre, panels, far_points, points.X, points.order, X, query, out)
 
         return RowScorer(self.profile, write_arguments, STRIP_LINES, expansion)
 
@@ -88,8 +88,8 @@ class DenseEvaluator(CompiledEvaluator):
     def _operand(self, queries: Rows) -> DenseOperand:
         X = queries.toarray(order="C") if is_sparse(queries) else queries
         order = np.arange(len(X))
-        squared_norms, _ = row_statistics(X, order, self._centre, self.profile.scale)
-        return DenseOperand(self.profile, X, order, self._centre, squared_norms)
+        squared_norms, _ = row_statistics(X, order, self.centre, self.profile.scale)
+        return DenseOperand(self.profile, X, order, self.centre, squared_norms)
 
     def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
         n_lines = self._strip_lines(dtype.itemsize)
@@ -102,7 +102,7 @@ class DenseEvaluator(CompiledEvaluator):
     def _sweep(self, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput) -> None:
         dtype = out.block.dtype
         scratch = self._scratch(dtype)
-        _sweep(self.profile, self._centre, A.points(dtype), in_lanes, B.points(dtype), stream, scratch, out)
+        _sweep(self.profile, self.centre, A.points(dtype), in_lanes, B.points(dtype), stream, scratch, out)
 
 
 @jit

@@ -28,7 +28,7 @@ from riskmin._spaces.gram.row_scorer import Expansion
 from riskmin.kernels._radial import Radial
 
 
-class _RadialForm(NamedTuple):
+class RadialForm(NamedTuple):
     """The kernel (1 + linear u + quadratic u^2) 2^u, where u is `slope` times the distance of the scaled points."""
 
     #: If not, the distance is the L1 norm.
@@ -52,7 +52,7 @@ class DistanceEvaluator(DenseEvaluator):
 
         assert kernel._polynomial is not None
         _, linear, quadratic = kernel._polynomial
-        self._form = _RadialForm(
+        self.form = RadialForm(
             euclidean=kernel._power == 2,
             slope=-rate / scale,
             linear=-linear * math.log(2),
@@ -72,14 +72,14 @@ class DistanceEvaluator(DenseEvaluator):
         dtype = out.block.dtype
         scratch = self._scratch(dtype)
         # Float32 needs centred points. In float64, differences of the points themselves lose nothing.
-        centre = self._centre if dtype == np.float32 else self._origin
-        _sweep(self._tile_profile, self._form, centre, A.points(dtype), in_lanes, B.points(dtype), stream, scratch, out)
+        centre = self.centre if dtype == np.float32 else self._origin
+        _sweep(self._tile_profile, self.form, centre, A.points(dtype), in_lanes, B.points(dtype), stream, scratch, out)
 
 
 @jit
 def _sweep(
     profile: Profile,
-    form: _RadialForm,
+    form: RadialForm,
     centre: ReadOnly[Vector],
     A: DensePoints,
     in_lanes: Indices,
@@ -110,7 +110,7 @@ def _sweep(
 
 @helper
 def _micro_kernel(
-    form: _RadialForm, strip: Array, starts: Indices, top: int, n_lines: int, panels: Array, n_panels: int, tile: Array
+    form: RadialForm, strip: Array, starts: Indices, top: int, n_lines: int, panels: Array, n_panels: int, tile: Array
 ) -> None:
     """Fill the tile, three lines at a time, with squared Euclidean distances or with `slope` times L1 distances."""
     depth = strip.shape[1]
@@ -145,7 +145,7 @@ def _micro_kernel(
 
 
 @helper
-def _apply_form(form: _RadialForm, n_lines: int, n_lanes: int, tile: Array) -> None:
+def _apply_form(form: RadialForm, n_lines: int, n_lanes: int, tile: Array) -> None:
     """Turn a tile of squared distances into exponents u or, with a polynomial factor, into kernel values."""
     stride = width(tile, TILE_REGISTERS)
     for i in range(n_lines):

@@ -3,16 +3,23 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.types import Array, IndexMatrix, Indices, Matrix, Rows, Vector
+from riskmin._runtime.workers import checkpoint
 from riskmin._spaces.gram.row_cache import PointSet
 from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
 
+if TYPE_CHECKING:
+    from riskmin._spaces.gram.cuda.evaluator import ResidentKernel
+
 #: The side of a square tile of kernel values that is held in memory. It should stay in the L2 cache.
 TILE = 256
+# The rows of `summed_blocks` that are summed at a time.
+_STRIP_ROWS = 64
 
 
 class KernelEvaluator(ABC):
@@ -22,13 +29,17 @@ class KernelEvaluator(ABC):
     Each method may be called from several threads at once.
     """
 
-    #: Roughly the time that one float64 value takes. It sizes tasks and working sets.
+    #: Roughly the time that one float64 value of a block takes. It sizes tasks and working sets.
     ns_per_value: float
     positive_definite: bool
     #: Whether k(b, a) may stand for k(a, b) in a float64 product.
     symmetric = True
     #: Whether the user's own code or matrix gives the values, which may then be slow, or not a kernel's at all.
     is_user_defined = False
+    #: Whether it works on a GPU, and so is given blocks and products whole, to cut up as it sees fit.
+    is_on_gpu = False
+    #: Whether it has a `resident` form.
+    has_resident_form = False
 
     #: Whether float32 values are cheaper than float64 ones, and in range.
     has_float32 = False
@@ -76,6 +87,18 @@ class KernelEvaluator(ABC):
             by_column[j] += left[i] @ tile
         return by_row, by_column
 
+    def summed_blocks(self, rows: IndexMatrix, factors: Matrix, columns: Indices) -> Matrix:
+        """Return the sum over k of K[rows[k], columns], with its rows multiplied by factors[k]."""
+        sums = np.zeros((rows.shape[1], len(columns)))
+        for top in range(0, len(sums), _STRIP_ROWS):
+            checkpoint()
+            strip = slice(top, top + _STRIP_ROWS)
+            for own_rows, own_factors in zip(rows[:, strip], factors[:, strip], strict=True):
+                values = self.block(own_rows, columns)
+                values *= own_factors[:, None]
+                sums[strip] += values
+        return sums
+
     def product_ns(self, n_rows: int, n_columns: int) -> float:
         """Roughly the nanoseconds that `multiply` takes."""
         return self.ns_per_value * n_rows * n_columns
@@ -100,6 +123,10 @@ class KernelEvaluator(ABC):
     def row_scorer(self, expansion: Expansion) -> RowScorer | None:
         """A quicker way to score a few dense rows by an expansion over all the columns, if it has one."""
         return None
+
+    def resident(self) -> "ResidentKernel":
+        """The kernel in float32, for a solver that keeps its own arrays on the GPU. It needs `has_resident_form`."""
+        raise NotImplementedError
 
     def _tiles(self, rows: Indices, columns: Indices, dtype: DTypeLike) -> Iterator[tuple[slice, slice, Array]]:
         for top, left in itertools.product(range(0, len(rows), TILE), range(0, len(columns), TILE)):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from riskmin._spaces.gram.matrix import MatrixEvaluator
 from riskmin._spaces.gram.row_cache import RowCache, padded_size
 from riskmin._spaces.gram.score_cache import ScoreCache
 from riskmin._spaces.gram.tiling import fill, product, square_block, symmetric_product
+
+if TYPE_CHECKING:
+    from riskmin._spaces.gram.cuda.evaluator import ResidentKernel
 
 # Screening saves nothing on a float64 pass that is quicker than this.
 _MIN_SCREENING_NS = 1e6
@@ -85,6 +89,13 @@ class Gram:
     @property
     def stored_bytes(self) -> int:
         return self.evaluator.stored_bytes
+
+    @property
+    def has_resident_form(self) -> bool:
+        return self.evaluator.has_resident_form
+
+    def resident(self) -> "ResidentKernel":
+        return self.evaluator.resident()
 
     def product_ns(self, n_rows: int, n_columns: int) -> float:
         return self.evaluator.product_ns(n_rows, n_columns)
@@ -195,6 +206,10 @@ class Gram:
             relative_sum_length = max(n_columns / COLUMN_MULTIPLE / TILE_LINES, 1.0)
             error_scale = relative_sum_length * _error_scale(self.diagonal, coefficients)
             self._estimates.store(coefficients, self._all_rows, scores, error_scale)
+
+    def add_to_estimates(self, old: Vector, new: Vector, rows: Indices, change: Vector, error_scale: float) -> None:
+        """Take from elsewhere the float32 `change` in some rows' scores, between `old` and `new` coefficients."""
+        self._estimates.add(old, new, rows, change, error_scale)
 
     def rescale(self, factor: float, old: Vector, new: Vector) -> None:
         """Carry the known scores over to `new` coefficients, which are `factor` times the `old` to within rounding."""

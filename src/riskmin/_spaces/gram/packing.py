@@ -18,6 +18,7 @@ import numpy as np
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import fill, fma, item, load, prefetch, put, total, width
 from riskmin._runtime.types import Array, Float32, Float64, Indices, Matrix, ReadOnly, RealMatrix, Vector
+from riskmin._runtime.workers import in_bands
 from riskmin._spaces.gram.profile import FAR_OFFSET, Profile
 
 # The features that are transposed at a time, so that the writes stay in the L1 cache.
@@ -52,7 +53,12 @@ class DenseOperand:
             if self._packed is None:
                 n_points = len(self._points.order)
                 strip = np.empty((n_points, 1 + len(self._centre)), dtype)
-                _pack_whole_strip(self._points, np.arange(n_points), self._centre, self._scale, strip)
+                points = np.arange(n_points)
+
+                def pack(band: slice) -> None:
+                    _pack_whole_strip(self._points, points[band], self._centre, self._scale, strip[band])
+
+                in_bands(pack, *strip.shape)
                 self._packed = self._points._replace(strip=strip)
             return self._packed
 
@@ -180,7 +186,11 @@ def row_statistics(X: Matrix, order: Indices, centre: Vector, scale: float) -> t
     """The squared norm and the number of non-zeros of each row of `(X[order] - centre) * scale`."""
     squared_norms = np.empty(len(order))
     n_nonzeros = np.empty(len(order), np.intp)
-    _row_statistics(X, order, centre, scale, squared_norms, n_nonzeros)
+
+    def write(band: slice) -> None:
+        _row_statistics(X, order[band], centre, scale, squared_norms[band], n_nonzeros[band])
+
+    in_bands(write, len(order), X.shape[1])
     return squared_norms, n_nonzeros
 
 

@@ -41,6 +41,7 @@ from riskmin._runtime.types import (
     RealTensor,
     Vector,
 )
+from riskmin._runtime.workers import in_bands
 from riskmin._spaces.gram.dense import DenseEvaluator, micro_kernel
 from riskmin._spaces.gram.epilogue import STRIP_LINES, TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
 from riskmin._spaces.gram.packing import DenseOperand, DensePoints, pack_panels, prepare_strip
@@ -107,7 +108,7 @@ class QuantisedEvaluator(DenseEvaluator):
     def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
         if dtype != np.int32:
             return super()._allocate(dtype)
-        n_words = (len(self._centre) + 1) // 2
+        n_words = (len(self.centre) + 1) // 2
         panels = aligned((TILE_REGISTERS // 2, 1 + n_words, lanes(dtype, 2)), dtype)
         tile = aligned((TILE_LINES, lanes(dtype, TILE_REGISTERS)), dtype)
         return np.empty(n_words), np.empty(self.column_multiple, np.intp), panels, tile
@@ -119,11 +120,16 @@ class QuantisedEvaluator(DenseEvaluator):
 
     def _packed(self) -> _Quantised:
         points = self._columns.points(np.dtype(np.float64))
-        n_features = len(self._centre)
+        n_features = len(self.centre)
         gaussian = self.profile.gaussian
-        row = np.zeros(n_features + lanes(np.float64, 1))
         strip = np.zeros((len(points.order), 1 + (n_features + 1) // 2), np.int32)
-        error, size = _pack(points, self._centre, self._step, gaussian, row, strip, strip.view(np.int16))
+
+        def pack(band: slice) -> tuple[float, float]:
+            own = points._replace(order=points.order[band])
+            row = np.zeros(n_features + lanes(np.float64, 1))
+            return _pack(own, self.centre, self._step, gaussian, row, strip[band], strip[band].view(np.int16))
+
+        error, size = np.max(in_bands(pack, len(strip), n_features), axis=0)
         if gaussian:
             size = min(size, _GAUSSIAN_REACH / max(self.profile.scale * self._step, 1e-300))
         dtypes = tuple(dtype for dtype, eps in _ALLOWED_ERRORS.items() if error <= eps * size)

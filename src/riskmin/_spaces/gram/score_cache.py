@@ -65,6 +65,12 @@ class ScoreCache:
         self._record(coefficients)
         self._apply(rows, scores, error_scale, replaces=True)
 
+    def add(self, old: Vector, new: Vector, rows: Indices, change: Vector, error_scale: float) -> None:
+        """Take the change in some rows' scores from elsewhere. It is of use to those that have the `old` scores."""
+        is_current = self.is_current(old)[rows]
+        self._record(new)
+        self._apply(rows[is_current], change[is_current], error_scale, replaces=False)
+
     def rescale(self, factor: float, old: Vector, new: Vector) -> None:
         """Move from the `old` coefficients to the `new`, which are `factor` times them to within rounding."""
         self._record(old)

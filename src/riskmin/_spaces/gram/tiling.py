@@ -1,5 +1,6 @@
 """Cutting blocks and products into tasks for threads. The cuts never change a result's rounding."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,6 +15,7 @@ from riskmin._spaces.gram.evaluator import TILE, KernelEvaluator
 
 # The least work that repays waking a thread.
 _MIN_TASK_NS = 2e5
+_THREAD_START_NS = 1e5
 # The most work for one call of an evaluator, which keeps Ctrl-C prompt.
 _MAX_CALL_NS = 8e7
 _MAX_CALL_ROWS = 64 * TILE
@@ -43,7 +45,8 @@ def product(
     """K[rows, columns] @ coefficients.T, from kernel values in the coefficients' precision."""
     out = np.zeros((len(rows), len(coefficients)))
     work_ns = evaluator.product_ns(len(rows), len(columns))
-    if not work_ns or (work_ns < 2 * _MIN_TASK_NS and len(rows) and len(columns) <= TILE):
+    is_small = work_ns < 2 * _MIN_TASK_NS and len(rows) and len(columns) <= TILE
+    if evaluator.is_on_gpu or not work_ns or is_small:
         evaluator.multiply(rows, columns, coefficients, out)
         return out
     max_rows, max_columns = max_call_shape(evaluator)
@@ -61,7 +64,7 @@ def product(
 def symmetric_product(evaluator: KernelEvaluator, points: Indices, coefficients: Vector, workers: Workers) -> Vector:
     """K[points, points] @ coefficients in float64, from the values on one side of the diagonal."""
     n_points = len(points)
-    max_rows, max_columns = max_call_shape(evaluator)
+    max_rows, max_columns = (n_points, n_points) if evaluator.is_on_gpu else max_call_shape(evaluator)
     height = min(TILE * (1 + n_points // (16 * TILE)), max_rows)
     partial_sums: dict[int, Vector] = {}
 
@@ -79,7 +82,7 @@ def symmetric_product(evaluator: KernelEvaluator, points: Indices, coefficients:
             sums[chunk] = by_column
         partial_sums[top] = sums
 
-    workers.share(multiply_band, range(0, n_points, height))
+    (Workers() if evaluator.is_on_gpu else workers).share(multiply_band, range(0, n_points, height))
     return sum((partial_sums[top] for top in sorted(partial_sums)), np.zeros(n_points))
 
 
@@ -93,7 +96,7 @@ def block(evaluator: KernelEvaluator, rows: Indices, columns: Indices, workers: 
 def fill(evaluator: KernelEvaluator, rows: Indices, columns: Indices, out: Array, workers: Workers) -> None:
     """Write K[rows, columns] to `out`, in its precision."""
     work_ns = evaluator.ns_per_value * out.nbytes / 8
-    if 0 < work_ns < 2 * _MIN_TASK_NS:
+    if evaluator.is_on_gpu or 0 < work_ns < 2 * _MIN_TASK_NS:
         evaluator.fill(rows, columns, out)
         return
     max_rows, max_columns = max_call_shape(evaluator)
@@ -113,7 +116,7 @@ def square_block(evaluator: KernelEvaluator, points: Indices, n_rows: int, dtype
 def fill_square(evaluator: KernelEvaluator, points: Indices, out: Array, workers: Workers) -> None:
     """Write `square_block` to `out`."""
     n_rows = len(out)
-    if evaluator.ns_per_value < MIRRORING_NS:
+    if evaluator.is_on_gpu or evaluator.ns_per_value < MIRRORING_NS:
         fill(evaluator, points[:n_rows], points, out, workers)
         return
 
@@ -139,6 +142,8 @@ def max_call_shape(evaluator: KernelEvaluator) -> tuple[int, int]:
 def _row_bands(n_rows: int, work_ns: float, n_threads: int, max_rows: int) -> list[slice]:
     """Cut the rows into few bands, since each packs the columns again. Whole tiles leave the rounding as it is."""
     n_bands = 1
+    # Threads start one after another, so the best number of them grows as the root of the work.
+    n_threads = min(n_threads, int(math.sqrt(work_ns / _THREAD_START_NS)))
     if n_threads > 1:
         bands_per_thread = min(1 + int(work_ns / n_threads / 4e6), 8)
         n_bands = min(int(work_ns / _MIN_TASK_NS), n_threads * bands_per_thread)

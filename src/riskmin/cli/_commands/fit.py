@@ -48,6 +48,7 @@ def fit(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="Such as C=10, or with --tune C=1,10,100. Repeatable."),
     ] = None,
+    device: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where kernel values are computed.")] = "cpu",
     scheduler: Scheduler = None,
     file_flags: FileFlags,
 ) -> None:
@@ -62,14 +63,16 @@ def fit(
 
     with contextlib.ExitStack() as stack:
         with show_progress("Reading"):
+            from riskmin._runtime.cuda import open_device
             from riskmin.cli._report import terminal
             from riskmin.cli._workflow.summary import summarise_fit
             from riskmin.cli._workflow.validation import Validation
             from riskmin.modelfile import save
 
+            open_device(device)
             request = data_flags.data_request(path, file_flags.read_options())
             loss = loss and normalise_name(loss)
-            options = data_flags.fit_options(space=model, loss=loss, parameters=parameters, grid=grid)
+            options = data_flags.fit_options(space=model, loss=loss, parameters=parameters, grid=grid, device=device)
             if files is None:
                 trainer, split = _read_locally(request, options)
             else:

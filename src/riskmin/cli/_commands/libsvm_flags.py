@@ -11,6 +11,8 @@ class LibsvmFlag(NamedTuple):
     description: str = "a number"
     accepts: Callable[[float], bool] = lambda value: True
     n_values: int = 1
+    #: The words that it takes, if it takes no number.
+    words: tuple[str, ...] = ()
 
 
 SWITCH = LibsvmFlag(False, "nothing", n_values=0)
@@ -22,6 +24,10 @@ _WEIGHT_LABEL = LibsvmFlag(None, "a label joined to it, as in -w1 or -w-1")
 def choice(*, n_choices: int, default: int) -> LibsvmFlag:
     description = "0 or 1" if n_choices == 2 else f"a whole number from 0 to {n_choices - 1}"
     return LibsvmFlag(default, description, lambda value: value in range(n_choices))
+
+
+def one_of(default: str, *others: str) -> LibsvmFlag:
+    return LibsvmFlag(default, " or ".join([default, *others]), words=(default, *others))
 
 
 def positive(*, default: float) -> LibsvmFlag:
@@ -73,7 +79,9 @@ def _is_flag(word: str) -> bool:
 def _parse_value(texts: list[str], word: str, flag: LibsvmFlag) -> Any:
     if flag is SWITCH:
         return True
-    if flag is FILE:
+    if flag.words and texts[0] not in flag.words:
+        raise ValueError(f"{word} needs {flag.description}, not {texts[0]!r}.")
+    if flag is FILE or flag.words:
         return texts[0]
     numbers = [_parse_number(text, word, flag) for text in texts]
     return numbers if flag is PAIR else numbers[0]

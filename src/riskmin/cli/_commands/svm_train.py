@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from riskmin.cli._commands.libsvm_flags import SWITCH, LibsvmFlag, choice, non_negative, parse_arguments, positive
+from riskmin.cli._commands.libsvm_flags import (
+    SWITCH,
+    LibsvmFlag,
+    choice,
+    non_negative,
+    one_of,
+    parse_arguments,
+    positive,
+)
 from riskmin.cli._console import echo, show_progress
 from riskmin.cli._output_files import check_outputs, open_output
 
@@ -26,6 +34,7 @@ _FLAGS = {
     "w": non_negative(default=1.0),
     "v": LibsvmFlag(None, "a whole number of at least 2", lambda value: value >= 2 and value.is_integer()),
     "q": SWITCH,
+    "-device": one_of("cpu", "cuda"),
 }
 # The flags that only some types of SVM use, with the values of -s for those types.
 _USED_BY = {"c": (0, 3, 4), "n": (1, 2, 4), "p": (3,)}
@@ -50,6 +59,7 @@ def svm_train(arguments: list[str]) -> None:
     -wLABEL W   multiply that class's C by W
     -v N        print the score of N-fold cross-validation, and write no model
     -q          print no summary
+    --device D  cpu (default), or cuda for an NVIDIA GPU
     """
     flags, files = _parse(arguments)
     data_path = files[0]
@@ -59,6 +69,7 @@ def svm_train(arguments: list[str]) -> None:
     model_path = files[1] if len(files) == 2 else f"{Path(data_path).name}.model"
     check_outputs([] if n_folds else [model_path], [data_path])
 
+    from riskmin._runtime.cuda import open_device
     from riskmin.certificate._record import as_values
     from riskmin.cli._datafiles import libsvm
     from riskmin.cli._libsvm import model_file
@@ -67,6 +78,7 @@ def svm_train(arguments: list[str]) -> None:
     from riskmin.cli._libsvm.training import LibsvmTrainer
     from riskmin.cli._report.certificate import certificate_section
 
+    open_device(flags["-device"])
     settings = _to_settings(flags)
     reporter, rows = libsvm.read(data_path)
     trainer = LibsvmTrainer(settings, rows, reporter)
@@ -118,6 +130,7 @@ def _to_settings(flags: dict[str, Any]) -> "LibsvmSettings":
             "tol": flags["e"],
             "shrinking": bool(flags["h"]),
             "probability": bool(flags["b"]),
+            "device": flags["-device"],
         },
         label_weights=flags["w"],
     )

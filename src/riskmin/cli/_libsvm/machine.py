@@ -32,6 +32,7 @@ class LibsvmMachine:
     kernel: str
     nu: float
     cache_size: float
+    device: str
     probability: bool
 
     _resolve_kernel = resolve_libsvm_kernel
@@ -89,5 +90,5 @@ class LibsvmMachine:
 
     @contextlib.contextmanager
     def _workers(self) -> Iterator[Workers]:
-        with single_threaded_blas, Workers(thread_count(None), 1e6 * self.cache_size) as workers:
+        with single_threaded_blas, Workers(thread_count(None), 1e6 * self.cache_size, self.device) as workers:
             yield workers

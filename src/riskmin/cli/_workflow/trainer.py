@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from riskmin._base.classes import class_weights
 from riskmin._runtime.types import Array, Indices, Rows, Vector
-from riskmin._runtime.warnings import muted
+from riskmin._runtime.warnings import muted, warn
 from riskmin.cli._datafiles.errors import FileReporter, quote
 from riskmin.cli._workflow import splits
 from riskmin.cli._workflow.data import FitData
@@ -40,6 +40,7 @@ class FitOptions:
     parameters: dict[str, Any] = field(default_factory=dict)
     #: The parameters that were given several values to choose from.
     grid: dict[str, list[Any]] = field(default_factory=dict)
+    device: str = "cpu"
     tune: bool = False
     metric: str | None = None
     balanced: bool = False
@@ -104,6 +105,7 @@ class Trainer:
         self.reason = recommended.reason.removesuffix(" C and epsilon follow the scale of y.") if recommended else None
         self.estimator = self._make_estimator(recommended)
         self._parameter_keys = {name: parameter_key(self.estimator, name) for name in options.parameter_names}
+        self._set_device()
         self._set_parameters()
         self.quantile = None if options.loss == "absolute" else quantile_of(self.estimator)
         self.metric = self._choose_metric()
@@ -183,6 +185,13 @@ class Trainer:
         if options.balanced and hasattr(estimator, "class_weight"):
             estimator.class_weight = "balanced"
         return estimator
+
+    def _set_device(self) -> None:
+        device = self.options.device
+        if self.space in ("kernel", "landmarks"):
+            self.estimator.device = device
+        elif device != "cpu":
+            warn(f"The {self.space} model is fitted on the CPU. --device is for --model kernel and --model landmarks.")
 
     def _set_parameters(self) -> None:
         """Set the user's parameters, and check the values in the user's grid."""

@@ -58,7 +58,8 @@ class Preconditioner:
 
     def product_ns(self, n_points: int) -> float:
         """The time of one product by K on so many points."""
-        return 1e5 + n_points * n_points * (self._gram.ns_per_value / 4 + 0.05 * (self._n_outputs - 1))
+        ns_per_value = self._gram.product_ns(1, 1) or self._gram.ns_per_value
+        return 1e5 + n_points * n_points * (ns_per_value / 4 + min(0.05, ns_per_value / 8) * (self._n_outputs - 1))
 
     def is_exact(self, n_points: int) -> bool:
         """Whether the inverse for so many points is a factorisation of the system itself."""
