@@ -87,7 +87,9 @@ class Workers:
         self._name = f"riskmin-{id(self):x}"
         self._outer: Workers | None = getattr(_thread, "workers", None)
         self._n_busy = 1
-        self._reserved_bytes = 0
+        # The bytes that each thread has reserved, the oldest first, and the number of threads that wait for more.
+        self._reserved: dict[int, int] = {}
+        self._n_extending = 0
         self._changed = threading.Condition()
         #: One flag, which compiled code can poll.
         self.cancelled = np.zeros(1, np.bool_)
@@ -109,8 +111,8 @@ class Workers:
 
     @property
     def available(self) -> int:
-        """The threads that `share` would use now, this one included."""
-        return max(self.threads - self._n_busy, 0) + 1
+        """The threads that `share` would use now: this one, and its part of the idle ones."""
+        return -(-self.threads // max(self._n_busy, 1))
 
     def checkpoint(self) -> None:
         """Raise `Cancelled` if the work has been stopped. Call it between bounded pieces of work."""
@@ -164,18 +166,40 @@ class Workers:
     @contextlib.contextmanager
     def reserve(self, n_bytes: int) -> Iterator[None]:
         """Wait until `n_bytes` bytes fit in `memory` beside the other threads' reservations, and lend them the core."""
+        thread = threading.get_ident()
         with self._changed:
-            self._n_busy -= 1
-            self._changed.wait_for(lambda: self._reserved_bytes == 0 or self._reserved_bytes + n_bytes <= self.memory)
-            self._n_busy += 1
-            self._reserved_bytes += n_bytes
+            self._wait_until(lambda: not self._reserved or (not self._n_extending and self._has_room(n_bytes)))
+            self._reserved[thread] = n_bytes
         try:
             self.checkpoint()
             yield
         finally:
             with self._changed:
-                self._reserved_bytes -= n_bytes
+                del self._reserved[thread]
                 self._changed.notify_all()
+
+    def extend_reservation(self, n_bytes: int) -> None:
+        """Raise this thread's reservation to `n_bytes`. The oldest never waits, or all might wait for each other."""
+        thread = threading.get_ident()
+        with self._changed:
+            n_missing = n_bytes - self._reserved[thread]
+            if n_missing <= 0:
+                return
+            self._n_extending += 1
+            try:
+                self._wait_until(lambda: next(iter(self._reserved)) == thread or self._has_room(n_missing))
+            finally:
+                self._n_extending -= 1
+                self._changed.notify_all()
+            self._reserved[thread] = n_bytes
+
+    def _has_room(self, n_bytes: int) -> bool:
+        return sum(self._reserved.values()) + n_bytes <= self.memory
+
+    def _wait_until(self, condition: Callable[[], bool]) -> None:
+        self._n_busy -= 1
+        self._changed.wait_for(condition)
+        self._n_busy += 1
 
     def _submit(self, function: Callable[[], Result]) -> Future[Result]:
         if self._pool is None:

@@ -31,7 +31,7 @@ class ActiveSet:
         self.members: Indices = np.arange(len(beta))
         #: For each group, its members' largest `grad_up` and their smallest `grad_low`.
         self.extremes = np.empty((2, 2))
-        self._members_before_pool: Indices | None = None
+        self._members_before_pools: list[Indices] = []
         self.measure()
 
     def __len__(self) -> int:
@@ -66,19 +66,17 @@ class ActiveSet:
 
     @property
     def is_pool(self) -> bool:
-        return self._members_before_pool is not None
+        return bool(self._members_before_pools)
 
     def enter_pool(self, size: int, kept: Indices, round_number: int) -> None:
         """Set aside, for a while, all members but those that `select` would take. Their residuals go stale."""
         pool = self.select(size, kept, round_number)
-        self._members_before_pool = self.members
+        self._members_before_pools.append(self.members)
         self.members = pool
 
     def leave_pool(self) -> None:
-        """Take back the members that were set aside. They must be scored next."""
-        if self._members_before_pool is not None:
-            self.members = self._members_before_pool
-            self._members_before_pool = None
+        """Take back the members that were last set aside. They must be scored next."""
+        self.members = self._members_before_pools.pop()
 
     def select(self, size: int, kept: Indices, round_number: int) -> Indices:
         """A working set of up to `size` members, in order: `kept`, the worst violators, and a sample of others."""

@@ -32,6 +32,8 @@ _BLOCK_VALUE_NS = 3.0
 LATE_MAX_ITER = 128
 # The scoring that is done between two looks at the clock.
 _CLOCK_INTERVAL_NS = 1e8
+# The rounds between two looks at whether to escalate or to end the phase, each of which reads every variable.
+_REVIEW_ROUNDS = 4
 # The float64 phases that may fail to gain anything before rounding is taken to be the limit.
 _MAX_STALLS = 3
 
@@ -173,6 +175,7 @@ class DecompositionSolver:
         start_work_ns = rounds.work_ns
         eps = float(np.finfo(rounds.dtype).eps)
         noise = 0.0
+        next_review = rounds.n_rounds + _REVIEW_ROUNDS - rounds.n_rounds % _REVIEW_ROUNDS
         while True:
             result = rounds.solve(active, atol)
             if not result.is_solved and rounds.dtype is np.float32:
@@ -192,7 +195,8 @@ class DecompositionSolver:
             if active.violation <= max(atol, noise):
                 return False
 
-            if rounds.n_rounds % 4 == 0:
+            if rounds.n_rounds >= next_review and not active.is_pool:
+                next_review = rounds.n_rounds + _REVIEW_ROUNDS
                 if self._should_take_all_free():
                     rounds.takes_all_free = True
                     rounds.dtype = np.float64

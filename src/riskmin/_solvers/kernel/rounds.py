@@ -9,6 +9,7 @@ from riskmin._runtime.types import Array, Indices, Vector
 from riskmin._solvers.kernel.active_set import ActiveSet
 from riskmin._solvers.kernel.cuda.subproblems import GpuSubproblems, easy_steps_ns
 from riskmin._solvers.kernel.newton import active_set_newton
+from riskmin._solvers.kernel.pools import Pools
 from riskmin._solvers.kernel.program import QuadraticProgram
 from riskmin._solvers.kernel.smo import FLOAT32_REDUCTION, MAX_CALL_WORK, SmoResult, smo
 from riskmin._solvers.solution import Limits
@@ -28,10 +29,6 @@ _MAX_USUAL_SIZE = 960
 _COSTLY_VALUE_NS = 5.0
 # The bytes for each entry of a float64 block: its own, and its place in a Cholesky factor.
 _BYTES_PER_ENTRY = 16
-# Where many variables are active, some rounds in a row see only a *pool* of this many working sets. They end when
-# its violation has halved, or after `_POOL_ROUNDS`. The other variables then catch up by the net change.
-_POOL_SETS = 6
-_POOL_ROUNDS = 8
 
 
 class RoundResult(NamedTuple):
@@ -74,8 +71,8 @@ class Rounds:
         self._gpu = GpuSubproblems(program, self._max_float32_size) if gram.has_resident_form else None
         self._carried_over = np.empty(0, np.intp)
         self._forced_set: Indices | None = None
-        self._pool_atol = 0.0
-        self._last_pool_round = 0
+        self._last_estimated: ActiveSet | None = None
+        self._pools = Pools(self._usual_size)
 
     def force_next(self, working_set: Indices, *, takes_all_free: bool) -> None:
         """Have the next round solve these variables as if they were the only active ones."""
@@ -130,11 +127,9 @@ class Rounds:
         working_set = result.working_set
         moved = result.delta.nonzero()[0]
         if self.dtype is np.float32:
-            self._estimate_residuals(active)
-            is_pool_done = active.violation <= max(atol, self._pool_atol) or self.n_rounds >= self._last_pool_round
-            if active.is_pool and is_pool_done:
-                active.leave_pool()
-                self._estimate_residuals(active)
+            self._estimate_residuals(active, working_set)
+            while self._pools.leave_if_done(active, atol, self.n_rounds):
+                self._estimate_residuals(active, working_set)
         else:
             is_outside = ~active.mask(working_set)[active.members]
             rows = program.rows[active.members[is_outside]]
@@ -178,9 +173,13 @@ class Rounds:
     def _iter_left(self) -> int:
         return 2**62 if self.limits.max_iter is None else self.limits.max_iter - self.n_iter
 
-    def _estimate_residuals(self, active: ActiveSet) -> None:
+    def _estimate_residuals(self, active: ActiveSet, working_set: Indices) -> None:
         program = self.program
-        scores = program.gram.estimated_scores(program.coefficients(active.beta), program.rows_of(active.members))
+        # Within a phase, which has an active set of its own, only the working sets move.
+        moved = program.rows_of(working_set) if active is self._last_estimated else None
+        self._last_estimated = active
+        coefficients = program.coefficients(active.beta)
+        scores = program.gram.estimated_scores(coefficients, program.rows_of(active.members), moved)
         active.set_scores(program, scores)
 
     def _select(self, active: ActiveSet) -> Indices:
@@ -188,10 +187,11 @@ class Rounds:
         kept = self._carried_over
         size = self._usual_size
         if active.is_pool:
+            self._pools.enter(active, kept, self.n_rounds)
             return active.select(size, kept, self.n_rounds)
 
         is_float32 = self.dtype is np.float32
-        may_pool = is_float32 and not self._has_costly_values and len(active) > 1.5 * _POOL_SETS * size
+        may_pool = is_float32 and not self._has_costly_values and self._pools.would_narrow(active)
         # Rows that leave together catch up together, so they leave only every other round.
         if self.limits.shrinking and len(active) > size and (may_pool or self.n_rounds % 2 == 0):
             active.shrink()
@@ -214,10 +214,8 @@ class Rounds:
 
         if len(active) <= min(size + self._usual_size, self._max_size):
             return active.members
-        if may_pool and len(active) > 1.5 * _POOL_SETS * size:
-            self._pool_atol = active.violation / 2
-            self._last_pool_round = self.n_rounds + _POOL_ROUNDS
-            active.enter_pool(_POOL_SETS * size, kept, self.n_rounds)
+        if may_pool:
+            self._pools.enter(active, kept, self.n_rounds)
         return active.select(size, kept, self.n_rounds)
 
     def _free(self, active: ActiveSet) -> Indices:

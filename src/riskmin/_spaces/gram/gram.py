@@ -32,6 +32,8 @@ _TRUSTED_SHARE = 0.25
 _N_SPOT_CHECKS = 64
 # A float64 score is computed afresh once its updates have left so many times the rounding error that this would.
 _MAX_DRIFT = 4.0
+# The share of a column cache that is reserved at first. Most use little more, so several problems can run at once.
+_FIRST_RESERVATION = 0.2
 # The fewest cached values whose reading repays waking a thread.
 _MIN_BAND_VALUES = 1_500_000
 
@@ -141,12 +143,16 @@ class Gram:
 
     @contextlib.contextmanager
     def column_cache(self, capacity: int) -> Iterator[ColumnCache]:
-        """An empty cache for so many columns and their square block, reserved out of the working memory."""
-        with self.workers.reserve(4 * capacity * (len(self) + capacity)):
+        """An empty cache for so many columns and their square block. It reserves working memory as it fills."""
+        with self.workers.reserve(self._column_bytes(int(_FIRST_RESERVATION * capacity), capacity)):
             yield ColumnCache.empty(len(self), capacity)
+
+    def _column_bytes(self, n_columns: int, capacity: int) -> int:
+        return 4 * n_columns * (len(self) + capacity)
 
     def fill_columns(self, cache: ColumnCache, start: int, stop: int) -> None:
         """Compute `cache.columns[start:stop]` as one chunk."""
+        self.workers.extend_reservation(self._column_bytes(stop, len(cache.columns)))
         columns = self.points[cache.columns[start:stop]]
         fill(self.evaluator, self.points, columns, cache.add_chunk(start, stop), self.workers)
 
@@ -171,9 +177,14 @@ class Gram:
         self._update_exact(coefficients, support)
         return float(coefficients[support] @ self._exact.scores[support])
 
-    def estimated_scores(self, coefficients: Vector, rows: Indices | None = None) -> Vector:
-        """K @ coefficients from float32 values. It is valid for these rows, given in order, and until the next call."""
-        self._estimates.update(coefficients, self._all_rows if rows is None else rows, self._float32_product)
+    def estimated_scores(
+        self, coefficients: Vector, rows: Indices | None = None, moved: Indices | None = None
+    ) -> Vector:
+        """K @ coefficients from float32 values. It is valid for these rows, given in order, and until the next call.
+
+        A caller that knows which coefficients have `moved` since the last call can spare it a search for them.
+        """
+        self._estimates.update(coefficients, self._all_rows if rows is None else rows, self._float32_product, moved)
         return self._estimates.scores
 
     def screened_scores(self, coefficients: Vector, may_matter: Callable[[Vector, Vector], Array]) -> Vector:

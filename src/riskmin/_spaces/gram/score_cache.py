@@ -53,9 +53,11 @@ class ScoreCache:
         self._record(coefficients)
         return self._versions == len(self._history)
 
-    def update(self, coefficients: Vector, rows: Indices, product: ProductFunction) -> None:
-        """Bring some rows, given in order, up to date."""
-        self._record(coefficients)
+    def update(
+        self, coefficients: Vector, rows: Indices, product: ProductFunction, moved: Indices | None = None
+    ) -> None:
+        """Bring some rows, given in order, up to date. `moved` may list the coefficients that can have changed."""
+        self._record(coefficients, moved)
         for pending in self._pending_updates(rows):
             values, error_scale = product(pending.rows, pending.columns, pending.coefficients)
             self._apply(pending.rows, values, error_scale, pending.replaces)
@@ -83,11 +85,14 @@ class ScoreCache:
         version = len(self._history)
         _apply_product(rows, values, error_scale, replaces, version, self.scores, self.error_scale, self._versions)
 
-    def _record(self, coefficients: Vector) -> None:
+    def _record(self, coefficients: Vector, moved: Indices | None = None) -> None:
         """Make these coefficients the latest version."""
         if self._history_size > _MAX_HISTORY * len(coefficients):
             self._forget_history()
-        changed = (coefficients != self._coefficients).nonzero()[0]
+        if moved is None:
+            changed = (coefficients != self._coefficients).nonzero()[0]
+        else:
+            changed = moved[coefficients[moved] != self._coefficients[moved]]
         if len(changed):
             self._history.append((changed, self._coefficients[changed]))
             self._history_size += len(changed)
@@ -122,24 +127,21 @@ class ScoreCache:
         """Yield, for the rows of each earlier version, newest first, the net change since then if that is small."""
         current = self._coefficients
         latest = len(self._history)
-        versions = self._versions[rows]
-        ages = (latest - versions).astype(np.min_scalar_type(latest + 1))  # small integers get a radix sort
-        order = np.argsort(ages, kind="stable")
+        starts = np.zeros(latest + 3, np.intp)
+        by_version = np.empty_like(rows)
+        _sort_by_version(self._versions, rows, starts, by_version)
 
         past = current.copy()
         past_version = latest
-        for cohort in np.split(order, np.flatnonzero(np.diff(versions[order])) + 1):
-            version = int(versions[cohort[0]])
-            if version == _UNSCORED:
-                break
+        for version in np.flatnonzero(np.diff(starts[1 : latest + 2]))[::-1].tolist():
             for columns, former in reversed(self._history[version:past_version]):
                 past[columns] = former
             past_version = version
-            if version < latest:
-                columns = (current != past).nonzero()[0]
-                change = current[columns] - past[columns]
-                if _is_small(change, current):
-                    yield _PendingUpdate(rows[cohort], columns, change, replaces=False)
+            columns = (current != past).nonzero()[0]
+            change = current[columns] - past[columns]
+            if _is_small(change, current):
+                cohort = by_version[starts[version + 1] : starts[version + 2]]
+                yield _PendingUpdate(cohort, columns, change, replaces=False)
 
 
 @jit(nogil=False)
@@ -156,6 +158,19 @@ def _is_small(change: Vector, coefficients: Vector) -> bool:
         if norm >= change_norm and 0.8 * n_nonzero >= len(change):
             return True
     return False
+
+
+@jit(nogil=False)
+def _sort_by_version(versions: Indices, rows: Indices, starts: Indices, out: Indices) -> None:
+    """A stable counting sort. The rows of version v begin at `starts[v + 1]`, which must be 0 beforehand."""
+    for row in rows:
+        starts[versions[row] + 1] += 1
+    for k in range(1, len(starts)):
+        starts[k] += starts[k - 1]
+    for k in range(len(rows) - 1, -1, -1):
+        slot = versions[rows[k]] + 1
+        starts[slot] -= 1
+        out[starts[slot]] = rows[k]
 
 
 @jit(nogil=False)
