@@ -14,6 +14,7 @@ from benchmarks import (
     chart,
     cluster,
     commands,
+    gpu,
     grid,
     linear,
     memory,
@@ -26,6 +27,7 @@ from benchmarks import (
     startup,
     sweep,
     tables,
+    threads,
     trees,
 )
 from benchmarks.contestants import available
@@ -41,6 +43,8 @@ WITH_JOBS = {
     "selection": selection,
     "commands": commands,
     "cluster": cluster,
+    "threads": threads,
+    "gpu": gpu,
 }
 SECTIONS = [
     "speed",

@@ -101,6 +101,15 @@ def twisted(count: int) -> tuple[np.ndarray, np.ndarray]:
     return X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + np.abs(X[:, 3]) + random.normal(size=count) / 2 > 0.8
 
 
+def overlapping(count: int, width: int = 128) -> tuple[np.ndarray, np.ndarray]:
+    """Two standard normal classes whose means are two deviations apart, so that the Bayes error is 16%."""
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=count)
+    X = random.standard_normal((count, width))
+    X += 2 / np.sqrt(width) * y[:, None]
+    return X, y
+
+
 def embeddings(random: np.random.Generator, n_classes: int = 0, width: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """12,000 unit vectors with a decaying spectrum, in overlapping classes, like those of a text or image encoder.
 

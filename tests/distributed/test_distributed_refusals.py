@@ -24,6 +24,7 @@ pytestmark = pytest.mark.usefixtures("in_this_thread")
         (make_pipeline(rm.SVC()), "Pipeline has no"),
         (rm.SVC, r"an instance, such as SVC\(\)"),
         (rm.SVC(kernel="precomputed"), "SVC with kernel='precomputed' has no"),
+        (rm.SVC(device="cuda"), "SVC with device='cuda' has no"),
         (rm.KernelRidge(kernel="rbf"), "KernelRidge without landmarks has no"),
         (rm.TableClassifier(rm.OptimalTreeClassifier()), "OptimalTreeClassifier has no"),
         (rm.SearchCV(rm.ERMClassifier(), {"landmarks": [10, None]}), "ERMClassifier without landmarks has no"),

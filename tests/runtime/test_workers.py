@@ -8,7 +8,7 @@ import pytest
 
 from riskmin._runtime import cores
 from riskmin._runtime.cores import thread_count
-from riskmin._runtime.workers import Workers
+from riskmin._runtime.workers import Workers, in_bands
 
 
 @pytest.mark.parametrize(
@@ -89,3 +89,38 @@ def test_a_thread_that_waits_for_memory_lends_its_core():
 
     with Workers(2, memory=100) as workers:
         assert workers.map(task, [True, False]) == [True, False]
+
+
+def test_reservations_that_all_outgrow_the_memory_end_and_only_the_oldest_overdraws():
+    barrier = threading.Barrier(4, timeout=20)
+    held = {}
+    totals = []
+
+    def task(item):
+        with workers.reserve(20):
+            held[item] = 20
+            if item < 4:
+                barrier.wait()
+            for n_bytes in range(30, 101, 10):
+                workers.extend_reservation(n_bytes)
+                held[item] = n_bytes
+                totals.append(sum(sorted(held.copy().values())[:-1]))
+            del held[item]
+        return item
+
+    with Workers(4, memory=100) as workers:
+        assert workers.map(task, range(12)) == list(range(12))
+    assert max(totals) <= 100
+
+
+def test_bands_cover_the_rows_in_order_whatever_the_threads():
+    barrier = threading.Barrier(2, timeout=20)
+
+    def in_two_threads(band):
+        barrier.wait()
+        return band
+
+    alone = in_bands(lambda band: band, 1000, 2000)
+    with Workers(2):
+        assert in_bands(in_two_threads, 1000, 2000) == alone
+    assert [row for band in alone for row in range(1000)[band]] == list(range(1000))

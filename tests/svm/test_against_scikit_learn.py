@@ -30,7 +30,7 @@ KERNELS = {
 def test_parameters_defaults_and_methods(name):
     ours = getattr(svm, name)()
     theirs = getattr(peer, name)()
-    expected = theirs.get_params() | {"n_jobs": None, "time_limit": None, "warm_start": False}
+    expected = theirs.get_params() | {"n_jobs": None, "time_limit": None, "warm_start": False, "device": "cpu"}
     assert ours.get_params() == expected | ({"probability": False} if "probability" in expected else {})
     X, y = data_for(name, 40)
     ours.set_params(**theirs.get_params()).fit(X, y)

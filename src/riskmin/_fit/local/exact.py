@@ -9,6 +9,7 @@ import numpy as np
 from riskmin._fit import assembly
 from riskmin._fit.backend import Result, WarmStart
 from riskmin._fit.calibration import FOLDS, PairScalings, PlattScaling
+from riskmin._fit.device import advise_on_device
 from riskmin._fit.local.batches import BatchSolver
 from riskmin._fit.local.data import Points, Subset, TrainingData
 from riskmin._fit.local.path import HeldOutScores, RegularisationPath
@@ -27,7 +28,7 @@ from riskmin._solvers.kernel.path import KernelPath
 from riskmin._solvers.kernel.smooth.spectral import SpectralRidge
 from riskmin._solvers.solution import Solution
 from riskmin._solvers.solve import Start, Workspace, solve
-from riskmin._spaces.gram import Gram, KernelEvaluator, advise_on_device, bind, bind_for_training, centred
+from riskmin._spaces.gram import Gram, KernelEvaluator, bind, bind_for_training, centred
 from riskmin.certificate import Tolerance
 from riskmin.kernels import Linear
 from riskmin.losses import MarginLoss, OneClassHinge
@@ -59,6 +60,7 @@ class ExactSpace:
         #: For the linear kernel, the points that are solved on, and the origin from which they are measured.
         self._features: tuple[Rows, Rows | None] | None = None
         self._evaluator = self._bind(plan)
+        advise_on_device(self._evaluator, len(self._points), workers)
         self._batches = BatchSolver(self._points, self._evaluator, workers, path)
         #: The points' variance in the kernel's space.
         self.variance = kernel_variance(self._evaluator, self._points.weights) if path is None else None
@@ -95,9 +97,7 @@ class ExactSpace:
         if type(self._kernel) is Linear:
             # Where the dual coefficients sum to 0, moving the origin changes only the intercept.
             self._features = (X[rows], None) if isinstance(plan.loss, OneClassHinge) else centred(X, rows)
-            evaluator = bind(self._kernel, self._features[0])
-            advise_on_device(evaluator, len(rows), self._workers)
-            return evaluator
+            return bind(self._kernel, self._features[0])
 
         if self._path is None:
             evaluator = bind_for_training(self._kernel, X, rows, self._workers)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from riskmin._fit.backend import Result, WarmStart
+from riskmin._fit.device import advise_on_device
 from riskmin._fit.landmarks import Landmarks
 from riskmin._fit.local.data import Points
 from riskmin._fit.local.features import DesignProblems
@@ -47,6 +48,7 @@ class NystroemSpace:
         self._basis = basis = NystroemBasis(kernel, landmarks, len(points), workers, intercept=plan.intercept)
 
         evaluator = landmarks.evaluator
+        advise_on_device(evaluator, len(points), workers)
         rows = np.arange(len(points))
         matrix = basis.matrix / basis.scale
         streamed = NystroemDesign(evaluator, rows, landmarks.points, matrix, workers, intercept=plan.intercept)

@@ -5,7 +5,7 @@ computes kernel values in one thread. A `Gram` is one problem's matrix, and is a
 """
 
 from riskmin._spaces.gram.binding import (
-    advise_on_device,
+    MIN_GPU_DENSITY,
     bind,
     bind_for_training,
     bind_kept,
@@ -36,6 +36,7 @@ from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
 from riskmin._spaces.gram.tiling import block, product, query_batches, square_block
 
 __all__ = [
+    "MIN_GPU_DENSITY",
     "PROFILED",
     "Expansion",
     "Gram",
@@ -47,7 +48,6 @@ __all__ = [
     "PairKernels",
     "PivotedCholesky",
     "RowScorer",
-    "advise_on_device",
     "bind",
     "bind_for_training",
     "bind_kept",

@@ -9,7 +9,6 @@ from riskmin._runtime.cuda import Gpu, open_device, open_device_if_present
 from riskmin._runtime.lazy_scipy import CsrArray, is_sparse
 from riskmin._runtime.rows import as_rows, as_vectors, count_rows, take
 from riskmin._runtime.types import Indices, Matrix, Rows
-from riskmin._runtime.warnings import advise
 from riskmin._runtime.workers import Workers
 from riskmin._spaces.gram.composite import MappedEvaluator, NormalizedEvaluator, ProductEvaluator, SumEvaluator
 from riskmin._spaces.gram.cuda.evaluator import CudaEvaluator
@@ -48,8 +47,8 @@ _MAX_DENSIFICATION = 12
 # Fewer points are left to the CPU, which is done with them before a GPU has started.
 _MIN_GPU_POINTS = 2000
 _MIN_GPU_VALUES = 2e7
-# The GPU makes sparse rows dense, which pays from this share of non-zeros.
-_GPU_DENSITY = 0.01
+#: The GPU makes sparse rows dense, which pays from this share of non-zeros.
+MIN_GPU_DENSITY = 0.01
 
 
 def bind(kernel: Any, X: Rows, order: Indices | None = None, gpu: Gpu | None = None) -> KernelEvaluator:
@@ -120,7 +119,6 @@ def bind_for_training(
     Such values may be arbitrarily slow, so with `store_matrix` they are all computed once, if they fit in memory.
     """
     evaluator = bind(kernel, X, order, open_device(workers.device) if wants_gpu(len(order), workers) else None)
-    advise_on_device(evaluator, len(order), workers)
     if not evaluator.is_user_defined:
         return evaluator
     n_points = len(order)
@@ -140,14 +138,6 @@ def bind_for_training(
 def wants_gpu(n_points: int, workers: Workers) -> bool:
     """Whether the user has asked for the GPU, and so many points are worth sending there."""
     return workers.device != "cpu" and n_points >= _MIN_GPU_POINTS
-
-
-def advise_on_device(evaluator: KernelEvaluator, n_points: int, workers: Workers) -> None:
-    if wants_gpu(n_points, workers) and not evaluator.is_on_gpu:
-        advise(
-            "This fit runs on the CPU. The GPU serves the Gaussian, polynomial, sigmoid, Laplacian and Matérn kernels "
-            f"and their sums, on rows that are dense, or have at least one non-zero in {1 / _GPU_DENSITY:.0f} entries."
-        )
 
 
 def stays_sparse(points: Rows | None) -> bool:
@@ -223,7 +213,7 @@ def _bind_sparse(profile: Profile, X: CsrArray, gpu: Gpu | None) -> KernelEvalua
     X = layout.arrange(X)
     host = SparseEvaluator(profile, X, layout)
     n_rows, n_features = X.shape
-    if gpu is None or _GPU_DENSITY * n_rows * n_features > X.nnz:
+    if gpu is None or MIN_GPU_DENSITY * n_rows * n_features > X.nnz:
         return host
     return CudaEvaluator(gpu, host, Formula(profile, np.zeros(n_features)), X, np.arange(n_rows), layout.arrange)
 

@@ -32,7 +32,7 @@ class LibsvmMachine:
     kernel: str
     nu: float
     cache_size: float
-    device: str
+    device = "cpu"
     probability: bool
 
     _resolve_kernel = resolve_libsvm_kernel

@@ -43,7 +43,7 @@ class GpuSubproblems:
 
     def suits(self, active: ActiveSet, n_iter: int) -> bool:
         """Whether to use the GPU after so many steps. A hard problem needs the CPU's momentum and Newton steps."""
-        is_hard = n_iter > _EASY_STEPS * max(np.count_nonzero(active.beta), rounds.SLOTS)
+        is_hard = n_iter > _EASY_STEPS * max(int(np.count_nonzero(active.beta)), rounds.SLOTS)
         return not self._has_given_up and len(active) > (self._max_block if is_hard else _MIN_SIZE)
 
     def select(self, active: ActiveSet, kept: Indices, round_number: int) -> Indices:

@@ -92,14 +92,14 @@ class Tiles:
         )
         return packed
 
-    def fill(self, rows: "Selection", columns: "Selection", out: DeviceArray) -> None:
+    def fill(self, rows: "ChosenPoints", columns: "ChosenPoints", out: DeviceArray) -> None:
         """Write K[rows, columns] to `out`."""
         self._sweep("fill", rows, columns, GPU_TILE, 0, out)
 
     def multiply(
         self,
-        rows: "Selection",
-        columns: "Selection",
+        rows: "ChosenPoints",
+        columns: "ChosenPoints",
         coefficients: DeviceArray,
         sums: DeviceArray,
         *,
@@ -126,7 +126,9 @@ class Tiles:
         grid = (-(-values.size // _N_THREADS),)
         self._program.launch("add_scaled_rows", grid, _N_THREADS, values, factors, *values.shape, out)
 
-    def _sweep(self, name: str, rows: "Selection", columns: "Selection", span: int, n_outputs: int, out: Array) -> None:
+    def _sweep(
+        self, name: str, rows: "ChosenPoints", columns: "ChosenPoints", span: int, n_outputs: int, out: Array
+    ) -> None:
         other_bytes = self._staging_bytes + n_outputs * self._output_bytes
         # The rows' features stay in shared memory if they fit. In float32, two blocks share a multiprocessor.
         room = self._gpu.max_shared_bytes * self.dtype.itemsize // 8 - other_bytes
@@ -137,7 +139,7 @@ class Tiles:
         self._program.launch(name, grid, _N_THREADS, *arguments, shared_bytes=other_bytes + n_row_chunks * _CHUNK_BYTES)
 
 
-class Selection(NamedTuple):
+class ChosenPoints(NamedTuple):
     """Some packed points, as a kernel takes them. It keeps the array of their numbers alive."""
 
     fields: Array
@@ -151,9 +153,9 @@ class PackedPoints(NamedTuple):
     source: DeviceArray
     source_rows: DeviceArray
 
-    def take(self, chosen: DeviceArray, late_count: int = 0) -> Selection:
+    def take(self, chosen: DeviceArray, late_count: int = 0) -> ChosenPoints:
         """The points with these int32 numbers. `late_count` may be the address at which a kernel will leave fewer."""
-        return Selection(record(*map(address, self), address(chosen), len(chosen), late_count), len(chosen), chosen)
+        return ChosenPoints(record(*map(address, self), address(chosen), len(chosen), late_count), len(chosen), chosen)
 
 
 class ResidentPoints:
