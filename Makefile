@@ -10,7 +10,7 @@ OLDEST_VENV ?= .venv-oldest
 # Packages are installed with no bytecode. Unless it is cached on first use, each new process takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: compile demo quick test test-versions test-newest test-oldest check-types check-rest check-tests docs bench
+.PHONY: compile demo quick test test-gpu test-versions test-newest test-oldest check-types check-rest check-tests docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/digits.py
@@ -34,6 +34,12 @@ compile: $(VENV)/installed
 
 check-tests: $(VENV)/installed-dev compile
 	$(call PYTEST,$(VENV))
+
+# These tests skip where there is no GPU, so this first fails if there is none.
+test-gpu: $(VENV)/installed-dev compile
+	$(BIN)/python -m pip install --quiet --editable ".[gpu]"
+	$(BIN)/python -c 'from riskmin._runtime.cuda import open_device; print(open_device("cuda").name)'
+	$(call PYTEST,$(VENV)) -m gpu
 
 # The newest Python with the newest libraries, and the oldest Python with the lower bounds of pyproject.toml.
 test-versions: test-newest test-oldest

@@ -26,6 +26,15 @@ def _emulated_gpu():
     return Gpu(cuda_emulator, cuda_emulator.PROPERTIES)
 
 
+@pytest.fixture
+def emulated_gpu(monkeypatch):
+    if sys.platform != "linux" or not shutil.which("g++"):
+        pytest.skip("The emulator of a GPU needs Linux and g++.")
+    monkeypatch.setattr(gpu, "_first_gpu", _emulated_gpu)
+    monkeypatch.setattr(binding, "open_device_if_present", open_device)
+    return _emulated_gpu()
+
+
 @pytest.fixture(params=[pytest.param("real", marks=pytest.mark.gpu), pytest.param("emulated", marks=pytest.mark.slow)])
 def any_gpu(request, monkeypatch):
     """A real GPU, and then the emulator. Even small problems are sent to it, in small working sets."""
@@ -34,10 +43,4 @@ def any_gpu(request, monkeypatch):
     monkeypatch.setattr(decomposition, "column_capacity", lambda gram: 0)
     monkeypatch.setattr(subproblems, "_MIN_SIZE", 100)
     monkeypatch.setattr(rounds, "SLOTS", 128)
-    if request.param == "real":
-        return request.getfixturevalue("real_gpu")
-    if sys.platform != "linux" or not shutil.which("g++"):
-        pytest.skip("The emulator of a GPU needs Linux and g++.")
-    monkeypatch.setattr(gpu, "_first_gpu", _emulated_gpu)
-    monkeypatch.setattr(binding, "open_device_if_present", open_device)
-    return _emulated_gpu()
+    return request.getfixturevalue(f"{request.param}_gpu")

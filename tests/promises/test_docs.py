@@ -35,7 +35,7 @@ def run_line(line):
         subprocess.run(
             f"make --dry-run {line.removeprefix('make ')}", shell=True, cwd=ROOT, check=True, capture_output=True
         )
-    elif not line.startswith("pip install ."):  # which is how the tests came to run
+    elif not line.startswith(("pip install .", 'pip install ".')):  # which is how the tests came to run
         assert line.startswith("riskmin "), line
         command, _, target = line.removeprefix("riskmin ").partition(" > ")
         result = run(command)
@@ -51,6 +51,8 @@ def run_line(line):
 )
 @pytest.mark.usefixtures("files")
 def test_a_page_runs_from_top_to_bottom(page, request):
+    if page.name == "gpu.md":
+        request.getfixturevalue("emulated_gpu")
     for kind, code in blocks(page):
         if SCHEDULER in code:
             code = code.replace(SCHEDULER, request.getfixturevalue("scheduler"))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from riskmin._base.estimator import device_of
 from riskmin._base.route import fit_with, report
 from riskmin._base.traits import Traits
 from riskmin._base.validation import (
@@ -38,8 +39,7 @@ def fit(estimator: Any, X: Rows, y: Any, sample_weight: Any, groups: Any = None)
 def check_training_data(estimator: Any, X: Rows, y: Any, sample_weight: Any, groups: Any = None) -> TrainingData:
     """Check a fit's input, and record its features on the estimator."""
     traits: Traits = estimator._traits
-    if traits.has_kernel:
-        open_device(estimator.device)  # A missing GPU is an error even if the data is too small to need it.
+    open_device(device_of(estimator))  # A missing GPU is an error even if the data is too small to need it.
     X = check_training_rows(estimator, X)
     n_rows = count_rows(X)
     if traits.requires_y:

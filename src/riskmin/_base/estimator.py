@@ -106,9 +106,12 @@ class Estimator(BaseEstimator):
         """The threads of one call. Their working memory is by default the `cache_size`, where there is one."""
         if memory is None:
             memory = 1e6 * vars(self).get("cache_size", 200)
-        device = vars(self).get("device", "cpu")
-        with single_threaded_blas, Workers(thread_count(self.n_jobs), memory, device) as workers:
+        with single_threaded_blas, Workers(thread_count(self.n_jobs), memory, device_of(self)) as workers:
             yield workers
+
+
+def device_of(estimator: Any) -> str:
+    return vars(estimator).get("device", "cpu")
 
 
 def traits_of(model: Any) -> Traits:

@@ -9,7 +9,7 @@ class Traits:
 
     #: Whether it is a `ConvexEstimator`, which is fitted from a plan.
     is_convex: bool = False
-    #: Whether it has the parameters `kernel`, `gamma`, `degree`, `coef0` and `device`.
+    #: Whether it has the parameters `kernel`, `gamma`, `degree` and `coef0`.
     has_kernel: bool = False
     requires_y: bool = True
     multi_output: bool = False

@@ -11,6 +11,8 @@ from riskmin._solvers.kernel.program import Box, QuadraticProgram, gradient_offs
 # The worst violators crowd in one place, where a few moves satisfy them all. So only this share of the
 # newcomers to a working set are the worst, and the rest are a sample of all violators.
 _WORST_SHARE = 0.25
+# A pool takes no more of the worst than this on each side, however large it is.
+_MAX_WORST = 700
 # Multiples of the golden ratio spread the samples' starting points evenly, with no random numbers.
 _GOLDEN_RATIO = 0.6180339887
 
@@ -82,7 +84,7 @@ class ActiveSet:
         """A working set of up to `size` members, in order: `kept`, the worst violators, and a sample of others."""
         n_sides = 2 * len(self.box.groups())
         n_per_side = (size - len(kept)) // n_sides
-        n_worst = max(int(n_per_side * _WORST_SHARE), 1)
+        n_worst = max(min(int(n_per_side * _WORST_SHARE), _MAX_WORST), 1)
         selected = np.empty(len(self), np.intp)
         n_selected = _select(
             self.box,
