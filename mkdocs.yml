@@ -71,6 +71,7 @@ nav:
       - pictures.md
       - model-files.md
       - distributed.md
+      - gpu.md
   - Commands:
       - command-line.md
       - data-files.md
