@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["gpus"]
-
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
