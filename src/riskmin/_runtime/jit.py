@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast, overload
 
 from riskmin._runtime.native.entry_point import EntryPoint
 
@@ -34,6 +34,8 @@ def jit(function: Any = None, *, nogil: bool = True, uses_vnni: bool = False) ->
     It releases the GIL while it runs. Use `nogil=False` for a single pass over a vector, which takes less time than
     getting the GIL back from another thread would.
 
+    If its first parameter is a `Task`, it is *parallel*: a call runs it once for each task, in several threads.
+
     `uses_vnni` asks for further versions, for the CPUs that have an instruction for `add_products` on integers.
     """
     if function is None:
@@ -62,3 +64,13 @@ def inlined(function: Function) -> Function:
     """Make a `helper` that is always inlined, for an inner loop: a call pushes seven words for each array."""
     subroutines.append(Subroutine(function, function, is_inlined=True))
     return function
+
+
+def primitive(declaration: Function) -> Function:
+    """Declare an operation whose code the compiler generates."""
+
+    @functools.wraps(declaration)
+    def refuse(*_: Any) -> NoReturn:
+        raise TypeError(f"Only compiled code can call {declaration.__name__}.")
+
+    return cast(Function, refuse)

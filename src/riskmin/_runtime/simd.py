@@ -10,12 +10,12 @@ The code of these primitives is generated in `compiler/intrinsics.py`.
 
 import functools
 import math
-from typing import Annotated, Any, NoReturn, cast
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from riskmin._runtime.jit import Function, jit
+from riskmin._runtime.jit import jit, primitive
 from riskmin._runtime.native import cpu
 from riskmin._runtime.types import Array, ArrayOf
 
@@ -41,125 +41,117 @@ def _misalignment(raw: Annotated[Array, ArrayOf(np.uint8)]) -> int:
     return int(-np.intp(raw.ctypes.data) % _CACHE_LINE)  # From Python, asking for an address takes microseconds.
 
 
-def _primitive(declaration: Function) -> Function:
-    @functools.wraps(declaration)
-    def refuse(*_: Any) -> NoReturn:
-        raise TypeError(f"Only compiled code can call {declaration.__name__}.")
-
-    return cast(Function, refuse)
-
-
-@_primitive
+@primitive
 def load(array: Array, position: Any, registers: int) -> Any:
     """The vector that starts at `array.flat[position]`. `registers` must be a constant."""
 
 
-@_primitive
+@primitive
 def item(array: Array, position: Any) -> Any:
     """`array.flat[position]`, without the test for a negative position."""
 
 
-@_primitive
+@primitive
 def put(array: Array, position: Any, value: Any) -> None:
     """`array.flat[position] = value`, without the test for a negative position."""
 
 
-@_primitive
+@primitive
 def prefetch(array: Array, position: Any) -> None:
     """Start fetching the cache line of `array.flat[position]`, without waiting for it."""
 
 
-@_primitive
+@primitive
 def store(array: Array, position: Any, vector: Any) -> None:
     """Write a vector from `array.flat[position]` on."""
 
 
-@_primitive
+@primitive
 def accumulate(array: Array, position: Any, vector: Any) -> None:
     """Add a vector of either precision to a float64 array, from `array.flat[position]` on."""
 
 
-@_primitive
+@primitive
 def fill(array: Array, value: Any, registers: int) -> Any:
     """A vector of `array`'s precision with `value` in every lane."""
 
 
-@_primitive
+@primitive
 def width(array: Array, registers: int) -> Any:
     """The number of `lanes`, as a constant in compiled code."""
 
 
-@_primitive
+@primitive
 def ramp(vector: Any) -> Any:
     """The lane numbers 0, 1, 2, ... in a vector of the same kind."""
 
 
-@_primitive
+@primitive
 def fma(a: Any, b: Any, c: Any) -> Any:
     """a * b + c, in one instruction where the CPU has it. If c is a scalar, all three must have its type."""
 
 
-@_primitive
+@primitive
 def add_products(a: Any, b: Any, c: Any) -> Any:
     """A step of a dot product. It is `fma` on floats. An int32 lane holds two int16, and gets both their products."""
 
 
-@_primitive
+@primitive
 def convert(array: Array, position: Any, like: Any) -> Any:
     """The integers from `array.flat[position]` on, as a vector of floats of the same kind as `like`."""
 
 
-@_primitive
+@primitive
 def absolute(vector: Any) -> Any:
     """The absolute value of each lane."""
 
 
-@_primitive
+@primitive
 def sqrt(vector: Any) -> Any:
     """The square root of each lane."""
 
 
-@_primitive
+@primitive
 def rint(vector: Any) -> Any:
     """Each lane rounded to the nearest whole number, with ties to even."""
 
 
-@_primitive
+@primitive
 def rough_reciprocal(vector: Any) -> Any:
     """1 / x to within 5%, for normal x > 0: the bits of x are nearly its logarithm. A division takes far longer."""
 
 
-@_primitive
+@primitive
 def product_error(a: Any, b: Any) -> Any:
     """The exact rounding error of a * b, for vectors or for two float64 scalars."""
 
 
-@_primitive
+@primitive
 def if_greater(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where a > b, `otherwise` in the rest."""
 
 
-@_primitive
+@primitive
 def maximum(a: Any, b: Any) -> Any:
     """The larger in each lane; `b` where either is NaN."""
 
 
-@_primitive
+@primitive
 def minimum(a: Any, b: Any) -> Any:
     """The smaller in each lane; `b` where either is NaN."""
 
 
-@_primitive
+@primitive
 def total(vector: Any) -> Any:
     """The sum of the lanes."""
 
 
-@_primitive
+@primitive
 def largest(vector: Any) -> Any:
     """The largest lane."""
 
 
-@_primitive
+@primitive
 def exp2(vector: Any) -> Any:
     """2^x to about one unit in the last place, for x up to 100.
 
@@ -167,6 +159,6 @@ def exp2(vector: Any) -> Any:
     """
 
 
-@_primitive
+@primitive
 def tanh(vector: Any) -> Any:
     """The hyperbolic tangent to a few units in the last place, from t = exp(-2 |x|) - 1, which is found directly."""

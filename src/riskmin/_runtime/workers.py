@@ -10,6 +10,8 @@ from typing import Self, TypeVar
 import numpy as np
 
 from riskmin._runtime.blas import limit_this_thread
+from riskmin._runtime.tasks import SINGLE_TASK, Task
+from riskmin._runtime.team import Team
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -74,8 +76,9 @@ def _wait_for(futures: list[Future[Result]]) -> list[Result]:
 class Workers:
     """A pool that lives for one call, so that forks and concurrent fits share nothing.
 
-    `map` spreads whole problems over the threads. `share` spreads the tiles of one problem over the
-    threads that `map` leaves idle. A pool that is made in another's thread stops when that one does.
+    `map` spreads whole problems over the threads. `share` and `tasks` spread one problem over the threads that `map`
+    leaves idle: the first in Python, and the second in compiled code, at a hundredth of the cost.
+    A pool that is made in another's thread stops when that one does.
     """
 
     def __init__(self, threads: int = 1, memory: float = 200e6, device: str = "cpu") -> None:
@@ -87,6 +90,7 @@ class Workers:
         self._name = f"riskmin-{id(self):x}"
         self._outer: Workers | None = getattr(_thread, "workers", None)
         self._n_busy = 1
+        self._teams: dict[int, Team] = {}
         # The bytes that each thread has reserved, the oldest first, and the number of threads that wait for more.
         self._reserved: dict[int, int] = {}
         self._n_extending = 0
@@ -102,6 +106,8 @@ class Workers:
     def __exit__(self, *exception: object) -> None:
         _thread.in_use = self._last_in_use
         self.cancelled[0] = True
+        for team in list(self._teams.values()):
+            team.dismiss()
         if self._pool is not None:
             self._pool.shutdown(wait=False, cancel_futures=True)
             # The pool does not know of a thread if Ctrl-C came while it was starting it.
@@ -135,9 +141,11 @@ class Workers:
                     self.checkpoint()
                     results[index] = task(item)
             finally:
+                self._dismiss_team()
                 with self._changed:
                     self._n_busy -= 1
 
+        self._dismiss_team()
         self._n_busy = min(self.threads, len(items))
         _wait_for([self._submit(drain) for _ in range(self._n_busy)])
         self._n_busy = 1
@@ -157,11 +165,23 @@ class Workers:
                 task(item)
                 self.checkpoint()
 
-        helpers = [self._submit(drain) for _ in range(min(self.available, len(items)) - 1)]
+        n_helpers = min(self.available, len(items)) - 1
+        if n_helpers > 0:
+            self._dismiss_team()
+        helpers = [self._submit(drain) for _ in range(n_helpers)]
         drain()
         for future in helpers:
             if not future.cancel():  # waiting for a helper that has not started could deadlock
                 future.result()
+
+    def tasks(self, work_ns: float, max_tasks: int) -> Task:
+        """The first argument for a call of a parallel entry point, which would take one thread so long."""
+        if self.available == 1:
+            return SINGLE_TASK
+        thread = threading.get_ident()
+        if thread not in self._teams:
+            self._teams[thread] = Team(self._submit)
+        return self._teams[thread].tasks(work_ns, self.available, max_tasks)
 
     @contextlib.contextmanager
     def reserve(self, n_bytes: int) -> Iterator[None]:
@@ -192,6 +212,10 @@ class Workers:
                 self._n_extending -= 1
                 self._changed.notify_all()
             self._reserved[thread] = n_bytes
+
+    def _dismiss_team(self) -> None:
+        if team := self._teams.get(threading.get_ident()):
+            team.dismiss()
 
     def _has_room(self, n_bytes: int) -> bool:
         return sum(self._reserved.values()) + n_bytes <= self.memory

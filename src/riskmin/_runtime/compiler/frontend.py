@@ -77,11 +77,12 @@ def translate_entry_point(function: Callable[..., Any], signature: Signature) ->
     return _translate(function, tuple(map(numba_type, signature.arguments.items)), False)
 
 
-def link(module: Any, translation: Translation) -> Any:
-    """One module of LLVM's, with the code of `module` and all that a translation needs."""
+def link(module: Any, *translations: Translation) -> Any:
+    """One module of LLVM's, with the code of `module` and all that the translations need."""
     library = _new_library(module.name)
     library.add_ir_module(module)
-    library.add_linking_library(translation.library)
+    for translation in translations:
+        library.add_linking_library(translation.library)
     library.finalize()
     return library._final_module
 

@@ -17,7 +17,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from riskmin._runtime import simd
 
 
-def _implements(primitive: Callable[..., Any], *, prefer_literal: bool = False) -> Callable[[Any], None]:
+def implements(primitive: Callable[..., Any], *, prefer_literal: bool = False) -> Callable[[Any], None]:
     """Make a definition, in the form that Numba's `intrinsic` takes, the meaning of a primitive."""
 
     def register(definition: Callable[..., Any]) -> None:
@@ -91,7 +91,7 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> Any:
     if signature.args[0].layout != "C":
         raise TypeError("Flat positions need a C-contiguous array.")
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
@@ -99,37 +99,37 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any)
     return builder.bitcast(builder.gep(data, [position]), context.get_value_type(kind).as_pointer())
 
 
-@_implements(simd.load, prefer_literal=True)
+@implements(simd.load, prefer_literal=True)
 def _load(typing: Any, array: Any, position: Any, registers: Any) -> Any:
     vector = _vector_type(array, registers)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values, vector), align=1)
+        return builder.load(address_of(context, builder, signature, values, vector), align=1)
 
     return vector(array, position, registers), generate
 
 
-@_implements(simd.item)
+@implements(simd.item)
 def _item(typing: Any, array: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values, array.dtype))
+        return builder.load(address_of(context, builder, signature, values, array.dtype))
 
     return array.dtype(array, position), generate
 
 
-@_implements(simd.put)
+@implements(simd.put)
 def _put(typing: Any, array: Any, position: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         converted = context.cast(builder, values[2], value, array.dtype)
-        builder.store(converted, _address(context, builder, signature, values, array.dtype))
+        builder.store(converted, address_of(context, builder, signature, values, array.dtype))
 
     return (types.void(array, position, value), generate) if array.mutable else None
 
 
-@_implements(simd.prefetch)
+@implements(simd.prefetch)
 def _prefetch(typing: Any, array: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature, values, types.uint8)
+        address = address_of(context, builder, signature, values, types.uint8)
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
         # For reading, into the L2 cache, as data.
@@ -139,27 +139,27 @@ def _prefetch(typing: Any, array: Any, position: Any) -> Any:
     return types.void(array, position), generate
 
 
-@_implements(simd.store)
+@implements(simd.store)
 def _store(typing: Any, array: Any, position: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, signature, values, vector), align=1)
+        builder.store(values[2], address_of(context, builder, signature, values, vector), align=1)
 
     return (types.void(array, position, vector), generate) if array.mutable and array.dtype == vector.dtype else None
 
 
-@_implements(simd.accumulate)
+@implements(simd.accumulate)
 def _accumulate(typing: Any, array: Any, position: Any, vector: Any) -> Any:
     wide = SimdVector(types.float64, vector.count)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature, values, wide)
+        address = address_of(context, builder, signature, values, wide)
         addend = values[2] if vector == wide else builder.fpext(values[2], context.get_value_type(wide))
         builder.store(builder.fadd(builder.load(address, align=1), addend), address, align=1)
 
     return (types.void(array, position, vector), generate) if array.mutable and array.dtype == wide.dtype else None
 
 
-@_implements(simd.fill, prefer_literal=True)
+@implements(simd.fill, prefer_literal=True)
 def _fill(typing: Any, array: Any, value: Any, registers: Any) -> Any:
     vector = _vector_type(array, registers)
 
@@ -169,13 +169,13 @@ def _fill(typing: Any, array: Any, value: Any, registers: Any) -> Any:
     return vector(array, value, registers), generate
 
 
-@_implements(simd.width, prefer_literal=True)
+@implements(simd.width, prefer_literal=True)
 def _width(typing: Any, array: Any, registers: Any) -> Any:
     count = _vector_type(array, registers).count
     return types.intp(array, registers), lambda context, *_: context.get_constant(types.intp, count)
 
 
-@_implements(simd.ramp)
+@implements(simd.ramp)
 def _ramp(typing: Any, vector: Any) -> Any:
     values = [float(lane) for lane in range(vector.count)]
     return vector(vector), lambda context, *_: ir.Constant(context.get_value_type(vector), values)
@@ -201,14 +201,14 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return _select(builder, a, b, a, b)
 
 
-@_implements(simd.fma)
+@implements(simd.fma)
 def _fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     if not isinstance(c, SimdVector):
         return c(c, c, c), lambda context, builder, signature, values: _multiply_add(builder, *values)
     return c(a, b, c), _lanewise(_multiply_add)
 
 
-@_implements(simd.add_products)
+@implements(simd.add_products)
 def _add_products(typing: Any, a: Any, b: Any, c: Any) -> Any:
     def emit(builder: Any, a: Any, b: Any, c: Any) -> Any:
         count = 2 * c.type.count
@@ -220,31 +220,31 @@ def _add_products(typing: Any, a: Any, b: Any, c: Any) -> Any:
     return c(a, b, c), _lanewise(emit if c.dtype == types.int32 else _multiply_add)
 
 
-@_implements(simd.convert)
+@implements(simd.convert)
 def _convert(typing: Any, array: Any, position: Any, like: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature, values, SimdVector(array.dtype, like.count))
+        address = address_of(context, builder, signature, values, SimdVector(array.dtype, like.count))
         return builder.sitofp(builder.load(address, align=1), context.get_value_type(like))
 
     return like(array, position, like), generate
 
 
-@_implements(simd.absolute)
+@implements(simd.absolute)
 def _absolute(typing: Any, vector: Any) -> Any:
     return vector(vector), _lanewise(functools.partial(_call, "fabs"))
 
 
-@_implements(simd.sqrt)
+@implements(simd.sqrt)
 def _sqrt(typing: Any, vector: Any) -> Any:
     return vector(vector), _lanewise(functools.partial(_call, "sqrt"))
 
 
-@_implements(simd.rint)
+@implements(simd.rint)
 def _rint(typing: Any, vector: Any) -> Any:
     return vector(vector), _lanewise(functools.partial(_call, "rint"))
 
 
-@_implements(simd.rough_reciprocal)
+@implements(simd.rough_reciprocal)
 def _rough_reciprocal(typing: Any, vector: Any) -> Any:
     size = vector.dtype.bitwidth
 
@@ -256,7 +256,7 @@ def _rough_reciprocal(typing: Any, vector: Any) -> Any:
     return vector(vector), _lanewise(emit)
 
 
-@_implements(simd.product_error)
+@implements(simd.product_error)
 def _product_error(typing: Any, a: Any, b: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = _first_vector(a, b)
@@ -270,18 +270,18 @@ def _product_error(typing: Any, a: Any, b: Any) -> Any:
     return (_first_vector(a, b) or types.float64)(a, b), generate
 
 
-@_implements(simd.if_greater)
+@implements(simd.if_greater)
 def _if_greater(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     vector: Any = _first_vector(a, b)
     return vector(a, b, then, otherwise), _lanewise(_select)
 
 
-@_implements(simd.maximum)
+@implements(simd.maximum)
 def _maximum(typing: Any, a: Any, b: Any) -> Any:
     return a(a, b), _lanewise(_larger)
 
 
-@_implements(simd.minimum)
+@implements(simd.minimum)
 def _minimum(typing: Any, a: Any, b: Any) -> Any:
     return a(a, b), _lanewise(lambda builder, a, b: _select(builder, b, a, a, b))
 
@@ -300,12 +300,12 @@ def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
     return generate
 
 
-@_implements(simd.total)
+@implements(simd.total)
 def _total(typing: Any, vector: Any) -> Any:
     return vector.dtype(vector), _reduction(lambda builder, a, b: builder.fadd(a, b))
 
 
-@_implements(simd.largest)
+@implements(simd.largest)
 def _largest(typing: Any, vector: Any) -> Any:
     return vector.dtype(vector), _reduction(_larger)
 
@@ -347,7 +347,7 @@ def _split_exponent(builder: Any, x: Any, size: int) -> tuple[Any, Any, Callable
     return fraction, quotient, times_power
 
 
-@_implements(simd.exp2)
+@implements(simd.exp2)
 def _exp2(typing: Any, vector: Any) -> Any:
     size = vector.dtype.bitwidth
 
@@ -361,7 +361,7 @@ def _exp2(typing: Any, vector: Any) -> Any:
     return vector(vector), _lanewise(emit)
 
 
-@_implements(simd.tanh)
+@implements(simd.tanh)
 def _tanh(typing: Any, vector: Any) -> Any:
     def emit(builder: Any, x: Any) -> Any:
         one = _constant(x, 1.0)

@@ -14,8 +14,10 @@ from numba.core import cgutils
 from numba.np.arrayobj import populate_array
 
 from riskmin._runtime.compiler.frontend import Translation, numba_type
+from riskmin._runtime.compiler.synchronisation import TASK_FUNCTION
 from riskmin._runtime.native.loader import ENTRY_SYMBOL, constants
 from riskmin._runtime.native.signatures import ArrayType, Signature, TupleType, Type
+from riskmin._runtime.tasks import Task
 
 _BIT = ir.IntType(1)
 _INT = ir.IntType(32)
@@ -39,12 +41,34 @@ def generate(translation: Translation, signature: Signature, *, nogil: bool) -> 
     """A module with the wrapper, which is a `PyCFunction` that takes its arguments as a tuple."""
     module = translation.target_context.create_module("wrapper")
     function = ir.Function(module, ir.FunctionType(_OBJECT, [_OBJECT, _OBJECT]), ENTRY_SYMBOL)
-    _BuiltinBuilder(function, translation, signature).build(nogil=nogil)
+    _BuiltinBuilder(function, translation, signature, nogil=nogil).build()
     return module
 
 
+def generate_parallel(translation: Translation, runner: Translation, signature: Signature) -> ir.Module:
+    """`generate`, for a parallel entry point. `runner` is the translation of `run_tasks`."""
+    if signature.result is not type(None):
+        raise TypeError(f"{translation.fndesc.qualname} is parallel, so it cannot return a value.")
+    module = translation.target_context.create_module("wrapper")
+    function = ir.Function(module, ir.FunctionType(_OBJECT, [_OBJECT, _OBJECT]), ENTRY_SYMBOL)
+    _ParallelBuiltinBuilder(function, translation, runner, signature).build()
+    return module
+
+
+def _call(builder: ir.IRBuilder, translation: Translation, arguments: list[Any]) -> tuple[Any, Any]:
+    """Call a translated function. Return whether it raised an exception, and its result."""
+    context = translation.target_context
+    described = translation.fndesc
+    callee = context.declare_function(builder.module, described)
+    status, result = context.call_conv.call_function(
+        builder, callee, described.restype, described.argtypes, arguments, attrs=("noinline",)
+    )
+    return status.is_error, result
+
+
 class _BuiltinBuilder:
-    def __init__(self, function: ir.Function, translation: Translation, signature: Signature) -> None:
+    def __init__(self, function: ir.Function, translation: Translation, signature: Signature, *, nogil: bool) -> None:
+        self._nogil = nogil
         self._translation = translation
         self._signature = signature
         self._context = translation.target_context
@@ -52,11 +76,14 @@ class _BuiltinBuilder:
         self._builder = ir.IRBuilder(function.append_basic_block())
         self._mismatch = function.append_basic_block()
 
-    def build(self, *, nogil: bool) -> None:
+    def build(self) -> None:
         builder = self._builder
         arguments = self._unpack_items(self._signature.arguments, self._arguments)
-        status, result = self._call_entry_point(arguments, nogil=nogil)
-        with builder.if_then(status.is_error, likely=False):
+        thread_state = self._api("PyEval_SaveThread", _OBJECT) if self._nogil else None
+        has_failed, result = self._call_entry_point(arguments)
+        if self._nogil:
+            self._api("PyEval_RestoreThread", ir.VoidType(), thread_state)
+        with builder.if_then(has_failed, likely=False):
             self._raise(f"The compiled function {self._translation.fndesc.qualname} raised an exception.")
         builder.ret(self._pack(self._signature.result, result, self._translation.signature.return_type))
 
@@ -64,17 +91,8 @@ class _BuiltinBuilder:
         self._api("PyErr_Clear", ir.VoidType())
         builder.ret(self._new_reference(NotImplemented))
 
-    def _call_entry_point(self, arguments: list[Any], *, nogil: bool) -> tuple[Any, Any]:
-        builder = self._builder
-        described = self._translation.fndesc
-        callee = self._context.declare_function(builder.module, described)
-        thread_state = self._api("PyEval_SaveThread", _OBJECT) if nogil else None
-        outcome = self._context.call_conv.call_function(
-            builder, callee, described.restype, described.argtypes, arguments, attrs=("noinline",)
-        )
-        if nogil:
-            self._api("PyEval_RestoreThread", ir.VoidType(), thread_state)
-        return outcome
+    def _call_entry_point(self, arguments: list[Any]) -> tuple[Any, Any]:
+        return _call(self._builder, self._translation, arguments)
 
     def _unpack(self, declared: Type, value: Any) -> Any:
         if isinstance(declared, ArrayType):
@@ -163,3 +181,31 @@ class _BuiltinBuilder:
         kind = ir.FunctionType(result, [argument.type for argument in arguments], var_arg=varargs is not None)
         function = cgutils.get_or_insert_function(self._builder.module, kind, name)
         return self._builder.call(function, [*arguments, *(varargs or [])])
+
+
+class _ParallelBuiltinBuilder(_BuiltinBuilder):
+    """It leaves the arguments on the stack, and hands `run_tasks` a function that runs one task on them."""
+
+    def __init__(
+        self, function: ir.Function, translation: Translation, runner: Translation, signature: Signature
+    ) -> None:
+        super().__init__(function, translation, signature, nogil=True)
+        self._runner = runner
+
+    def _call_entry_point(self, arguments: list[Any]) -> tuple[Any, Any]:
+        builder = self._builder
+        stored = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, arguments))
+        addresses = [builder.ptrtoint(each, _INT64) for each in (self._task_function(stored.type), stored)]
+        _, has_failed = _call(builder, self._runner, [arguments[0], *addresses])
+        return has_failed, None
+
+    def _task_function(self, arguments_pointer: ir.Type) -> ir.Function:
+        function = ir.Function(self._builder.module, TASK_FUNCTION, "riskmin_task")
+        builder = ir.IRBuilder(function.append_basic_block())
+        address, number, thread = function.args
+        task, *others = cgutils.unpack_tuple(builder, builder.load(builder.inttoptr(address, arguments_pointer)))
+        task = builder.insert_value(task, number, Task._fields.index("number"))
+        task = builder.insert_value(task, thread, Task._fields.index("thread"))
+        has_failed, _ = _call(builder, self._translation, [task, *others])
+        builder.ret(builder.zext(has_failed, _INT64))
+        return function

@@ -3,15 +3,24 @@
 import copy
 import threading
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from riskmin._runtime.simd import lanes
-from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
+from riskmin._runtime.jit import jit
+from riskmin._runtime.simd import aligned, item, lanes, put
+from riskmin._runtime.tasks import SINGLE_TASK, Task, own_range
+from riskmin._runtime.types import Array, Indices, Matrix, RealMatrix, Rows, Vector
+from riskmin._runtime.workers import Workers
 from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput
 from riskmin._spaces.gram.evaluator import KernelEvaluator
 from riskmin._spaces.gram.profile import Profile
+
+# The most rows in a band of a triangle. Each band computes a little of the other side.
+_TRIANGLE_BAND_ROWS = 3 * TILE_LINES
+# The side of the squares that are transposed at a time, and the time for one entry.
+_MIRROR_SIDE = 16
+_MIRROR_NS = 1.0
 
 # For each precision, the output of a sweep of which nothing is wanted.
 _NO_OUTPUT = {
@@ -52,19 +61,23 @@ class CompiledEvaluator(KernelEvaluator):
         """Put queries into the form that `_sweep` takes."""
 
     @abstractmethod
-    def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
-        """Allocate the working memory of one thread's sweeps."""
+    def _allocate(self, dtype: np.dtype[Any], n_threads: int) -> tuple[Array, ...]:
+        """Allocate the working memory of sweeps. Each array's first axis is for the threads."""
 
     @abstractmethod
-    def _sweep(self, A: Any, in_lanes: Indices, B: Any, stream: Indices, out: SweepOutput) -> None:
+    def _sweep(self, task: Task, A: Any, in_lanes: Indices, B: Any, stream: Indices, out: SweepOutput) -> None:
         """Evaluate the kernel between the points `in_lanes` of the operand A and the points `stream` of B."""
 
-    def _scratch(self, dtype: np.dtype[Any]) -> Any:
-        """The calling thread's working memory, for one precision."""
+    def _scratch(self, dtype: np.dtype[Any], task: Task) -> Any:
+        """The working memory of the calling thread and its helpers, for one precision."""
         buffers = vars(self._thread_local)
-        if dtype.char not in buffers:
-            buffers[dtype.char] = self._allocate(dtype)
+        if dtype.char not in buffers or len(buffers[dtype.char][0]) < task.n_threads:
+            buffers[dtype.char] = self._allocate(dtype, task.n_threads)
         return buffers[dtype.char]
+
+    @property
+    def compiled(self) -> Self:
+        return self
 
     def against(self, queries: Rows) -> KernelEvaluator:
         evaluator = copy.copy(self)
@@ -72,16 +85,31 @@ class CompiledEvaluator(KernelEvaluator):
         evaluator._thread_local = threading.local()
         return evaluator
 
-    def fill(self, rows: Indices, columns: Indices, out: Array) -> None:
-        self._sweep(self._columns, columns, self._rows, rows, _NO_OUTPUT[out.dtype]._replace(block=out))
+    def fill(self, rows: Indices, columns: Indices, out: Array, workers: Workers | None = None) -> None:
+        # Each task packs the columns again, which takes as long as a tile's worth of rows.
+        task = self._tasks(workers, out.size, out.dtype, max_tasks=len(rows) // TILE_LINES)
+        self._sweep(task, self._columns, columns, self._rows, rows, _NO_OUTPUT[out.dtype]._replace(block=out))
 
-    def multiply(self, rows: Indices, columns: Indices, coefficients: Array, out: Matrix) -> None:
-        output = _NO_OUTPUT[coefficients.dtype]._replace(
-            coefficients=np.ascontiguousarray(coefficients),
-            sums=np.zeros((len(coefficients), lanes(coefficients.dtype, TILE_REGISTERS))),
-            products=out,
-        )
-        self._sweep(self._rows, rows, self._columns, columns, output)
+    def fill_symmetric(self, points: Indices, out: Array, workers: Workers) -> None:
+        """Write K[points, points] from its lower triangle. If `out` has fewer rows, the last columns are padding."""
+        n_rows = len(out)
+        task = self._tasks(workers, out.size // 2, out.dtype, max_tasks=n_rows // TILE_LINES)
+        task = task._replace(n_tasks=max(task.n_tasks, n_rows // _TRIANGLE_BAND_ROWS))
+        output = _NO_OUTPUT[out.dtype]._replace(block=out, is_triangle=True)
+        self._sweep(task, self._columns, points, self._rows, points[:n_rows], output)
+        _mirror(workers.tasks(_MIRROR_NS * out.size / 2, n_rows // _MIRROR_SIDE), out)
+
+    def multiply(
+        self, rows: Indices, columns: Indices, coefficients: Array, out: Matrix, workers: Workers | None = None
+    ) -> None:
+        dtype = coefficients.dtype
+        tile_width = lanes(dtype, TILE_REGISTERS)
+        task = self._tasks(workers, len(rows) * len(columns), dtype, max_tasks=-(-len(rows) // tile_width))
+        shape = (task.n_threads * len(coefficients), tile_width)
+        sums = np.empty(shape) if task.n_threads == 1 else aligned(shape, np.float64)  # Threads share no cache line.
+        sums.fill(0.0)
+        output = _NO_OUTPUT[dtype]._replace(coefficients=np.ascontiguousarray(coefficients), sums=sums, products=out)
+        self._sweep(task, self._rows, rows, self._columns, columns, output)
 
     def multiply_both_ways(self, rows: Indices, columns: Indices, left: Vector, right: Vector) -> tuple[Vector, Vector]:
         tile_width = lanes(np.float64, TILE_REGISTERS)
@@ -93,7 +121,7 @@ class CompiledEvaluator(KernelEvaluator):
             stream_products=np.zeros(len(columns)),
             block=np.empty((0, 0)),
         )
-        self._sweep(self._rows, rows, self._columns, columns, output)
+        self._sweep(SINGLE_TASK, self._rows, rows, self._columns, columns, output)
         return output.products[:, 0], output.stream_products
 
     def diagonal(self, points: Indices) -> Vector:
@@ -101,3 +129,20 @@ class CompiledEvaluator(KernelEvaluator):
 
     def float32_error_bound(self, points: Indices) -> Vector:
         return self.profile.float32_error_bound(self.squared_norms[points], self._dot_length, TILE_LINES)
+
+    def _tasks(self, workers: Workers | None, n_values: int, dtype: np.dtype[Any], max_tasks: int) -> Task:
+        if workers is None:
+            return SINGLE_TASK
+        return workers.tasks(self.ns_per_value * n_values * dtype.itemsize / 8, max_tasks)
+
+
+@jit
+def _mirror(task: Task, block: RealMatrix) -> None:
+    """Copy the lower triangle to the upper. Each column past the square gets the values of its last."""
+    n_rows, stride = block.shape
+    start, stop = own_range(task, n_rows, _MIRROR_SIDE)
+    for top in range(start, stop, _MIRROR_SIDE):
+        for left in range(top, stride, _MIRROR_SIDE):
+            for i in range(top, min(top + _MIRROR_SIDE, stop)):
+                for j in range(max(left, i + 1), min(left + _MIRROR_SIDE, stride)):
+                    put(block, i * stride + j, item(block, min(j, n_rows - 1) * stride + i))

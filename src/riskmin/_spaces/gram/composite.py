@@ -12,6 +12,7 @@ from riskmin._spaces.gram.evaluator import TILE, KernelEvaluator
 from riskmin.kernels._algebra import inverse_lengths
 
 if TYPE_CHECKING:
+    from riskmin._spaces.gram.compiled import CompiledEvaluator
     from riskmin._spaces.gram.cuda.evaluator import ResidentKernel
 
 
@@ -145,6 +146,10 @@ class MappedEvaluator(_DelegatingEvaluator):
         super().__init__(inner)
         self.has_resident_form = inner.has_resident_form
         self._mapping = mapping
+
+    @property
+    def compiled(self) -> "CompiledEvaluator | None":
+        return self._inner.compiled
 
     def summed_blocks(self, rows: IndexMatrix, factors: Matrix, columns: Indices) -> Matrix:
         return self._inner.summed_blocks(rows, factors, columns)

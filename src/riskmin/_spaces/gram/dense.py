@@ -5,16 +5,36 @@ those for the lanes into panels. The micro-kernel then multiplies six lines of t
 registers.
 """
 
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.simd import add_products, aligned, fma, item, lanes, load, prefetch, put, store, width
-from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, RealMatrix, RealTensor, Rows, Tensor, Vector
+from riskmin._runtime.tasks import Task
+from riskmin._runtime.types import (
+    Array,
+    ArrayOf,
+    IndexMatrix,
+    Indices,
+    Matrix,
+    ReadOnly,
+    RealTensor,
+    Rows,
+    Tensor,
+    Vector,
+)
 from riskmin._spaces.gram.compiled import CompiledEvaluator
-from riskmin._spaces.gram.epilogue import STRIP_LINES, TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
+from riskmin._spaces.gram.epilogue import (
+    STRIP_LINES,
+    TILE_LINES,
+    TILE_REGISTERS,
+    SweepOutput,
+    finish_tile,
+    flush_sums,
+    own_part,
+)
 from riskmin._spaces.gram.packing import (
     DenseOperand,
     DensePoints,
@@ -36,8 +56,10 @@ _SHORT_STRIP_BYTES = 40_000
 _POINT_SET_BYTES = 320_000
 
 
-#: A strip, the starts of its lines, the panels and a tile.
-SweepScratch: TypeAlias = tuple[RealMatrix, Indices, RealTensor, RealMatrix]
+#: For each thread: a strip, the starts of its lines, the panels and a tile.
+SweepScratch: TypeAlias = tuple[
+    RealTensor, IndexMatrix, Annotated[Array, ArrayOf(np.float32, np.float64, ndim=4)], RealTensor
+]
 
 
 class DenseEvaluator(CompiledEvaluator):
@@ -91,22 +113,26 @@ class DenseEvaluator(CompiledEvaluator):
         squared_norms, _ = row_statistics(X, order, self.centre, self.profile.scale)
         return DenseOperand(self.profile, X, order, self.centre, squared_norms)
 
-    def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
+    def _allocate(self, dtype: np.dtype[Any], n_threads: int) -> tuple[Array, ...]:
         n_lines = self._strip_lines(dtype.itemsize)
-        strip = np.empty((n_lines if dtype == np.float64 else 0, self._depth), dtype)  # float32 points bring their own
-        starts = np.empty(n_lines, np.intp)
-        panels = aligned((TILE_REGISTERS // 2, self._depth, lanes(dtype, 2)), dtype)
-        tile = aligned((TILE_LINES, lanes(dtype, TILE_REGISTERS)), dtype)
+        # Float32 points bring their own strip.
+        strip = np.empty((n_threads, n_lines if dtype == np.float64 else 0, self._depth), dtype)
+        starts = np.empty((n_threads, n_lines), np.intp)
+        panels = aligned((n_threads, TILE_REGISTERS // 2, self._depth, lanes(dtype, 2)), dtype)
+        tile = aligned((n_threads, TILE_LINES, lanes(dtype, TILE_REGISTERS)), dtype)
         return strip, starts, panels, tile
 
-    def _sweep(self, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput) -> None:
+    def _sweep(
+        self, task: Task, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput
+    ) -> None:
         dtype = out.block.dtype
-        scratch = self._scratch(dtype)
-        _sweep(self.profile, self.centre, A.points(dtype), in_lanes, B.points(dtype), stream, scratch, out)
+        scratch = self._scratch(dtype, task)
+        _sweep(task, self.profile, self.centre, A.points(dtype), in_lanes, B.points(dtype), stream, scratch, out)
 
 
 @jit
 def _sweep(
+    task: Task,
     profile: Profile,
     centre: ReadOnly[Vector],
     A: DensePoints,
@@ -116,7 +142,8 @@ def _sweep(
     scratch: SweepScratch,
     out: SweepOutput,
 ) -> None:
-    strip, starts, panels, tile = scratch
+    in_lanes, stream, out = own_part(task, in_lanes, stream, out)
+    strip, starts, panels, tile = own_scratch(task, scratch)
     n_features = strip.shape[1] - 1
     step = width(tile, 2)
     stride = width(tile, TILE_REGISTERS)
@@ -144,6 +171,12 @@ def _sweep(
                                 put(tile, i * stride + j, -0.5 * squared_distance(x, z, profile.scale))
                 finish_tile(profile, tile, start + top, n_lines, left, n_lanes, out)
             flush_sums(left, n_lanes, out.sums, out.products)
+
+
+@helper
+def own_scratch(task: Task, scratch: SweepScratch) -> tuple[Array, Indices, Array, Array]:
+    strips, starts, panels, tiles = scratch
+    return strips[task.thread], starts[task.thread], panels[task.thread], tiles[task.thread]
 
 
 @helper

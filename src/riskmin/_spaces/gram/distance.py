@@ -11,10 +11,11 @@ import numpy as np
 
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import absolute, exp2, fill, fma, item, load, maximum, sqrt, store, width
+from riskmin._runtime.tasks import Task
 from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Vector
 from riskmin._spaces.design.columns import exact_scale
-from riskmin._spaces.gram.dense import DenseEvaluator, SweepScratch
-from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
+from riskmin._spaces.gram.dense import DenseEvaluator, SweepScratch, own_scratch
+from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums, own_part
 from riskmin._spaces.gram.packing import (
     DenseOperand,
     DensePoints,
@@ -68,16 +69,20 @@ class DistanceEvaluator(DenseEvaluator):
     def row_scorer(self, expansion: Expansion) -> None:
         return None
 
-    def _sweep(self, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput) -> None:
+    def _sweep(
+        self, task: Task, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput
+    ) -> None:
         dtype = out.block.dtype
-        scratch = self._scratch(dtype)
+        scratch = self._scratch(dtype, task)
         # Float32 needs centred points. In float64, differences of the points themselves lose nothing.
         centre = self.centre if dtype == np.float32 else self._origin
-        _sweep(self._tile_profile, self.form, centre, A.points(dtype), in_lanes, B.points(dtype), stream, scratch, out)
+        operands = A.points(dtype), in_lanes, B.points(dtype), stream
+        _sweep(task, self._tile_profile, self.form, centre, *operands, scratch, out)
 
 
 @jit
 def _sweep(
+    task: Task,
     profile: Profile,
     form: RadialForm,
     centre: ReadOnly[Vector],
@@ -88,7 +93,8 @@ def _sweep(
     scratch: SweepScratch,
     out: SweepOutput,
 ) -> None:
-    strip, starts, panels, tile = scratch
+    in_lanes, stream, out = own_part(task, in_lanes, stream, out)
+    strip, starts, panels, tile = own_scratch(task, scratch)
     step = width(tile, 2)
     stride = width(tile, TILE_REGISTERS)
     strip = B.strip if len(B.strip) else strip

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from riskmin._runtime.jit import helper
 from riskmin._runtime.simd import accumulate, exp2, fill, fma, item, load, put, store, total, width
-from riskmin._runtime.types import Array, Matrix, ReadOnly, RealMatrix, RealVector
+from riskmin._runtime.tasks import Task, own_range
+from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, RealMatrix, RealVector
 from riskmin._spaces.gram.profile import Profile, apply_profile
 
 #: The width of a tile, in vector registers.
@@ -24,7 +25,7 @@ class SweepOutput(NamedTuple):
 
     #: A row for each output. `products` gets K @ coefficients.T added.
     coefficients: ReadOnly[RealMatrix]
-    #: The running sums of one tile's lanes, with a row for each output. They start at 0.
+    #: The running sums of one tile's lanes, with a row for each output and thread. They start at 0.
     sums: Matrix
     products: Matrix
     #: Padded with zeros to whole tiles. `stream_products` gets lane_coefficients @ K added.
@@ -32,6 +33,33 @@ class SweepOutput(NamedTuple):
     stream_products: RealVector
     #: It gets K.T itself. Even when it is empty, its type is the sweep's precision.
     block: RealMatrix
+    #: Whether only the block's lower triangle is wanted.
+    is_triangle: bool = False
+
+
+@helper
+def own_part(task: Task, in_lanes: Indices, stream: Indices, out: SweepOutput) -> tuple[Indices, Indices, SweepOutput]:
+    """One task's part of a sweep: a band of the rows of its block, or of its products."""
+    stride = width(out.block, TILE_REGISTERS)
+    block = out.block
+    products = out.products
+    if len(block):
+        start, stop = own_range(task, len(stream), 6)
+        if out.is_triangle:  # The longest lines go first.
+            start, stop = len(stream) - stop, len(stream) - start
+            in_lanes = in_lanes[: stop + -stop % (stride // 2)]
+        stream = stream[start:stop]
+        block = block[start:stop]
+    else:
+        start, stop = own_range(task, len(in_lanes), stride)
+        in_lanes = in_lanes[start:stop]
+        products = products[start:stop]
+    n_outputs = len(out.coefficients)
+    sums = out.sums[task.thread * n_outputs : (task.thread + 1) * n_outputs]
+    own = SweepOutput(
+        out.coefficients, sums, products, out.lane_coefficients, out.stream_products, block, out.is_triangle
+    )
+    return in_lanes, stream, own
 
 
 @helper

@@ -14,6 +14,7 @@ from riskmin._spaces.gram.row_cache import PointSet
 from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
 
 if TYPE_CHECKING:
+    from riskmin._spaces.gram.compiled import CompiledEvaluator
     from riskmin._spaces.gram.cuda.evaluator import ResidentKernel
 
 #: The side of a square tile of kernel values that is held in memory. It should stay in the L2 cache.
@@ -107,6 +108,11 @@ class KernelEvaluator(ABC):
     def gains_from_symmetry(self) -> bool:
         """Whether a square product is quicker from the values on one side of the diagonal."""
         return self.symmetric and bool(self.product_ns(1, 1))
+
+    @property
+    def compiled(self) -> "CompiledEvaluator | None":
+        """The evaluator whose compiled sweeps are all that this one does, if there is one. Those can use threads."""
+        return None
 
     def float32_error_bound(self, points: Indices) -> Vector:
         """A bound on each row's error in a float32 product K @ c, in units of sqrt(sum_j K_jj c_j^2)."""

@@ -34,8 +34,8 @@ _N_SPOT_CHECKS = 64
 _MAX_DRIFT = 4.0
 # The share of a column cache that is reserved at first. Most use little more, so several problems can run at once.
 _FIRST_RESERVATION = 0.2
-# The fewest cached values whose reading repays waking a thread.
-_MIN_BAND_VALUES = 1_500_000
+# The time to read a cached value.
+_READ_NS = 0.25
 
 
 class Gram:
@@ -160,9 +160,8 @@ class Gram:
         """Write the product of the first cached columns and their coefficients to `out`."""
         scale = np.abs(coefficients).max(initial=1e-300)  # It keeps them in float32's range.
         scaled = (coefficients / scale).astype(np.float32)
-        n_bands = min(self.workers.available, 1 + len(out) * len(scaled) // _MIN_BAND_VALUES)
-        bands = [(len(out) * k // n_bands, len(out) * (k + 1) // n_bands) for k in range(n_bands)]
-        self.workers.share(lambda band: multiply_columns(cache, scaled, scale, *band, out), bands)
+        tasks = self.workers.tasks(_READ_NS * len(out) * len(scaled), len(out) // TILE)
+        multiply_columns(tasks, cache, scaled, scale, out)
 
     # Scores, which cost time only for the coefficients that have changed since the last call.
 

@@ -28,6 +28,7 @@ from riskmin._runtime.simd import (
     total,
     width,
 )
+from riskmin._runtime.tasks import Task
 from riskmin._runtime.types import (
     EPS,
     Array,
@@ -42,8 +43,16 @@ from riskmin._runtime.types import (
     Vector,
 )
 from riskmin._runtime.workers import in_bands
-from riskmin._spaces.gram.dense import DenseEvaluator, micro_kernel
-from riskmin._spaces.gram.epilogue import STRIP_LINES, TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
+from riskmin._spaces.gram.dense import DenseEvaluator, SweepScratch, micro_kernel, own_scratch
+from riskmin._spaces.gram.epilogue import (
+    STRIP_LINES,
+    TILE_LINES,
+    TILE_REGISTERS,
+    SweepOutput,
+    finish_tile,
+    flush_sums,
+    own_part,
+)
 from riskmin._spaces.gram.packing import DenseOperand, DensePoints, pack_panels, prepare_strip
 from riskmin._spaces.gram.profile import Profile
 
@@ -95,23 +104,26 @@ class QuantisedEvaluator(DenseEvaluator):
         self._lock = threading.Lock()
         self._quantised: _Quantised | None = None
 
-    def _sweep(self, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput) -> None:
+    def _sweep(
+        self, task: Task, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput
+    ) -> None:
         dtype = out.block.dtype
         if A is not B or dtype.type not in (quantised := self._quantise()).dtypes:
-            super()._sweep(A, in_lanes, B, stream, out)
+            super()._sweep(task, A, in_lanes, B, stream, out)
             return
         factor = (self.profile.scale * self._step / 2) ** 2
-        scratch = self._scratch(np.dtype(np.int32))
-        tile = self._scratch(dtype)[-1]
-        _sweep(self.profile, factor, quantised.points, in_lanes, stream, scratch, tile, out)
+        scratch = self._scratch(np.dtype(np.int32), task)
+        tiles = self._scratch(dtype, task)[-1]
+        _sweep(task, self.profile, factor, quantised.points, in_lanes, stream, scratch, tiles, out)
 
-    def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
+    def _allocate(self, dtype: np.dtype[Any], n_threads: int) -> tuple[Array, ...]:
         if dtype != np.int32:
-            return super()._allocate(dtype)
+            return super()._allocate(dtype, n_threads)
         n_words = (len(self.centre) + 1) // 2
-        panels = aligned((TILE_REGISTERS // 2, 1 + n_words, lanes(dtype, 2)), dtype)
-        tile = aligned((TILE_LINES, lanes(dtype, TILE_REGISTERS)), dtype)
-        return np.empty(n_words), np.empty(self.column_multiple, np.intp), panels, tile
+        panels = aligned((n_threads, TILE_REGISTERS // 2, 1 + n_words, lanes(dtype, 2)), dtype)
+        tile = aligned((n_threads, TILE_LINES, lanes(dtype, TILE_REGISTERS)), dtype)
+        no_strip = np.empty((n_threads, 0, 0), dtype)
+        return no_strip, np.empty((n_threads, self.column_multiple), np.intp), panels, tile
 
     def _quantise(self) -> _Quantised:
         with self._lock:
@@ -173,17 +185,21 @@ def _pack(
 
 @jit(uses_vnni=True)
 def _sweep(
+    task: Task,
     profile: Profile,
     factor: float,
     points: Int32[DensePoints],
     in_lanes: Indices,
     stream: Indices,
-    scratch: Int32[tuple[Vector, Indices, RealTensor, RealMatrix]],
-    tile: RealMatrix,
+    scratch: Int32[SweepScratch],
+    tiles: RealTensor,
     out: SweepOutput,
 ) -> None:
     """The dense sweep in integers. An argument is `factor` times their result, plus any constant offsets."""
-    no_centre, starts, panels, integers = scratch
+    in_lanes, stream, out = own_part(task, in_lanes, stream, out)
+    _, starts, panels, integers = own_scratch(task, scratch)
+    tile = tiles[task.thread]
+    no_centre = points.offsets[:0]  # The points are packed already.
     stride = width(tile, TILE_REGISTERS)
     step = width(tile, 4)
     offsets = fill(tile, 2 * profile.offset, 4)

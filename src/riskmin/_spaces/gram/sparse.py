@@ -13,9 +13,10 @@ from riskmin._runtime.csr import CsrRows
 from riskmin._runtime.jit import helper, inlined, jit
 from riskmin._runtime.lazy_scipy import CsrArray
 from riskmin._runtime.simd import accumulate, aligned, exp2, fill, fma, item, lanes, load, prefetch, put, store, width
-from riskmin._runtime.types import Array, ArrayOf, Indices, Matrix, ReadOnly, RealMatrix, RealVector, Rows, Vector
+from riskmin._runtime.tasks import Task
+from riskmin._runtime.types import Array, ArrayOf, Indices, Matrix, ReadOnly, RealTensor, RealVector, Rows, Vector
 from riskmin._spaces.gram.compiled import CompiledEvaluator
-from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums
+from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums, own_part
 from riskmin._spaces.gram.profile import FAR_OFFSET, Profile, repair_threshold
 from riskmin._spaces.gram.row_scorer import Expansion, RowScorer
 from riskmin._spaces.gram.sparse_layout import SparseLayout
@@ -23,6 +24,8 @@ from riskmin._spaces.gram.tiling import max_call_shape
 
 # The most points in one panel, in either precision.
 _MAX_PANEL_POINTS = lanes(np.float32, TILE_REGISTERS)
+# So many unused features keep two threads off the same cache line.
+_GAP_FEATURES = 32
 
 
 class _SparsePoints(NamedTuple):
@@ -100,34 +103,38 @@ class SparseEvaluator(CompiledEvaluator):
 
         return RowScorer(self.profile, write_arguments, max_call_shape(self)[1], expansion)
 
-    def _allocate(self, dtype: np.dtype[Any]) -> tuple[Array, ...]:
+    def _allocate(self, dtype: np.dtype[Any], n_threads: int) -> tuple[Array, ...]:
         n_lines = 2 + max(self._rows.max_panel_features, self._columns.max_panel_features)
         n_lanes = lanes(dtype, TILE_REGISTERS)
-        line_of_feature = np.zeros(self._n_features, np.uint32)
-        panel = aligned((n_lines, n_lanes), dtype)
-        tile = aligned((TILE_LINES, n_lanes), dtype)
+        line_of_feature = np.zeros((n_threads, self._n_features + _GAP_FEATURES), np.uint32)
+        panel = aligned((n_threads, n_lines, n_lanes), dtype)
+        tile = aligned((n_threads, TILE_LINES, n_lanes), dtype)
         return line_of_feature, panel, tile
 
     def _sweep(
-        self, A: _SparseOperand, in_lanes: Indices, B: _SparseOperand, stream: Indices, out: SweepOutput
+        self, task: Task, A: _SparseOperand, in_lanes: Indices, B: _SparseOperand, stream: Indices, out: SweepOutput
     ) -> None:
         dtype = out.block.dtype
-        line_of_feature, panel, tile = self._scratch(dtype)
-        _sweep(self.profile, A.points(dtype), in_lanes, B.points(dtype), stream, line_of_feature, panel, tile, out)
+        scratch = self._scratch(dtype, task)
+        _sweep(task, self.profile, A.points(dtype), in_lanes, B.points(dtype), stream, scratch, out)
 
 
 @jit
 def _sweep(
+    task: Task,
     profile: Profile,
     A: _SparsePoints,
     in_lanes: Indices,
     B: _SparsePoints,
     stream: Indices,
-    line_of_feature: Annotated[Array, ArrayOf(np.uint32)],
-    panel: RealMatrix,
-    tile: RealMatrix,
+    scratch: tuple[Annotated[Array, ArrayOf(np.uint32, ndim=2)], RealTensor, RealTensor],
     out: SweepOutput,
 ) -> None:
+    in_lanes, stream, out = own_part(task, in_lanes, stream, out)
+    lines_of_features, panels, tiles = scratch
+    line_of_feature = lines_of_features[task.thread]
+    panel = panels[task.thread]
+    tile = tiles[task.thread]
     step = width(tile, TILE_REGISTERS)
     # In the commonest case, the exponential runs while the next point's loads are waited for.
     skips_tile = profile.gaussian and len(out.coefficients) == 1 and not len(out.lane_coefficients)

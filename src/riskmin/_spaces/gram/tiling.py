@@ -1,5 +1,6 @@
 """Cutting blocks and products into tasks for threads. The cuts never change a result's rounding."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -16,6 +17,7 @@ from riskmin._spaces.gram.evaluator import TILE, KernelEvaluator
 # The least work that repays waking a thread.
 _MIN_TASK_NS = 2e5
 _THREAD_START_NS = 1e5
+_SYMMETRIC_TASK_NS = 2e6
 # The most work for one call of an evaluator, which keeps Ctrl-C prompt.
 _MAX_CALL_NS = 8e7
 _MAX_CALL_ROWS = 64 * TILE
@@ -45,16 +47,19 @@ def product(
     """K[rows, columns] @ coefficients.T, from kernel values in the coefficients' precision."""
     out = np.zeros((len(rows), len(coefficients)))
     work_ns = evaluator.product_ns(len(rows), len(columns))
-    is_small = work_ns < 2 * _MIN_TASK_NS and len(rows) and len(columns) <= TILE
-    if evaluator.is_on_gpu or not work_ns or is_small:
+    if evaluator.is_on_gpu or not work_ns:
         evaluator.multiply(rows, columns, coefficients, out)
         return out
     max_rows, max_columns = max_call_shape(evaluator)
+    if compiled := evaluator.compiled:
+        for band, chunk in itertools.product(_cut(rows, max_rows * workers.available), _cut(columns, max_columns)):
+            workers.checkpoint()
+            compiled.multiply(rows[band], columns[chunk], coefficients[:, chunk], out[band], workers)
+        return out
 
     def multiply_band(band: slice) -> None:
-        for left in range(0, len(columns), max_columns):
+        for chunk in _cut(columns, max_columns):
             workers.checkpoint()
-            chunk = slice(left, left + max_columns)
             evaluator.multiply(rows[band], columns[chunk], coefficients[:, chunk], out[band])
 
     workers.share(multiply_band, _row_bands(len(rows), work_ns, workers.available, max_rows))
@@ -66,24 +71,39 @@ def symmetric_product(evaluator: KernelEvaluator, points: Indices, coefficients:
     n_points = len(points)
     max_rows, max_columns = (n_points, n_points) if evaluator.is_on_gpu else max_call_shape(evaluator)
     height = min(TILE * (1 + n_points // (16 * TILE)), max_rows)
-    partial_sums: dict[int, Vector] = {}
+    # A task is a band's square on the diagonal, or some of its columns after that.
+    width = max_columns if evaluator.is_on_gpu else _symmetric_task_width(evaluator, height)
+    corners = [(top, left) for top in range(0, n_points, height) for left in range(top + height, n_points, width)]
+    corners += [(top, top) for top in range(0, n_points, height)]
+    row_sums: dict[tuple[int, int], Vector] = {}
+    column_sums = np.zeros((-(-n_points // height), n_points))
 
-    def multiply_band(top: int) -> None:
+    def multiply_piece(corner: tuple[int, int]) -> None:
+        top, left = corner
         band = slice(top, top + height)
-        sums = np.zeros(n_points)
-        sums[band] = product(evaluator, points[band], points[band], coefficients[None, band], Workers())[:, 0]
-        for left in range(top + height, n_points, max_columns):
+        if left == top:
+            square = product(evaluator, points[band], points[band], coefficients[None, band], Workers())
+            row_sums[corner] = square[:, 0]
+            return
+        row_sums[corner] = np.zeros(len(points[band]))
+        for start in range(left, min(left + width, n_points), max_columns):
             workers.checkpoint()
-            chunk = slice(left, left + max_columns)
-            by_row, by_column = evaluator.multiply_both_ways(
+            chunk = slice(start, min(start + max_columns, left + width))
+            by_row, column_sums[top // height, chunk] = evaluator.multiply_both_ways(
                 points[band], points[chunk], coefficients[band], coefficients[chunk]
             )
-            sums[band] += by_row
-            sums[chunk] = by_column
-        partial_sums[top] = sums
+            row_sums[corner] += by_row
 
-    (Workers() if evaluator.is_on_gpu else workers).share(multiply_band, range(0, n_points, height))
-    return sum((partial_sums[top] for top in sorted(partial_sums)), np.zeros(n_points))
+    (Workers() if evaluator.is_on_gpu else workers).share(multiply_piece, corners)
+    sums = column_sums.sum(axis=0)
+    for top, left in corners:
+        sums[top : top + height] += row_sums[top, left]
+    return sums
+
+
+def _symmetric_task_width(evaluator: KernelEvaluator, height: int) -> int:
+    """The columns of a task. They are few enough to keep many threads evenly busy."""
+    return max(height, TILE * int(_SYMMETRIC_TASK_NS / evaluator.product_ns(height, TILE)))
 
 
 def block(evaluator: KernelEvaluator, rows: Indices, columns: Indices, workers: Workers) -> Matrix:
@@ -95,14 +115,20 @@ def block(evaluator: KernelEvaluator, rows: Indices, columns: Indices, workers: 
 
 def fill(evaluator: KernelEvaluator, rows: Indices, columns: Indices, out: Array, workers: Workers) -> None:
     """Write K[rows, columns] to `out`, in its precision."""
-    work_ns = evaluator.ns_per_value * out.nbytes / 8
-    if evaluator.is_on_gpu or 0 < work_ns < 2 * _MIN_TASK_NS:
+    if not out.size:
+        return
+    if evaluator.is_on_gpu:
         evaluator.fill(rows, columns, out)
         return
     max_rows, max_columns = max_call_shape(evaluator)
     if len(columns) > max_columns:
         max_rows = max(max_rows * max_columns // len(columns) // TILE, 1) * TILE
-    bands = _row_bands(len(rows), work_ns, workers.available, max_rows) if out.size else []
+    if compiled := evaluator.compiled:
+        for band in _cut(rows, max_rows * workers.available):
+            workers.checkpoint()
+            compiled.fill(rows[band], columns, out[band], workers)
+        return
+    bands = _row_bands(len(rows), evaluator.ns_per_value * out.nbytes / 8, workers.available, max_rows)
     workers.share(lambda band: evaluator.fill(rows[band], columns, out[band]), bands)
 
 
@@ -118,6 +144,10 @@ def fill_square(evaluator: KernelEvaluator, points: Indices, out: Array, workers
     n_rows = len(out)
     if evaluator.is_on_gpu or evaluator.ns_per_value < MIRRORING_NS:
         fill(evaluator, points[:n_rows], points, out, workers)
+        return
+    # A larger block is cut up here, for Ctrl-C.
+    if (compiled := evaluator.compiled) and evaluator.ns_per_value * out.nbytes / 16 < _MAX_CALL_NS:
+        compiled.fill_symmetric(points, out, workers)
         return
 
     def fill_and_mirror(left: int) -> None:
@@ -137,6 +167,10 @@ def max_call_shape(evaluator: KernelEvaluator) -> tuple[int, int]:
     multiple = evaluator.column_multiple
     max_columns = multiple * max(int(n_tiles * TILE**2 / _MAX_CALL_ROWS / multiple), 1)
     return max_rows, max_columns
+
+
+def _cut(points: Indices, max_length: int) -> list[slice]:
+    return [slice(start, start + max_length) for start in range(0, len(points), max_length)]
 
 
 def _row_bands(n_rows: int, work_ns: float, n_threads: int, max_rows: int) -> list[slice]:
