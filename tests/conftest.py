@@ -9,7 +9,7 @@ import pytest
 
 from riskmin._runtime.cuda import Gpu, gpu, open_device
 from riskmin._solvers.kernel import decomposition
-from riskmin._solvers.kernel.cuda import rounds, subproblems
+from riskmin._solvers.kernel.cuda import pools, rounds
 from riskmin._spaces.gram import binding
 
 
@@ -41,6 +41,6 @@ def any_gpu(request, monkeypatch):
     monkeypatch.setattr(binding, "_MIN_GPU_POINTS", 100)
     monkeypatch.setattr(decomposition, "_MAX_FULL_SMO", 0)
     monkeypatch.setattr(decomposition, "column_capacity", lambda gram: 0)
-    monkeypatch.setattr(subproblems, "_MIN_SIZE", 100)
+    monkeypatch.setattr(pools, "_MIN_SIZE", 100)
     monkeypatch.setattr(rounds, "SLOTS", 128)
     return request.getfixturevalue(f"{request.param}_gpu")

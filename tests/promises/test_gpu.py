@@ -19,7 +19,7 @@ from sklearn.exceptions import ConvergenceWarning
 import riskmin
 from riskmin import SVC, SVR, ERMClassifier, ERMRegressor, KernelRidge, NuSVC, NuSVR, OneClassSVM, kernels
 from riskmin._runtime.cuda import gpu as gpu_module
-from riskmin._solvers.kernel.cuda import rounds, subproblems
+from riskmin._solvers.kernel.cuda import pools, rounds
 from riskmin._spaces.gram.cuda.tiles import Tiles
 
 MACHINES = [SVC(), NuSVC(), SVR(), NuSVR(), OneClassSVM()]
@@ -147,7 +147,7 @@ def test_many_classes(model):
 def test_the_certificate_is_that_of_plain_float64_scores(monkeypatch, takes_part):
     """With outliers, an offset and weights, whether the GPU takes all the variables at once or some at a time."""
     if takes_part:
-        monkeypatch.setattr(subproblems, "_UPDATE_NS", 0)
+        monkeypatch.setattr(pools, "_UPDATE_NS", 0)
     X, y = data_for(SVC(), 30_000, 20)
     X[:50] += 1e4
     X += 1e6

@@ -253,7 +253,11 @@ def test_an_interrupted_fit_leaves_the_last_model(model, is_late, monkeypatch):
 
 @pytest.mark.parametrize(
     ("model", "limit"),
-    [(model, {name: value}) for name, value in [("time_limit", 0), ("max_iter", 1)] for model in having(name)],
+    [
+        (model, {name: value})
+        for name, value in [("time_limit", 0), ("max_iter", 1)]
+        for model in but(having(name), rm.SearchCV)  # Its limit is on the candidates, and not on the final fit.
+    ],
     ids=name_of,
 )
 def test_a_limit_leaves_a_model_and_warns_unless_it_was_enough(model, limit):

@@ -29,7 +29,7 @@ FIT_ALL = """
 import pickle
 with open("jobs.pickle", "rb") as file:
     jobs = pickle.load(file)
-found = [getattr(model.fit(X, y), method)(X[:n_rows]) for model, X, y, method, n_rows in jobs]
+found = [(model.fit(X, y), getattr(model, method)(X[:n_rows])) for model, X, y, method, n_rows in jobs]
 with open("found.pickle", "wb") as file:
     pickle.dump(found, file)
 """
@@ -99,7 +99,10 @@ def test_each_level_has_its_own_instructions_and_no_later_ones(level, used, unus
 
 def test_the_sparse_sweep_spills_its_vectors_to_an_aligned_stack(site, tmp_path):
     assembly = disassemble(site, "avx2/*.gram.sparse._sweep.0.bin", tmp_path)
-    assert set(re.findall(r"vmov([au])p[sd] +%ymm\d+,[-\w]*\(%rsp\)", assembly)) <= {"a"}
+    [sweep] = [function for function in assembly.split("\n\n") if re.match(r"\w+ <\w*sparse6_sweep", function)]
+    # An unaligned store that follows a load from the caller's frame passes an argument on.
+    sweep = re.sub(r"vmovup[sd] +\w+\(%rbp\),%ymm\d+\n.*", "", sweep)
+    assert set(re.findall(r"vmov([au])p[sd] +%ymm\d+,[-\w]*\(%rsp\)", sweep)) <= {"a"}
 
 
 @pytest.fixture(scope="module")
@@ -123,13 +126,17 @@ def fit_all(jobs, **environment):
 
 
 def test_every_estimator_fits_with_no_compiler_and_the_same_result(jobs, environment):
-    for (model, *_, expected), found in zip(jobs, fit_all(jobs, **environment), strict=True):
+    for (model, *_, expected), (_, found) in zip(jobs, fit_all(jobs, **environment), strict=True):
         assert_array_equal(found, expected, err_msg=name_of(model))
 
 
 def test_the_baseline_agrees_within_the_solvers_tolerance(jobs, environment):
-    for (model, *_, expected), found in zip(jobs, fit_all(jobs, **environment, RISKMIN_CPU="baseline"), strict=True):
-        assert_allclose(found, expected, atol=5e-3, err_msg=name_of(model))
+    results = fit_all(jobs, **environment, RISKMIN_CPU="baseline")
+    for (model, X, y, expected), (baseline, found) in zip(jobs, results, strict=True):
+        if isinstance(model, rm.OptimalTreeClassifier):  # Several trees have the fewest errors.
+            assert baseline.score(X, y) == fitted(model, X, y).score(X, y)
+        else:
+            assert_allclose(found, expected, atol=5e-3, err_msg=name_of(model))
 
 
 def command(site, line, environment):

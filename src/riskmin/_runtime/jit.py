@@ -34,7 +34,7 @@ def jit(function: Any = None, *, nogil: bool = True, uses_vnni: bool = False) ->
     It releases the GIL while it runs. Use `nogil=False` for a single pass over a vector, which takes less time than
     getting the GIL back from another thread would.
 
-    If its first parameter is a `Task`, it is *parallel*: a call runs it once for each task, in several threads.
+    If its first parameter is a `ParallelTask`, it is *parallel*: a call runs it once for each task, in several threads.
 
     `uses_vnni` asks for further versions, for the CPUs that have an instruction for `add_products` on integers.
     """

@@ -35,7 +35,7 @@ _POLLS_PER_YIELD = 32
 _MAX_IDLE_POLLS = 100_000
 
 
-class Task(NamedTuple):
+class ParallelTask(NamedTuple):
     """The first argument of a parallel entry point. The caller gives the first three fields."""
 
     board: Indices
@@ -47,11 +47,11 @@ class Task(NamedTuple):
 
 
 #: A call of one task, in the calling thread.
-SINGLE_TASK = Task(np.empty(0, np.intp), n_threads=1, n_tasks=1)
+SINGLE_TASK = ParallelTask(np.empty(0, np.intp), n_threads=1, n_tasks=1)
 
 
 @helper
-def own_range(task: Task, length: int, multiple: int) -> tuple[int, int]:
+def own_range(task: ParallelTask, length: int, multiple: int) -> tuple[int, int]:
     """A task's share of `range(length)`, which is cut at multiples of a number."""
     n_units = -(-length // multiple)
     start = multiple * (n_units * task.number // task.n_tasks)
@@ -60,7 +60,7 @@ def own_range(task: Task, length: int, multiple: int) -> tuple[int, int]:
 
 
 @helper
-def run_tasks(task: Task, function: int, arguments: int) -> bool:
+def run_tasks(task: ParallelTask, function: int, arguments: int) -> bool:
     """Run all the tasks of a call, and return whether any raised an exception. An entry point's wrapper calls this."""
     board = task.board
     if task.n_threads == 1:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from riskmin._runtime import tasks
-from riskmin._runtime.tasks import SINGLE_TASK, Task
+from riskmin._runtime.tasks import SINGLE_TASK, ParallelTask
 
 # The least work for which a call starts any helper.
 _MIN_STARTING_NS = 4e5
@@ -30,7 +30,7 @@ class Team:
         self._work_ns = 0.0
         self._open_board()
 
-    def tasks(self, work_ns: float, max_threads: int, max_tasks: int) -> Task:
+    def tasks(self, work_ns: float, max_threads: int, max_tasks: int) -> ParallelTask:
         """The first argument for a call that would take one thread so long."""
         self._work_ns += work_ns
         n_threads = min(max_threads, max_tasks, int(work_ns / _MIN_THREAD_NS))
@@ -46,7 +46,7 @@ class Team:
             self._helpers.update(missing)
             self._submit(functools.partial(self._help, self._board, self._helpers, missing))
         tasks_per_thread = min(1 + int(work_ns / n_threads / _TASK_NS), _TASKS_PER_THREAD)
-        return Task(self._board, n_threads, min(n_threads * tasks_per_thread, max_tasks))
+        return ParallelTask(self._board, n_threads, min(n_threads * tasks_per_thread, max_tasks))
 
     def dismiss(self) -> None:
         """Free the helpers' cores at once. A later call starts others."""
@@ -74,5 +74,5 @@ class Team:
 
 @functools.cache
 def _yield_function() -> int:
-    function = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+    function = ctypes.CDLL("kernel32").SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
     return ctypes.cast(function, ctypes.c_void_p).value or 0

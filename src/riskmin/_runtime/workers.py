@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from riskmin._runtime.blas import limit_this_thread
-from riskmin._runtime.tasks import SINGLE_TASK, Task
+from riskmin._runtime.tasks import SINGLE_TASK, ParallelTask
 from riskmin._runtime.team import Team
 
 Item = TypeVar("Item")
@@ -174,7 +174,7 @@ class Workers:
             if not future.cancel():  # waiting for a helper that has not started could deadlock
                 future.result()
 
-    def tasks(self, work_ns: float, max_tasks: int) -> Task:
+    def tasks(self, work_ns: float, max_tasks: int) -> ParallelTask:
         """The first argument for a call of a parallel entry point, which would take one thread so long."""
         if self.available == 1:
             return SINGLE_TASK

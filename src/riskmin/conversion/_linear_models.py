@@ -11,7 +11,7 @@ from riskmin.linear_model import ElasticNet, Lasso, LinearRegression, LogisticRe
 from riskmin.losses import EpsilonInsensitive, Hinge, SquaredEpsilonInsensitive, SquaredHinge
 from riskmin.svm import LinearSVC, LinearSVR
 
-_LOSS_NAMES = {
+_LOSS_NAMES: dict[type, str] = {
     Hinge: "hinge",
     SquaredHinge: "squared_hinge",
     EpsilonInsensitive: "epsilon_insensitive",

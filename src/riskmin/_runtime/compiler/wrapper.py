@@ -17,7 +17,7 @@ from riskmin._runtime.compiler.frontend import Translation, numba_type
 from riskmin._runtime.compiler.synchronisation import TASK_FUNCTION
 from riskmin._runtime.native.loader import ENTRY_SYMBOL, constants
 from riskmin._runtime.native.signatures import ArrayType, Signature, TupleType, Type
-from riskmin._runtime.tasks import Task
+from riskmin._runtime.tasks import ParallelTask
 
 _BIT = ir.IntType(1)
 _INT = ir.IntType(32)
@@ -204,8 +204,8 @@ class _ParallelBuiltinBuilder(_BuiltinBuilder):
         builder = ir.IRBuilder(function.append_basic_block())
         address, number, thread = function.args
         task, *others = cgutils.unpack_tuple(builder, builder.load(builder.inttoptr(address, arguments_pointer)))
-        task = builder.insert_value(task, number, Task._fields.index("number"))
-        task = builder.insert_value(task, thread, Task._fields.index("thread"))
+        task = builder.insert_value(task, number, ParallelTask._fields.index("number"))
+        task = builder.insert_value(task, thread, ParallelTask._fields.index("thread"))
         has_failed, _ = _call(builder, self._translation, [task, *others])
         builder.ret(builder.zext(has_failed, _INT64))
         return function

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from riskmin._runtime.jit import helper, jit
-from riskmin._runtime.types import Array, IndexMatrix, Indices, Mask, Matrix, Vector
+from riskmin._runtime.jit import jit
+from riskmin._runtime.simd import item, put
+from riskmin._runtime.types import Array, Indices, Mask, Matrix, Vector
 from riskmin._solvers.kernel.program import Box, QuadraticProgram, gradient_offsets, group_multiplier
 
 # The worst violators crowd in one place, where a few moves satisfy them all. So only this share of the
@@ -33,7 +34,6 @@ class ActiveSet:
         self.members: Indices = np.arange(len(beta))
         #: For each group, its members' largest `grad_up` and their smallest `grad_low`.
         self.extremes = np.empty((2, 2))
-        self._members_before_pools: list[Indices] = []
         self.measure()
 
     def __len__(self) -> int:
@@ -66,40 +66,27 @@ class ActiveSet:
         n_kept = _shrink(self.box, self.beta, self.residual, self.members, self.extremes)
         self.members = self.members[:n_kept]
 
-    @property
-    def is_pool(self) -> bool:
-        return bool(self._members_before_pools)
-
-    def enter_pool(self, size: int, kept: Indices, round_number: int) -> None:
-        """Set aside, for a while, all members but those that `select` would take. Their residuals go stale."""
-        pool = self.select(size, kept, round_number)
-        self._members_before_pools.append(self.members)
-        self.members = pool
-
-    def leave_pool(self) -> None:
-        """Take back the members that were last set aside. They must be scored next."""
-        self.members = self._members_before_pools.pop()
-
     def select(self, size: int, kept: Indices, round_number: int) -> Indices:
         """A working set of up to `size` members, in order: `kept`, the worst violators, and a sample of others."""
-        n_sides = 2 * len(self.box.groups())
-        n_per_side = (size - len(kept)) // n_sides
+        members = self.members
+        n_groups = len(self.box.groups())
+        n_per_side = (size - len(kept)) // (2 * n_groups)
         n_worst = max(min(int(n_per_side * _WORST_SHARE), _MAX_WORST), 1)
-        selected = np.empty(len(self), np.intp)
-        n_selected = _select(
-            self.box,
-            self.beta,
-            self.residual,
-            self.members,
-            self.extremes,
-            self.mask(kept),
-            np.empty((n_sides, n_worst)),
-            np.empty((n_sides, n_worst), np.intp),
-            np.full(n_sides, n_per_side - n_worst),
-            int(round_number * _GOLDEN_RATIO % 1 * len(self)),
-            selected,
-        )
-        return selected[:n_selected]
+        keys = np.empty((2, len(members)))
+        _write_keys(self.box, self.beta, self.residual, members, self.extremes, keys)
+        is_selected = np.zeros(len(members), np.bool_)
+        is_selected[positions(kept, members)] = True
+
+        worst = np.empty(n_worst), np.empty(n_worst, np.intp)
+        split = int(members.searchsorted(self.box.split))
+        for group, part in enumerate([slice(0, split), slice(split, None)][:n_groups]):
+            up, low = keys[:, part]
+            # Nothing short of the other side's extreme violates.
+            least_key = (self.extremes[group, 1] - self.extremes[group, 0]) / 2
+            first = int(round_number * _GOLDEN_RATIO % 1 * len(up))
+            for own, other in ((up, low), (low, up)):
+                _select_side(own, other, least_key, first, n_per_side - n_worst, worst, is_selected[part])
+        return members[is_selected.nonzero()[0]]
 
     def multipliers(self) -> list[float]:
         """Each group's Lagrange multiplier."""
@@ -114,6 +101,12 @@ class ActiveSet:
         """The duality gap and the dual objective, for a finite box."""
         multipliers = self.multipliers()
         return _gap_and_dual(self.box, self.beta, self.residual, y, (multipliers[0], multipliers[-1]))
+
+
+def positions(wanted: Indices, variables: Indices) -> Indices:
+    """The positions among `variables`, which are in order, of those `wanted` ones that they have."""
+    found = variables.searchsorted(wanted)
+    return found[variables.take(found, mode="clip") == wanted]
 
 
 @jit(nogil=False)
@@ -177,72 +170,53 @@ def _shrink(box: Box, beta: Vector, residual: Vector, members: Indices, extremes
 
 
 @jit
-def _select(
-    box: Box,
-    beta: Vector,
-    residual: Vector,
-    members: Indices,
-    extremes: Matrix,
-    is_selected: Mask,
-    heap_keys: Matrix,
-    heap_members: IndexMatrix,
-    quotas: Indices,
-    first: int,
-    selected: Indices,
-) -> int:
-    """Write the working set to `selected` and return its size, from one pass that starts at member `first`.
-
-    Each group has two sides: the variables that should go up, and those that should go down. A side takes the first
-    violators that it meets, up to its quota, and keeps the worst of the rest in a min-heap. A violator's key is how far
-    its gradient lies past the middle of the group's extremes.
-    """
+def _write_keys(box: Box, beta: Vector, residual: Vector, members: Indices, extremes: Matrix, keys: Matrix) -> None:
+    """Write how far each member's gradients lie past the middle of its group's extremes: a row for up, and for down."""
     lower, upper, epsilon, split = box
-    for side in range(len(heap_keys)):
-        for slot in range(heap_keys.shape[1]):
-            # Nothing short of the other side's extreme violates.
-            heap_keys[side, slot] = (extremes[side // 2, 1] - extremes[side // 2, 0]) / 2
-            heap_members[side, slot] = -1
-
-    for k in range(first - len(members), first):
-        i = members[k]
-        group = int(i >= split)
-        middle = (extremes[group, 0] + extremes[group, 1]) / 2
-        offset_up, offset_low = gradient_offsets(beta[i], lower[i], upper[i], epsilon)
-        key_up = residual[i] + offset_up - middle
-        key_low = middle - (residual[i] + offset_low)
-        # Only the worse side is looked at, so that the test is the one branch, and is seldom passed.
-        side = 2 * group + (key_low > key_up)
-        key = max(key_low, key_up)
-        if (key > heap_keys[side, 0]) | ((key > 0) & (quotas[side] > 0)) and not is_selected[i]:
-            if quotas[side] > 0 and key > 0:
-                is_selected[i] = True
-                quotas[side] -= 1
-            else:
-                _heap_replace(heap_keys[side], heap_members[side], key, i)
-
-    for side in range(len(heap_keys)):
-        for slot in range(heap_keys.shape[1]):
-            if heap_members[side, slot] >= 0:
-                is_selected[heap_members[side, slot]] = True
-    n_selected = 0
-    for i in members:
-        selected[n_selected] = i
-        n_selected += is_selected[i]
-    return n_selected
+    first_middle = (extremes[0, 0] + extremes[0, 1]) / 2
+    second_middle = (extremes[1, 0] + extremes[1, 1]) / 2
+    for k in range(len(members)):
+        i = item(members, k)
+        excess = item(residual, i) - (first_middle if i < split else second_middle)
+        offset_up, offset_low = gradient_offsets(item(beta, i), item(lower, i), item(upper, i), epsilon)
+        put(keys, k, excess + offset_up)
+        put(keys, len(members) + k, -excess - offset_low)
 
 
-@helper
-def _heap_replace(keys: Vector, members: Indices, key: float, member: int) -> None:
-    """Replace the least entry of a binary min-heap."""
-    slot = 0
-    while 2 * slot + 1 < len(keys):
-        child = 2 * slot + 1
-        if child + 1 < len(keys):
-            child += keys[child + 1] < keys[child]
-        if keys[child] >= key:
+@jit
+def _select_side(
+    keys: Vector,
+    other_keys: Vector,
+    least_key: float,
+    first: int,
+    n_sampled: int,
+    worst: tuple[Vector, Indices],
+    is_selected: Mask,
+) -> None:
+    """Select some variables that should move one way, of those for which that is the worse side.
+
+    They are the first violators from position `first` on, and then the worst of the rest in each of some buckets.
+    """
+    n_keys = len(keys)
+    k = first
+    for _ in range(n_keys):
+        if not n_sampled:
             break
-        keys[slot] = keys[child]
-        members[slot] = members[child]
-        slot = child
-    keys[slot] = key
-    members[slot] = member
+        is_new = (item(keys, k) > max(item(other_keys, k), 0.0)) & (not item(is_selected, k))
+        put(is_selected, k, item(is_selected, k) | is_new)
+        n_sampled -= is_new
+        k = k + 1 if k + 1 < n_keys else 0
+
+    worst_keys, worst_positions = worst
+    worst_keys[:] = least_key
+    worst_positions[:] = -1
+    for start in range(0, n_keys, len(worst_keys)):
+        for bucket in range(min(len(worst_keys), n_keys - start)):
+            k = start + bucket
+            key = item(keys, k)
+            is_worse = (key > item(worst_keys, bucket)) & (key >= item(other_keys, k)) & (not item(is_selected, k))
+            put(worst_keys, bucket, key if is_worse else item(worst_keys, bucket))
+            put(worst_positions, bucket, k if is_worse else item(worst_positions, bucket))
+    for k in worst_positions:
+        if k >= 0:
+            is_selected[k] = True

@@ -11,6 +11,7 @@ Where rounds make slow progress, the solver escalates, and never goes back:
 - to working sets of all the free variables, once it has spent what factorising them would cost.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -18,6 +19,7 @@ import numpy as np
 from riskmin._runtime.types import Array, Vector
 from riskmin._solvers.kernel.active_set import ActiveSet
 from riskmin._solvers.kernel.growth import column_capacity, grow_working_set
+from riskmin._solvers.kernel.pools import Pools
 from riskmin._solvers.kernel.program import QuadraticProgram
 from riskmin._solvers.kernel.rounds import Rounds
 from riskmin._solvers.kernel.smo import FLOAT32_REDUCTION, MAX_CALL_WORK, smo
@@ -63,6 +65,7 @@ class DecompositionSolver:
         self.limits = limits
         self.beta = start
         self.rounds = Rounds(program, limits)
+        self._pools = Pools(self.rounds)
         self._is_scored = is_scored
         self._may_vanish = may_vanish and program.gram.positive_definite
         self._best_beta: Vector | None = None
@@ -176,8 +179,9 @@ class DecompositionSolver:
         eps = float(np.finfo(rounds.dtype).eps)
         noise = 0.0
         next_review = rounds.n_rounds + _REVIEW_ROUNDS - rounds.n_rounds % _REVIEW_ROUNDS
+        report = functools.partial(self._report_progress, atol)
         while True:
-            result = rounds.solve(active, atol)
+            result = self._pools.solve(active, atol, report) or rounds.solve(active, atol)
             if not result.is_solved and rounds.dtype is np.float32:
                 # SMO on all the active variables goes on in float32, for as long as Newton's method would cost more.
                 rounds.takes_all_free |= result.is_whole and (result.prefers_newton or self._should_take_all_free())
@@ -190,12 +194,12 @@ class DecompositionSolver:
             # A float32 solver that chases its own rounding errors can cycle for ever. This grows until it stops.
             error_gain = self.program.gram.error_gain(self.program.rows[result.working_set], result.delta)
             noise = math.hypot(noise, eps * error_gain, eps * active.violation)
-            rounds.update_residuals(active, result, max(atol, noise))
-            self._report_progress(atol)
+            rounds.update_residuals(active, result)
+            report(active.violation)
             if active.violation <= max(atol, noise):
                 return False
 
-            if rounds.n_rounds >= next_review and not active.is_pool:
+            if rounds.n_rounds >= next_review:
                 next_review = rounds.n_rounds + _REVIEW_ROUNDS
                 if self._should_take_all_free():
                     rounds.takes_all_free = True
@@ -359,10 +363,9 @@ class DecompositionSolver:
             return Stop.TIME_LIMIT
         return Stop.TOO_SLOW if self.rounds.work_ns > self._max_work_ns else None
 
-    def _report_progress(self, atol: float) -> None:
+    def _report_progress(self, atol: float, current: float) -> None:
         """Report progress by the share of the digits gained and the share of the variables shrunk away."""
         initial = self._initial_violation
-        current = self.active.violation
         if current > atol > 0 and initial > atol:
             digits_share = max(math.log(initial / current) / math.log(initial / atol), 0.0)
             shrunk_share = 1 - len(self.active) / len(self.beta)

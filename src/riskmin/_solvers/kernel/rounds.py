@@ -7,9 +7,7 @@ import numpy as np
 
 from riskmin._runtime.types import Array, Indices, Vector
 from riskmin._solvers.kernel.active_set import ActiveSet
-from riskmin._solvers.kernel.cuda.subproblems import GpuSubproblems, easy_steps_ns
 from riskmin._solvers.kernel.newton import active_set_newton
-from riskmin._solvers.kernel.pools import Pools
 from riskmin._solvers.kernel.program import QuadraticProgram
 from riskmin._solvers.kernel.smo import FLOAT32_REDUCTION, MAX_CALL_WORK, SmoResult, smo
 from riskmin._solvers.solution import Limits
@@ -62,17 +60,31 @@ class Rounds:
         self.work_ns = 0.0
 
         # A block costs size^2 values and an update up to size * n_variables: a root keeps the two in balance.
-        self._has_costly_values = gram.ns_per_value > _COSTLY_VALUE_NS
-        factor = 7 if self._has_costly_values else 16
-        self._usual_size = min(max(int(factor * math.sqrt(n_variables)), SMALL_PROBLEM), _MAX_USUAL_SIZE)
-        self._max_size = max(int(math.sqrt(gram.workers.memory / _BYTES_PER_ENTRY)), self._usual_size)
-        self._max_float32_size = 2 * self._max_size - SMALL_PROBLEM
+        self.has_costly_values = gram.ns_per_value > _COSTLY_VALUE_NS
+        factor = 7 if self.has_costly_values else 16
+        self.usual_size = min(max(int(factor * math.sqrt(n_variables)), SMALL_PROBLEM), _MAX_USUAL_SIZE)
+        self._max_size = max(int(math.sqrt(gram.workers.memory / _BYTES_PER_ENTRY)), self.usual_size)
+        self.max_float32_size = 2 * self._max_size - SMALL_PROBLEM
 
-        self._gpu = GpuSubproblems(program, self._max_float32_size) if gram.has_resident_form else None
-        self._carried_over = np.empty(0, np.intp)
+        #: The time that an easy problem's steps of SMO take for each support vector, where that is not negligible.
+        self.easy_steps_ns = 0.0
+        #: The free variables that the next working set will have.
+        self.carried_over = np.empty(0, np.intp)
         self._forced_set: Indices | None = None
         self._last_estimated: ActiveSet | None = None
-        self._pools = Pools(self._usual_size)
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether the next round is in float32, and selects its own working set."""
+        return self.dtype is np.float32 and self._forced_set is None
+
+    def iter_left(self) -> int:
+        return 2**62 if self.limits.max_iter is None else self.limits.max_iter - self.n_iter
+
+    def is_out_of_budget(self) -> bool:
+        """Whether the steps or the time have run out."""
+        self.program.gram.workers.checkpoint()
+        return self.iter_left() <= 0 or self.limits.monitor.expired
 
     def force_next(self, working_set: Indices, *, takes_all_free: bool) -> None:
         """Have the next round solve these variables as if they were the only active ones."""
@@ -103,33 +115,41 @@ class Rounds:
     def solve(self, active: ActiveSet, atol: float) -> RoundResult:
         """Select a working set, and improve its variables and its own residuals in place."""
         self.n_rounds += 1
-        if result := self._solve_on_gpu(active, atol):
-            return result
         if self._forced_set is None:
             working_set = self._select(active)
-            is_whole = len(working_set) == len(active) and not active.is_pool
+            is_whole = len(working_set) == len(active)
         else:
             working_set = self._forced_set
             self._forced_set = None
             is_whole = True
+        result = self.solve_working_set(self.program.rows, active, working_set, atol, is_whole=is_whole)
+        self.carried_over = self.to_carry_over(active, working_set, self.carried_over)
+        return result
 
-        gram = self.program.gram
+    def solve_working_set(
+        self, rows: Indices, active: ActiveSet, working_set: Indices, atol: float, *, is_whole: bool
+    ) -> RoundResult:
+        """Improve some variables and their own residuals in place. `rows` has each variable's row."""
         old_beta = active.beta[working_set]
         inner_atol = self._inner_atol(atol, active.violation, len(working_set), is_whole)
         bytes_per_entry = _BYTES_PER_ENTRY if self.dtype is np.float64 else 4
-        with gram.workers.reserve(len(working_set) ** 2 * bytes_per_entry):
-            is_solved, prefers_newton = self._solve_subproblem(active, working_set, inner_atol)
+        with self.program.gram.workers.reserve(len(working_set) ** 2 * bytes_per_entry):
+            is_solved, prefers_newton = self._solve_subproblem(rows[working_set], active, working_set, inner_atol)
         return RoundResult(working_set, active.beta[working_set] - old_beta, is_solved, is_whole, prefers_newton)
 
-    def update_residuals(self, active: ActiveSet, result: RoundResult, atol: float) -> None:
-        """Bring the other active residuals up to date. If they are only a pool's, the violation stays above `atol`."""
+    def to_carry_over(self, active: ActiveSet, working_set: Indices, carried_over: Indices) -> Indices:
+        """Half of the next working set is free variables of this one, the newest first: they will move again."""
+        free = working_set[active.box.take(working_set).is_free(active.beta[working_set])]
+        was_carried = active.mask(carried_over)[free]
+        return np.concatenate([free[~was_carried], free[was_carried]])[: self.usual_size // 2]
+
+    def update_residuals(self, active: ActiveSet, result: RoundResult) -> None:
+        """Bring the other active residuals up to date."""
         program = self.program
         working_set = result.working_set
         moved = result.delta.nonzero()[0]
         if self.dtype is np.float32:
             self._estimate_residuals(active, working_set)
-            while self._pools.leave_if_done(active, atol, self.n_rounds):
-                self._estimate_residuals(active, working_set)
         else:
             is_outside = ~active.mask(working_set)[active.members]
             rows = program.rows[active.members[is_outside]]
@@ -137,41 +157,24 @@ class Rounds:
             change = np.zeros(len(active))
             change[is_outside] = program.gram.product(rows, columns, result.delta[moved], np.float64)
             active.add_to_scores(change)
-        relative_cost = 1.0 if self.dtype is np.float64 else 0.5
-        self.work_ns += relative_cost * program.gram.product_ns(len(active), len(moved)) + 30 * len(active)
+        self.record_update(len(active), len(moved))
 
-        # Half of the next set is free variables of this one, the newest first: they will move again.
-        free = working_set[program.box.take(working_set).is_free(active.beta[working_set])]
-        was_carried = active.mask(self._carried_over)[free]
-        self._carried_over = np.concatenate([free[~was_carried], free[was_carried]])[: self._usual_size // 2]
+    def record_update(self, n_rows: int, n_moved: int) -> None:
+        """Count the work of updating so many residuals."""
+        relative_cost = 1.0 if self.dtype is np.float64 else 0.5
+        self.work_ns += relative_cost * self.program.gram.product_ns(n_rows, n_moved) + 30 * n_rows
 
     def usual_ns(self, n_support: int) -> float:
         """A generous model of the time that an easy problem with so many support vectors takes."""
-        gram = self.program.gram
         n_variables = len(self.program.y)
-        steps_ns = 0.0 if self._gpu is None else easy_steps_ns(n_support)
-        return 1e7 + 4 * (gram.product_ns(n_variables, n_support) + 100 * n_variables) + steps_ns
+        kernel_ns = self.program.gram.product_ns(n_variables, n_support)
+        return 1e7 + 4 * (kernel_ns + 100 * n_variables) + self.easy_steps_ns * n_support
 
-    def _solve_on_gpu(self, active: ActiveSet, atol: float) -> RoundResult | None:
-        """The result of a round on the GPU, if that suits."""
-        gpu = self._gpu
-        is_usual_round = self.dtype is np.float32 and self._forced_set is None and not active.is_pool
-        if gpu is None or not is_usual_round or not gpu.suits(active, self.n_iter):
-            return None
-        if self.limits.shrinking:
-            active.shrink()
-            if not gpu.suits(active, self.n_iter):
-                return None
-        working_set = gpu.select(active, self._carried_over, self.n_rounds)
-        old_beta = active.beta[working_set]
-        result = gpu.solve(active, working_set, atol, self._iter_left(), self.limits.monitor)
-        self.n_iter += result.n_iter
-        self.work_ns += result.work_ns
-        delta = active.beta[working_set] - old_beta
-        return RoundResult(working_set, delta, is_solved=True, is_whole=False, prefers_newton=False)
-
-    def _iter_left(self) -> int:
-        return 2**62 if self.limits.max_iter is None else self.limits.max_iter - self.n_iter
+    def is_mostly_free(self, active: ActiveSet) -> bool:
+        """Whether small sets would zigzag among many free variables, and one block can hold all that is left."""
+        min_size = 1.2 * self.usual_size
+        max_size = self.max_float32_size if self.dtype is np.float32 else self._max_size
+        return min_size < len(active) <= max_size and len(self._free(active)) > max(min_size, len(active) / 2)
 
     def _estimate_residuals(self, active: ActiveSet, working_set: Indices) -> None:
         program = self.program
@@ -183,27 +186,19 @@ class Rounds:
         active.set_scores(program, scores)
 
     def _select(self, active: ActiveSet) -> Indices:
-        """Return the next working set. On the way, the active set may shrink, or narrow to a pool."""
-        kept = self._carried_over
-        size = self._usual_size
-        if active.is_pool:
-            self._pools.enter(active, kept, self.n_rounds)
-            return active.select(size, kept, self.n_rounds)
-
-        is_float32 = self.dtype is np.float32
-        may_pool = is_float32 and not self._has_costly_values and self._pools.would_narrow(active)
+        """Return the next working set. On the way, the active set may shrink."""
+        kept = self.carried_over
+        size = self.usual_size
         # Rows that leave together catch up together, so they leave only every other round.
-        if self.limits.shrinking and len(active) > size and (may_pool or self.n_rounds % 2 == 0):
+        if self.limits.shrinking and len(active) > size and self.n_rounds % 2 == 0:
             active.shrink()
 
-        # Small sets would zigzag among so many free variables, and little else is left.
-        max_size = self._max_float32_size if is_float32 else self._max_size
-        if 1.2 * size < len(active) <= max_size and len(self._free(active)) > max(1.2 * size, len(active) / 2):
+        if self.is_mostly_free(active):
             return active.members
-        if is_float32 and self._has_costly_values:
+        if self.dtype is np.float32 and self.has_costly_values:
             # Each free variable that moves costs a column, beside which a block of them all is cheap.
             free = self._free(active)
-            larger_size = min(int(math.sqrt(len(free) * len(active))), self._max_float32_size)
+            larger_size = min(int(math.sqrt(len(free) * len(active))), self.max_float32_size)
             if larger_size > max(size, 1.2 * len(free)):
                 return active.members if len(active) <= larger_size else active.select(larger_size, free, self.n_rounds)
         if self.takes_all_free:
@@ -212,10 +207,8 @@ class Rounds:
                 kept = free
                 size = min(len(free) + max(SMALL_PROBLEM, len(free) // 3), self._max_size)
 
-        if len(active) <= min(size + self._usual_size, self._max_size):
+        if len(active) <= min(size + self.usual_size, self._max_size):
             return active.members
-        if may_pool:
-            self._pools.enter(active, kept, self.n_rounds)
         return active.select(size, kept, self.n_rounds)
 
     def _free(self, active: ActiveSet) -> Indices:
@@ -224,21 +217,23 @@ class Rounds:
     def _inner_atol(self, atol: float, violation: float, size: int, is_whole: bool) -> float:
         """The violation to which a subproblem is solved. Going further is wasted if other variables will move next."""
         if not is_whole:
-            is_large = self.takes_all_free or size > self._usual_size
+            is_large = self.takes_all_free or size > self.usual_size
             return max(atol, violation * (_REDUCTION_WITH_ALL_FREE if is_large else _REDUCTION))
         if self.is_small:
             return min(atol, 1e-14 * violation)
         return max(atol, violation * FLOAT32_REDUCTION) if self.dtype is np.float32 else atol
 
-    def _solve_subproblem(self, active: ActiveSet, working_set: Indices, atol: float) -> tuple[bool, bool]:
+    def _solve_subproblem(
+        self, rows: Indices, active: ActiveSet, working_set: Indices, atol: float
+    ) -> tuple[bool, bool]:
         """Run SMO, then Newton's method if SMO is slow. Return `RoundResult.is_solved` and `prefers_newton`."""
         gram = self.program.gram
         size = len(working_set)
-        block: Array = gram.block(self.program.rows[working_set], self.dtype)
-        box = self.program.box.take(working_set)
+        block: Array = gram.block(rows, self.dtype)
+        box = active.box.take(working_set)
         beta = active.beta[working_set]
         residual = active.residual[working_set]
-        iter_left = self._iter_left()
+        iter_left = self.iter_left()
 
         patience = _SMO_PATIENCE_WITH_ALL_FREE if self.takes_all_free else SMO_PATIENCE
         max_iter = min(iter_left, size * patience, MAX_CALL_WORK // size)

@@ -6,7 +6,7 @@ import numpy as np
 
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import aligned, fill, fma, lanes, load, prefetch, store, total, width
-from riskmin._runtime.tasks import Task, own_range
+from riskmin._runtime.tasks import ParallelTask, own_range
 from riskmin._runtime.types import Array, Float32, Indices, RealMatrix, RealVector, Vector
 
 #: Columns are added in multiples of this number, which fills one SIMD vector.
@@ -61,7 +61,7 @@ def extend_square(cache: ColumnCache, n_old: int, n_columns: int) -> None:
 
 @jit
 def multiply_columns(
-    task: Task, cache: ColumnCache, coefficients: Float32[RealVector], scale: float, out: Vector
+    task: ParallelTask, cache: ColumnCache, coefficients: Float32[RealVector], scale: float, out: Vector
 ) -> None:
     """Write scale * K[:, columns] @ coefficients to `out`, for as many columns as have a coefficient."""
     step = width(cache.values, 4)

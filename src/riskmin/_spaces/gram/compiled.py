@@ -9,7 +9,7 @@ import numpy as np
 
 from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import aligned, item, lanes, put
-from riskmin._runtime.tasks import SINGLE_TASK, Task, own_range
+from riskmin._runtime.tasks import SINGLE_TASK, ParallelTask, own_range
 from riskmin._runtime.types import Array, Indices, Matrix, RealMatrix, Rows, Vector
 from riskmin._runtime.workers import Workers
 from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput
@@ -65,10 +65,10 @@ class CompiledEvaluator(KernelEvaluator):
         """Allocate the working memory of sweeps. Each array's first axis is for the threads."""
 
     @abstractmethod
-    def _sweep(self, task: Task, A: Any, in_lanes: Indices, B: Any, stream: Indices, out: SweepOutput) -> None:
+    def _sweep(self, task: ParallelTask, A: Any, in_lanes: Indices, B: Any, stream: Indices, out: SweepOutput) -> None:
         """Evaluate the kernel between the points `in_lanes` of the operand A and the points `stream` of B."""
 
-    def _scratch(self, dtype: np.dtype[Any], task: Task) -> Any:
+    def _scratch(self, dtype: np.dtype[Any], task: ParallelTask) -> Any:
         """The working memory of the calling thread and its helpers, for one precision."""
         buffers = vars(self._thread_local)
         if dtype.char not in buffers or len(buffers[dtype.char][0]) < task.n_threads:
@@ -130,14 +130,14 @@ class CompiledEvaluator(KernelEvaluator):
     def float32_error_bound(self, points: Indices) -> Vector:
         return self.profile.float32_error_bound(self.squared_norms[points], self._dot_length, TILE_LINES)
 
-    def _tasks(self, workers: Workers | None, n_values: int, dtype: np.dtype[Any], max_tasks: int) -> Task:
+    def _tasks(self, workers: Workers | None, n_values: int, dtype: np.dtype[Any], max_tasks: int) -> ParallelTask:
         if workers is None:
             return SINGLE_TASK
         return workers.tasks(self.ns_per_value * n_values * dtype.itemsize / 8, max_tasks)
 
 
 @jit
-def _mirror(task: Task, block: RealMatrix) -> None:
+def _mirror(task: ParallelTask, block: RealMatrix) -> None:
     """Copy the lower triangle to the upper. Each column past the square gets the values of its last."""
     n_rows, stride = block.shape
     start, stop = own_range(task, n_rows, _MIRROR_SIDE)

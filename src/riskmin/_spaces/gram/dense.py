@@ -12,7 +12,7 @@ import numpy as np
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.simd import add_products, aligned, fma, item, lanes, load, prefetch, put, store, width
-from riskmin._runtime.tasks import Task
+from riskmin._runtime.tasks import ParallelTask
 from riskmin._runtime.types import (
     Array,
     ArrayOf,
@@ -123,7 +123,7 @@ class DenseEvaluator(CompiledEvaluator):
         return strip, starts, panels, tile
 
     def _sweep(
-        self, task: Task, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput
+        self, task: ParallelTask, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput
     ) -> None:
         dtype = out.block.dtype
         scratch = self._scratch(dtype, task)
@@ -132,7 +132,7 @@ class DenseEvaluator(CompiledEvaluator):
 
 @jit
 def _sweep(
-    task: Task,
+    task: ParallelTask,
     profile: Profile,
     centre: ReadOnly[Vector],
     A: DensePoints,
@@ -174,7 +174,7 @@ def _sweep(
 
 
 @helper
-def own_scratch(task: Task, scratch: SweepScratch) -> tuple[Array, Indices, Array, Array]:
+def own_scratch(task: ParallelTask, scratch: SweepScratch) -> tuple[Array, Indices, Array, Array]:
     strips, starts, panels, tiles = scratch
     return strips[task.thread], starts[task.thread], panels[task.thread], tiles[task.thread]
 

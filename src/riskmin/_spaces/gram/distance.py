@@ -11,7 +11,7 @@ import numpy as np
 
 from riskmin._runtime.jit import helper, jit
 from riskmin._runtime.simd import absolute, exp2, fill, fma, item, load, maximum, sqrt, store, width
-from riskmin._runtime.tasks import Task
+from riskmin._runtime.tasks import ParallelTask
 from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Vector
 from riskmin._spaces.design.columns import exact_scale
 from riskmin._spaces.gram.dense import DenseEvaluator, SweepScratch, own_scratch
@@ -70,7 +70,7 @@ class DistanceEvaluator(DenseEvaluator):
         return None
 
     def _sweep(
-        self, task: Task, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput
+        self, task: ParallelTask, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput
     ) -> None:
         dtype = out.block.dtype
         scratch = self._scratch(dtype, task)
@@ -82,7 +82,7 @@ class DistanceEvaluator(DenseEvaluator):
 
 @jit
 def _sweep(
-    task: Task,
+    task: ParallelTask,
     profile: Profile,
     form: RadialForm,
     centre: ReadOnly[Vector],

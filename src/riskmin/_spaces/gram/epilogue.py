@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from riskmin._runtime.jit import helper
 from riskmin._runtime.simd import accumulate, exp2, fill, fma, item, load, put, store, total, width
-from riskmin._runtime.tasks import Task, own_range
+from riskmin._runtime.tasks import ParallelTask, own_range
 from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, RealMatrix, RealVector
 from riskmin._spaces.gram.profile import Profile, apply_profile
 
@@ -38,7 +38,9 @@ class SweepOutput(NamedTuple):
 
 
 @helper
-def own_part(task: Task, in_lanes: Indices, stream: Indices, out: SweepOutput) -> tuple[Indices, Indices, SweepOutput]:
+def own_part(
+    task: ParallelTask, in_lanes: Indices, stream: Indices, out: SweepOutput
+) -> tuple[Indices, Indices, SweepOutput]:
     """One task's part of a sweep: a band of the rows of its block, or of its products."""
     stride = width(out.block, TILE_REGISTERS)
     block = out.block

@@ -124,6 +124,10 @@ class Gram:
         scaled: Array = (coefficients / scale).astype(dtype)[None, :]
         return scale * product(self.evaluator, self.points[rows], self.points[columns], scaled, self.workers)[:, 0]
 
+    def float32_product(self, rows: Indices, columns: Indices, coefficients: Vector) -> tuple[Vector, float]:
+        """`product` in float32, and the scale of its rounding error."""
+        return self.product(rows, columns, coefficients, np.float32), _error_scale(self.diagonal[columns], coefficients)
+
     def times(self, coefficients: Matrix, rows: Indices | None = None) -> Matrix:
         """K[rows] @ each row of the coefficients, in float64."""
         if rows is None and len(coefficients) == 1:
@@ -183,7 +187,7 @@ class Gram:
 
         A caller that knows which coefficients have `moved` since the last call can spare it a search for them.
         """
-        self._estimates.update(coefficients, self._all_rows if rows is None else rows, self._float32_product, moved)
+        self._estimates.update(coefficients, self._all_rows if rows is None else rows, self.float32_product, moved)
         return self._estimates.scores
 
     def screened_scores(self, coefficients: Vector, may_matter: Callable[[Vector, Vector], Array]) -> Vector:
@@ -267,9 +271,6 @@ class Gram:
             support = np.flatnonzero(coefficients)
             scores, error_scale = self._float64_product(drifted, support, coefficients[support])
             exact.store(coefficients, drifted, scores, error_scale)
-
-    def _float32_product(self, rows: Indices, columns: Indices, coefficients: Vector) -> tuple[Vector, float]:
-        return self.product(rows, columns, coefficients, np.float32), _error_scale(self.diagonal[columns], coefficients)
 
     def _float64_product(self, rows: Indices, columns: Indices, coefficients: Vector) -> tuple[Vector, float]:
         """A product and its error scale. Where the rows include the columns, that square costs half its values."""

@@ -28,7 +28,7 @@ from riskmin._runtime.simd import (
     total,
     width,
 )
-from riskmin._runtime.tasks import Task
+from riskmin._runtime.tasks import ParallelTask
 from riskmin._runtime.types import (
     EPS,
     Array,
@@ -105,7 +105,7 @@ class QuantisedEvaluator(DenseEvaluator):
         self._quantised: _Quantised | None = None
 
     def _sweep(
-        self, task: Task, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput
+        self, task: ParallelTask, A: DenseOperand, in_lanes: Indices, B: DenseOperand, stream: Indices, out: SweepOutput
     ) -> None:
         dtype = out.block.dtype
         if A is not B or dtype.type not in (quantised := self._quantise()).dtypes:
@@ -185,7 +185,7 @@ def _pack(
 
 @jit(uses_vnni=True)
 def _sweep(
-    task: Task,
+    task: ParallelTask,
     profile: Profile,
     factor: float,
     points: Int32[DensePoints],

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmin._runtime.jit import jit
+from riskmin._runtime.simd import item, put
 from riskmin._runtime.types import Array, Indices, Vector
 
 #: From (rows, columns, coefficients) to K[rows, columns] @ coefficients, and the scale of its rounding error.
@@ -107,9 +108,11 @@ class ScoreCache:
         """Yield the products that bring the rows up to date. Each must be applied before the next is asked for."""
         current = self._coefficients
         latest = len(self._history)
-        oldest, newest = _version_range(self._versions, rows)
-        if oldest >= latest:
+        stale_rows = np.empty_like(rows)
+        n_stale, oldest, newest = _find_stale(self._versions, rows, latest, stale_rows)
+        if not n_stale:
             return
+        rows = stale_rows[:n_stale]
         if oldest == newest == latest - 1 >= 0:  # the usual case: every row is one version behind
             columns, former = self._history[-1]
             change = current[columns] - former
@@ -174,12 +177,17 @@ def _sort_by_version(versions: Indices, rows: Indices, starts: Indices, out: Ind
 
 
 @jit(nogil=False)
-def _version_range(versions: Indices, rows: Indices) -> tuple[int, int]:
-    oldest, newest = 2**62, _UNSCORED
+def _find_stale(versions: Indices, rows: Indices, latest: int, out: Indices) -> tuple[int, int, int]:
+    """Write the rows that lack the latest version. Return their number, and their oldest and newest versions."""
+    n_stale = 0
+    oldest, newest = latest, _UNSCORED
     for row in rows:
-        oldest = min(oldest, versions[row])
-        newest = max(newest, versions[row])
-    return oldest, newest
+        version = item(versions, row)
+        put(out, n_stale, row)  # writing first and counting after saves a branch
+        n_stale += version != latest
+        oldest = min(oldest, version)
+        newest = max(newest, version if version != latest else _UNSCORED)
+    return n_stale, oldest, newest
 
 
 @jit(nogil=False)

@@ -13,7 +13,7 @@ from riskmin._runtime.csr import CsrRows
 from riskmin._runtime.jit import helper, inlined, jit
 from riskmin._runtime.lazy_scipy import CsrArray
 from riskmin._runtime.simd import accumulate, aligned, exp2, fill, fma, item, lanes, load, prefetch, put, store, width
-from riskmin._runtime.tasks import Task
+from riskmin._runtime.tasks import ParallelTask
 from riskmin._runtime.types import Array, ArrayOf, Indices, Matrix, ReadOnly, RealTensor, RealVector, Rows, Vector
 from riskmin._spaces.gram.compiled import CompiledEvaluator
 from riskmin._spaces.gram.epilogue import TILE_LINES, TILE_REGISTERS, SweepOutput, finish_tile, flush_sums, own_part
@@ -112,7 +112,13 @@ class SparseEvaluator(CompiledEvaluator):
         return line_of_feature, panel, tile
 
     def _sweep(
-        self, task: Task, A: _SparseOperand, in_lanes: Indices, B: _SparseOperand, stream: Indices, out: SweepOutput
+        self,
+        task: ParallelTask,
+        A: _SparseOperand,
+        in_lanes: Indices,
+        B: _SparseOperand,
+        stream: Indices,
+        out: SweepOutput,
     ) -> None:
         dtype = out.block.dtype
         scratch = self._scratch(dtype, task)
@@ -121,7 +127,7 @@ class SparseEvaluator(CompiledEvaluator):
 
 @jit
 def _sweep(
-    task: Task,
+    task: ParallelTask,
     profile: Profile,
     A: _SparsePoints,
     in_lanes: Indices,

@@ -1,5 +1,5 @@
 """The decomposition method on an NVIDIA GPU.
 
-subproblems.py          which variables the GPU gets, and for how long
+pools.py                which variables the GPU gets, and for how long
 rounds.py, rounds.cu    working set selection, SMO and the updates, with no round trip to the CPU
 """

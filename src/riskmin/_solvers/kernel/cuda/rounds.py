@@ -1,4 +1,4 @@
-"""Rounds that never leave the GPU, on a subproblem of up to hundreds of thousands of variables.
+"""Rounds that never leave the GPU, on a pool of up to hundreds of thousands of variables.
 
 A round is four kernels: select a working set, compute its block, run SMO on it, and update every residual. Each reads
 its sizes from the GPU's memory, so the CPU queues several rounds at a time, and only looks at whether they are over.
@@ -12,8 +12,7 @@ import numpy as np
 
 from riskmin._runtime.cuda import address, record
 from riskmin._runtime.monitor import Monitor
-from riskmin._runtime.types import Indices, Vector
-from riskmin._solvers.kernel.program import Box
+from riskmin._solvers.kernel.pool import Pool
 from riskmin._spaces.gram import Gram
 
 #: The size of a working set.
@@ -38,18 +37,6 @@ _REALS = [("violation", np.float64), ("squared_moves", np.float64), ("multiplier
 _STATE = np.dtype([(name, np.int64) for name in _COUNTS] + _REALS)
 
 
-class GpuSubproblem(NamedTuple):
-    """Some variables of a program, with their rows in its Gram matrix. `beta` and `residual` change in place."""
-
-    rows: Indices
-    box: Box
-    beta: Vector
-    residual: Vector
-    violation: float
-    #: An estimate of each group's Lagrange multiplier.
-    multipliers: list[float]
-
-
 class GpuResult(NamedTuple):
     n_iter: int
     #: A model of the time that it took.
@@ -60,19 +47,19 @@ class GpuResult(NamedTuple):
     is_slow: bool
 
 
-def run_rounds(
-    gram: Gram, subproblem: GpuSubproblem, atol: float, max_iter: int, max_rounds: int, monitor: Monitor
-) -> GpuResult:
+def run_rounds(gram: Gram, pool: Pool, atol: float, max_iter: int, max_rounds: int, monitor: Monitor) -> GpuResult:
     """Run rounds in float32 until the violation is at most `atol`, or a limit is reached."""
     gpu, tiles, packed = gram.resident()
-    box = subproblem.box
-    size = len(subproblem.rows)
+    active = pool.active
+    box = active.box
+    size = len(active)
+    multipliers = active.multipliers()
     start = np.zeros(1, _STATE)
     start["n_slots"] = SLOTS
-    start["multipliers"] = subproblem.multipliers[0], subproblem.multipliers[-1]
+    start["multipliers"] = multipliers[0], multipliers[-1]
     # A move is about as large as the box, or as the violation over the curvature.
     widest = max(float(box.upper.max()), -float(box.lower.min()))
-    scale = min(widest, subproblem.violation / max(float(np.abs(gram.diagonal).max()), 1e-30))
+    scale = min(widest, active.violation / max(float(np.abs(gram.diagonal).max()), 1e-30))
 
     n_threads = max(SLOTS // _SLOTS_PER_THREAD, 32)
 
@@ -86,9 +73,9 @@ def run_rounds(
             LOCAL=_LOCAL,
         )
         lower, upper, beta, residual = (
-            gpu.upload(vector, np.float64) for vector in (box.lower, box.upper, subproblem.beta, subproblem.residual)
+            gpu.upload(vector, np.float64) for vector in (box.lower, box.upper, active.beta, active.residual)
         )
-        points = gpu.upload(gram.points[subproblem.rows], np.int32)
+        points = gpu.upload(gram.points[pool.rows], np.int32)
         flags = gpu.empty(size, np.uint8)
         state = gpu.upload(start.view(np.int64), np.int64)
         slots = gpu.empty(SLOTS, np.int32)
@@ -118,8 +105,8 @@ def run_rounds(
             gram.workers.checkpoint()
             if not latest["n_slots"] or latest["n_rounds"] >= max_rounds or monitor.expired:
                 break
-        gpu.read(beta, subproblem.beta)
-        gpu.read(residual, subproblem.residual)
+        gpu.read(beta, active.beta)
+        gpu.read(residual, active.residual)
 
     n_iter = int(latest["n_iter"])
     update_ns = gram.product_ns(size, int(latest["n_columns"])) / 4
