@@ -7,7 +7,7 @@ import numpy as np
 from riskmin._runtime.jit import jit
 from riskmin._runtime.simd import item, put
 from riskmin._runtime.types import Array, Indices, Mask, Matrix, Vector
-from riskmin._solvers.kernel.program import Box, QuadraticProgram, gradient_offsets, group_multiplier
+from riskmin._solvers.kernel.program import Box, QuadraticProgram, gradients, group_multiplier
 
 # The worst violators crowd in one place, where a few moves satisfy them all. So only this share of the
 # newcomers to a working set are the worst, and the rest are a sample of all violators.
@@ -121,20 +121,18 @@ def kkt_violation(
     extremes: Matrix,
 ) -> float:
     """Write the members' extremes and return their violation. Any `scores` give them new residuals first."""
-    lower, upper, epsilon, split = box
     violation = 0.0
-    k = 0
+    split = np.searchsorted(members, box.split)
     for group in range(2):
         max_grad_up = -np.inf
         min_grad_low = np.inf
-        while k < len(members) and (group == 1 or members[k] < split):
-            i = members[k]
+        for k in range(split if group else 0, len(members) if group else split):
+            i = item(members, k)
             if len(scores):
-                residual[i] = y[i] - scores[rows[i]]
-            offset_up, offset_low = gradient_offsets(beta[i], lower[i], upper[i], epsilon)
-            max_grad_up = max(max_grad_up, residual[i] + offset_up)
-            min_grad_low = min(min_grad_low, residual[i] + offset_low)
-            k += 1
+                put(residual, i, item(y, i) - item(scores, item(rows, i)))
+            grad_up, grad_low = gradients(box, beta, i, item(residual, i))
+            max_grad_up = max(max_grad_up, grad_up)
+            min_grad_low = min(min_grad_low, grad_low)
         extremes[group, 0] = max_grad_up
         extremes[group, 1] = min_grad_low
         violation = max(violation, max_grad_up - min_grad_low)
@@ -159,28 +157,25 @@ def _gap_and_dual(
 @jit
 def _shrink(box: Box, beta: Vector, residual: Vector, members: Indices, extremes: Matrix) -> int:
     """Move the members that are in a violating pair to the front, and return their number."""
-    lower, upper, epsilon, split = box
     n_kept = 0
     for i in members:
-        group = int(i >= split)
-        offset_up, offset_low = gradient_offsets(beta[i], lower[i], upper[i], epsilon)
-        members[n_kept] = i  # writing first and counting after saves a branch
-        n_kept += (residual[i] + offset_up >= extremes[group, 1]) | (residual[i] + offset_low <= extremes[group, 0])
+        group = int(i >= box.split)
+        grad_up, grad_low = gradients(box, beta, i, item(residual, i))
+        put(members, n_kept, i)  # writing first and counting after saves a branch
+        n_kept += (grad_up >= item(extremes, 2 * group + 1)) | (grad_low <= item(extremes, 2 * group))
     return n_kept
 
 
 @jit
 def _write_keys(box: Box, beta: Vector, residual: Vector, members: Indices, extremes: Matrix, keys: Matrix) -> None:
     """Write how far each member's gradients lie past the middle of its group's extremes: a row for up, and for down."""
-    lower, upper, epsilon, split = box
     first_middle = (extremes[0, 0] + extremes[0, 1]) / 2
     second_middle = (extremes[1, 0] + extremes[1, 1]) / 2
     for k in range(len(members)):
         i = item(members, k)
-        excess = item(residual, i) - (first_middle if i < split else second_middle)
-        offset_up, offset_low = gradient_offsets(item(beta, i), item(lower, i), item(upper, i), epsilon)
-        put(keys, k, excess + offset_up)
-        put(keys, len(members) + k, -excess - offset_low)
+        up, low = gradients(box, beta, i, item(residual, i) - (first_middle if i < box.split else second_middle))
+        put(keys, k, up)
+        put(keys, len(members) + k, -low)
 
 
 @jit

@@ -20,7 +20,7 @@ from riskmin._runtime.types import Array, Vector
 from riskmin._solvers.kernel.active_set import ActiveSet
 from riskmin._solvers.kernel.growth import column_capacity, grow_working_set
 from riskmin._solvers.kernel.pools import Pools
-from riskmin._solvers.kernel.program import QuadraticProgram
+from riskmin._solvers.kernel.program import QuadraticProgram, mark_possible_extremes
 from riskmin._solvers.kernel.rounds import Rounds
 from riskmin._solvers.kernel.smo import FLOAT32_REDUCTION, MAX_CALL_WORK, smo
 from riskmin._solvers.solution import Limits, Stop
@@ -282,20 +282,10 @@ class DecompositionSolver:
 
     def _may_be_extreme(self, scores: Vector, error_bounds: Vector) -> Array:
         """Mark the rows that could set an extreme, were their scores off by up to these bounds."""
-        rows = self.program.rows
-        box = self.program.box
-        beta = self.beta
-        residual = self.program.y - scores[rows]
-        slack = error_bounds[rows]
-        grad_up = np.where(beta < box.upper, residual + np.where(beta >= 0, -box.epsilon, box.epsilon), -np.inf)
-        grad_low = np.where(beta > box.lower, residual + np.where(beta > 0, -box.epsilon, box.epsilon), np.inf)
+        program = self.program
         may_be_extreme = np.zeros(len(scores), np.bool_)
-        for group in box.groups():
-            sure_max = (grad_up - slack)[group].max()
-            sure_min = (grad_low + slack)[group].min()
-            is_clear = ((grad_up + slack)[group] < sure_max) & ((grad_low - slack)[group] > sure_min)
-            may_be_extreme[rows[group][~is_clear]] = True
-        at_zero = self.program.coefficients(beta) == 0
+        mark_possible_extremes(program.box, self.beta, program.y, program.rows, scores, error_bounds, may_be_extreme)
+        at_zero = program.coefficients(self.beta) == 0
         self._screens = int(np.count_nonzero(may_be_extreme & at_zero)) < len(scores) / 4
         return may_be_extreme
 

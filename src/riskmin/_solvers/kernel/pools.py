@@ -128,7 +128,7 @@ class Pools:
 
     def _catch_up(self, pool: Pool, stale: Indices | slice, variables: Indices, delta: Vector) -> float:
         """Bring some residuals up to date with a change in some variables, and return the scale of its error."""
-        moved = delta.nonzero()[0]
+        moved = (delta != 0).nonzero()[0]
         rows = pool.rows[stale]
         change, error_scale = self._gram.float32_product(rows, pool.rows[variables[moved]], delta[moved])
         pool.active.residual[stale] -= change

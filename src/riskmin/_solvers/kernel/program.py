@@ -22,9 +22,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskmin._runtime.jit import helper, jit
-from riskmin._runtime.simd import item
-from riskmin._runtime.types import Array, Indices, Matrix, Vector
+from riskmin._runtime.jit import helper, inlined, jit
+from riskmin._runtime.simd import item, put
+from riskmin._runtime.types import Array, Indices, Mask, Matrix, Vector
 from riskmin._runtime.vectors import two_sum
 from riskmin._spaces.gram import Gram
 
@@ -88,6 +88,13 @@ def gradient_offsets(beta: float, lower: float, upper: float, epsilon: float) ->
     return (offset_up if beta < upper else -np.inf), (offset_low if beta > lower else np.inf)
 
 
+@inlined
+def gradients(box: Box, beta: Vector, i: int, residual: float) -> tuple[float, float]:
+    """The `grad_up` and the `grad_low` of variable i, if it has this residual."""
+    offset_up, offset_low = gradient_offsets(item(beta, i), item(box.lower, i), item(box.upper, i), box.epsilon)
+    return residual + offset_up, residual + offset_low
+
+
 @helper
 def next_breakpoint(beta: float, lower: float, upper: float, epsilon: float, upwards: bool) -> float:
     """The value at which a moving variable meets a bound or the kink, and the objective stops being one quadratic."""
@@ -146,19 +153,41 @@ def _missing_and_norm(beta: Vector, total: float) -> tuple[float, float]:
 @helper
 def measure_extremes(box: Box, beta: Vector, residual: Vector, extremes: Matrix) -> float:
     """Write each group's extremes, and return the violation."""
-    lower, upper, epsilon, split = box
+    split = box.split
     violation = 0.0
     for group in range(2):
         max_grad_up = -np.inf
         min_grad_low = np.inf
         for i in range(split if group else 0, len(beta) if group else split):
-            offset_up, offset_low = gradient_offsets(item(beta, i), item(lower, i), item(upper, i), epsilon)
-            max_grad_up = max(max_grad_up, item(residual, i) + offset_up)
-            min_grad_low = min(min_grad_low, item(residual, i) + offset_low)
+            grad_up, grad_low = gradients(box, beta, i, item(residual, i))
+            max_grad_up = max(max_grad_up, grad_up)
+            min_grad_low = min(min_grad_low, grad_low)
         extremes[group, 0] = max_grad_up
         extremes[group, 1] = min_grad_low
         violation = max(violation, max_grad_up - min_grad_low)
     return violation
+
+
+@jit(nogil=False)
+def mark_possible_extremes(
+    box: Box, beta: Vector, y: Vector, rows: Indices, scores: Vector, error_bounds: Vector, out: Mask
+) -> None:
+    """Mark the rows whose variables could set an extreme, were their scores off by up to these bounds."""
+    for group in range(2):
+        start = box.split if group else 0
+        stop = len(beta) if group else box.split
+        sure_max = -np.inf
+        sure_min = np.inf
+        for i in range(start, stop):
+            row = item(rows, i)
+            grad_up, grad_low = gradients(box, beta, i, item(y, i) - item(scores, row))
+            sure_max = max(sure_max, grad_up - item(error_bounds, row))
+            sure_min = min(sure_min, grad_low + item(error_bounds, row))
+        for i in range(start, stop):
+            row = item(rows, i)
+            grad_up, grad_low = gradients(box, beta, i, item(y, i) - item(scores, row))
+            is_clear = (grad_up + item(error_bounds, row) < sure_max) & (grad_low - item(error_bounds, row) > sure_min)
+            put(out, row, item(out, row) | (not is_clear))
 
 
 @helper

@@ -147,7 +147,7 @@ class Rounds:
         """Bring the other active residuals up to date."""
         program = self.program
         working_set = result.working_set
-        moved = result.delta.nonzero()[0]
+        moved = (result.delta != 0).nonzero()[0]
         if self.dtype is np.float32:
             self._estimate_residuals(active, working_set)
         else:

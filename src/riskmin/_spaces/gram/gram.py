@@ -24,8 +24,9 @@ from riskmin._spaces.gram.tiling import fill, product, square_block, symmetric_p
 if TYPE_CHECKING:
     from riskmin._spaces.gram.cuda.evaluator import ResidentKernel
 
-# Screening saves nothing on a float64 pass that is quicker than this.
-_MIN_SCREENING_NS = 1e6
+# Screening saves nothing on a float64 pass that is quicker than its own work, in all and for each row.
+_SCREENING_NS = 1e6
+_SCREENING_ROW_NS = 150
 # Float32 scores are trusted while the errors that are seen stay below this share of their bound.
 _TRUSTED_SHARE = 0.25
 # So many rows, evenly spread, are always scored in both precisions.
@@ -58,6 +59,14 @@ class Gram:
     @functools.cached_property
     def _estimates(self) -> ScoreCache:
         return ScoreCache(len(self))
+
+    @functools.cached_property
+    def _float32_error_bounds(self) -> Vector:
+        return self.evaluator.float32_error_bound(self.points)
+
+    @functools.cached_property
+    def _rows_are_points(self) -> bool:
+        return np.array_equal(self.points, self._all_rows)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -122,7 +131,11 @@ class Gram:
         # Scaling keeps the coefficients in float32's range.
         scale = np.abs(coefficients).max(initial=1e-300) if dtype == np.float32 else 1.0
         scaled: Array = (coefficients / scale).astype(dtype)[None, :]
-        return scale * product(self.evaluator, self.points[rows], self.points[columns], scaled, self.workers)[:, 0]
+        if not self._rows_are_points:
+            rows, columns = self.points[rows], self.points[columns]
+        out = product(self.evaluator, rows, columns, scaled, self.workers)[:, 0]
+        out *= scale
+        return out
 
     def float32_product(self, rows: Indices, columns: Indices, coefficients: Vector) -> tuple[Vector, float]:
         """`product` in float32, and the scale of its rounding error."""
@@ -176,7 +189,7 @@ class Gram:
 
     def squared_norm(self, coefficients: Vector) -> float:
         """|f|^2 = coefficients' K coefficients, in float64."""
-        support = np.flatnonzero(coefficients)
+        support = np.flatnonzero(coefficients != 0)
         self._update_exact(coefficients, support)
         return float(coefficients[support] @ self._exact.scores[support])
 
@@ -208,7 +221,7 @@ class Gram:
         self.estimated_scores(coefficients, np.flatnonzero(needs_estimate))
 
         estimates = self._estimates
-        unit_bounds = self.evaluator.float32_error_bound(self.points)
+        unit_bounds = self._float32_error_bounds
         if self._replace_estimates(coefficients, np.flatnonzero(needs_exact), unit_bounds):
             is_in_doubt = ~needs_exact & may_matter(estimates.scores, unit_bounds * estimates.error_scale)
             self._replace_estimates(coefficients, np.flatnonzero(is_in_doubt), unit_bounds)
@@ -243,7 +256,8 @@ class Gram:
 
     def _is_worth_screening(self, coefficients: Vector) -> bool:
         n_support = int(np.count_nonzero(coefficients))
-        return self.evaluator.has_error_bound and self.product_ns(len(self) - n_support, n_support) > _MIN_SCREENING_NS
+        own_ns = max(_SCREENING_NS, _SCREENING_ROW_NS * len(self))
+        return self.evaluator.has_error_bound and self.product_ns(len(self) - n_support, n_support) > own_ns
 
     def _replace_estimates(self, coefficients: Vector, rows: Indices, unit_bounds: Vector) -> bool:
         """Replace some rows' estimates by exact scores, and return whether the error bounds held.
@@ -298,11 +312,11 @@ def _error_scale_and_diagonal(diagonal: Vector, coefficients: Vector) -> tuple[f
     scale = 1e-300
     largest_diagonal = 0.0
     for j in range(len(diagonal)):
-        if coefficients[j] != 0:
-            scale = max(scale, abs(coefficients[j]))
-            largest_diagonal = max(largest_diagonal, abs(diagonal[j]))
+        scale = max(scale, abs(coefficients[j]))
+        largest_diagonal = max(largest_diagonal, abs(diagonal[j]) * (coefficients[j] != 0))
+    per_scale = 1 / scale
     squares = 0.0
     for j in range(len(diagonal)):
-        if coefficients[j] != 0:
-            squares += (coefficients[j] / scale) * (coefficients[j] / scale) * abs(diagonal[j])
+        share = coefficients[j] * per_scale
+        squares += share * share * abs(diagonal[j])
     return scale * math.sqrt(squares), largest_diagonal

@@ -80,7 +80,7 @@ class Profile(NamedTuple):
         of_sum = sum_length / math.sqrt(3) + 3  # partial sums may all be of one sign; then the value's own digits
         of_dot = math.sqrt(dot_length + 4)
         if self.gaussian:  # a partial argument is at most |u|^2 + |v|^2, and k falls faster than that can grow
-            return six_roundings * np.hypot(of_sum, of_dot * (1.75 * squared_norms + 1.5))
+            return six_roundings * np.sqrt(of_sum**2 + (of_dot * (1.75 * squared_norms + 1.5)) ** 2)
         return six_roundings * math.hypot(of_sum, of_dot * self.degree) * self.diagonal(squared_norms) ** 0.5
 
 

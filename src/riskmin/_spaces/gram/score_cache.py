@@ -123,7 +123,7 @@ class ScoreCache:
             yield from self._net_changes(rows)
             rows = rows[self._versions[rows] != latest]
         if len(rows):
-            columns = current.nonzero()[0]
+            columns = (current != 0).nonzero()[0]
             yield _PendingUpdate(rows, columns, current[columns], replaces=True)
 
     def _net_changes(self, rows: Indices) -> Iterator[_PendingUpdate]:
@@ -202,11 +202,9 @@ def _apply_product(
     versions: Indices,
 ) -> None:
     for k in range(len(rows)):
-        row = rows[k]
-        if replaces:
-            scores[row] = values[k]
-            error_scales[row] = error_scale
-        else:
-            scores[row] += values[k]
-            error_scales[row] = np.sqrt(error_scales[row] * error_scales[row] + error_scale * error_scale)
-        versions[row] = version
+        row = item(rows, k)
+        old_score = 0.0 if replaces else item(scores, row)
+        old_scale = item(error_scales, row)
+        put(scores, row, old_score + item(values, k))
+        put(error_scales, row, error_scale if replaces else np.sqrt(old_scale * old_scale + error_scale * error_scale))
+        put(versions, row, version)
