@@ -127,7 +127,9 @@ class Workers:
         if self._outer is not None:
             self._outer.checkpoint()
 
-    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map(
+        self, task: Callable[[Item], Result], items: Sequence[Item], max_threads: int | None = None
+    ) -> list[Result]:
         """Return `task(item)` for each item, started in order. Tasks may call `share`, but not `map`."""
         if self.threads == 1 or len(items) < 2:
             return [task(item) for item in items]
@@ -146,7 +148,7 @@ class Workers:
                     self._n_busy -= 1
 
         self._dismiss_team()
-        self._n_busy = min(self.threads, len(items))
+        self._n_busy = min(self.threads, len(items), max_threads or self.threads)
         _wait_for([self._submit(drain) for _ in range(self._n_busy)])
         self._n_busy = 1
         return [results[index] for index in range(len(items))]

@@ -35,6 +35,8 @@ from riskmin.losses import MarginLoss, OneClassHinge
 
 # Nanoseconds for the columns of a pair's support vectors. Below this, threads only fight over the interpreter.
 _WORTH_A_THREAD = 5e5
+# A pair on a GPU leaves the CPU little but Python to run, so more threads than this do the same.
+_MAX_GPU_THREADS = 4
 
 
 class _Answer(NamedTuple):
@@ -149,7 +151,8 @@ class ExactSpace:
         if _WORTH_A_THREAD < sizes[first] ** 2 * ns_per_value < 50 * _WORTH_A_THREAD:  # It depends, so one pair shows.
             support_share = solve_pair(first) / sizes.pop(first)
         is_large = {k: support_share * size**2 * ns_per_value > _WORTH_A_THREAD for k, size in sizes.items()}
-        self._workers.map(solve_pair, [k for k in sizes if is_large[k]])
+        max_threads = _MAX_GPU_THREADS if self._evaluator.is_on_gpu else None
+        self._workers.map(solve_pair, [k for k in sizes if is_large[k]], max_threads)
         for k in sizes:
             if not is_large[k]:
                 solve_pair(k)

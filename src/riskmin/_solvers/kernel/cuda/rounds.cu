@@ -1,6 +1,7 @@
 // Working set selection and SMO, for the rounds of `rounds.py`. `program.py` defines the terms.
 //
-// The macro SLOTS is the size of a working set, and GROUPS the number of groups of variables.
+// The macro SLOTS is the size of a working set, and GROUPS the number of groups of variables. A block of threads selects
+// BUCKET_SLOTS of them, and SMO runs in one block of SMO_THREADS.
 
 constexpr unsigned ALL_LANES = 0xffffffff;
 
@@ -477,7 +478,7 @@ extern "C" __global__ void __launch_bounds__(SMO_THREADS) solve_working_set(Task
     state.n_rounds++;
     state.n_iter += n_iter;
     state.is_slow = n_iter == task.max_round_iter;
-    state.multipliers[0] = origins[0] + LOCAL * middles[0] * unit;
-    state.multipliers[1] = origins[1] + LOCAL * middles[1] * unit;
+    state.multipliers[0] = origins[0] + middles[0] * unit;
+    state.multipliers[1] = origins[1] + middles[1] * unit;
     if (threadIdx.x == 0) *task.state = state;
 }

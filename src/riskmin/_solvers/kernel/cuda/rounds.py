@@ -17,9 +17,9 @@ from riskmin._spaces.gram import Gram
 
 #: The size of a working set.
 SLOTS = 1024
+# The slots that one block of threads selects, and those that each thread of SMO holds.
 _BUCKET_SLOTS = 8
 _SLOTS_PER_THREAD = 8
-_LOCAL = 1
 # The share of a working set that may be free variables of the last one.
 _CARRIED_SHARE = 0.5
 # The share of the violation that a round leaves in its working set.
@@ -64,14 +64,8 @@ def run_rounds(gram: Gram, pool: Pool, atol: float, max_iter: int, max_rounds: i
     n_threads = max(SLOTS // _SLOTS_PER_THREAD, 32)
 
     with gpu.stream():
-        program = gpu.program(
-            _SOURCE,
-            SLOTS=SLOTS,
-            GROUPS=len(box.groups()),
-            BUCKET_SLOTS=_BUCKET_SLOTS,
-            SMO_THREADS=n_threads,
-            LOCAL=_LOCAL,
-        )
+        shape = {"SLOTS": SLOTS, "BUCKET_SLOTS": _BUCKET_SLOTS, "SMO_THREADS": n_threads}
+        program = gpu.program(_SOURCE, GROUPS=len(box.groups()), **shape)
         lower, upper, beta, residual = (
             gpu.upload(vector, np.float64) for vector in (box.lower, box.upper, active.beta, active.residual)
         )
