@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from reference import blobs, wave
 from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.utils import get_tags
 
 import riskmin as rm
 
@@ -28,6 +29,10 @@ _SETTINGS = {
     rm.Lasso: {"alpha": 0.02},
     rm.ElasticNet: {"alpha": 0.02},
     rm.NuSVC: {"nu": 0.3},
+    **{kind: {"alpha": 0.02} for kind in (rm.PoissonRegressor, rm.GammaRegressor, rm.TweedieRegressor)},
+    rm.LassoCV: {"alphas": 10},
+    rm.ElasticNetCV: {"alphas": 10},
+    rm.LogisticRegressionCV: {"Cs": [0.1, 1.0], "cv": 2},
     rm.LandmarkFeatures: {"landmarks": 5},
     rm.SearchCV: {"estimator": rm.SVC(), "param_grid": {"C": [1, 2]}, "cv": 2, "error_score": "raise"},
     rm.TableClassifier: {"weights_are_counts": True},
@@ -47,6 +52,9 @@ VARIANTS = [
     *(rm.ERMClassifier("logistic"), rm.ERMClassifier("squared_hinge", "linear"), rm.ERMClassifier(landmarks=10)),
     *(rm.ERMRegressor("pinball", "linear"), rm.ERMRegressor("huber", landmarks=100), rm.KernelRidge(kernel="rbf")),
     rm.LogisticRegression(l1_ratio=1),
+    rm.LinearSVC(multi_class="crammer_singer"),
+    rm.TweedieRegressor(power=1.5, alpha=0),
+    rm.ERMRegressor("poisson"),
     rm.LinearSVC("l1"),
     rm.LinearSVC("l1", "hinge"),
     rm.LinearRegression(positive=True),
@@ -69,10 +77,14 @@ def having(parameter, models=MODELS):
     return [model for model in models if parameter in model.get_params(deep=False)]
 
 
+def needs_positive_target(model):
+    return get_tags(model).target_tags.positive_only
+
+
 def data(model, count=120, features=4):
     """Features that float32 holds exactly, and that an offset of 2^30 does not round."""
     X, y = blobs(count, 3, features, spread=2) if is_classifier(model) else wave(count, features)
-    return np.round(X * 256) / 256, y
+    return np.round(X * 256) / 256, np.exp(y / 2) if needs_positive_target(model) else y
 
 
 def fitted(model, X, y, weights=None, **settings):

@@ -9,9 +9,9 @@ import numpy as np
 from riskmin._runtime.types import Array, Indices, Vector
 from riskmin._spaces.design import ColumnScaling, Design
 from riskmin._spaces.gram import Gram
-from riskmin.losses import Loss, PiecewiseLoss
+from riskmin.losses import Deviance, Loss, PiecewiseLoss
 from riskmin.losses._dual import DualTerms
-from riskmin.losses._smooth import MultinomialLoss, PiecewiseQuadraticRisk, SmoothRisk
+from riskmin.losses._smooth import DevianceRisk, MultinomialLoss, PiecewiseQuadraticRisk, SmoothRisk
 
 Space = TypeVar("Space", Design, Gram)
 
@@ -160,11 +160,9 @@ class Problem(Generic[Space]):
     @cached_property
     def smooth_risk(self) -> SmoothRisk:
         """The weighted sum of a loss that has no kinks, as a function of the scores."""
-        return (
-            PiecewiseQuadraticRisk(self.terms, self.y, self.cost)
-            if isinstance(self.loss, PiecewiseLoss)
-            else self.multinomial
-        )
+        if isinstance(self.loss, PiecewiseLoss):
+            return PiecewiseQuadraticRisk(self.terms, self.y, self.cost)
+        return DevianceRisk(self.loss, self.y, self.cost) if isinstance(self.loss, Deviance) else self.multinomial
 
     @cached_property
     def column_norms(self) -> Vector:

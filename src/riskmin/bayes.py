@@ -1,12 +1,14 @@
 """The Bayes classifier for Gaussian classes: LDA, QDA and naive Bayes."""
 
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils.metaestimators import available_if
 
 from riskmin._base import advice
 from riskmin._base.estimator import N_JOBS, Estimator
@@ -26,7 +28,11 @@ from riskmin.certificate import objective_certificate
 __all__ = ["GaussianBayesClassifier"]
 
 
-class GaussianBayesClassifier(ClassifierMixin, Estimator):
+def _is_linear(model: "GaussianBayesClassifier") -> bool:
+    return vars(model).get("_form", model.covariance) in ("shared", "shared-diagonal")
+
+
+class GaussianBayesClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Estimator):
     """Gaussian discriminant analysis: linear (LDA), quadratic (QDA) and naive Bayes.
 
     It fits a Gaussian to each class by weighted maximum likelihood, and predicts the class of highest posterior
@@ -40,6 +46,8 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
         The share by which each covariance moves towards the diagonal of the pooled one. "auto" estimates it.
     priors : array of shape (n_classes,), default=None
         The probability of each class, in the order of `classes_`. By default, their shares of the weight.
+    n_components : int, default=None
+        The number of columns that `transform` gives. By default it is one fewer than the classes, or the features.
     n_jobs : int, default=None
         The number of threads. None and -1 mean all usable cores. The model does not depend on it.
 
@@ -55,6 +63,8 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
         The shrinkage of each covariance.
     coef_, intercept_
         The linear rule, for the two shared forms.
+    scalings_, xbar_, explained_variance_ratio_
+        For those forms, `transform` is (X - `xbar_`) @ `scalings_`. Each column has this share of the means' variance.
     certificate_ : Certificate
         Of kind "none". Its objective is the negative log-likelihood of the rows and their labels.
 
@@ -73,12 +83,14 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
         "covariance": [StrOptions(set(FORMS))],
         "shrinkage": [None, Interval(Real, 0, 1, closed="both"), StrOptions({"auto"})],
         "priors": [None, "array-like"],
+        "n_components": [None, Interval(Integral, 1, None, closed="left")],
         "n_jobs": N_JOBS,
     }
 
     covariance: str
     shrinkage: Any
     priors: Any
+    n_components: int | None
     classes_: Array
     _moments: Moments
     _mixture: Mixture
@@ -89,9 +101,21 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
     _is_closed: bool
 
     def __init__(
-        self, covariance: str = "shared", shrinkage: Any = None, priors: Any = None, *, n_jobs: int | None = None
+        self,
+        covariance: str = "shared",
+        shrinkage: Any = None,
+        priors: Any = None,
+        *,
+        n_components: int | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self._keep(locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if not _is_linear(self):
+            tags.transformer_tags = None
+        return tags
 
     @classmethod
     def from_parameters(
@@ -154,6 +178,8 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
             X = check_matrix(self, X, reset=True, in_place=True)
             classes, labels = encode_labels(check_target(self, y, X.shape[0]))
             weights = check_weights(sample_weight, len(labels))
+            if (self.n_components or 0) > (most := min(len(classes) - 1, X.shape[1])):
+                raise ValueError(f"n_components can be at most {most}: the number of features, or of classes less one.")
             self._set_fitted(classes, self._moments_of(X, labels, len(classes), weights))
         return self
 
@@ -272,16 +298,61 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
     def intercept_(self) -> Vector:
         return self._linear_rule()[1]
 
+    def _discriminants(self) -> tuple[Matrix, Vector]:
+        """The mixture's first `n_components` discriminants, and their shares of the variance."""
+        self._check_fitted()
+        if not _is_linear(self):
+            raise AttributeError(f"There are discriminants only with a shared covariance, not with {self._form!r}.")
+        directions, variances = self._mixture.discriminants
+        count = self.n_components or self.n_features_in_
+        return directions[:count], variances[:count] / (variances.sum() or 1.0)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._discriminants()[0])
+
+    @property
+    def scalings_(self) -> Matrix:
+        directions, _ = self._discriminants()
+        scalings = np.zeros((self.n_features_in_, len(directions)))
+        scalings[self._mixture.features] = (directions / self._mixture.scale).T
+        return scalings
+
+    @property
+    def xbar_(self) -> Vector:
+        return self.priors_ @ self.means_
+
+    @property
+    def explained_variance_ratio_(self) -> Vector:
+        return self._discriminants()[1]
+
+    def transform(self, X: Rows) -> Matrix:
+        """Project the rows on Fisher's discriminants, along which the classes lie furthest apart for their spread.
+
+        Returns
+        -------
+        array of shape (n_samples, n_components)
+            Within a class, the columns are uncorrelated and have a variance of 1.
+        """
+        directions, _ = self._discriminants()
+        centre = self._mixture.priors @ self._mixture.means
+        return check_scores(self._of_standardised(X, lambda z: (z - centre) @ directions.T))
+
+    def fit_transform(self, X: Rows, y: Any, sample_weight: Any = None) -> Matrix:
+        """`fit`, and then `transform`."""
+        return self.fit(X, y, sample_weight).transform(X)
+
+    def _of_standardised(self, X: Rows, function: Callable[[Matrix], Matrix]) -> Matrix:
+        X = check_matrix(self, X, reset=False, in_place=True)
+        blocks = row_blocks(X.shape[0], X.shape[1], min_rows=64)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.vstack([function(self._mixture.standardise(dense_rows(X, rows))) for rows in blocks])
+
     def _scores(self, X: Rows) -> Matrix:
         """The log posterior of each class, plus a number that depends only on the row."""
         self._check_fitted()
-        X = check_matrix(self, X, reset=False, in_place=True)
         mixture = self._mixture
-        with np.errstate(over="ignore", invalid="ignore"):
-            blocks = (
-                mixture.standardise(dense_rows(X, rows)) for rows in row_blocks(X.shape[0], X.shape[1], min_rows=64)
-            )
-            scores = np.vstack([mixture.scores(z) for z in blocks])
+        scores = self._of_standardised(X, mixture.scores)
         check_scores(scores[:, mixture.priors > 0])
         # An infinite score would spoil the means that ensembles take. This one still gives a probability of 0.
         best = scores.max(axis=1, keepdims=True)
@@ -349,6 +420,11 @@ class GaussianBayesClassifier(ClassifierMixin, Estimator):
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         risk = exact_risk(self._mixture)
         return simulated_risk(self._mixture, n_samples, _generator(random_state)) if risk is None else risk
+
+
+# As decorators in the class, these would be lost when scikit-learn wraps the two methods for `set_output`.
+for _method in ("transform", "fit_transform"):
+    setattr(GaussianBayesClassifier, _method, available_if(_is_linear)(getattr(GaussianBayesClassifier, _method)))
 
 
 def _union_of_labels(label_sets: list[Array], complete_sets: list[Array]) -> Array:

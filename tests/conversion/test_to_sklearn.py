@@ -27,6 +27,8 @@ MODELS = [
     *(rm.SVR(kernel="sigmoid", gamma=0.01), rm.SVR(epsilon=50), rm.NuSVR(), rm.OneClassSVM()),
     *(rm.KernelRidge(fit_intercept=False), rm.KernelRidge(kernel="laplacian", landmarks=9, fit_intercept=False)),
     *(rm.LinearRegression(), rm.Ridge(3.0), rm.Lasso(0.05), rm.ElasticNet(0.05), rm.QuantileRegressor(0.8)),
+    *(rm.RidgeCV(), rm.LassoCV(), rm.ElasticNetCV(), rm.RidgeClassifier(), rm.LogisticRegressionCV(Cs=2, cv=2)),
+    *(rm.TweedieRegressor(link="log"), rm.LinearSVC(multi_class="crammer_singer")),
     *(rm.LinearSVC(), rm.LinearSVR(), rm.LogisticRegression(alpha=4), rm.LogisticRegression("l1")),
     *(rm.DecisionTreeClassifier(), rm.DecisionTreeClassifier(criterion="zero_one", splitter="random")),
     *(rm.DecisionTreeRegressor(criterion="friedman_mse"), rm.DecisionTreeRegressor(criterion="absolute_error")),

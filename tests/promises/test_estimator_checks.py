@@ -14,8 +14,12 @@ MORE = [
     *(rm.SVR(kernel="precomputed"), rm.KernelRidge(kernel="precomputed"), rm.LogisticRegression(C=np.inf)),
     *(rm.GaussianBayesClassifier("shared-diagonal"), rm.GaussianBayesClassifier("full")),
 ]
-# These need an array API, and a tree with a `decision_function`.
-SKIPPED = {"check_array_api_input", "check_classifiers_multilabel_output_format_decision_function"}
+# These need an array API, a tree with a `decision_function`, and a ridge classifier with probabilities.
+SKIPPED = {
+    "check_array_api_input",
+    "check_classifiers_multilabel_output_format_decision_function",
+    "check_classifiers_multilabel_output_format_predict_proba",
+}
 
 
 @pytest.mark.filterwarnings("ignore")  # the checks' data draws advice, and they test warnings by their own filters

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from estimators import DEFAULTS, MODELS, data, fitted, having, name_of, outputs, over, read_only
+from estimators import DEFAULTS, MODELS, data, fitted, having, name_of, needs_positive_target, outputs, over, read_only
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, wide_indices
 from scipy import sparse
@@ -29,6 +29,7 @@ from riskmin._runtime.workers import Workers
 pytestmark = pytest.mark.slow
 
 CLASSIFIERS, REGRESSORS = (list(filter(is_kind, MODELS)) for is_kind in (is_classifier, is_regressor))
+SEARCHES = (rm.SearchCV, rm.ElasticNetCV, rm.LogisticRegressionCV)
 TRANSFORMERS = (rm.LandmarkFeatures, rm.TableEncoder)
 
 
@@ -205,7 +206,7 @@ def test_timestamps_and_constant_columns_do_not_matter(model):
 # 4. The intercept is not penalised.
 
 
-@over(REGRESSORS)
+@over([model for model in REGRESSORS if not needs_positive_target(model)])
 def test_an_offset_in_the_target_goes_to_the_intercept(model):
     X, y = data(model, 121)
     y = np.round(y * 4096) / 4096
@@ -256,7 +257,7 @@ def test_an_interrupted_fit_leaves_the_last_model(model, is_late, monkeypatch):
     [
         (model, {name: value})
         for name, value in [("time_limit", 0), ("max_iter", 1)]
-        for model in but(having(name), rm.SearchCV)  # Its limit is on the candidates, and not on the final fit.
+        for model in but(having(name), *SEARCHES)  # Their limits are on the trial fits too.
     ],
     ids=name_of,
 )
@@ -304,7 +305,8 @@ def test_in_a_bag_in_a_pipeline_in_a_search(model):
     X, y = blobs(120, 3, spread=0.3)
     bag = (BaggingClassifier if is_classifier(model) else BaggingRegressor)(model, 2, random_state=0)
     search = GridSearchCV(make_pipeline(StandardScaler(), bag), {"standardscaler__with_std": [True, False]}, cv=2)
-    assert search.fit(X, y if is_classifier(model) else X[:, 0]).best_score_ > 0.8
+    target = np.exp(X[:, 0] / 4) if needs_positive_target(model) else X[:, 0]
+    assert search.fit(X, y if is_classifier(model) else target).best_score_ > 0.8
 
 
 def fit_all(models):

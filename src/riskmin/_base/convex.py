@@ -1,11 +1,14 @@
 """The `fit` of a convex estimator to rows in memory: it checks them, and takes the route of `route.py`."""
 
+import math
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from riskmin._base.callbacks import IterationTasks
 from riskmin._base.estimator import device_of
+from riskmin._base.private_sklearn import callback_scope
 from riskmin._base.route import fit_with, report
 from riskmin._base.traits import Traits
 from riskmin._base.validation import (
@@ -34,6 +37,19 @@ def fit(estimator: Any, X: Rows, y: Any, sample_weight: Any, groups: Any = None)
         backend = LocalBackend(check_training_data(estimator, X, y, sample_weight, groups), workers)
         outcome = fit_with(estimator, backend, deadline)
     report(estimator, backend, outcome)
+
+
+def fit_with_callbacks(estimator: Any, X: Rows, y: Any, sample_weight: Any) -> None:
+    """`fit`, with the hooks of the estimator's scikit-learn callbacks around each iteration."""
+    estimator._validate_params()
+    deadline = deadline_after(estimator.time_limit)
+    with all_or_nothing(estimator), callback_scope(estimator), estimator._workers() as workers:
+        backend = LocalBackend(check_training_data(estimator, X, y, sample_weight), workers)
+        tasks = IterationTasks(estimator, lambda model: fit_with(model, backend, math.inf), X, y, sample_weight)
+        outcome = fit_with(estimator, backend, deadline, on_iteration=tasks.reach)
+        tasks.finish(outcome.result.n_iter)
+    if not tasks.is_stopped:
+        report(estimator, backend, outcome)
 
 
 def check_training_data(estimator: Any, X: Rows, y: Any, sample_weight: Any, groups: Any = None) -> TrainingData:

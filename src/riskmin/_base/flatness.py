@@ -30,7 +30,7 @@ from riskmin._runtime.types import Array, Indices, Matrix, Vector
 from riskmin._runtime.warnings import advise, is_muted
 from riskmin._spaces.gram import bind
 from riskmin.kernels import Linear
-from riskmin.losses import Logistic, PiecewiseLoss
+from riskmin.losses import Deviance, Logistic, PiecewiseLoss
 
 # The draws of rows that are scored.
 _DRAWS = 1000
@@ -64,7 +64,7 @@ class _FittedRows(NamedTuple):
 
 def check_flatness(model: Any, plan: Plan, predictor: LinearPredictor | KernelPredictor, backend: Backend) -> None:
     """Warn if a converged fit is flat because its C is too small for the units of the data."""
-    if is_muted() or not plan.penalty.is_smooth or plan.penalty.is_zero:
+    if is_muted() or not plan.penalty.is_smooth or plan.penalty.is_zero or isinstance(plan.loss, Deviance):
         return
     sample = backend.sample()
     if sample is None:

@@ -56,10 +56,6 @@ coef_, intercept_, n_features_in_, feature_names_in_
 )
 
 
-def refuse(option: str, alternative: str) -> None:
-    raise ValueError(f"{option} is not offered by riskmin. {alternative}")
-
-
 def set_predictor(model: Any, predictor: LinearPredictor | KernelPredictor, *, as_vector: bool) -> None:
     """Set `coef_` and `intercept_`. `as_vector` drops the axis of their single output.
 

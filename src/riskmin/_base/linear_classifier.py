@@ -40,7 +40,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
         -------
         self
         """
-        convex.fit(self, X, y, sample_weight)
+        (convex.fit_with_callbacks if hasattr(self, "_skl_callbacks") else convex.fit)(self, X, y, sample_weight)
         return self
 
     def _class_weights(self, summary: DataSummary) -> ClassWeights:

@@ -1,5 +1,6 @@
 """The one route of a convex fit, which `fit`, a search, a fit on Dask and LIBSVM's programs all take."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -41,14 +42,21 @@ class Outcome(NamedTuple):
     result: Result
 
 
-def fit_with(estimator: ConvexEstimator, backend: Backend, deadline: float, *, may_warm_start: bool = True) -> Outcome:
+def fit_with(
+    estimator: ConvexEstimator,
+    backend: Backend,
+    deadline: float,
+    *,
+    may_warm_start: bool = True,
+    on_iteration: Callable[[int], bool] | None = None,
+) -> Outcome:
     """Have the back end solve the estimator's plan, and give the estimator the result."""
     summary = backend.summary()
     plan = estimator._plan(summary)
     start = estimator._warm_start(summary, plan) if may_warm_start else None
     with progress_bar(estimator._name, show=bool(estimator.verbose)) as advance:
         monitor = Monitor(deadline, advance)
-        result = backend.solve(plan, replace(estimator._options(), monitor=monitor), start)
+        result = backend.solve(plan, replace(estimator._options(), monitor=monitor, on_iteration=on_iteration), start)
         monitor.report(1.0)
     estimator._set_fitted(summary, plan, result)
     return Outcome(plan, result)

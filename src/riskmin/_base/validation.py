@@ -1,6 +1,7 @@
 """Checking users' input, and bringing it to the few forms that compiled code takes."""
 
 import contextlib
+import sys
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -158,6 +159,19 @@ def check_alphas(alpha: Any, n_targets: int) -> Vector:
             f"alpha must be one finite number of at least 0, or one for each of the {n_targets} targets, not {alpha!r}."
         )
     return np.broadcast_to(alphas, n_targets)
+
+
+def check_penalties(name: str, values: Any, may_be_zero: bool = False, most: float = sys.float_info.max) -> Vector:
+    """One or more candidates for a parameter of the penalty."""
+    try:
+        candidates = np.array(values, np.float64, ndmin=1)
+    except (TypeError, ValueError):
+        candidates = np.empty(0)
+    is_valid = ((candidates >= 0) if may_be_zero else (candidates > 0)) & (candidates <= most)
+    if candidates.ndim > 1 or not len(candidates) or not is_valid.all():
+        limits = ("of at least 0" if may_be_zero else "above 0") + (f" and at most {most:g}" if most <= 1 else "")
+        raise ValueError(f"{name} must be one or more numbers {limits}, not {values!r:.80}.")
+    return candidates
 
 
 def check_weights(sample_weight: Any, n_rows: int, *, may_be_zero: bool = False) -> Vector:

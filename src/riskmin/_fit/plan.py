@@ -1,6 +1,6 @@
 """A fit stated as data: its hypothesis space, its loss, its penalty and its targets. A plan holds no training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -154,6 +154,8 @@ class Options:
     #: Setting it asks for the least-squares solvers, which fit all targets together.
     method: Method | Literal["auto"] | None = None
     monitor: Monitor = field(default_factory=Monitor)
+    #: `Limits.on_iteration`, for a plan of one problem on a design.
+    on_iteration: Callable[[int], bool] | None = None
 
     def tol_for(self, plan: Plan) -> float:
         return plan.default_tol() if self.tol is None else float(self.tol)
@@ -165,7 +167,8 @@ class Options:
     def design_limits(self, plan: Plan, share: float) -> Limits:
         """`limits` for a solve on a design, which always has a limit on its iterations."""
         max_iter = _DESIGN_MAX_ITER if self.max_iter is None else self.max_iter
-        return Limits(Tolerance(self.tol_for(plan)), max_iter, monitor=self.monitor.part(share))
+        monitor = self.monitor.part(share)
+        return Limits(Tolerance(self.tol_for(plan)), max_iter, monitor=monitor, on_iteration=self.on_iteration)
 
     def design_stop(self, solution: Solution) -> Solution:
         """A solve that has reached a limit which the user did not set was too slow."""

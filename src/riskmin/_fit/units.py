@@ -1,5 +1,6 @@
 """The units in which a problem is solved, which keep its digits and its range."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -12,19 +13,22 @@ from riskmin._runtime.types import Array, Vector
 from riskmin._solvers.solution import Solution
 from riskmin._spaces.design.columns import exact_scale
 from riskmin.certificate import rescaled
-from riskmin.losses import Loss, MarginLoss, PiecewiseLoss
+from riskmin.losses import Deviance, Loss, MarginLoss, PiecewiseLoss
 from riskmin.losses._dual import DualTerms
 
 
 def score_scale(loss: Loss, y: Array, weights: Vector) -> float:
     """The size of the differences between the scores that fit these targets."""
-    if isinstance(loss, MarginLoss):
+    if isinstance(loss, MarginLoss | Deviance):
         return 1.0
     return bulk_deviation(y, weights) or float(np.abs(y).max()) or 1.0
 
 
 class TargetUnits(NamedTuple):
-    """A solver sees (y - origin) / unit. The unit is a power of two, so the change is exact."""
+    """A solver sees (y - origin) / unit. The unit is a power of two, so the change is exact.
+
+    With a log link, the origin is that of the scores, and the solver sees y / exp(origin).
+    """
 
     origin: float = 0.0
     unit: float = 1.0
@@ -34,6 +38,9 @@ class TargetUnits(NamedTuple):
         """A regression's target is taken about its median. One whose residuals are squared also gets a size of 1."""
         if isinstance(problem.loss, MarginLoss):
             return cls()
+        if isinstance(problem.loss, Deviance):
+            size = float(weights / weights.sum() @ np.abs(problem.loss._check_target(problem.y)))
+            return cls(math.log(size)) if size and problem.intercept and problem.loss.link == "log" else cls()
         origin = rough_median(problem.y) if problem.intercept else 0.0
         if has_kinks(problem.loss):
             return cls(origin)
@@ -43,6 +50,9 @@ class TargetUnits(NamedTuple):
         """The problem in these units, whose objective is the original's over unit^2."""
         if isinstance(problem.loss, MarginLoss):
             return problem
+        if isinstance(problem.loss, Deviance):
+            size = math.exp(self.origin)
+            return replace(problem, y=problem.y / size, cost=problem.cost * size ** (2 - problem.loss.power))
         if has_kinks(problem.loss):
             return replace(problem, y=problem.y - self.origin)
         assert isinstance(problem.loss, PiecewiseLoss)

@@ -17,7 +17,7 @@ class Monitor:
     """One problem's view of the fit: whether time is up, and where to report progress."""
 
     def __init__(self, deadline: float = math.inf, advance: Callable[[float], None] | None = None) -> None:
-        self._deadline = deadline
+        self.deadline = deadline
         self._advance = advance
         self._done = 0.0
 
@@ -25,7 +25,7 @@ class Monitor:
         """The monitor of a problem that makes up this share of the work."""
         if self._advance is None:
             return self
-        return Monitor(self._deadline, lambda step: self._report_more(share * step))
+        return Monitor(self.deadline, lambda step: self._report_more(share * step))
 
     def _report_more(self, step: float) -> None:
         with _lock:  # Parts report from several threads.
@@ -38,19 +38,19 @@ class Monitor:
 
     @property
     def has_deadline(self) -> bool:
-        return self._deadline < math.inf
+        return self.deadline < math.inf
 
     @property
     def expired(self) -> bool:
-        return self.has_deadline and _now() >= self._deadline
+        return self.has_deadline and _now() >= self.deadline
 
     @property
     def seconds_left(self) -> float:
-        return self._deadline - _now()
+        return self.deadline - _now()
 
     def silent(self) -> "Monitor":
         """A monitor with the same deadline, for preliminary work that should not move the bar."""
-        return Monitor(self._deadline)
+        return Monitor(self.deadline)
 
     def report(self, done: float) -> None:
         """Report the share of the problem that is done, from 0 to 1. The bar never moves back."""

@@ -1,7 +1,7 @@
 """When a solver stops, and what it returns."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -40,10 +40,13 @@ class Limits:
     max_iter: int | None = None
     shrinking: bool = True
     monitor: Monitor = field(default_factory=Monitor)
+    #: It is told the number of iterations so far, and says whether to stop.
+    on_iteration: Callable[[int], bool] | None = None
 
     def reached(self, n_iter: int) -> Stop | None:
         """The limit that ends a solve after so many iterations, if any."""
-        if self.max_iter is not None and n_iter >= self.max_iter:
+        is_stopped = self.on_iteration is not None and self.on_iteration(n_iter)
+        if is_stopped or (self.max_iter is not None and n_iter >= self.max_iter):
             return Stop.STEP_LIMIT
         return Stop.TIME_LIMIT if self.monitor.expired else None
 

@@ -15,7 +15,7 @@ from riskmin._solvers.solution import Limits, Solution, Stop
 from riskmin._spaces.design import Basis, Design
 from riskmin._spaces.gram import Gram
 from riskmin.certificate import objective_certificate
-from riskmin.losses import Logistic, Loss, MarginLoss
+from riskmin.losses import Deviance, Logistic, Loss, MarginLoss, MulticlassHinge
 from riskmin.losses._smooth import PiecewiseQuadraticRisk
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from riskmin._solvers.kernel.smooth.newton import KernelNewton
     from riskmin._solvers.kernel.smooth.spectral import SpectralRidge
 
-LossKind = Literal["kinks", "smooth", "logistic"]
+LossKind = Literal["kinks", "smooth", "logistic", "deviance", "multi-class hinge"]
 PenaltyKind = Literal["none", "ridge", "sparse"]
 
 _UNSTATED = objective_certificate(np.nan)
@@ -71,6 +71,10 @@ def reads_few_columns(loss: Loss, penalty: Penalty) -> bool:
 def _loss_kind(problem: Problem[Any]) -> LossKind:
     if type(problem.loss) is Logistic:
         return "logistic"
+    if isinstance(problem.loss, Deviance):
+        return "deviance"
+    if isinstance(problem.loss, MulticlassHinge):
+        return "multi-class hinge"
     return "smooth" if problem.terms.smoothing else "kinks"
 
 
@@ -156,6 +160,22 @@ def _logistic(problem: LinearProblem, limits: Limits, start: Start, workspace: W
     return solver(problem, limits, start.coef)
 
 
+def _deviance(problem: LinearProblem, limits: Limits, start: Start, workspace: Workspace) -> Solution:
+    from riskmin._solvers.linear.deviance import solve_deviance
+    from riskmin._solvers.linear.least_norm import least_norm_where_weak, solve_on_basis
+
+    if problem.penalty.is_zero:
+        return solve_on_basis(problem, lambda part, guess: solve_deviance(part, limits, guess), start.coef)
+    solution = solve_deviance(problem, limits, start.coef)
+    return solution if problem.is_whitened else least_norm_where_weak(problem, solution)
+
+
+def _crammer_singer(problem: LinearProblem, limits: Limits, start: Start, workspace: Workspace) -> Solution:
+    from riskmin._solvers.linear.crammer_singer import solve_crammer_singer
+
+    return solve_crammer_singer(problem, limits, start.coef)
+
+
 def _sparse_smooth(problem: LinearProblem, limits: Limits, start: Start, workspace: Workspace) -> Solution:
     from riskmin._solvers.linear.l1.working_set import solve_smooth
 
@@ -185,12 +205,16 @@ ALGORITHMS: dict[tuple[type, LossKind, PenaltyKind], Callable[[Any, Limits, Star
     (Gram, "kinks", "ridge"): _decomposition,
     (Gram, "smooth", "ridge"): _kernel_newton,
     (Gram, "logistic", "ridge"): _kernel_newton,
+    (Gram, "deviance", "ridge"): _kernel_newton,
     (Design, "kinks", "ridge"): _piecewise,
     (Design, "smooth", "ridge"): _piecewise,
     (Design, "logistic", "ridge"): _logistic,
+    (Design, "deviance", "ridge"): _deviance,
+    (Design, "multi-class hinge", "ridge"): _crammer_singer,
     (Design, "kinks", "none"): _piecewise_on_basis,
     (Design, "smooth", "none"): _factorisation,
     (Design, "logistic", "none"): _logistic,
+    (Design, "deviance", "none"): _deviance,
     (Design, "kinks", "sparse"): _sparse_with_kinks,
     (Design, "smooth", "sparse"): _sparse_smooth,
     (Design, "logistic", "sparse"): _sparse_logistic,

@@ -9,7 +9,7 @@ from riskmin.certificate._gap import meets_tol
 from riskmin.certificate._logistic import balancing_change, kl_divergence
 from riskmin.certificate._piecewise import balance_duals
 from riskmin.certificate._record import Certificate, relative_gap
-from riskmin.losses._smooth import MultinomialLoss, PiecewiseQuadraticRisk, SmoothRisk
+from riskmin.losses._smooth import DevianceRisk, MultinomialLoss, PiecewiseQuadraticRisk, SmoothRisk
 
 
 def certify_smooth(
@@ -71,6 +71,8 @@ def _nearest_feasible(risk: SmoothRisk, beta: Matrix, scores: Matrix, *, interce
         duals = np.clip(beta[0], risk.terms.lower, risk.terms.upper)
         duals = balance_duals(duals, risk.terms) if intercept else duals
         return duals[None, :], float(risk.terms.fenchel_gap(duals, risk.y - scores[0], risk.cost).sum())
+    if isinstance(risk, DevianceRisk):
+        return risk.dual_point(scores, intercept=intercept)
     assert isinstance(risk, MultinomialLoss)
     # A dual point of the softmax is a distribution for each row, given by the probabilities of its wrong classes.
     is_wrong = 1 - risk.one_hot

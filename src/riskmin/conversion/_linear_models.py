@@ -4,10 +4,27 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from sklearn import linear_model, svm
+from sklearn.preprocessing import LabelBinarizer
 
 from riskmin.conversion._counterpart import copy_attributes, unfitted
-from riskmin.linear_model import ElasticNet, Lasso, LinearRegression, LogisticRegression, QuantileRegressor, Ridge
+from riskmin.linear_model import (
+    ElasticNet,
+    ElasticNetCV,
+    GammaRegressor,
+    Lasso,
+    LassoCV,
+    LinearRegression,
+    LogisticRegression,
+    LogisticRegressionCV,
+    PoissonRegressor,
+    QuantileRegressor,
+    Ridge,
+    RidgeClassifier,
+    RidgeCV,
+    TweedieRegressor,
+)
 from riskmin.losses import EpsilonInsensitive, Hinge, SquaredEpsilonInsensitive, SquaredHinge
 from riskmin.svm import LinearSVC, LinearSVR
 
@@ -43,6 +60,25 @@ def _logistic(model: LogisticRegression) -> Any:
     return _linear(linear_model.LogisticRegression, model, **settings, l1_ratio=l1_ratio, solver=solver)
 
 
+def _generalised(kind: type, model: Any) -> Any:
+    """scikit-learn's model predicts through the link of its own loss object."""
+    estimator = _linear(kind, model)
+    estimator._base_loss = estimator._get_loss()
+    return estimator
+
+
+def _ridge_classifier(model: RidgeClassifier) -> Any:
+    estimator = _linear(linear_model.RidgeClassifier, model)
+    labels = np.eye(len(model.classes_)) if model._is_multilabel else model.classes_
+    estimator._label_binarizer = LabelBinarizer(pos_label=1, neg_label=-1).fit(labels)
+    return estimator
+
+
+def _cross_validated(kind: type, model: Any) -> Any:
+    estimator = copy_attributes(model, _linear(kind, model), "alpha_", "alphas_", "l1_ratio_", "mse_path_")
+    return copy_attributes(model, estimator, "best_score_", "Cs_", "C_", "l1_ratios_", "scores_", "coefs_paths_")
+
+
 CONVERTERS: dict[type, Callable[[Any], Any]] = {
     LinearRegression: functools.partial(_linear, linear_model.LinearRegression),
     Ridge: functools.partial(_linear, linear_model.Ridge),
@@ -52,4 +88,13 @@ CONVERTERS: dict[type, Callable[[Any], Any]] = {
     LinearSVC: functools.partial(_linear_svm, svm.LinearSVC),
     LinearSVR: functools.partial(_linear_svm, svm.LinearSVR),
     LogisticRegression: _logistic,
+    RidgeClassifier: _ridge_classifier,
+    **{
+        kind: functools.partial(_generalised, getattr(linear_model, kind.__name__))
+        for kind in (PoissonRegressor, GammaRegressor, TweedieRegressor)
+    },
+    **{
+        kind: functools.partial(_cross_validated, getattr(linear_model, kind.__name__))
+        for kind in (RidgeCV, LassoCV, ElasticNetCV, LogisticRegressionCV)
+    },
 }

@@ -15,7 +15,7 @@ from riskmin.distributed._spaces import MAX_FEATURES
 from riskmin.distributed._statistics.first_round import CheckedData
 from riskmin.distributed._statistics.sampling import ImportanceSample
 from riskmin.distributed._statistics.target_scale import target_scale
-from riskmin.losses import Pinball
+from riskmin.losses import Deviance, MulticlassHinge, Pinball
 
 
 class DaskBackend:
@@ -34,7 +34,7 @@ class DaskBackend:
 
     def solve(self, plan: Plan, options: Options, start: WarmStart | None = None) -> Result:
         """Solve a plan. Every algorithm starts from a fit to a sample, and so has no use for a warm start."""
-        self._check_penalty(plan)
+        self._check_plan(plan)
         data = self._data
         workers = self._workers
         match plan.space:
@@ -56,7 +56,11 @@ class DaskBackend:
         rows = self._sample.rows
         return RowSample(rows.X, rows.y, rows.weights)
 
-    def _check_penalty(self, plan: Plan) -> None:
+    def _check_plan(self, plan: Plan) -> None:
+        if isinstance(plan.loss, Deviance):
+            refuse(f"{self._name} with the loss {plan.loss}", "Use another loss.")
+        if isinstance(plan.loss, MulticlassHinge):
+            refuse(f"{self._name} with multi_class='crammer_singer'", "Use multi_class='ovr'.")
         if plan.penalty.positive:
             refuse(f"{self._name} with positive=True", "Leave the coefficients free.")
         if plan.penalty.l1 and (plan.penalty.l2 or not isinstance(plan.loss, Pinball)):

@@ -17,7 +17,9 @@ from riskmin._fit.plan import Plan
 from riskmin._runtime.types import Rows, Vector
 from riskmin.erm._defaults import default_cost, loss_in_units
 from riskmin.erm._model import L1_RATIO, ERMModel, documented, elastic_net_on
-from riskmin.losses import Loss, MarginLoss, PiecewiseLoss
+from riskmin.losses import Deviance, Loss, MarginLoss, PiecewiseLoss
+
+_DEVIANCES = ("poisson", "gamma", "tweedie")
 
 
 @documented
@@ -31,11 +33,13 @@ class ERMRegressor(RegressorMixin, ERMModel):
     loss : str or riskmin.losses object, default="squared"
         "squared", "absolute", "pinball", "huber", "epsilon_insensitive" or "squared_epsilon_insensitive". An object
         sets the parameters, as `Pinball(0.9)` does for the 90% quantile. With a name, delta is s and epsilon is s / 10,
-        for a robust estimate s of y's standard deviation.
+        for a robust estimate s of y's standard deviation. With "poisson", "gamma" or "tweedie", the model predicts
+        exp(f(x) + b).
     C : float or "scale", default="scale"
         The cost of the loss, against the smoothness of f. "scale" gives the same model in any units of y: it is 1 for
         a squared loss, about s for a loss with kinks, and about s / delta but at least 1 for Huber's. An L1 term
-        multiplies it by 1 - l1_ratio + l1_ratio / s, which keeps that property for `l1_ratio=1`.
+        multiplies it by 1 - l1_ratio + l1_ratio / s, which keeps that property for `l1_ratio=1`. For a deviance it is
+        s^(power - 2).
     {l1_ratio}
     {kernel}
     {landmarks}
@@ -92,13 +96,23 @@ class ERMRegressor(RegressorMixin, ERMModel):
     ) -> None:
         self._keep(locals())
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = isinstance(self.loss, Deviance) or self.loss in _DEVIANCES
+        return tags
+
     def _plan(self, summary: DataSummary) -> Plan:
         loss = loss_in_units(self.loss, summary.target_scale)
         if isinstance(loss, MarginLoss):
             raise ValueError(
                 f"{loss} is a loss for classes. Use ERMClassifier, or a regression loss such as 'squared'."
             )
-        if not isinstance(loss, PiecewiseLoss):
+        if isinstance(loss, Deviance):
+            if not (loss.is_convex and loss.link == "log"):
+                raise ValueError(f"{loss} needs the log link and a power from 1 to 2 here. TweedieRegressor takes any.")
+            if self.l1_ratio:
+                raise ValueError(f"{loss} takes no L1 penalty. Set l1_ratio=0.")
+        elif not isinstance(loss, PiecewiseLoss):
             raise ValueError(f"{loss} cannot be minimised: it is not one of the convex losses of riskmin.losses.")
         advice.on_weights(summary.mean_weight)
         C = default_cost(loss, summary.target_scale, self.l1_ratio) if isinstance(self.C, str) else float(self.C)
@@ -111,5 +125,6 @@ class ERMRegressor(RegressorMixin, ERMModel):
         self.C_ = plan.C
 
     def predict(self, X: Rows) -> Vector:
-        """Predict f(x) + b for each row of X."""
-        return from_scores(self, X, np.ravel)
+        """Predict f(x) + b for each row of X or, for a deviance, its exponential."""
+        scores = from_scores(self, X, np.ravel)
+        return self.loss_.mean(scores) if isinstance(self.loss_, Deviance) else scores

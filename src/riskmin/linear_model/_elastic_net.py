@@ -4,7 +4,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
+from sklearn.base import MultiOutputMixin, clone
 from sklearn.utils import metadata_routing
 
 from riskmin._base.estimator import N_JOBS, TIME_LIMIT, as_configured, with_sections
@@ -242,7 +242,8 @@ class ElasticNet(MultiOutputMixin, LinearRegressor):
             raise ValueError(f"path takes one target, but y has shape {np.shape(y)}. Call it for each column.")
         model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, warm_start=True).set_params(**params)
         if alphas is None or isinstance(alphas, Integral):
-            alphas = _falling_alphas(model, X, y, sample_weight, eps, n_alphas if alphas is None else int(alphas))
+            threshold = l1_threshold(clone(model).set_params(alpha=1.0, l1_ratio=1.0), X, y, sample_weight)
+            alphas = falling_alphas(threshold, l1_ratio, eps, n_alphas if alphas is None else int(alphas))
         alphas = np.sort(np.asarray(alphas, dtype=np.float64))[::-1]
         if coef_init is not None:
             set_predictor(model, LinearPredictor(np.array(coef_init, np.float64, ndmin=2), np.zeros(1)), as_vector=True)
@@ -284,7 +285,7 @@ class Lasso(ElasticNet):
     --------
     ElasticNet : The same with an L2 term as well.
     QuantileRegressor : The absolute and pinball losses with an L1 penalty.
-    riskmin.SearchCV : Chooses alpha by cross-validation, along a regularisation path.
+    LassoCV : The same, with alpha chosen by cross-validation.
 
     References
     ----------
@@ -330,10 +331,11 @@ def _absolute_gap(certificate: Certificate) -> float:
     return certificate.objective - certificate.lower_bound
 
 
-def _falling_alphas(model: ElasticNet, X: Rows, y: Any, sample_weight: Any, eps: float, n_alphas: int) -> Array:
-    if not model.l1_ratio:
+def falling_alphas(lasso_threshold: float, l1_ratio: float, eps: float, n_alphas: int) -> Array:
+    """The alphas of a path, given the least that makes every coefficient of the lasso 0."""
+    if not l1_ratio:
         raise ValueError("With l1_ratio=0 no alpha makes every coefficient 0, so a path has no start. Give alphas.")
     if not (0 < eps <= 1 and n_alphas > 0):
         raise ValueError(f"A path needs 0 < eps <= 1 and at least one alpha, not eps={eps} and {n_alphas} alphas.")
-    first = model.alpha * l1_threshold(model, X, y, sample_weight) or np.finfo(np.float64).resolution
+    first = lasso_threshold / l1_ratio or np.finfo(np.float64).resolution
     return np.geomspace(first, eps * first, n_alphas)

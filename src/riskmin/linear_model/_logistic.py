@@ -2,7 +2,7 @@
 
 import math
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -122,6 +122,12 @@ class LogisticRegression(LinearClassifier):
     def _traits(self) -> Traits:  # type: ignore[override]
         name = "alpha" if self.C == "deprecated" or self.alpha != 1 else "C"
         return Traits(is_convex=True, regularisation=name, path=("alpha", "C"), checks_flatness=True)
+
+    def set_callbacks(self, *callbacks: Any) -> Self:
+        """Set the callbacks of `sklearn.callback` that `fit` calls around each of its iterations."""
+        from sklearn.callback import CallbackSupportMixin  # It takes a tenth of a second to import.
+
+        return CallbackSupportMixin.set_callbacks(self, *callbacks)
 
     def _resolve_C(self) -> float:
         """The C that `C` and `alpha` stand for, of which only one may be set."""

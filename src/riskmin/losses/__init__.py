@@ -10,20 +10,26 @@ from riskmin.losses._base import Loss
 from riskmin.losses._base import MarginLoss as MarginLoss
 from riskmin.losses._base import PiecewiseLoss as PiecewiseLoss
 from riskmin.losses._classification import Hinge, Logistic, SquaredHinge, ZeroOne
+from riskmin.losses._classification import MulticlassHinge as MulticlassHinge
 from riskmin.losses._classification import OneClassHinge as OneClassHinge
+from riskmin.losses._deviance import Deviance as Deviance
+from riskmin.losses._deviance import Gamma, Poisson, Tweedie
 from riskmin.losses._regression import Absolute, EpsilonInsensitive, Huber, Pinball, Squared, SquaredEpsilonInsensitive
 
 __all__ = [
     "Absolute",
     "EpsilonInsensitive",
+    "Gamma",
     "Hinge",
     "Huber",
     "Logistic",
     "Loss",
     "Pinball",
+    "Poisson",
     "Squared",
     "SquaredEpsilonInsensitive",
     "SquaredHinge",
+    "Tweedie",
     "ZeroOne",
 ]
 

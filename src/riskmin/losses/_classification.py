@@ -105,3 +105,12 @@ class OneClassHinge(PiecewiseLoss):
 
     def _dual_terms(self, y: Vector, cost: Vector) -> DualTerms:
         return DualTerms(lower=np.zeros_like(cost), upper=cost)
+
+
+@dataclass(frozen=True)
+class MulticlassHinge(MarginLoss):
+    """Crammer and Singer's loss: the hinge of the margin between a row's own class and the best of the others."""
+
+    @on_arrays
+    def value(self, y: Vector, score: Vector) -> Vector:
+        return Hinge().value(y, score)

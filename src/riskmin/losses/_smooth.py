@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskmin._runtime.types import Indices, Matrix, Vector
+from riskmin._runtime.types import EPS, Indices, Matrix, Vector
+from riskmin.losses._deviance import Deviance
 from riskmin.losses._dual import DualTerms
 
 
@@ -169,3 +170,77 @@ class MultinomialLoss(SmoothRisk):
         if factor.null_direction is not None:
             curvature = curvature * np.abs(1 - np.square(factor.null_direction))
         return np.minimum(self.cost, curvature + 1 / np.maximum(np.abs(kernel_diagonal), 1e-300))
+
+
+@dataclass(frozen=True)
+class DevianceRisk(SmoothRisk):
+    """The risk of a `Deviance`. It has one output.
+
+    A row's loss has the slope  `predicted` - `observed`  in its score. Those are the two `slope_terms`.
+    """
+
+    loss: Deviance
+    y: Vector
+    cost: Vector
+
+    def __post_init__(self) -> None:
+        self.loss._check_target(self.y)
+        if not (self.y > 0).any():
+            raise ValueError(f"y has no positive value, so {self.loss} has no minimum: a mean must be above 0.")
+
+    def value(self, scores: Matrix) -> float:
+        return float(self.cost @ self.loss.value(self.y, self.loss.mean(scores[0])))
+
+    def slope_terms(self, scores: Matrix) -> tuple[Matrix, Matrix]:
+        """The terms of the risk's slope that come from the predictions, and from y."""
+        power = self.loss.power
+        if self.loss.link == "log":
+            factors = self.cost if power == 1 else self.cost * self.loss.mean((1 - power) * scores)
+        else:
+            factors = self.cost * scores**-power
+        with np.errstate(over="ignore"):
+            return factors * self.loss.mean(scores), factors * self.y
+
+    def derivatives(self, scores: Matrix) -> tuple[Matrix, HessianFactor]:
+        """Where the loss is not convex, the Hessian is that at y = m: Fisher's information."""
+        predicted, observed = self.slope_terms(scores)
+        power = self.loss.power
+        if self.loss.link != "log":
+            curvature = predicted / scores
+        elif self.loss.is_convex:
+            curvature = (2 - power) * predicted + (power - 1) * observed
+        else:
+            curvature = predicted
+        return observed - predicted, HessianFactor(np.sqrt(curvature))
+
+    def times(self, factor: float) -> "DevianceRisk":
+        return DevianceRisk(self.loss, self.y, factor * self.cost)
+
+    def best_constant(self) -> Vector:
+        shares = self.cost / self.cost.sum()
+        mean = shares @ self.y
+        if not mean > 0:  # No constant is best, so this is only a start.
+            mean = shares @ np.abs(self.y)
+        return np.array([np.log(mean) if self.loss.link == "log" else mean])
+
+    def coef_per_score(self, factor: HessianFactor, kernel_diagonal: Vector) -> Matrix:
+        return np.square(factor.diagonal) + 1 / np.maximum(np.abs(kernel_diagonal), 1e-300)
+
+    def dual_point(self, scores: Matrix, *, intercept: bool) -> tuple[Matrix, float]:
+        """Feasible duals for a convex loss with the log link, and a bound on the losses' share of their gap.
+
+        They are those of the scores plus the shift that makes them sum to 0. The share is then the fall in the risk
+        over that shift, along which the curvature changes by at most a factor of exp(|shift|).
+        """
+        predicted, observed = self.slope_terms(scores)
+        if not intercept:
+            return observed - predicted, 0.0
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            shift = float(np.log(observed.sum() / predicted.sum()))
+            predicted, observed = self.slope_terms(scores + shift)
+            return observed - predicted, float(observed.sum() * np.exp(abs(shift)) * shift * shift / 2)
+
+    def rounding(self, scores: Matrix) -> float:
+        """The risk that an exact fit would show, once its scores are rounded."""
+        _, factor = self.derivatives(scores)
+        return float(np.square(8 * EPS * (1 + np.abs(scores)) * factor.diagonal).sum())

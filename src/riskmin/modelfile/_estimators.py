@@ -1,5 +1,6 @@
 """Every estimator that a file can hold, with the sections of its fitted state."""
 
+from riskmin.bayes import GaussianBayesClassifier
 from riskmin.erm import LandmarkFeatures
 from riskmin.modelfile import _adaptive, _bayes, _kernel_models, _linear_models, _scalers, _search, _tables, _trees
 from riskmin.tables import TableEncoder
@@ -9,5 +10,5 @@ ESTIMATORS = {
     for family in (_kernel_models, _adaptive, _linear_models, _trees, _bayes, _tables, _search, _scalers)
     for cls, sections in family.SECTIONS.items()
 }
-ESTIMATORS[LandmarkFeatures] += (_scalers.OUTPUT,)
-ESTIMATORS[TableEncoder] += (_scalers.OUTPUT,)
+for _transformer in (GaussianBayesClassifier, LandmarkFeatures, TableEncoder):
+    ESTIMATORS[_transformer] += (_scalers.OUTPUT,)

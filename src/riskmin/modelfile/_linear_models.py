@@ -8,15 +8,25 @@ from riskmin._solvers.linear.online import OnlineSettings, OnlineState
 from riskmin._spaces.design import ColumnScaling
 from riskmin.linear_model import (
     ElasticNet,
+    ElasticNetCV,
+    GammaRegressor,
     Lasso,
+    LassoCV,
     LinearRegression,
     LogisticRegression,
+    LogisticRegressionCV,
+    PoissonRegressor,
     QuantileRegressor,
     RecursiveLeastSquares,
     Ridge,
+    RidgeClassifier,
+    RidgeCV,
+    TweedieRegressor,
 )
 from riskmin.linear_model._inference import Inference
 from riskmin.linear_model._least_squares import METHODS
+from riskmin.linear_model._logistic_cv import LogisticTrials
+from riskmin.losses import Deviance
 from riskmin.modelfile._checks import (
     FLAG,
     Part,
@@ -88,6 +98,25 @@ def _finish_stream(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
     )
 
 
+def _deviance(value: Any, sizes: Sizes) -> Any:
+    require(isinstance(value, Deviance), "is not a deviance")
+    return value
+
+
+def _any_floats(value: Any, sizes: Sizes) -> Any:
+    return floats(*[None] * np.ndim(value), finite=False).check(value, sizes)
+
+
+def _finish_ridge_classifier(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    n_classes = sizes["classes"]
+    require(sizes["outputs"] == (1 if n_classes == 2 and not model._is_multilabel else n_classes), "has other classes")
+
+
+def _finish_logistic_trials(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    require(model._trials.coefficients.shape[-1] % sizes["outputs"] == 0, "has trials with other outputs")
+    model._set_public_attributes()
+
+
 _SCORES = Section(
     {
         "coef": Part(_coefficients),
@@ -130,10 +159,47 @@ _SETTINGS = record(OnlineSettings, alpha=number(0), forgetting=number(5e-324, 1)
 _STREAM = Section(
     {"n_samples_seen": whole(), "largest": held_as("_largest", floats("features"))}, _pack_stream, _finish_stream
 )
+# The records of a cross-validation, whose shapes depend on the parameters. No prediction reads them.
+_RECORD = scalar_or(ANY_NUMBER, Part(_any_floats))
+_RIDGE_TRIALS = Section({"alpha": _RECORD, "best_score": _RECORD, "cv_results": if_present(_RECORD)})
+_ELASTIC_NET_TRIALS = Section(
+    {
+        "alpha": number(0),
+        "l1_ratio": if_present(number(0, 1)),
+        "alphas": _RECORD,
+        "mse_path": _RECORD,
+        "dual_gap": ANY_NUMBER,
+    }
+)
+_GRID = ("folds", "l1_ratios", "Cs")
+_TRIALS = record(
+    LogisticTrials,
+    scores=floats(*_GRID, finite=False),
+    n_iter=array("i", *_GRID),
+    coefficients=floats(*_GRID, None),
+    C=ANY_NUMBER,
+    l1_ratio=number(0, 1),
+)
+_LOGISTIC_TRIALS = Section(
+    {"Cs": floats("Cs", finite=False), "l1_ratios": floats("l1_ratios"), "trials": held_as("_trials", _TRIALS)},
+    finish=_finish_logistic_trials,
+)
+_RIDGE_CLASSIFIER = Section(
+    {"solver": one_of(*METHODS, "active-set"), "is_multilabel": held_as("_is_multilabel", FLAG)},
+    finish=_finish_ridge_classifier,
+)
 
 SECTIONS: dict[type, tuple[Section, ...]] = {
     **dict.fromkeys([LinearSVC, LogisticRegression], (*_START, CLASSES, _SCORES, _STEPS)),
     **dict.fromkeys([LinearSVR, QuantileRegressor, Lasso, ElasticNet], (*_START, _SCORES, _STEPS)),
+    **dict.fromkeys(
+        [PoissonRegressor, GammaRegressor, TweedieRegressor],
+        (*_START, _SCORES, _STEPS, Section({"loss": held_as("_fitted_loss", Part(_deviance))})),
+    ),
+    **dict.fromkeys([LassoCV, ElasticNetCV], (*_START, _SCORES, _STEPS, _ELASTIC_NET_TRIALS)),
+    LogisticRegressionCV: (*_START, CLASSES, _SCORES, _LOGISTIC_TRIALS),
+    RidgeCV: (*_START, _SCORES, _RIDGE_TRIALS),
+    RidgeClassifier: (*_START, _SCORES, CLASSES, _STEPS, _RIDGE_CLASSIFIER),
     Ridge: (*_START, _SCORES, _STEPS, _LEAST_SQUARES),
     LinearRegression: (
         *_START,

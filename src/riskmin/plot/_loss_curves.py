@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from riskmin.losses import Loss, MarginLoss, as_loss
+from riskmin.losses import Deviance, Loss, MarginLoss, as_loss
 from riskmin.plot._style import check_axes, colours, escape
 from riskmin.selection._stages import fitted_final
 
@@ -32,6 +32,8 @@ def loss_curves(losses: Iterable[Loss | str] | Loss | str = _DEFAULT_LOSSES, *, 
     functions = [as_loss(loss) for loss in losses]
     if len({isinstance(loss, MarginLoss) for loss in functions}) != 1:
         raise ValueError("losses must be some margin losses or some regression losses: the two have different axes.")
+    if any(isinstance(loss, Deviance) for loss in functions):
+        raise ValueError("A deviance has no curve: it depends on y itself, and not only on the residual.")
     is_margin = isinstance(functions[0], MarginLoss)
     ax = check_axes(ax)
 

@@ -37,8 +37,10 @@ from riskmin.linear_model import (
     QuantileRegressor,
     RecursiveLeastSquares,
     Ridge,
+    RidgeClassifier,
 )
-from riskmin.losses import PiecewiseLoss, as_loss
+from riskmin.linear_model._generalised import GeneralisedLinearModel
+from riskmin.losses import Deviance, PiecewiseLoss, as_loss
 from riskmin.selection._folds import Sample
 from riskmin.selection._recommend import Task, recommendation
 from riskmin.selection._runs import Candidate, is_kernel_model
@@ -102,7 +104,8 @@ def _model_grid(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
         return {"covariance": ["shared-diagonal", "shared", "diagonal", "full"], "shrinkage": [0.5, 0.1, 0.01, 0.0]}
     if isinstance(model, LinearRegression) or traits_of(model).tunes_itself:
         return {}
-    if isinstance(model, Ridge | RecursiveLeastSquares | ElasticNet | LogisticRegression | LinearSVC | LinearSVR):
+    linear_kinds = Ridge, RidgeClassifier, RecursiveLeastSquares, ElasticNet, GeneralisedLinearModel, LogisticRegression
+    if isinstance(model, (*linear_kinds, LinearSVC, LinearSVR)):
         return _linear_model_grid(model, X, y, weights)
     raise ValueError(f"SearchCV chooses a grid only for riskmin's models, not {type(model).__name__}. Give param_grid.")
 
@@ -110,7 +113,7 @@ def _model_grid(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
 def has_l1_term(model: Any) -> bool:
     """Whether its automatic grid starts at a penalty that makes every coefficient 0."""
     if isinstance(model, LinearSVC):
-        return model.penalty == "l1"
+        return model.penalty == "l1" and model.multi_class == "ovr"
     if isinstance(model, LogisticRegression):
         return model.penalty == "l1" or (model.penalty is not None and bool(model.l1_ratio))
     if isinstance(model, ElasticNet | ERMClassifier | ERMRegressor):
@@ -162,8 +165,13 @@ def _linear_model_grid(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
     total_variance = float(variances.sum())
     small_variance = float(np.quantile(variances, 0.1))
 
-    if isinstance(model, Ridge | RecursiveLeastSquares | ElasticNet):
-        unit = 1.0 if isinstance(model, ElasticNet) else total_weight  # An elastic net's loss is a mean.
+    has_mean_loss = isinstance(model, ElasticNet | GeneralisedLinearModel)
+    if has_mean_loss or isinstance(model, Ridge | RidgeClassifier | RecursiveLeastSquares):
+        unit = 1.0 if has_mean_loss else total_weight
+        if isinstance(model, GeneralisedLinearModel):
+            loss = model._loss()
+            mean = float(np.average(np.abs(check_numbers(check_target(model, y, len(weights)))), weights=weights))
+            unit = (mean or 1.0) ** ((2 if loss.link == "log" else 0) - loss.power)  # This is the loss's curvature.
         alphas = _powers(unit * small_variance * 2.0**-16, unit * total_variance * 16, max_values=24)
         return {"alpha": alphas[::-1]}
 
@@ -274,6 +282,8 @@ def _unit_of_cost(loss: Any, scale: float) -> float:
     That is 1 for a squared loss, and in proportion to `scale` for a loss with kinks.
     """
     loss = as_loss(loss)
+    if isinstance(loss, Deviance):
+        return float(scale ** (loss.power - 2))
     if not isinstance(loss, PiecewiseLoss):
         return 1.0
     terms = loss._dual_terms(np.ones(1), np.ones(1))

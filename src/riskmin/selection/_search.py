@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
 from riskmin._base.estimator import N_JOBS, TIME_LIMIT, Estimator, generator
-from riskmin._base.private_sklearn import Interval, StrOptions
+from riskmin._base.private_sklearn import Interval, StrOptions, callback_scope
 from riskmin._base.validation import all_or_nothing, check_target, encode_labels
 from riskmin._fit.folds import Fold
 from riskmin._runtime.monitor import Monitor, deadline_after, progress_bar
@@ -25,6 +25,7 @@ from riskmin._runtime.warnings import muted
 from riskmin.certificate import Certificate
 from riskmin.linear_model import Ridge
 from riskmin.selection import _halving, _search_advice
+from riskmin.selection._callbacks import SearchTasks
 from riskmin.selection._candidates import candidates_of, has_distributions, in_batches
 from riskmin.selection._folds import Sample, fit_arguments, fit_estimator, folds_of
 from riskmin.selection._grid import automatic_grid, grid_edges, has_l1_term
@@ -201,11 +202,12 @@ class SearchCV(GridSearchCV):
     def _fit(self, sample: Sample, runner: Runner) -> Self:
         self._validate_params()
         clock = Monitor(deadline_after(self.time_limit))
-        with all_or_nothing(self), config_context(enable_metadata_routing=False):
+        with all_or_nothing(self), callback_scope(self), config_context(enable_metadata_routing=False):
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
             is_automatic = self.param_grid is None
             sample = self._check_sample(sample)
+            tasks = SearchTasks(self, sample)
             folds = folds_of(self.cv, self.estimator, sample, generator(self.random_state) if is_automatic else None)
             self.param_grid_ = self._automatic_grid(sample, runner) if is_automatic else self.param_grid
             grid = candidates_of(self.param_grid_, self.n_iter, self.random_state)
@@ -215,13 +217,14 @@ class SearchCV(GridSearchCV):
             if self.scoring is None:
                 models = (with_params(self.estimator, candidate) for candidate in grid)
                 self.default_scoring_ = default_scoring(models, sample, is_automatic=is_automatic)
-            is_cut_short = self._search(grid, sample, folds, runner, clock)
+            is_cut_short = self._search(grid, sample, folds, runner, clock, tasks)
             if self.refit or not self.multimetric_:
                 self._select_best(
                     grid, checks_edges=not (is_cut_short or self.n_iter or has_distributions(self.param_grid_))
                 )
             if self.refit:
-                self._refit(sample, runner)
+                self._refit(sample, runner, tasks)
+            tasks.finish()
         return self
 
     def _check_sample(self, sample: Sample) -> Sample:
@@ -240,8 +243,16 @@ class SearchCV(GridSearchCV):
         with muted():
             return runner.grid(self.estimator, sample, needs_probabilities=needs_probabilities(scorer))
 
-    def _search(self, grid: list[Candidate], sample: Sample, folds: list[Fold], runner: Runner, clock: Monitor) -> bool:
-        """Set `cv_results_`, after any rounds of successive halving. Return whether the time limit cut it short."""
+    def _search(
+        self,
+        grid: list[Candidate],
+        sample: Sample,
+        folds: list[Fold],
+        runner: Runner,
+        clock: Monitor,
+        tasks: SearchTasks,
+    ) -> bool:
+        """Set `cv_results_`, after any rounds of successive halving. Return whether it was cut short."""
         trials = self._trials(sample)
         sizes = self._subsample_sizes(grid, sample, folds)
         n_rounds = len(sizes) + 1
@@ -257,12 +268,15 @@ class SearchCV(GridSearchCV):
                 nonlocal is_cut_short
                 candidates = [grid[index] for index in indices]
                 by_index: dict[int, list[Outcome]] = {}
-                for batch in in_batches(self.estimator, candidates) if clock.has_deadline else [range(len(indices))]:
-                    if by_index and clock.expired:
+                may_stop = clock.has_deadline or tasks.is_watched
+                for batch in in_batches(self.estimator, candidates) if may_stop else [range(len(indices))]:
+                    if by_index and (clock.expired or tasks.is_stopped):
                         is_cut_short = True
                         break
                     report = functools.partial(_advance_by, advance, len(batch) / len(indices) / n_rounds)
-                    own = runner.outcomes(trials, self.estimator, [candidates[k] for k in batch], sample, folds, report)
+                    chosen = [candidates[k] for k in batch]
+                    with tasks.task("candidates"):
+                        own = runner.outcomes(trials, self.estimator, chosen, sample, folds, report)
                     by_index |= {indices[k]: own[i * len(folds) : (i + 1) * len(folds)] for i, k in enumerate(batch)}
                 done = sorted(by_index)
                 tried.update(done)
@@ -275,7 +289,7 @@ class SearchCV(GridSearchCV):
                     remaining, results, _ = evaluate(remaining, subsampler.thin(folds, size))
                     self.narrowing_.append({"n_samples": size, "cv_results": results})
                     scores = self._fold_scores(results)
-                    if clock.expired:  # Only the leader goes on, straight to all the rows.
+                    if clock.expired or tasks.is_stopped:  # Only the leader goes on, straight to all the rows.
                         remaining = [remaining[int(np.nan_to_num(scores.mean(axis=1), nan=-np.inf).argmax())]]
                         is_cut_short = True
                         break
@@ -285,7 +299,7 @@ class SearchCV(GridSearchCV):
         self.n_splits_ = len(folds)
         if sizes and self.narrow == "auto":
             _search_advice.on_narrowing(len(grid), sizes[: len(self.narrowing_)], len(remaining))
-        if is_cut_short:
+        if is_cut_short and not tasks.is_stopped:
             _search_advice.on_time_limit(self.time_limit, len(tried), len(grid))
         _search_advice.on_unconverged(self.cv_results_["params"], [outcome["converged"] for outcome in outcomes])
         return is_cut_short
@@ -385,10 +399,11 @@ class SearchCV(GridSearchCV):
             return np.inf
         return float(max(_halving.standard_error(scores), _NEGLIGIBLE_FRACTION * abs(scores.mean())))
 
-    def _refit(self, sample: Sample, runner: Runner) -> None:
+    def _refit(self, sample: Sample, runner: Runner, tasks: SearchTasks) -> None:
         start = time.perf_counter()
         best = with_params(self.estimator, self.best_params_)
-        self.best_estimator_ = runner.refit(best, sample)
+        with tasks.task("refit-with-best-params", best):
+            self.best_estimator_ = runner.refit(best, sample)
         self.refit_time_ = time.perf_counter() - start
         if hasattr(best, "feature_names_in_"):
             self.feature_names_in_ = best.feature_names_in_

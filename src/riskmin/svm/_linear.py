@@ -1,5 +1,6 @@
 """LinearSVC and LinearSVR."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -7,16 +8,23 @@ import numpy as np
 
 from riskmin._base import advice
 from riskmin._base.estimator import CLASS_WEIGHT, with_sections
-from riskmin._base.linear import LIBLINEAR_CONSTRAINTS, LinearRegressor, documented, predictor_of, refuse, set_predictor
+from riskmin._base.linear import LIBLINEAR_CONSTRAINTS, LinearRegressor, documented, predictor_of, set_predictor
 from riskmin._base.linear_classifier import LinearClassifier
 from riskmin._base.private_sklearn import Interval, StrOptions
 from riskmin._base.traits import Traits
 from riskmin._fit.backend import DataSummary, Result
-from riskmin._fit.multiclass import one_vs_rest
+from riskmin._fit.multiclass import multinomial, one_vs_rest
 from riskmin._fit.plan import Features, Options, Plan
 from riskmin._problem import Penalty
 from riskmin._runtime.types import Vector
-from riskmin.losses import EpsilonInsensitive, Hinge, PiecewiseLoss, SquaredEpsilonInsensitive, SquaredHinge
+from riskmin.losses import (
+    EpsilonInsensitive,
+    Hinge,
+    MulticlassHinge,
+    PiecewiseLoss,
+    SquaredEpsilonInsensitive,
+    SquaredHinge,
+)
 
 _TRAITS = Traits(is_convex=True, regularisation="C", path=("C",), checks_flatness=True)
 
@@ -53,7 +61,7 @@ def _margins(model: Any) -> Vector:
 class LinearSVC(LinearClassifier):
     """A linear support vector classifier.
 
-    It minimises  C sum_i q_i loss(y_i, w . x_i + b) + |w|^2 / 2.  More than two classes are fitted one-vs-rest.
+    It minimises  C sum_i q_i loss(y_i, w . x_i + b) + |w|^2 / 2.  By default, each class is fitted against the rest.
 
     Parameters
     ----------
@@ -62,8 +70,9 @@ class LinearSVC(LinearClassifier):
     loss : {"squared_hinge", "hinge"} or the same from `riskmin.losses`, default="squared_hinge"
     C : float, default=1.0
         The cost of the loss. A larger C means less regularisation.
-    multi_class : "ovr"
-        Crammer and Singer's formulation is not offered.
+    multi_class : {"ovr", "crammer_singer"}, default="ovr"
+        "crammer_singer" fits all classes at once, with the hinge of the lead of a row's class over the best other. As
+        in scikit-learn, it overrides `penalty` and `loss`.
     {fit_intercept}
     {class_weight}
     {search}
@@ -127,12 +136,10 @@ class LinearSVC(LinearClassifier):
         self._keep(locals())
 
     def _plan(self, summary: DataSummary) -> Plan:
-        if self.multi_class == "crammer_singer":
-            refuse("The Crammer-Singer formulation, multi_class='crammer_singer',", "Use multi_class='ovr'.")
         advice.on_weights(summary.mean_weight)
         loss = Hinge() if self.loss in ("hinge", Hinge()) else SquaredHinge()
         class_weights = self._class_weights(summary)
-        return Plan(
+        plan = Plan(
             space=Features(),
             loss=loss,
             C=float(self.C),
@@ -143,6 +150,12 @@ class LinearSVC(LinearClassifier):
             class_weights=class_weights,
             duals="for a warm start" if self.warm_start else None,
         )
+        if self.multi_class == "ovr":
+            return plan
+        if np.count_nonzero(class_weights.present) < 3:  # The classes' vectors are w / 2 and -w / 2.
+            return replace(plan, loss=Hinge(), penalty=Penalty(l2=0.5))
+        targets = multinomial(class_weights.present)
+        return replace(plan, loss=MulticlassHinge(), penalty=Penalty(), scheme="multinomial", targets=targets)
 
     def _options(self) -> Options:
         return Options(tol=self.tol, max_iter=self.max_iter)

@@ -71,6 +71,22 @@ class Mixture:
         coef = self.covariances[0].solve(self.means)
         return coef, self.log_priors - (coef * self.means).sum(axis=1) / 2
 
+    @cached_property
+    def discriminants(self) -> tuple[Matrix, Vector]:
+        """Fisher's directions in z, for a shared covariance, and the variance of the class means along each.
+
+        There is one for each class but one, the best first. The variance within a class is 1 along each, unless the
+        means do not vary along it, and then it is all zeros. The first class whose mean is off centre is negative.
+        """
+        spread = np.sqrt(self.priors)[:, None] * (self.means - self.priors @ self.means)
+        solved = self.covariances[0].solve(spread)
+        variances, mixes = np.linalg.eigh(spread @ solved.T)
+        variances, mixes = variances[:0:-1], mixes.T[:0:-1]
+        is_used = variances > 1e-14 * variances.max(initial=0.0)
+        signs = -np.sign(mixes[np.arange(len(mixes)), (np.abs(mixes) > 1e-6).argmax(axis=1)])
+        factors = is_used * signs / np.sqrt(np.where(is_used, variances, 1.0))
+        return factors[:, None] * mixes @ solved, is_used * variances
+
     def standardise(self, X: Matrix) -> Matrix:
         z = X - self.centre
         if len(self.features) < len(self.centre):

@@ -6,23 +6,31 @@ for non-negative least squares. It settles in one step what coordinate descent i
 """
 
 import math
+from typing import Protocol
 
 import numpy as np
 
 from riskmin._runtime.jit import helper, jit
-from riskmin._runtime.types import Mask, Matrix, Vector
+from riskmin._runtime.types import Indices, Mask, Matrix, Vector
 from riskmin._runtime.vectors import add_multiple, dot
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.linear.l1.coordinate_descent import QuadraticModel
-from riskmin._solvers.linear.l1.hessian import Hessian
 from riskmin._solvers.solution import Limits
 
 # The entries of the factor that compiled code may read between two checks for an interrupt.
 _ENTRIES_PER_CALL = 5e7
 
 
+class Factorisable(Protocol):
+    """The methods of a `Hessian` that the step needs."""
+
+    def times(self, step: Vector) -> Vector: ...
+
+    def factor(self, support: Indices, l2: Vector) -> Matrix: ...
+
+
 def minimise_on_support(
-    model: QuadraticModel, step: Vector, hessian: Hessian, workers: Workers, limits: Limits
+    model: QuadraticModel, step: Vector, hessian: Factorisable, workers: Workers, limits: Limits
 ) -> None:
     """Improve the step in place."""
     is_free = model.low == model.high

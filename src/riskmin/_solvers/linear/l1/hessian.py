@@ -57,6 +57,19 @@ class Stored(NamedTuple):
     matrix: Matrix
 
 
+def damped_factor(matrix: Matrix, support: Indices, l2: Vector) -> Matrix:
+    """`Hessian.factor`, of a stored matrix."""
+    diagonal = np.diagonal(matrix)[support] + l2
+    damping = _DAMPING
+    while True:
+        block = matrix.take(support, axis=0).take(support, axis=1)
+        np.fill_diagonal(block, (1 + damping) * diagonal + 1e-300)
+        lower, failed = dpotrf(block.T, lower=True, overwrite_a=True, clean=False)
+        if not failed or damping > 1:
+            return lower.T
+        damping *= 100
+
+
 class Hessian:
     """The Hessian H of some variables. Entries that are `known` from an earlier working set are reused."""
 
@@ -79,16 +92,7 @@ class Hessian:
 
     def factor(self, support: Indices, l2: Vector) -> Matrix:
         """The upper Cholesky factor of H + diag(l2) on some variables, with as little damping as rounding allows."""
-        matrix = self.matrix()
-        diagonal = np.diagonal(matrix)[support] + l2
-        damping = _DAMPING
-        while True:
-            block = matrix.take(support, axis=0).take(support, axis=1)
-            np.fill_diagonal(block, (1 + damping) * diagonal + 1e-300)
-            lower, failed = dpotrf(block.T, lower=True, overwrite_a=True, clean=False)
-            if not failed or damping > 1:
-                return lower.T
-            damping *= 100
+        return damped_factor(self.matrix(), support, l2)
 
     def factor_ns(self, order: int) -> float:
         """The time that `factor` will take on so many variables."""

@@ -1,0 +1,194 @@
+"""What the linear models that choose their own penalty share: their folds, and the fit that follows the choice."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+
+from riskmin._base.convex import check_training_data
+from riskmin._base.estimator import Estimator, with_sections
+from riskmin._base.route import Outcome, fit_with, report
+from riskmin._base.validation import all_or_nothing
+from riskmin._fit.local.backend import LocalBackend
+from riskmin._fit.local.data import TrainingData
+from riskmin._fit.local.path import RegularisationPath
+from riskmin._runtime.monitor import Monitor, deadline_after, progress_bar, reporting_to
+from riskmin._runtime.types import Indices, Rows
+from riskmin._runtime.warnings import advise, muted
+from riskmin._runtime.workers import Workers
+
+Item = TypeVar("Item")
+
+# The trial fits get this share of a time limit and of the progress bar, and the final fit gets the rest.
+_TRIAL_SHARE = 0.8
+# With fewer entries in X, threads would only fight over the interpreter.
+_MIN_THREADED_SIZE = 50_000
+
+documented_cv = with_sections(
+    {
+        "{cv}": """\
+cv : int, splitter or iterable of (train, test), default=None
+    The folds. None is five. As in scikit-learn they are not shuffled, and a classifier's are stratified.""",
+    }
+)
+
+
+class HeldOutFold(NamedTuple):
+    """A fold's training data, in which the other rows have no weight, and the rows that it is judged on."""
+
+    training: TrainingData
+    test: Indices
+
+
+class Trials:
+    """The data and the running of one estimator's trial fits."""
+
+    def __init__(self, data: TrainingData, workers: Workers, monitor: Monitor, cv: Any, metadata: Any) -> None:
+        self.data = data
+        self.workers = workers
+        #: Whether every trial fit has met its tolerance.
+        self.converged = True
+        self._monitor = monitor
+        self._cv = cv
+        self._metadata = metadata
+
+    def folds(self) -> list[HeldOutFold]:
+        """The folds that have weight on both sides."""
+        from sklearn.model_selection import check_cv  # It takes a tenth of a second to import.
+
+        data = self.data
+        y = data.y if data.classes is None else data.classes[data.y]
+        folds = []
+        for train, test in check_cv(self._cv, y, classifier=data.classes is not None).split(
+            data.X, y, **self._metadata
+        ):
+            train, test = np.arange(len(y))[train], np.arange(len(y))[test]
+            weights = data.weights * np.bincount(train, minlength=len(y))
+            test = test[data.weights[test] > 0]
+            if weights.any() and len(test):
+                folds.append(HeldOutFold(replace(data, weights=weights), test))
+        if not folds:
+            raise ValueError("cv gives no fold with weight in both its training rows and its test rows.")
+        return folds
+
+    def map(self, task: Callable[[Item, Monitor], Any], items: Sequence[Item]) -> list[Any]:
+        """Run tasks that take equal shares of the work, side by side if the data is large enough."""
+
+        def run(item: Item) -> Any:
+            with muted(), reporting_to(None):
+                return task(item, self._monitor.part(1 / len(items)))
+
+        is_large = self.data.X.size >= _MIN_THREADED_SIZE
+        return self.workers.map(run, items) if is_large else [run(item) for item in items]
+
+    def fit_path(self, models: Sequence[Any], fold: HeldOutFold, monitor: Monitor) -> Iterator[Any]:
+        """Fit estimators that differ only in their penalty's strength, each from the last, and yield them in turn."""
+        X = self.data.X
+        path = RegularisationPath(
+            n_fits=len(models), only_predicts=True, memory=0.0, queries=X, shared=None, train=fold.test, test=fold.test
+        )
+        backend = LocalBackend(fold.training, self.workers, path)
+        for done, model in enumerate(models, 1):
+            fit_with(model, backend, monitor.deadline)
+            model.n_features_in_ = X.shape[1]
+            self.converged &= model.certificate_.converged
+            monitor.report(done / len(models))
+            yield model
+
+    def score(self, scorer: Any, model: Any, X: Rows, test: Indices) -> float:
+        """A scorer's value on some test rows, which are `X`."""
+        data = self.data
+        y = data.y[test] if data.classes is None else data.classes[data.y[test]]
+        weights = data.weights[test]
+        return float(scorer(model, X, y, **({"sample_weight": weights} if np.ptp(weights) else {})))
+
+
+class CrossValidated(Estimator):
+    """An estimator that chooses the parameters of a plain one by cross-validation, and then has that one's fit."""
+
+    cv: Any
+    verbose: bool | int
+    time_limit: float | None
+
+    def _choose(self, trials: Trials) -> Any:
+        """Set the attributes that record the trials, and return the plain estimator, which may be fitted already."""
+        raise NotImplementedError
+
+    def _adopt(self, model: Any) -> None:
+        """Take over the plain estimator's fit."""
+        for name in ("coef_", "intercept_", "certificate_", "_shifted", "_origin", "_remainder"):
+            setattr(self, name, getattr(model, name))
+
+    def _plain(self, kind: type, *shared: str, **own: Any) -> Any:
+        """A plain estimator, with the parameters that it has in common with this one."""
+        return kind(**{name: getattr(self, name) for name in ("fit_intercept", "n_jobs", *shared)}, **own)
+
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose the penalty, and fit all rows with it. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            How many times each row counts, in the fits and in the scores. A row's copies stay in one fold.
+        **params
+            What the splitter `cv` takes, such as `groups`.
+
+        Returns
+        -------
+        self
+        """
+        self._validate_params()
+        deadline = deadline_after(self.time_limit)
+        trial_deadline = deadline_after(None if self.time_limit is None else _TRIAL_SHARE * self.time_limit)
+        outcome: Outcome | None = None
+        with self._running() as (workers, advance):
+            data = check_training_data(self, X, y, sample_weight, params.get("groups"))
+            monitor = Monitor(trial_deadline, advance)
+            trials = Trials(data, workers, monitor.part(_TRIAL_SHARE), self.cv, self._for_splitter(params))
+            model = self._choose(trials)
+            backend = LocalBackend(data, workers)
+            if not model.__sklearn_is_fitted__():
+                outcome = fit_with(model, backend, deadline)
+            self._adopt(model)
+            monitor.report(1.0)
+        if outcome is not None:
+            report(self, backend, outcome)
+        if model.certificate_.converged and not trials.converged:
+            advise(
+                f"Some of {self._name}'s trial fits did not converge, so it may have chosen a poor penalty. "
+                "Raise time_limit or max_iter, or leave out the weakest penalties.",
+                ConvergenceWarning,
+            )
+        return self
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[tuple[Workers, Callable[[float], None] | None]]:
+        with (
+            all_or_nothing(self),
+            self._workers() as workers,
+            progress_bar(self._name, show=bool(self.verbose)) as advance,
+        ):
+            yield workers, advance
+
+    def _for_splitter(self, params: dict[str, Any]) -> dict[str, Any]:
+        if params and get_config()["enable_metadata_routing"]:
+            return dict(process_routing(self, "fit", **params).splitter.split)
+        if unknown := params.keys() - {"groups"}:
+            raise TypeError(f"{self._name}.fit got an unexpected keyword argument {min(unknown)!r}.")
+        return params
+
+    def get_metadata_routing(self) -> Any:
+        """scikit-learn's record of which arguments of `fit` go to the splitter."""
+        from sklearn.model_selection import check_cv
+
+        splitter = check_cv(self.cv if hasattr(self.cv, "split") else None, classifier=is_classifier(self))
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(splitter=splitter, method_mapping=MethodMapping().add(caller="fit", callee="split"))
