@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import discriminant_analysis, linear_model, svm
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, mean_tweedie_deviance
 
 import riskmin
 from benchmarks.contestants import print_header, print_row
@@ -145,8 +146,48 @@ def online(_: Path, turns: int) -> None:
         )
 
 
+def generalised(data: Path, turns: int) -> None:
+    """Generalised linear models with a weak penalty: of adult's hours of work, and of house prices."""
+    adult = load("adult", data).X
+    hours = pd.read_csv(data / "adult.csv.gz")["hours_per_week"][: len(adult)].to_numpy(float)
+    other_columns = np.delete(adult, 5, axis=1)
+    for name, (X, y) in {"adult": (other_columns, hours), "california": load("california", data)[:2]}.items():
+        for kind, power in ("PoissonRegressor", 1), ("GammaRegressor", 2), ("TweedieRegressor", 1.5):
+            settings = {"alpha": 1e-4} | ({"power": power} if kind == "TweedieRegressor" else {})
+            _same_name(f"{kind}, {name}", kind, settings, X, y, functools.partial(_deviance, X, y, power), turns)
+
+
+def _deviance(X: np.ndarray, y: np.ndarray, power: float, model: Any) -> float:
+    return mean_tweedie_deviance(y, model.predict(X), power=power) + model.alpha * model.coef_ @ model.coef_
+
+
+def cross_validated(data: Path, turns: int) -> None:
+    """The models that choose their penalty, and the ridge classifier. Their objective is the error on the test rows."""
+    for name, kinds in {
+        "adult": ["RidgeCV", "LassoCV", "ElasticNetCV", "RidgeClassifier", "LogisticRegressionCV"],
+        "california": ["RidgeCV", "LassoCV", "ElasticNetCV"],
+        "letter": ["RidgeClassifier", "LogisticRegressionCV"],
+    }.items():
+        X, y, X_test, y_test, *_ = load(name, data)
+        if name == "adult":
+            y, y_test = 1.0 * (y == y[0]), 1.0 * (y_test == y[0])
+        for kind in kinds:
+            _same_name(f"{kind}, {name}", kind, {}, X, y, functools.partial(_error, X_test, y_test), turns)
+
+
+def _error(X: np.ndarray, y: np.ndarray, model: Any) -> float:
+    return 1 - model.score(X, y)
+
+
+def _same_name(job: str, kind: str, settings: dict[str, Any], X: Any, y: Any, objective: Any, turns: int) -> None:
+    fits = (functools.partial(getattr(module, kind)(**settings).fit, X, y) for module in (riskmin, linear_model))
+    with warnings.catch_warnings(action="ignore"):
+        duel(job, "sklearn", *fits, objective, turns)
+
+
 JOBS = {
-    job.__name__.replace("_", "-"): job for job in (least_squares, bayes, logistic, probes, hinge, absolute, online)
+    job.__name__.replace("_", "-"): job
+    for job in (least_squares, bayes, logistic, probes, hinge, absolute, online, generalised, cross_validated)
 }
 
 

@@ -240,7 +240,7 @@ def test_a_wide_or_distant_class_does_not_blur_the_others(means, variances):
 @pytest.mark.parametrize("n_components", [None, 1])
 def test_the_discriminants_are_scikit_learns_but_for_their_signs(n_components):
     X, y = load_wine(return_X_y=True)
-    ours = GaussianBayesClassifier(n_components=n_components)
+    ours = Bayes(n_components=n_components)
     theirs = LinearDiscriminantAnalysis(n_components=n_components)
     found, expected = ours.fit_transform(X, y), theirs.fit_transform(X, y)
     assert_allclose(found * np.sign(found[0] * expected[0]), expected, atol=1e-9)
@@ -249,11 +249,11 @@ def test_the_discriminants_are_scikit_learns_but_for_their_signs(n_components):
 
 
 def test_class_means_on_a_line_have_one_discriminant():
-    known = GaussianBayesClassifier.from_parameters([[0, 0], [3, 4], [6, 8]], 25.0)
+    known = Bayes.from_parameters([[0, 0], [3, 4], [6, 8]], 25.0)
     assert_allclose(known.transform([[0, 0], [7, 1]]), [[-1, 0], [0, 0]], atol=1e-12)
 
 
 def test_only_a_shared_covariance_has_discriminants():
-    assert not hasattr(GaussianBayesClassifier("full"), "transform")
+    assert not hasattr(Bayes("full"), "transform")
     with pytest.raises(ValueError, match="n_components can be at most 2"):
-        GaussianBayesClassifier(n_components=3).fit(*load_wine(return_X_y=True))
+        Bayes(n_components=3).fit(*load_wine(return_X_y=True))

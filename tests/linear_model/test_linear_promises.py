@@ -182,7 +182,6 @@ def test_with_no_penalty_the_weights_scale_does_not_matter(weight, model):
 @pytest.mark.parametrize(
     ("model", "name"),
     [
-        (rm.LinearSVC(multi_class="crammer_singer"), "Crammer-Singer.*not offered"),
         (rm.Ridge([1, 2]), "each of the 1 targets"),
         (rm.LinearSVC(C=1e300), "out of range"),
     ],

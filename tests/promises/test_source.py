@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from estimators import discovered
 
-from riskmin import Lasso
+from riskmin import Lasso, LassoCV
 
 ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "src" / "riskmin"
@@ -84,7 +84,7 @@ def test_no_two_classes_share_a_name(class_names):
 @pytest.mark.parametrize("kind", discovered(), ids=lambda kind: kind.__name__)
 def test_an_estimator_is_at_most_three_classes_deep(kind):
     own = [base for base in kind.__mro__ if base.__module__.startswith("riskmin")]
-    assert len(own) <= (4 if kind is Lasso else 3)  # Lasso is an ElasticNet, as in scikit-learn
+    assert len(own) <= (4 if kind in (Lasso, LassoCV) else 3)  # A lasso is an elastic net, as in scikit-learn.
 
 
 def test_only_two_modules_import_private_names_of_scikit_learn():

@@ -74,7 +74,7 @@ SUPERVISED = [getattr(rm, name)() for name in rm.__all__ if hasattr(getattr(rm, 
     "model", [*SUPERVISED, make_pipeline(StandardScaler(), rm.SVC()), SearchCV(rm.SVC(), {"C": [1]}, cv=2)], ids=repr
 )
 def test_routed_groups_go_to_the_splitter(model):
-    y = Y if is_classifier(model) else X[:, 0]
+    y = Y if is_classifier(model) else np.abs(X[:, 0])
     expected = cross_val_score(model, X, y, cv=GroupKFold(2), groups=GROUPS)
     with config_context(enable_metadata_routing=True):
         found = cross_val_score(model, X, y, cv=GroupKFold(2), params={"groups": GROUPS})

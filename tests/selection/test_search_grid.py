@@ -10,6 +10,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.model_selection import check_cv, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 
 import riskmin as rm
 from riskmin import SearchCV, kernels
@@ -80,6 +81,7 @@ ESTIMATORS = [getattr(rm, name)() for name in rm.__all__ if hasattr(getattr(rm, 
 )
 def test_every_estimator_has_a_grid_that_does_about_as_well_as_its_defaults(model):
     y = BINARY[:150] if is_classifier(model) else VALUES[:150]
+    y = np.exp(y / 2) if get_tags(model).target_tags.positive_only else y
     folds = check_cv(2, y, classifier=is_classifier(model))
     search = SearchCV(model, cv=folds, error_score="raise").fit(X[:150], y)
     assert search.best_score_ > cross_val_score(model, X[:150], y, cv=folds, scoring=search.scorer_).mean() - 0.03

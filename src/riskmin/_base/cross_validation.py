@@ -1,19 +1,17 @@
 """What the linear models that choose their own penalty share: their folds, and the fit that follows the choice."""
 
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from riskmin._base.convex import check_training_data
-from riskmin._base.estimator import Estimator, with_sections
-from riskmin._base.route import Outcome, fit_with, report
+from riskmin._base.estimator import with_sections
+from riskmin._base.route import fit_with, report
 from riskmin._base.validation import all_or_nothing
 from riskmin._fit.local.backend import LocalBackend
 from riskmin._fit.local.data import TrainingData
@@ -46,7 +44,7 @@ class HeldOutFold(NamedTuple):
     test: Indices
 
 
-class Trials:
+class TrialFits:
     """The data and the running of one estimator's trial fits."""
 
     def __init__(self, data: TrainingData, workers: Workers, monitor: Monitor, cv: Any, metadata: Any) -> None:
@@ -109,86 +107,67 @@ class Trials:
         return float(scorer(model, X, y, **({"sample_weight": weights} if np.ptp(weights) else {})))
 
 
-class CrossValidated(Estimator):
-    """An estimator that chooses the parameters of a plain one by cross-validation, and then has that one's fit."""
+# An estimator that chooses the parameters of a plain one has these two as its methods. Its own `_choose(trials)` sets
+# the attributes that record the trials, and returns the plain estimator, which may be fitted already. `_FINAL_FIT`
+# names any further attributes that it takes from that.
 
-    cv: Any
-    verbose: bool | int
-    time_limit: float | None
 
-    def _choose(self, trials: Trials) -> Any:
-        """Set the attributes that record the trials, and return the plain estimator, which may be fitted already."""
-        raise NotImplementedError
+def fit(self: Any, X: Rows, y: Any, sample_weight: Any = None, **params: Any) -> Any:
+    """Choose the penalty, and fit all rows with it. If this fails or is interrupted, the estimator stays as it was.
 
-    def _adopt(self, model: Any) -> None:
-        """Take over the plain estimator's fit."""
-        for name in ("coef_", "intercept_", "certificate_", "_shifted", "_origin", "_remainder"):
+    Parameters
+    ----------
+    X : array, data frame or sparse matrix of shape (n_samples, n_features)
+    y : array of shape (n_samples,)
+    sample_weight : array of shape (n_samples,), optional
+        How many times each row counts, in the fits and in the scores. A row's copies stay in one fold.
+    **params
+        What the splitter `cv` takes, such as `groups`.
+
+    Returns
+    -------
+    self
+    """
+    self._validate_params()
+    deadline = deadline_after(self.time_limit)
+    trial_deadline = deadline_after(None if self.time_limit is None else _TRIAL_SHARE * self.time_limit)
+    with all_or_nothing(self), self._workers() as workers, progress_bar(self._name, show=bool(self.verbose)) as advance:
+        data = check_training_data(self, X, y, sample_weight, params.get("groups"))
+        monitor = Monitor(trial_deadline, advance)
+        trials = TrialFits(data, workers, monitor.part(_TRIAL_SHARE), self.cv, _for_splitter(self, params))
+        model = self._choose(trials)
+        backend = LocalBackend(data, workers)
+        outcome = None if model.__sklearn_is_fitted__() else fit_with(model, backend, deadline)
+        for name in ("coef_", "intercept_", "certificate_", "_shifted", "_origin", "_remainder", *self._FINAL_FIT):
             setattr(self, name, getattr(model, name))
+        monitor.report(1.0)
+    if outcome is not None:
+        report(self, backend, outcome)
+    if model.certificate_.converged and not trials.converged:
+        advise(
+            f"Some of {self._name}'s trial fits did not converge, so it may have chosen a poor penalty. "
+            "Raise time_limit or max_iter, or leave out the weakest penalties.",
+            ConvergenceWarning,
+        )
+    return self
 
-    def _plain(self, kind: type, *shared: str, **own: Any) -> Any:
-        """A plain estimator, with the parameters that it has in common with this one."""
-        return kind(**{name: getattr(self, name) for name in ("fit_intercept", "n_jobs", *shared)}, **own)
 
-    def fit(self, X: Rows, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """Choose the penalty, and fit all rows with it. If this fails or is interrupted, the estimator stays as it was.
+def get_metadata_routing(self: Any) -> MetadataRouter:
+    """scikit-learn's record of which arguments of `fit` go to the splitter."""
+    router = MetadataRouter(owner=self).add_self_request(self)
+    if not hasattr(self.cv, "split"):
+        return router
+    return router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
 
-        Parameters
-        ----------
-        X : array, data frame or sparse matrix of shape (n_samples, n_features)
-        y : array of shape (n_samples,)
-        sample_weight : array of shape (n_samples,), optional
-            How many times each row counts, in the fits and in the scores. A row's copies stay in one fold.
-        **params
-            What the splitter `cv` takes, such as `groups`.
 
-        Returns
-        -------
-        self
-        """
-        self._validate_params()
-        deadline = deadline_after(self.time_limit)
-        trial_deadline = deadline_after(None if self.time_limit is None else _TRIAL_SHARE * self.time_limit)
-        outcome: Outcome | None = None
-        with self._running() as (workers, advance):
-            data = check_training_data(self, X, y, sample_weight, params.get("groups"))
-            monitor = Monitor(trial_deadline, advance)
-            trials = Trials(data, workers, monitor.part(_TRIAL_SHARE), self.cv, self._for_splitter(params))
-            model = self._choose(trials)
-            backend = LocalBackend(data, workers)
-            if not model.__sklearn_is_fitted__():
-                outcome = fit_with(model, backend, deadline)
-            self._adopt(model)
-            monitor.report(1.0)
-        if outcome is not None:
-            report(self, backend, outcome)
-        if model.certificate_.converged and not trials.converged:
-            advise(
-                f"Some of {self._name}'s trial fits did not converge, so it may have chosen a poor penalty. "
-                "Raise time_limit or max_iter, or leave out the weakest penalties.",
-                ConvergenceWarning,
-            )
-        return self
+def plain_model(estimator: Any, kind: type, *shared: str, **own: Any) -> Any:
+    """A plain estimator, with the parameters that it has in common with the one that chooses."""
+    return kind(**{name: getattr(estimator, name) for name in ("fit_intercept", "n_jobs", *shared)}, **own)
 
-    @contextlib.contextmanager
-    def _running(self) -> Iterator[tuple[Workers, Callable[[float], None] | None]]:
-        with (
-            all_or_nothing(self),
-            self._workers() as workers,
-            progress_bar(self._name, show=bool(self.verbose)) as advance,
-        ):
-            yield workers, advance
 
-    def _for_splitter(self, params: dict[str, Any]) -> dict[str, Any]:
-        if params and get_config()["enable_metadata_routing"]:
-            return dict(process_routing(self, "fit", **params).splitter.split)
-        if unknown := params.keys() - {"groups"}:
-            raise TypeError(f"{self._name}.fit got an unexpected keyword argument {min(unknown)!r}.")
-        return params
-
-    def get_metadata_routing(self) -> Any:
-        """scikit-learn's record of which arguments of `fit` go to the splitter."""
-        from sklearn.model_selection import check_cv
-
-        splitter = check_cv(self.cv if hasattr(self.cv, "split") else None, classifier=is_classifier(self))
-        router = MetadataRouter(owner=self).add_self_request(self)
-        return router.add(splitter=splitter, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+def _for_splitter(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
+    if params and get_config()["enable_metadata_routing"]:
+        return dict(process_routing(estimator, "fit", **params).splitter.split)
+    if unknown := params.keys() - {"groups"}:
+        raise TypeError(f"{estimator._name}.fit got an unexpected keyword argument {min(unknown)!r}.")
+    return params

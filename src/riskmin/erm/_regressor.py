@@ -127,4 +127,5 @@ class ERMRegressor(RegressorMixin, ERMModel):
     def predict(self, X: Rows) -> Vector:
         """Predict f(x) + b for each row of X or, for a deviance, its exponential."""
         scores = from_scores(self, X, np.ravel)
-        return self.loss_.mean(scores) if isinstance(self.loss_, Deviance) else scores
+        loss = vars(self).get("loss_")  # A file of format version 1 has none.
+        return loss.mean(scores) if isinstance(loss, Deviance) else scores

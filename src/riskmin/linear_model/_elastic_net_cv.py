@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from riskmin._base.cross_validation import CrossValidated, HeldOutFold, Trials, documented_cv
+from riskmin._base import cross_validation
+from riskmin._base.cross_validation import HeldOutFold, TrialFits, documented_cv, plain_model
 from riskmin._base.estimator import with_sections
 from riskmin._base.l1_threshold import l1_threshold
 from riskmin._base.linear import LinearRegressor, documented
@@ -49,7 +50,7 @@ dual_gap_, n_iter_
 @documented_cv
 @documented
 @_shared
-class ElasticNetCV(CrossValidated, LinearRegressor):
+class ElasticNetCV(LinearRegressor):
     """`ElasticNet`, with its alpha and its `l1_ratio` chosen by cross-validation along regularisation paths.
 
     Parameters
@@ -84,12 +85,15 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         "cv": ["cv_object"],
     }
     _traits = Traits(tunes_itself=True)
+    _FINAL_FIT = ("n_iter_", "dual_gap_")
 
     l1_ratio: Any
     eps: float
     alphas: Any
 
     path = staticmethod(ElasticNet.path)
+    fit = cross_validation.fit
+    get_metadata_routing = cross_validation.get_metadata_routing
 
     def __init__(
         self,
@@ -112,7 +116,7 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
     ) -> None:
         self._keep(locals())
 
-    def _choose(self, trials: Trials) -> ElasticNet:
+    def _choose(self, trials: TrialFits) -> ElasticNet:
         from riskmin._fit.local.penalty_paths import elastic_net_path
 
         data = trials.data
@@ -140,7 +144,7 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
             self.l1_ratio_ = ratios[best_ratio]
         return self._elastic_net(self.alpha_, ratios[best_ratio])
 
-    def _candidates(self, trials: Trials, ratios: list[float]) -> Matrix:
+    def _candidates(self, trials: TrialFits, ratios: list[float]) -> Matrix:
         """The alphas for each `l1_ratio`."""
         if not isinstance(self.alphas, Integral):
             given = np.sort(check_penalties("alphas", self.alphas, may_be_zero=True))[::-1]
@@ -150,12 +154,7 @@ class ElasticNetCV(CrossValidated, LinearRegressor):
         return np.array([falling_alphas(threshold, ratio, self.eps, int(self.alphas)) for ratio in ratios])
 
     def _elastic_net(self, alpha: float, l1_ratio: float) -> ElasticNet:
-        return self._plain(ElasticNet, "positive", "tol", "max_iter", alpha=alpha, l1_ratio=l1_ratio)
-
-    def _adopt(self, model: Any) -> None:
-        super()._adopt(model)
-        self.n_iter_ = model.n_iter_
-        self.dual_gap_ = model.dual_gap_
+        return plain_model(self, ElasticNet, "positive", "tol", "max_iter", alpha=alpha, l1_ratio=l1_ratio)
 
 
 @documented_cv
@@ -211,6 +210,6 @@ class LassoCV(ElasticNetCV):
         self._keep(locals())
 
     @staticmethod
-    def path(X: Any, y: Any, **params: Any) -> tuple[Any, ...]:  # type: ignore[override]
+    def path(X: Any, y: Any, **params: Any) -> tuple[Any, ...]:
         """`ElasticNet.path`, with `l1_ratio=1`."""
         return ElasticNet.path(X, y, l1_ratio=1.0, **params)

@@ -4,9 +4,10 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import RegressorMixin
 
-from riskmin._base.estimator import N_JOBS, TIME_LIMIT, with_sections
-from riskmin._base.linear import LinearRegressor, documented, set_predictor
+from riskmin._base.estimator import N_JOBS, TIME_LIMIT, Estimator, with_sections
+from riskmin._base.linear import LinearRegressor, documented, linear_scores, set_predictor
 from riskmin._base.private_sklearn import Interval, StrOptions
 from riskmin._base.traits import Traits
 from riskmin._base.validation import check_numbers, check_target, check_weights
@@ -37,7 +38,7 @@ n_iter_ : int
 )
 
 
-class GeneralisedLinearModel(LinearRegressor):
+class GeneralisedLinearModel(RegressorMixin, Estimator):
     """A linear model that minimises the mean of a `Deviance`, plus alpha |w|^2 / 2."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -54,10 +55,14 @@ class GeneralisedLinearModel(LinearRegressor):
     _traits = Traits(is_convex=True, regularisation="alpha", path=("alpha",))
 
     alpha: float
+    fit_intercept: bool
     tol: float
     max_iter: int
     #: The loss of the last fit.
     _fitted_loss: Deviance
+
+    fit = LinearRegressor.fit
+    _warm_start = LinearRegressor._warm_start
 
     def __init__(
         self,
@@ -105,7 +110,7 @@ class GeneralisedLinearModel(LinearRegressor):
 
     def predict(self, X: Rows) -> Array:
         """Predict the mean of y for each row of X. With the log link it is exp(w . x + b)."""
-        scores = super().predict(X)
+        scores = linear_scores(self, X)[:, 0]
         return self._fitted_loss.mean(scores)
 
     def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:

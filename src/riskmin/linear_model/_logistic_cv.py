@@ -5,8 +5,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from riskmin._base import cross_validation
 from riskmin._base.classes import class_weights
-from riskmin._base.cross_validation import CrossValidated, HeldOutFold, Trials, documented_cv
+from riskmin._base.cross_validation import HeldOutFold, TrialFits, documented_cv, plain_model
 from riskmin._base.linear import documented, set_predictor
 from riskmin._base.linear_classifier import LinearClassifier
 from riskmin._base.private_sklearn import Hidden, Interval, StrOptions
@@ -35,7 +36,7 @@ class LogisticTrials(NamedTuple):
 
 @documented_cv
 @documented
-class LogisticRegressionCV(CrossValidated, LinearClassifier):
+class LogisticRegressionCV(LinearClassifier):
     """`LogisticRegression`, with its C and its `l1_ratio` chosen by cross-validation along regularisation paths.
 
     Parameters
@@ -94,6 +95,7 @@ class LogisticRegressionCV(CrossValidated, LinearClassifier):
         "use_legacy_attributes": ["boolean", _CHANGING],
     }
     _traits = Traits(tunes_itself=True)
+    _FINAL_FIT = ()
 
     Cs: Any
     l1_ratios: Any
@@ -104,6 +106,8 @@ class LogisticRegressionCV(CrossValidated, LinearClassifier):
 
     predict_proba = LogisticRegression.predict_proba
     predict_log_proba = LogisticRegression.predict_log_proba
+    fit = cross_validation.fit
+    get_metadata_routing = cross_validation.get_metadata_routing
 
     def __init__(
         self,
@@ -149,7 +153,7 @@ class LogisticRegressionCV(CrossValidated, LinearClassifier):
         l1_ratios = self.l1_ratios if self._has_l1_ratios else 0.0
         return np.full(1, np.inf) if self.penalty is None else Cs, check_penalties("l1_ratios", l1_ratios, True, 1.0)
 
-    def _choose(self, trials: Trials) -> LogisticRegression:
+    def _choose(self, trials: TrialFits) -> LogisticRegression:
         data = trials.data
         assert data.classes is not None
         self.classes_ = data.classes
@@ -159,7 +163,9 @@ class LogisticRegressionCV(CrossValidated, LinearClassifier):
         class_weight = None if self.class_weight is None else dict(zip(data.classes.tolist(), factors, strict=True))
 
         def plain(C: float, l1_ratio: float) -> LogisticRegression:
-            return self._plain(LogisticRegression, "tol", "max_iter", C=C, l1_ratio=l1_ratio, class_weight=class_weight)
+            return plain_model(
+                self, LogisticRegression, "tol", "max_iter", C=C, l1_ratio=l1_ratio, class_weight=class_weight
+            )
 
         def try_path(task: tuple[HeldOutFold, float], monitor: Monitor) -> list[tuple[Any, ...]]:
             fold, l1_ratio = task
@@ -193,7 +199,7 @@ class LogisticRegressionCV(CrossValidated, LinearClassifier):
             model.certificate_ = objective_certificate(float(objectives[best].mean()))
         return model
 
-    def _record(self, model: LogisticRegression, trials: Trials, X: Rows, fold: HeldOutFold) -> tuple[Any, ...]:
+    def _record(self, model: LogisticRegression, trials: TrialFits, X: Rows, fold: HeldOutFold) -> tuple[Any, ...]:
         """A trial's score on the test rows X, its steps, its coefficients and its objective."""
         data = trials.data
         if scorer := self._scorer():

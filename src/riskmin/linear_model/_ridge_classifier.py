@@ -106,7 +106,7 @@ class RidgeClassifier(LinearClassifier):
         """
         self._validate_params()
         deadline = deadline_after(self.time_limit)
-        ridge = Ridge(**{name: getattr(self, name) for name in Ridge._get_param_names()} | {"verbose": False})
+        ridge = Ridge(**{name: getattr(self, name) for name in Ridge._get_param_names() if name != "verbose"})
         with all_or_nothing(self), self._workers() as workers:
             self._is_multilabel = is_multilabel(y)
             data = (self._label_targets if self._is_multilabel else self._class_targets)(X, y, sample_weight)

@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
-from riskmin._base.cross_validation import CrossValidated, HeldOutFold, Trials, documented_cv
+from riskmin._base import cross_validation
+from riskmin._base.cross_validation import HeldOutFold, TrialFits, plain_model
 from riskmin._base.estimator import N_JOBS, TIME_LIMIT
 from riskmin._base.linear import LinearRegressor, documented
 from riskmin._base.private_sklearn import StrOptions
@@ -16,9 +17,8 @@ from riskmin._runtime.types import Array, Vector
 from riskmin.linear_model._least_squares import Ridge
 
 
-@documented_cv
 @documented
-class RidgeCV(CrossValidated, MultiOutputMixin, LinearRegressor):
+class RidgeCV(MultiOutputMixin, LinearRegressor):
     """`Ridge`, with the alpha of least leave-one-out error. One decomposition gives that error exactly for every alpha.
 
     Parameters
@@ -70,11 +70,16 @@ class RidgeCV(CrossValidated, MultiOutputMixin, LinearRegressor):
         "verbose": ["verbose"],
     }
     _traits = Traits(multi_output=True, tunes_itself=True)
+    _FINAL_FIT = ()
 
     alphas: Any
     scoring: Any
+    cv: Any
     store_cv_results: bool
     alpha_per_target: bool
+
+    fit = cross_validation.fit
+    get_metadata_routing = cross_validation.get_metadata_routing
 
     def __init__(
         self,
@@ -92,9 +97,9 @@ class RidgeCV(CrossValidated, MultiOutputMixin, LinearRegressor):
     ) -> None:
         self._keep(locals())
 
-    def _choose(self, trials: Trials) -> Ridge:
+    def _choose(self, trials: TrialFits) -> Ridge:
         alphas = check_penalties("alphas", self.alphas, may_be_zero=self.cv is not None)
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         scores = (
             self._scores_when_left_out(trials, alphas) if self.cv is None else self._scores_in_folds(trials, alphas)
         )
@@ -103,9 +108,9 @@ class RidgeCV(CrossValidated, MultiOutputMixin, LinearRegressor):
         best = np.nanargmax(scores, axis=-1)
         self.alpha_ = alphas[best] if best.ndim else float(alphas[best])
         self.best_score_ = np.nanmax(scores, axis=-1)
-        return self._plain(Ridge, alpha=self.alpha_)
+        return plain_model(self, Ridge, alpha=self.alpha_)
 
-    def _scores_when_left_out(self, trials: Trials, alphas: Vector) -> Array:
+    def _scores_when_left_out(self, trials: TrialFits, alphas: Vector) -> Array:
         """The score of each alpha, in a row for each target if they choose apart."""
         from riskmin._fit.local.penalty_paths import ridge_leave_one_out
 
@@ -135,7 +140,7 @@ class RidgeCV(CrossValidated, MultiOutputMixin, LinearRegressor):
         arguments = {"sample_weight": weights[kept]} if np.ptp(weights[kept]) else {}
         return [scorer(_Identity(), own, y[kept], **arguments) for own in np.moveaxis(predictions[kept], -1, 0)]
 
-    def _scores_in_folds(self, trials: Trials, alphas: Vector) -> Vector:
+    def _scores_in_folds(self, trials: TrialFits, alphas: Vector) -> Vector:
         from sklearn.metrics import get_scorer
 
         for name in ("store_cv_results", "alpha_per_target"):
@@ -145,7 +150,7 @@ class RidgeCV(CrossValidated, MultiOutputMixin, LinearRegressor):
 
         def score_fold(fold: HeldOutFold, monitor: Monitor) -> list[float]:
             X = trials.data.X[fold.test]
-            models = [self._plain(Ridge, alpha=alpha) for alpha in alphas.tolist()]
+            models = [plain_model(self, Ridge, alpha=alpha) for alpha in alphas.tolist()]
             return [trials.score(scorer, model, X, fold.test) for model in trials.fit_path(models, fold, monitor)]
 
         return np.mean(trials.map(score_fold, trials.folds()), axis=0)

@@ -10,5 +10,6 @@ ESTIMATORS = {
     for family in (_kernel_models, _adaptive, _linear_models, _trees, _bayes, _tables, _search, _scalers)
     for cls, sections in family.SECTIONS.items()
 }
-for _transformer in (GaussianBayesClassifier, LandmarkFeatures, TableEncoder):
-    ESTIMATORS[_transformer] += (_scalers.OUTPUT,)
+ESTIMATORS[LandmarkFeatures] += (_scalers.OUTPUT,)
+ESTIMATORS[TableEncoder] += (_scalers.OUTPUT,)
+ESTIMATORS[GaussianBayesClassifier] += (_scalers.OUTPUT_IF_SET,)

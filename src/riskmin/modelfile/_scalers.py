@@ -26,6 +26,12 @@ def _finish_output(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
 
 #: What `set_output` asked of a transformer.
 OUTPUT = Section({}, _pack_output, _finish_output)
+#: The same for a model that is seldom used as a transformer, whose file mentions it only if it was asked.
+OUTPUT_IF_SET = Section(
+    {},
+    lambda model: {key: value for key, value in _pack_output(model).items() if value},
+    lambda model, state, sizes: _finish_output(model, {"output": None} | state, sizes),
+)
 _PER_FEATURE = array("f", "features")
 _N_SAMPLES_SEEN = {"n_samples_seen": scalar_or(Part(_check_count), array("if", "features"))}
 _PARTS = {

@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 
 from riskmin._base.estimator import is_instance_of
 from riskmin._runtime.types import Array, Vector
-from riskmin.linear_model import ElasticNet
+from riskmin.linear_model import ElasticNet, ElasticNetCV, TweedieRegressor
 from riskmin.tables import _numerals
 from riskmin.tables._convert import raw_column
 from riskmin.tables._formats import ColumnFormat
@@ -79,7 +79,8 @@ def needs_raw_target(estimator: Any) -> bool:
     """
     parameters = estimator.get_params(deep=True) if hasattr(estimator, "get_params") else {}
     for model in [estimator, *parameters.values()]:
-        if isinstance(model, ElasticNet) or is_instance_of(model, "sklearn.compose", "TransformedTargetRegressor"):
+        is_in_units = isinstance(model, ElasticNet | ElasticNetCV | TweedieRegressor)
+        if is_in_units or is_instance_of(model, "sklearn.compose", "TransformedTargetRegressor"):
             return True
         is_estimator = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
         if is_estimator and hasattr(model, "predict") and get_tags(model).target_tags.positive_only:
