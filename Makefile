@@ -10,7 +10,7 @@ OLDEST_VENV ?= .venv-oldest
 # Packages are installed with no bytecode. Unless it is cached on first use, each new process takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: compile demo quick test test-gpu test-versions test-newest test-oldest check-types check-rest check-tests docs bench
+.PHONY: compile demo quick test test-gpu test-peer test-versions test-newest test-oldest check-types check-rest check-tests docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/digits.py
@@ -40,6 +40,13 @@ test-gpu: $(VENV)/installed-dev compile
 	$(BIN)/python -m pip install --quiet --editable ".[gpu]"
 	$(BIN)/python -c 'from riskmin._runtime.cuda import open_device; print(open_device("cuda").name)'
 	$(call PYTEST,$(VENV)) -m gpu
+
+# scikit-learn's own tests, on riskmin's classes. They run under none of this project's settings for pytest.
+PEER_TESTS = svm.tests.test_svm svm.tests.test_sparse tests.test_kernel_ridge tree.tests.test_tree \
+	$(addprefix linear_model.tests.test_,base logistic quantile ridge)
+test-peer: $(VENV)/installed-dev compile
+	OPENBLAS_NUM_THREADS=1 PYTHONPATH=tests/peer $(BIN)/python -m pytest -p swap -p no:cacheprovider -c /dev/null \
+		--quiet --tb=no -rN --disable-warnings --pyargs $(addprefix sklearn.,$(PEER_TESTS))
 
 # The newest Python with the newest libraries, and the oldest Python with the lower bounds of pyproject.toml.
 test-versions: test-newest test-oldest

@@ -29,8 +29,8 @@ class QuantileRegressor(LinearRegressor):
     alpha : float, default=0.0
         Adds alpha |w|_1 to the mean loss, as in scikit-learn, where the default is 1.
     {fit_intercept}
-    solver : str, default="auto"
-        scikit-learn's names are accepted, and all mean "auto".
+    solver, solver_options
+        Accepted for scikit-learn's sake. They have no effect.
     max_iter : int, default=2000
         The most Newton steps. With a penalty and many features, the most working sets.
     {running}
@@ -61,6 +61,7 @@ class QuantileRegressor(LinearRegressor):
         "alpha": [Interval(Real, 0, None, closed="left")],
         "fit_intercept": ["boolean"],
         "solver": [StrOptions({"auto", "highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex"})],
+        "solver_options": [dict, None],
         "max_iter": [Interval(Integral, 0, None, closed="left")],
         "n_jobs": N_JOBS,
         "time_limit": TIME_LIMIT,
@@ -79,6 +80,7 @@ class QuantileRegressor(LinearRegressor):
         alpha: float = 0.0,
         fit_intercept: bool = True,
         solver: str = "auto",
+        solver_options: dict[str, Any] | None = None,
         max_iter: int = 2000,
         n_jobs: int | None = None,
         time_limit: float | None = None,
