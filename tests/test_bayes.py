@@ -13,6 +13,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 
 from riskmin import GaussianBayesClassifier as Bayes
+from riskmin import SearchCV
 
 FORMS = ["shared", "shared-diagonal", "diagonal", "full"]
 forms = pytest.mark.parametrize("form", FORMS)
@@ -257,3 +258,8 @@ def test_only_a_shared_covariance_has_discriminants():
     assert not hasattr(Bayes("full"), "transform")
     with pytest.raises(ValueError, match="n_components can be at most 2"):
         Bayes(n_components=3).fit(*load_wine(return_X_y=True))
+
+
+def test_a_search_keeps_to_the_forms_that_have_discriminants():
+    X, y = load_wine(return_X_y=True)
+    assert SearchCV(Bayes(n_components=2)).fit(X, y).transform(X).shape == (178, 2)

@@ -87,6 +87,11 @@ def test_inspect_shows_rules_and_coefficients(folder):
     assert summary("inspect model")["coefficients"] == {"x": [pytest.approx(1)]}
 
 
+def test_inspect_shows_a_penalty_that_was_chosen(folder):
+    rm.save(rm.RidgeCV([0.25, 9]).fit([[0], [1], [2], [3]], [0, 1, 2, 3]), "model")
+    assert "alpha = 0.25, by cross-validation" in output("inspect model")
+
+
 def test_inspecting_a_pipeline_and_a_search_that_was_not_refitted():
     X = pd.DataFrame({"age": [20, 50, 30, 60], "height": [1, 2, 2, 3]})
     y = [0, 1, 0, 1]

@@ -5,7 +5,7 @@ import pytest
 from cvxopt import matrix, solvers
 from numpy.testing import assert_allclose
 from reference import blobs
-from sklearn import svm
+from sklearn import datasets, svm
 
 from riskmin import LinearSVC
 from riskmin._solvers.linear import crammer_singer
@@ -49,3 +49,8 @@ def test_with_no_intercept_the_model_is_liblinears(n_classes):
     settings = {"multi_class": "crammer_singer", "fit_intercept": False, "C": 0.3, "tol": 1e-9, "max_iter": 10**6}
     ours, theirs = (kind(**settings).fit(X, y) for kind in (LinearSVC, svm.LinearSVC))
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize(("load", "C"), [(datasets.load_iris, 1e4), (datasets.load_wine, 1e3)])
+def test_a_large_c_converges_on_unscaled_features(load, C):
+    assert LinearSVC(multi_class="crammer_singer", C=C).fit(*load(return_X_y=True)).certificate_.gap < 1e-8

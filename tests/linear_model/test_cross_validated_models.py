@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context, linear_model
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, KFold
 
 import riskmin as rm
@@ -173,3 +174,67 @@ def test_refusals_name_their_cause(model, cause):
     X, y, _ = noisy()
     with pytest.raises(ValueError, match=cause):
         model.fit(X, y > 3)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize("case", ["wild cell", "square", "wide with a huge column", "lone category"])
+def test_leave_one_out_holds_where_leverages_are_near_one(case, fit_intercept):
+    X, y, weights = noisy(16, {"square": 15, "wide with a huge column": 30}.get(case, 4))
+    alpha = 1.0
+    if case == "wild cell":
+        X[3, 1] = 1e9
+    elif case == "square":
+        X *= 1e7
+    elif case == "lone category":
+        X[:, 3] = np.arange(16) == 5
+        alpha = 1e-9
+    else:
+        X[:, 5] *= 1e9
+    model = rm.RidgeCV([alpha], fit_intercept=fit_intercept, store_cv_results=True).fit(X, y, weights)
+    assert_allclose(model.cv_results_[:, 0], left_out_errors(X, y, weights, alpha, fit_intercept), rtol=1e-4)
+
+
+def test_groups_stay_whole_with_a_number_of_folds():
+    X, y, _ = noisy()
+    groups = np.arange(60) % 7
+    ours, expected = (rm.RidgeCV(cv=cv).fit(X, y, groups=groups) for cv in (3, GroupKFold(3)))
+    assert ours.best_score_ == expected.best_score_
+    with pytest.raises(ValueError, match="cannot keep groups whole"):
+        rm.RidgeCV().fit(X, y, groups=groups)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+@pytest.mark.parametrize(("scoring", "rare"), [("neg_log_loss", "c"), ("neg_brier_score", "c"), ("f1", "b")])
+def test_a_scorer_knows_every_class(scoring, rare):
+    X, y, _ = noisy()
+    y = np.where(y > 3, "b", "a")
+    y[:3] = rare
+    settings = {"Cs": [0.1, 1], "l1_ratios": [0], "scoring": scoring, "tol": 1e-10, "use_legacy_attributes": False}
+    theirs = linear_model.LogisticRegressionCV(**settings, solver="newton-cholesky").fit(X, y)
+    assert_allclose(rm.LogisticRegressionCV(**settings).fit(X, y).scores_, theirs.scores_, atol=1e-6)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_a_scorer_that_takes_no_weights_warns(cv):
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
+        assert rm.RidgeCV(scoring="neg_max_error", cv=cv).fit(*noisy()).best_score_ < 0
+
+
+@pytest.mark.parametrize("request_", [False, "importance"])
+def test_a_scorer_gets_what_it_requests(request_):
+    X, y, weights = noisy()
+    params = {"importance": weights[::-1]} if request_ else {}
+    with config_context(enable_metadata_routing=True):
+        scorer = get_scorer("neg_mean_absolute_error").set_score_request(sample_weight=request_)
+        model = rm.RidgeCV([1.0], scoring=scorer, cv=2).fit(X, y, weights, **params)
+    errors = []
+    for train, test in KFold(2).split(X):
+        residuals = rm.Ridge().fit(X[train], y[train], weights[train]).predict(X[test]) - y[test]
+        errors.append(np.average(np.abs(residuals), weights=weights[::-1][test] if request_ else None))
+    assert model.best_score_ == pytest.approx(-np.mean(errors))
+
+
+def test_a_choice_with_no_scores_is_refused():
+    X, y, _ = noisy()
+    with pytest.raises(ValueError, match="No C has a score"):
+        rm.LogisticRegressionCV(Cs=2, scoring=lambda *_: np.nan).fit(X, y > 3)

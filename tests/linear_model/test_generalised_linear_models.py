@@ -149,3 +149,23 @@ def test_a_search_finds_a_weak_penalty_for_a_clear_signal():
     y = np.random.default_rng(0).poisson(np.exp(5 + X[:, 0]))
     search = rm.SearchCV(rm.PoissonRegressor()).fit(X, y)
     assert_allclose(search.best_estimator_.coef_, [1, 0, 0], atol=0.02)
+
+
+@pytest.mark.parametrize("power", [-1, 1])
+def test_a_mean_that_falls_to_0_warns(power):
+    X = np.arange(40.0)[:, None]
+    y = np.maximum(X[:, 0] - 20, 0) - 3 * (power < 0)
+    with pytest.warns(ConvergenceWarning, match="falls to 0.*link='log'"):
+        model = rm.TweedieRegressor(power=power, link="identity", alpha=0).fit(X, y)
+    assert model.predict(X).min() > 0
+
+
+def test_the_counterpart_has_the_link_that_was_fitted():
+    X, y, _ = amounts(1.5)
+    model = rm.TweedieRegressor(power=1.5).fit(X, y).set_params(power=0)
+    assert_allclose(rm.to_sklearn(model).predict(X), model.predict(X))
+
+
+def test_a_diagnosis_is_in_the_models_own_deviance():
+    X, y, _ = amounts(1)
+    assert rm.diagnose(rm.PoissonRegressor(alpha=0.01), X, y).loss == Poisson()

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
 from sklearn import linear_model
+from sklearn.model_selection import cross_val_score
 
 import riskmin as rm
 
@@ -26,3 +27,22 @@ def test_the_model_is_scikit_learns(kind, settings):
 def test_a_search_chooses_its_own_alphas():
     X, y = blobs(100, 3, spread=0.5)
     assert rm.SearchCV(rm.RidgeClassifier()).fit(X, y).best_score_ > 0.9
+
+
+def test_a_search_scores_a_matrix_of_labels_by_whole_rows():
+    X, y = blobs(100, 3, spread=2)
+    labels = np.column_stack([y > 0, y > 1]).astype(int)
+    search = rm.SearchCV(rm.RidgeClassifier(), {"alpha": [1.0]}, cv=2).fit(X, labels)
+    assert search.best_score_ == pytest.approx(cross_val_score(linear_model.RidgeClassifier(), X, labels, cv=2).mean())
+
+
+@pytest.mark.parametrize("absent", [0, 1])
+def test_one_of_two_classes_with_no_weight_is_never_predicted(absent):
+    X, y = blobs(60, 2, spread=2)
+    model = rm.RidgeClassifier(fit_intercept=False).fit(X, y, y != absent)
+    assert absent not in model.predict(np.vstack([X, -X]))
+
+
+def test_labels_are_0_or_1():
+    with pytest.raises(ValueError, match=r"must hold 0 and 1, but y holds \[1, 2\]"):
+        rm.RidgeClassifier().fit(np.eye(3), [[1, 2], [2, 1], [1, 1]])

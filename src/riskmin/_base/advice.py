@@ -25,6 +25,7 @@ _CAUSES = {
         "no minimiser exists, because some or all rows are separable from another class, and with no penalty the "
         "coefficients can grow for ever. Their size here is arbitrary. Use {some_penalty}."
     ),
+    Stop.ZERO_MEAN: "the mean of some row falls to 0, below which the loss is undefined. Use link='log'.",
 }
 _ORIGIN_INSIDE = (
     "the optimum is f = 0, which tells no rows apart. A one-class SVM separates the rows from the origin of the "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,13 +12,14 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 
 from riskmin._base.convex import check_training_data
 from riskmin._base.estimator import with_sections
+from riskmin._base.private_sklearn import takes_weights
 from riskmin._base.route import fit_with, report
 from riskmin._base.validation import all_or_nothing
 from riskmin._fit.local.backend import LocalBackend
 from riskmin._fit.local.data import TrainingData
 from riskmin._fit.local.path import RegularisationPath
 from riskmin._runtime.monitor import Monitor, deadline_after, progress_bar, reporting_to
-from riskmin._runtime.types import Indices, Rows
+from riskmin._runtime.types import Array, Indices, Rows
 from riskmin._runtime.warnings import advise, muted
 from riskmin._runtime.workers import Workers
 
@@ -32,7 +34,8 @@ documented_cv = with_sections(
     {
         "{cv}": """\
 cv : int, splitter or iterable of (train, test), default=None
-    The folds. None is five. As in scikit-learn they are not shuffled, and a classifier's are stratified.""",
+    The folds. None is five. As in scikit-learn they are not shuffled, and a classifier's are stratified. Any
+    `groups` stay whole.""",
     }
 )
 
@@ -44,28 +47,33 @@ class HeldOutFold(NamedTuple):
     test: Indices
 
 
+class Metadata(NamedTuple):
+    """The further arguments of `fit`, by where they go."""
+
+    split: dict[str, Any]
+    score: dict[str, Any]
+
+
 class TrialFits:
     """The data and the running of one estimator's trial fits."""
 
-    def __init__(self, data: TrainingData, workers: Workers, monitor: Monitor, cv: Any, metadata: Any) -> None:
+    def __init__(self, data: TrainingData, workers: Workers, monitor: Monitor, cv: Any, metadata: Metadata) -> None:
         self.data = data
         self.workers = workers
         #: Whether every trial fit has met its tolerance.
         self.converged = True
+        #: Whether the rows have unequal weights that the scorer could not take.
+        self.has_unweighted_scores = False
+        self.metadata = metadata
         self._monitor = monitor
         self._cv = cv
-        self._metadata = metadata
 
     def folds(self) -> list[HeldOutFold]:
         """The folds that have weight on both sides."""
-        from sklearn.model_selection import check_cv  # It takes a tenth of a second to import.
-
         data = self.data
         y = data.y if data.classes is None else data.classes[data.y]
         folds = []
-        for train, test in check_cv(self._cv, y, classifier=data.classes is not None).split(
-            data.X, y, **self._metadata
-        ):
+        for train, test in self._splitter(y).split(data.X, y, **self.metadata.split):
             train, test = np.arange(len(y))[train], np.arange(len(y))[test]
             weights = data.weights * np.bincount(train, minlength=len(y))
             test = test[data.weights[test] > 0]
@@ -74,6 +82,15 @@ class TrialFits:
         if not folds:
             raise ValueError("cv gives no fold with weight in both its training rows and its test rows.")
         return folds
+
+    def _splitter(self, y: Array) -> Any:
+        # The module takes a tenth of a second to import.
+        from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+
+        is_classifier = self.data.classes is not None
+        if isinstance(self._cv, Integral | None) and self.metadata.split.get("groups") is not None:
+            return (StratifiedGroupKFold if is_classifier else GroupKFold)(self._cv or 5)
+        return check_cv(self._cv, y, classifier=is_classifier)
 
     def map(self, task: Callable[[Item, Monitor], Any], items: Sequence[Item]) -> list[Any]:
         """Run tasks that take equal shares of the work, side by side if the data is large enough."""
@@ -99,12 +116,21 @@ class TrialFits:
             monitor.report(done / len(models))
             yield model
 
-    def score(self, scorer: Any, model: Any, X: Rows, test: Indices) -> float:
-        """A scorer's value on some test rows, which are `X`."""
+    def score(self, scorer: Any, model: Any, X: Rows, test: Indices, y: Array | None = None) -> float:
+        """A scorer's value on some test rows, which are `X`. Their targets are the data's, unless `y` is given."""
         data = self.data
-        y = data.y[test] if data.classes is None else data.classes[data.y[test]]
-        weights = data.weights[test]
-        return float(scorer(model, X, y, **({"sample_weight": weights} if np.ptp(weights) else {})))
+        if y is None:
+            y = data.y[test] if data.classes is None else data.classes[data.y[test]]
+        arguments = {
+            name: np.asarray(value)[test] if np.shape(value)[:1] == data.weights.shape else value
+            for name, value in self.metadata.score.items()
+        }
+        if np.ptp(data.weights[test]) and not _declines_weights(scorer):
+            if takes_weights(scorer):
+                arguments.setdefault("sample_weight", data.weights[test])
+            else:
+                self.has_unweighted_scores = True
+        return float(scorer(model, X, y, **arguments))
 
 
 # An estimator that chooses the parameters of a plain one has these two as its methods. Its own `_choose(trials)` sets
@@ -122,7 +148,7 @@ def fit(self: Any, X: Rows, y: Any, sample_weight: Any = None, **params: Any) ->
     sample_weight : array of shape (n_samples,), optional
         How many times each row counts, in the fits and in the scores. A row's copies stay in one fold.
     **params
-        What the splitter `cv` takes, such as `groups`.
+        `groups` for the folds or, with metadata routing, whatever the splitter and the scorer request.
 
     Returns
     -------
@@ -134,7 +160,7 @@ def fit(self: Any, X: Rows, y: Any, sample_weight: Any = None, **params: Any) ->
     with all_or_nothing(self), self._workers() as workers, progress_bar(self._name, show=bool(self.verbose)) as advance:
         data = check_training_data(self, X, y, sample_weight, params.get("groups"))
         monitor = Monitor(trial_deadline, advance)
-        trials = TrialFits(data, workers, monitor.part(_TRIAL_SHARE), self.cv, _for_splitter(self, params))
+        trials = TrialFits(data, workers, monitor.part(_TRIAL_SHARE), self.cv, _route(self, params))
         model = self._choose(trials)
         backend = LocalBackend(data, workers)
         outcome = None if model.__sklearn_is_fitted__() else fit_with(model, backend, deadline)
@@ -143,6 +169,8 @@ def fit(self: Any, X: Rows, y: Any, sample_weight: Any = None, **params: Any) ->
         monitor.report(1.0)
     if outcome is not None:
         report(self, backend, outcome)
+    if trials.has_unweighted_scores:
+        advise(f"{self._name}'s scoring takes no sample_weight, so the rows count equally in the choice.", UserWarning)
     if model.certificate_.converged and not trials.converged:
         advise(
             f"Some of {self._name}'s trial fits did not converge, so it may have chosen a poor penalty. "
@@ -153,11 +181,13 @@ def fit(self: Any, X: Rows, y: Any, sample_weight: Any = None, **params: Any) ->
 
 
 def get_metadata_routing(self: Any) -> MetadataRouter:
-    """scikit-learn's record of which arguments of `fit` go to the splitter."""
+    """scikit-learn's record of which arguments of `fit` go to the splitter and to the scorer."""
     router = MetadataRouter(owner=self).add_self_request(self)
-    if not hasattr(self.cv, "split"):
-        return router
-    return router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+    if hasattr(self.cv, "split"):
+        router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+    if _declares_requests(scorer := getattr(self, "scoring", None)):
+        router.add(scorer=scorer, method_mapping=MethodMapping().add(caller="fit", callee="score"))
+    return router
 
 
 def plain_model(estimator: Any, kind: type, *shared: str, **own: Any) -> Any:
@@ -165,9 +195,20 @@ def plain_model(estimator: Any, kind: type, *shared: str, **own: Any) -> Any:
     return kind(**{name: getattr(estimator, name) for name in ("fit_intercept", "n_jobs", *shared)}, **own)
 
 
-def _for_splitter(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
+def _declares_requests(scorer: Any) -> bool:
+    if not hasattr(scorer, "get_metadata_routing"):
+        return False
+    return any(request is not None for request in scorer.get_metadata_routing().score.requests.values())
+
+
+def _declines_weights(scorer: Any) -> bool:
+    return _declares_requests(scorer) and scorer.get_metadata_routing().score.requests.get("sample_weight") is False
+
+
+def _route(estimator: Any, params: dict[str, Any]) -> Metadata:
     if params and get_config()["enable_metadata_routing"]:
-        return dict(process_routing(estimator, "fit", **params).splitter.split)
+        routed = process_routing(estimator, "fit", **params)
+        return Metadata(routed.get("splitter", {}).get("split", {}), routed.get("scorer", {}).get("score", {}))
     if unknown := params.keys() - {"groups"}:
         raise TypeError(f"{estimator._name}.fit got an unexpected keyword argument {min(unknown)!r}.")
-    return params
+    return Metadata(params, {})

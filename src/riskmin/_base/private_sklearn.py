@@ -3,6 +3,8 @@
 Those that only a search uses are in `selection/_private_sklearn.py`, as importing them takes a tenth of a second.
 """
 
+import copy
+import inspect
 from typing import Any
 
 from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOptions, validate_parameter_constraints
@@ -15,3 +17,20 @@ def callback_scope(estimator: Any) -> Any:
     from sklearn.callback._callback_support import callback_management_context
 
     return callback_management_context(estimator)
+
+
+def takes_weights(scorer: Any) -> bool:
+    """Whether a scorer, or the metric inside it, can be given `sample_weight`."""
+    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+    return "sample_weight" in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def knowing_classes(scorer: Any, classes: Any) -> Any:
+    """A scorer whose metric is told all the classes, which a fold may lack, and which of two is the positive one."""
+    if not hasattr(scorer, "_score_func"):
+        return scorer
+    known = {"labels": classes} | ({"pos_label": classes[1]} if len(classes) == 2 else {})
+    parameters = inspect.signature(scorer._score_func).parameters
+    scorer = copy.copy(scorer)
+    scorer._kwargs = {name: value for name, value in known.items() if name in parameters} | scorer._kwargs
+    return scorer

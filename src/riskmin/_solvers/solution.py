@@ -25,6 +25,7 @@ class Stop(enum.Enum):
     TOO_SLOW = enum.auto()
     NO_MARGIN = enum.auto()
     SEPARABLE = enum.auto()
+    ZERO_MEAN = enum.auto()
 
     @property
     def is_limit(self) -> bool:

@@ -63,6 +63,8 @@ def _logistic(model: LogisticRegression) -> Any:
 def _generalised(kind: type, model: Any) -> Any:
     """scikit-learn's model predicts through the link of its own loss object."""
     estimator = _linear(kind, model)
+    if kind is linear_model.TweedieRegressor and model._loss() != model._fitted_loss:  # It was changed after the fit.
+        estimator.set_params(power=model._fitted_loss.power, link=model._fitted_loss.link)
     estimator._base_loss = estimator._get_loss()
     return estimator
 

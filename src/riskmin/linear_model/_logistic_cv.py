@@ -10,7 +10,7 @@ from riskmin._base.classes import class_weights
 from riskmin._base.cross_validation import HeldOutFold, TrialFits, documented_cv, plain_model
 from riskmin._base.linear import documented, set_predictor
 from riskmin._base.linear_classifier import LinearClassifier
-from riskmin._base.private_sklearn import Hidden, Interval, StrOptions
+from riskmin._base.private_sklearn import Hidden, Interval, StrOptions, knowing_classes
 from riskmin._base.traits import Traits
 from riskmin._base.validation import check_penalties
 from riskmin._fit.predictors import LinearPredictor
@@ -141,7 +141,9 @@ class LogisticRegressionCV(LinearClassifier):
         """None for accuracy."""
         from sklearn.metrics import get_scorer
 
-        return None if self.scoring in (None, "warn", "accuracy") else get_scorer(self.scoring)
+        if self.scoring in (None, "warn", "accuracy"):
+            return None
+        return get_scorer(self.scoring)
 
     def _candidates(self) -> tuple[Vector, Vector]:
         is_count = isinstance(self.Cs, Integral)
@@ -183,6 +185,8 @@ class LogisticRegressionCV(LinearClassifier):
 
         # With C as the outer loop, a tie goes to the first C.
         totals = scores.sum(axis=0, keepdims=True) if self.refit else scores
+        if np.isnan(totals).all():
+            raise ValueError("No C has a score, as some fold has none. Use fewer folds, or another scoring.")
         winners = np.nan_to_num(totals, nan=-np.inf).transpose(0, 2, 1).reshape(len(totals), -1).argmax(axis=1)
         best_C, best_ratio = np.divmod(winners, len(self.l1_ratios_))
         C, l1_ratio = float(self.Cs_[best_C].mean()), float(self.l1_ratios_[best_ratio].mean())
@@ -203,7 +207,7 @@ class LogisticRegressionCV(LinearClassifier):
         """A trial's score on the test rows X, its steps, its coefficients and its objective."""
         data = trials.data
         if scorer := self._scorer():
-            score = trials.score(scorer, model, X, fold.test)
+            score = trials.score(knowing_classes(scorer, self.classes_), model, X, fold.test)
         else:  # A scorer's checks would take as long as a small fit.
             is_right = model.predict(X) == self.classes_[data.y[fold.test]]
             score = np.average(is_right, weights=data.weights[fold.test])

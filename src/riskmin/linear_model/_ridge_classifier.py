@@ -117,8 +117,10 @@ class RidgeClassifier(LinearClassifier):
             assert isinstance(predictor, LinearPredictor)
             set_predictor(self, predictor, as_vector=False)
             self.coef_ = ridge.coef_  # As in scikit-learn, it is a vector for two classes.
-            if not self._is_multilabel and len(self.classes_) > 2:
+            if not self._is_multilabel:
                 self.intercept_ = np.where(data.weights @ (data.y > 0) > 0, predictor.intercepts, _NEVER)
+                if len(self.classes_) == 2 and not data.weights @ (data.y[:, 0] < 0):
+                    self.intercept_ = np.array([-_NEVER])
             self.solver_ = ridge.solver_
             self.n_iter_ = ridge.n_iter_
             self.certificate_ = ridge.certificate_
@@ -138,6 +140,8 @@ class RidgeClassifier(LinearClassifier):
     def _label_targets(self, X: Rows, y: Any, sample_weight: Any) -> TrainingData:
         y = y.toarray() if is_sparse(y) else np.asarray(y)
         check_lengths(count_rows(X), len(y))
+        if not np.isin(y, (-1, 0, 1)).all():
+            raise ValueError(f"A matrix of labels must hold 0 and 1, but y holds {np.unique(y).tolist()}.")
         data = check_training_data(self, X, np.arange(len(y)) % 2, sample_weight)
         self.classes_ = np.arange(y.shape[1])
         weights = data.weights * (compute_sample_weight(self.class_weight, y) if self.class_weight else 1.0)

@@ -114,6 +114,8 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         """The score of each alpha, in a row for each target if they choose apart."""
         from riskmin._fit.local.penalty_paths import ridge_leave_one_out
 
+        if trials.metadata.split.get("groups") is not None:
+            raise ValueError("Leaving out one row at a time cannot keep groups whole. Set cv to a number of folds.")
         data = trials.data
         results = ridge_leave_one_out(alphas, data, trials.workers, intercept=bool(self.fit_intercept))
         y = data.y.reshape(len(data.y), -1)
@@ -125,20 +127,19 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         else:
             results = y[:, :, None] - results
             parts = range(y.shape[1]) if is_per_target else [0 if data.y.ndim == 1 else slice(None)]
-            scores = np.array([self._score_predictions(y[:, k], results[:, k], data.weights) for k in parts])
+            scores = np.array([self._score_predictions(trials, y[:, k], results[:, k]) for k in parts])
             scores = scores if is_per_target else scores[0]
         if self.store_cv_results:
             self.cv_results_ = np.ascontiguousarray(results[:, 0] if data.y.ndim == 1 else results)
         return scores
 
-    def _score_predictions(self, y: Array, predictions: Array, weights: Vector) -> list[float]:
+    def _score_predictions(self, trials: TrialFits, y: Array, predictions: Array) -> list[float]:
         """The score of each alpha's predictions, which are on the last axis."""
         from sklearn.metrics import get_scorer
 
         scorer = get_scorer(self.scoring)
-        kept = weights > 0
-        arguments = {"sample_weight": weights[kept]} if np.ptp(weights[kept]) else {}
-        return [scorer(_Identity(), own, y[kept], **arguments) for own in np.moveaxis(predictions[kept], -1, 0)]
+        kept = np.flatnonzero(trials.data.weights)
+        return [trials.score(scorer, _Identity(), own, kept, y[kept]) for own in np.moveaxis(predictions[kept], -1, 0)]
 
     def _scores_in_folds(self, trials: TrialFits, alphas: Vector) -> Vector:
         from sklearn.metrics import get_scorer

@@ -16,12 +16,13 @@ from riskmin._base.estimator import generator
 from riskmin._fit.folds import Fold
 from riskmin._runtime.rows import count_rows
 from riskmin._runtime.types import Array, Rows, Vector
+from riskmin.linear_model._generalised import GeneralisedLinearModel
 from riskmin.losses import Loss, Squared, ZeroOne, as_loss
 from riskmin.selection._constant import best_constant
 from riskmin.selection._folds import Sample, fit_estimator, folds_of
 from riskmin.selection._held_out import RiskEstimate
 from riskmin.selection._scoring import own_loss
-from riskmin.selection._stages import fresh
+from riskmin.selection._stages import fresh, innermost
 from riskmin.selection._verdict import Evidence, Verdict
 
 
@@ -100,8 +101,8 @@ def diagnose(
     sample_weight : array of shape (n_samples,), optional
         For the fits and for the risks.
     loss : a `riskmin.losses` object or its name, optional
-        By default the 0/1 loss for a classifier, its own for a quantile model, the absolute loss for a model of that
-        or of Huber's, and otherwise the squared loss.
+        By default the 0/1 loss for a classifier, its own for a quantile or a generalised linear model, the absolute
+        loss for a model of that or of Huber's, and otherwise the squared loss.
     baseline : float or array of shape (n_samples,), optional
         By default the best constant. A number is the Bayes risk, the least that any model can have. An array holds
         a prediction for each row that the model should beat, such as the value of the day before.
@@ -221,6 +222,9 @@ def diagnosis_of(
 def _default_loss(model: Any) -> Loss:
     if is_classifier(model):
         return ZeroOne()
+    final = innermost(model)
+    if isinstance(final, GeneralisedLinearModel) and final._loss().power:
+        return final._loss()
     return own_loss(model) or Squared()
 
 

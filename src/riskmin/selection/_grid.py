@@ -101,7 +101,8 @@ def _model_grid(model: Any, X: Rows, y: Any, weights: Vector) -> Grid:
     if isinstance(model, OptimalTreeClassifier | OptimalTreeRegressor):
         return {"max_depth": list(range(1, max(model.max_depth, 2) + 1))}
     if isinstance(model, GaussianBayesClassifier):
-        return {"covariance": ["shared-diagonal", "shared", "diagonal", "full"], "shrinkage": [0.5, 0.1, 0.01, 0.0]}
+        unshared = ["diagonal", "full"] if model.n_components is None else []  # They have no discriminants.
+        return {"covariance": ["shared-diagonal", "shared", *unshared], "shrinkage": [0.5, 0.1, 0.01, 0.0]}
     if isinstance(model, LinearRegression) or traits_of(model).tunes_itself:
         return {}
     linear_kinds = Ridge, RidgeClassifier, RecursiveLeastSquares, ElasticNet, GeneralisedLinearModel, LogisticRegression

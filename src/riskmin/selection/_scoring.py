@@ -173,8 +173,9 @@ def fast_accuracy_or(scorer: Callable[..., float], model: Any, X: Rows, y: Any =
     scikit-learn's accuracy takes as long to check its input as a fit on a path takes.
     """
     if has_standard_fit(model) and getattr(type(model), "score", None) is ClassifierMixin.score:
-        is_correct = model.predict(X) == np.asarray(y).ravel()
-        return float(np.average(is_correct, weights=params.get("sample_weight")))
+        predictions = model.predict(X)
+        if predictions.ndim == 1:
+            return float(np.average(predictions == np.asarray(y).ravel(), weights=params.get("sample_weight")))
     return scorer(model, X, y, **params)
 
 

@@ -108,9 +108,9 @@ class _SmoothedHinge:
         problem = self._problem
         rows = np.flatnonzero(support.sum(axis=0) > 1)
         # An intercept has no penalty, and may have no rows to curve it either.
-        diagonal = np.maximum(problem.penalty.l2_weights, 1e-10 * self._step * problem.cost.mean())
+        diagonal = np.maximum(problem.penalty.l2_weights, 1e-13 * self._step * problem.cost.mean())
         if problem.intercept:
-            diagonal[0] = 1e-4 * self._step * problem.cost.min()
+            diagonal[0] = diagonal[1:].min(initial=1e-4 * self._step * problem.cost.min())
         if not len(rows):
             return neg_gradient / diagonal
         design = problem.space.take(rows)

@@ -14,6 +14,8 @@ from riskmin.losses._smooth import DevianceRisk
 # No step raises a logarithm of a mean by more than this, or lowers a mean by more than this share.
 _MAX_RISE = 10.0
 _MAX_FALL = 0.9
+# With the identity link, a mean has reached 0 at this share of the largest.
+_ZERO_MEAN = 1e-11
 # A Hessian serves until some mean has changed by about this share.
 _MAX_STALE_CHANGE = 0.1
 # A design with fewer entries is solved to rounding error.
@@ -66,6 +68,9 @@ def solve_deviance(problem: LinearProblem, limits: Limits, guess: Matrix | None 
         n_iter += 1
         limits.monitor.report_error(error, decrement_tol)
 
+        if risk.loss.link != "log" and scores.min() < _ZERO_MEAN * scores.max():
+            stop = Stop.ZERO_MEAN
+            break
         is_exact_fit = objective <= risk.rounding(scores)
         n_stalls += is_exact_fit or previous_error / 2 < error < 1e-12
         if error <= decrement_tol or n_stalls:

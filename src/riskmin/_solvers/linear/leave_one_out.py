@@ -8,14 +8,24 @@ penalty keeps from being fitted. Directions outside the design's span have k = 1
 import numpy as np
 
 from riskmin._problem import LinearProblem
-from riskmin._runtime.types import Array, Matrix, Vector
+from riskmin._runtime.types import Array, Indices, Matrix, Vector
 from riskmin._spaces.design import Basis, qr
+from riskmin._spaces.design.design import row_blocks
+
+# A leverage is near 1 within this distance.
+_NEAR_ONE = 1e-5
+# The greatest condition number of the rows' inner products, plus the penalty, whose eigenvectors are trusted.
+_MAX_CONDITION = 1e9
 
 
 def leave_one_out_residuals(problem: LinearProblem, alphas: Vector) -> Array:
     """The residuals by penalty, target and row, for the objectives  sum_i cost_i residual_i^2 + alpha |c|^2."""
     n_rows, n_columns = problem.space.shape
-    return (_by_rows if n_columns > n_rows else _by_columns)(problem, alphas)
+    if n_columns > n_rows:
+        residuals, condition = _by_rows(problem, alphas)
+        if condition < _MAX_CONDITION or n_rows * n_columns > qr.MAX_FACTOR_ENTRIES:
+            return residuals
+    return _by_columns(problem, alphas)
 
 
 def _by_columns(problem: LinearProblem, alphas: Vector) -> Array:
@@ -32,20 +42,36 @@ def _by_columns(problem: LinearProblem, alphas: Vector) -> Array:
     directions[:, basis.independent] = rotation @ r_inverse.T
     coordinates = design.transposed_times(problem.cost * problem.y) @ directions.T
     out = np.empty((len(alphas), *problem.y.shape))
+    # These are the residuals with no penalty, and 1 - H_ii with none.
+    unpenalised = np.empty(problem.y.shape)
+    outside = np.empty(design.shape[0])
 
-    def write(rows: slice) -> None:
+    def write(rows: slice | Indices, scores: Matrix, residuals: Matrix) -> None:
+        denominators = np.maximum(outside[rows] + kept @ np.square(scores) * problem.cost[rows], 1e-300)
+        out[:, :, rows] = (residuals + _scaled(kept, coordinates) @ scores) / denominators[:, None, :]
+
+    def write_block(rows: slice) -> None:
         scores = directions @ design.block(rows).T
-        squares = np.square(scores) * problem.cost[rows]
-        outside = np.maximum(1 - squares.sum(axis=0), 0.0)
-        residuals = problem.y[:, rows] - coordinates @ scores + _scaled(kept, coordinates) @ scores
-        out[:, :, rows] = residuals / np.maximum(outside + kept @ squares, 1e-300)[:, None, :]
+        outside[rows] = np.maximum(1 - np.square(scores).sum(axis=0) * problem.cost[rows], 0.0)
+        unpenalised[:, rows] = problem.y[:, rows] - coordinates @ scores
+        write(rows, scores, unpenalised[:, rows])
 
-    design.for_each_block(write)
+    design.for_each_block(write_block)
+
+    # A leverage near 1 leaves both to cancellation. I - H is a projection, so its row gives them again as products.
+    levered = np.flatnonzero(outside < _NEAR_ONE)
+    for batch in row_blocks(len(levered), design.shape[0], min_rows=16):
+        rows = levered[batch]
+        scores = directions @ design.block(rows).T
+        projections = -design.times(scores.T @ directions)
+        projections[np.arange(len(rows)), rows] += 1 / problem.cost[rows]
+        outside[rows] = np.square(projections) @ problem.cost * problem.cost[rows]
+        write(rows, scores, (unpenalised * problem.cost) @ projections.T)
     return out
 
 
-def _by_rows(problem: LinearProblem, alphas: Vector) -> Array:
-    """From the eigenvectors of the rows' inner products."""
+def _by_rows(problem: LinearProblem, alphas: Vector) -> tuple[Array, float]:
+    """From the eigenvectors of the rows' inner products, with the condition number that limits their accuracy."""
     roots = np.sqrt(problem.cost)
     scales = problem.scaling.scale
     unit = scales.max(initial=1e-300)
@@ -61,7 +87,8 @@ def _by_rows(problem: LinearProblem, alphas: Vector) -> Array:
     alphas = alphas[:, None] / unit / unit
     kept = alphas / (np.maximum(eigenvalues[first:], 0.0) + alphas)
     residuals = _scaled(kept, roots * problem.y @ vectors.T) @ vectors / roots
-    return residuals / (kept @ np.square(vectors))[:, None, :]
+    condition = eigenvalues[-1] / (max(eigenvalues[first], 0.0) + alphas.min())
+    return residuals / (kept @ np.square(vectors))[:, None, :], condition
 
 
 def _scaled(kept: Matrix, coordinates: Matrix) -> Array:

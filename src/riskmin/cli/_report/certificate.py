@@ -9,7 +9,7 @@ _CERTIFICATE_MEANINGS = {
     "residual": "The violation is what is left of the normal equations.",
     "gradient": "The violation is what is left of the gradient.",
     "stationarity": "The kernel is not positive definite, so this is a stationary point, and may not be the best.",
-    "none": "This model follows from a formula or a greedy rule, so there is no optimum to certify.",
+    "none": "This model follows from a formula, a greedy rule or an average, so there is no optimum to certify.",
 }
 
 

@@ -167,11 +167,21 @@ def _describe_size(model: Any) -> str | None:
         return f"{model.get_n_leaves():,} leaves, to a depth of {model.get_depth()}"
     if hasattr(model, "member_weights_"):
         return _describe_members(model.member_weights_)
+    if hasattr(model, "cv") and hasattr(model, "coef_"):
+        return _describe_chosen_penalty(model)
     if not hasattr(model, "support_"):
         return None
     what = "support vectors" if getattr(model, "landmarks", None) is None else "landmarks"
     kernel = re.sub(r"\d+\.\d{7,}(e[-+]\d+)?", lambda number: f"{float(number[0]):.6g}", str(model.kernel_))
     return f"{len(model.support_):,} {what}, with the kernel {kernel}"
+
+
+def _describe_chosen_penalty(model: Any) -> str:
+    settings = []
+    for name in ("alpha", "C", "l1_ratio"):
+        if values := dict.fromkeys(np.ravel(getattr(model, f"{name}_", ()))):
+            settings.append(f"{name} = {', '.join(f'{value:.6g}' for value in values)}")
+    return f"{' and '.join(settings)}, by cross-validation"
 
 
 def _describe_members(weights: dict[str, float]) -> str:
