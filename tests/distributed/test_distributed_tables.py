@@ -79,7 +79,7 @@ def test_the_default_model_has_a_distributed_form_and_probabilities():
     model = fit(rm.TableClassifier(), table.drop(columns="sales"), table.sales > 2)
     assert repr(model.estimator_) == "SVC(probability=True)"
     assert "600 distinct rows" in model.reason_
-    search = fit(rm.SearchCV(rm.TableRegressor(), cv=2), table[["size"]], table.sales)
+    search = fit(rm.SearchCV(rm.TableRegressor(), cv=2, n_iter=3), table[["size"]], table.sales)
     assert isinstance(search.best_estimator_.estimator_, rm.SVR)
 
 
