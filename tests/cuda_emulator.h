@@ -171,12 +171,6 @@ inline void wait_for_copies() {
     copies.clear();
 }
 
-inline uint4 load_matrices(const uint4* row) {
-    const uint4* rows = emulator::exchange(*row) + threadIdx.x % 32 / 4;
-    auto word = [&](int k) { return (&rows[8 * k].x)[threadIdx.x % 4]; };
-    return {word(0), word(1), word(2), word(3)};
-}
-
 inline unsigned short to_half(float value) { return emulator::bits_as<unsigned short>(_Float16(value)); }
 inline float from_half(unsigned short bits) { return emulator::bits_as<_Float16>(bits); }
 inline float quick_exp2(float x) { return exp2f(x); }
@@ -204,13 +198,13 @@ inline void multiply_add(double (&sums)[4], double upper_row, double lower_row, 
     multiply_add(sums, Operands<1>{{{upper_row}, {lower_row}}, {column}});
 }
 
-inline void multiply_add(float (&sums)[4], uint4 rows, uint2 column) {
+inline void multiply_add(float (&sums)[4], uint2 upper_row, uint2 lower_row, uint2 column) {
     Operands<4> own;
     auto unpack = [](uint2 words, double* out) {
         for (int k = 0; k < 4; k++) out[k] = from_half((k < 2 ? words.x : words.y) >> k % 2 * 16);
     };
-    unpack({rows.x, rows.z}, own.rows[0]);
-    unpack({rows.y, rows.w}, own.rows[1]);
+    unpack(upper_row, own.rows[0]);
+    unpack(lower_row, own.rows[1]);
     unpack(column, own.column);
     multiply_add(sums, own);
 }

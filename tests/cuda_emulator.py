@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import numpy as np
 
 HEADER = Path(__file__).with_name("cuda_emulator.h")
-PROPERTIES = {"name": b"emulator", "major": 8, "minor": 6, "sharedMemPerBlockOptin": 101_376, "totalGlobalMem": 10**9}
+PROPERTIES = {"name": b"emulator", "major": 12, "minor": 0, "sharedMemPerBlockOptin": 101_376, "totalGlobalMem": 10**9}
 
 _one_launch_at_a_time = threading.Lock()
 

@@ -301,8 +301,8 @@ def test_a_missing_or_old_gpu_is_named(cupy_is, monkeypatch):
         raise RuntimeError("cudaErrorNoDevice")
 
     cupy_is(cuda_emulator)
-    monkeypatch.setitem(cuda_emulator.PROPERTIES, "major", 7)
-    with pytest.raises(ValueError, match=r"8\.0 or later, but the emulator has 7\.6"):
+    monkeypatch.setitem(cuda_emulator.PROPERTIES, "major", 8)
+    with pytest.raises(ValueError, match=r"9\.0 or later, but the emulator has 8\.0"):
         SVC(device="cuda").fit([[0], [1]], [0, 1])
     monkeypatch.setattr(cuda_emulator.cuda.runtime, "getDeviceProperties", no_device)
     with pytest.raises(ValueError, match=r"CUDA finds none \(cudaErrorNoDevice\)"):

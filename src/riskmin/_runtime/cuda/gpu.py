@@ -20,8 +20,8 @@ DeviceArray: TypeAlias = Any
 #: The values of a `device` parameter.
 DEVICES = ("cpu", "cuda")
 
-# The first generation with asynchronous copies and float64 tensor cores.
-_MIN_CAPABILITY = (8, 0)
+# The first generation whose tensor cores multiply 16 rows of float64 at a time.
+_MIN_CAPABILITY = (9, 0)
 _PRIMITIVES = Path(__file__).with_name("primitives.cuh")
 
 
@@ -53,7 +53,7 @@ def _first_gpu() -> "Gpu":
         raise _unavailable(f"an NVIDIA GPU, but CUDA finds none ({error}). Check what nvidia-smi says") from error
     if (properties["major"], properties["minor"]) < _MIN_CAPABILITY:
         found = f"{properties['name'].decode()} has {properties['major']}.{properties['minor']}"
-        raise _unavailable(f"a GPU of compute capability 8.0 or later, but the {found}. Use a newer GPU")
+        raise _unavailable(f"a GPU of compute capability 9.0 or later, but the {found}. Use a newer GPU")
     return Gpu(cupy, properties)
 
 

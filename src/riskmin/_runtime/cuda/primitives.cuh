@@ -24,38 +24,20 @@ __device__ __forceinline__ void wait_for_copies() {
     asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
-// Read four 8 x 8 matrices of float16 from shared memory, for a whole warp. Lane 8 k + g points to row g of matrix k.
-// Lane 4 g + t gets word t of row g of each.
-__device__ __forceinline__ uint4 load_matrices(const uint4* row) {
-    uint4 words;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
-                 : "r"(static_cast<unsigned>(__cvta_generic_to_shared(row)))
-                 : "memory");
-    return words;
-}
-
 // The tensor cores add a 16 x 8 product to `sums`, for a whole warp. Lane 4 g + t holds the sums of rows g and g + 8 in
 // columns 2 t and 2 t + 1. It supplies a quarter of the terms of those two rows, and the same terms of column g.
 
-// Each word holds two terms in float16. The words of the two rows alternate.
-__device__ __forceinline__ void multiply_add(float (&sums)[4], uint4 rows, uint2 column) {
+// Each word holds two terms in float16.
+__device__ __forceinline__ void multiply_add(float (&sums)[4], uint2 upper_row, uint2 lower_row, uint2 column) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "r"(column.x), "r"(column.y));
+        : "r"(upper_row.x), "r"(lower_row.x), "r"(upper_row.y), "r"(lower_row.y), "r"(column.x), "r"(column.y));
 }
 
 __device__ __forceinline__ void multiply_add(double (&sums)[4], double upper_row, double lower_row, double column) {
-#if __CUDA_ARCH__ >= 900
     asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
         : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
         : "d"(upper_row), "d"(lower_row), "d"(column));
-#else
-    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
-        : "+d"(sums[0]), "+d"(sums[1]) : "d"(upper_row), "d"(column));
-    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
-        : "+d"(sums[2]), "+d"(sums[3]) : "d"(lower_row), "d"(column));
-#endif
 }
 
 // The bits of the nearest float16, and the value of such bits.

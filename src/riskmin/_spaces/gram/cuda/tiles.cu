@@ -31,14 +31,14 @@ constexpr int COLUMN_FRAGMENTS = 8;
 typedef real Values[ROW_FRAGMENTS][COLUMN_FRAGMENTS][4];
 
 // A packed point is a run of 16-byte units. Shared memory takes a chunk of eight at a time.
-// Four units of split features hold the leading parts of sixteen, and then their trailing parts.
 constexpr int UNIT_FEATURES = 16 / sizeof(real);
 constexpr int CHUNK_UNITS = 8;
 
 union Unit {
     uint4 bits;
     real features[UNIT_FEATURES];
-    unsigned short halves[8];
+    struct { uint2 leading, trailing; } parts;
+    unsigned short halves[2][4];
 };
 
 // A point is `scale` times its packed features, which keeps those in float16's range.
@@ -85,13 +85,14 @@ extern "C" __global__ void pack(Form form, Points points, const double* centre, 
 
     for (int u = lane; u < form.n_units; u += 32) {
         Unit unit;
-        if constexpr (IS_SPLIT) {
-            for (int k = 0; k < 8; k++) {
-                const double value = feature(u / 4 * 16 + u % 2 * 8 + k) / scale;
-                unit.halves[k] = to_half(u % 4 < 2 ? value : value - from_half(to_half(value)));
+        for (int k = 0; k < UNIT_FEATURES; k++) {
+            const double value = feature(u * UNIT_FEATURES + k) / scale;
+            if constexpr (IS_SPLIT) {
+                unit.halves[0][k] = to_half(value);
+                unit.halves[1][k] = to_half(value - from_half(unit.halves[0][k]));
+            } else {
+                unit.features[k] = value;
             }
-        } else {
-            for (int k = 0; k < UNIT_FEATURES; k++) unit.features[k] = feature(u * UNIT_FEATURES + k);
         }
         units[point * form.n_units + u] = unit.bits;
     }
@@ -146,57 +147,35 @@ __device__ __forceinline__ void for_each_value(Visit visit) {
     }
 }
 
-// Add the terms of four units to the dot products. Lines that are a multiple of eight apart have the same permutation.
-#if SINGLE
+// Add the terms of four units to the dot products. The order of the terms is free, so each lane takes one whole unit.
 __device__ __forceinline__ void add_products(const Chunk& rows, const Chunk& columns, int first_unit, Values& sums) {
-    const int lane = threadIdx.x % 32;
-    const uint4* row_leading = rows.units + Chunk::place(warp_top() + lane % 16, first_unit + lane / 16);
-    const uint4* row_trailing = rows.units + Chunk::place(warp_top() + lane % 16, first_unit + 2 + lane / 16);
-    const uint4* column_parts = columns.units + Chunk::place(warp_left() + lane % 8, first_unit + lane / 8);
-    uint4 leading[ROW_FRAGMENTS], trailing[ROW_FRAGMENTS];
-#pragma unroll
-    for (int m = 0; m < ROW_FRAGMENTS; m++) {
-        leading[m] = load_matrices(row_leading + 16 * m * CHUNK_UNITS);
-        trailing[m] = load_matrices(row_trailing + 16 * m * CHUNK_UNITS);
-    }
-#pragma unroll
-    for (int n = 0; n < COLUMN_FRAGMENTS; n++) {
-        const uint4 parts = load_matrices(column_parts + 8 * n * CHUNK_UNITS);
-#pragma unroll
-        for (int m = 0; m < ROW_FRAGMENTS; m++) {
-            // The tensor cores round towards zero. So they start from 0, and the long sum is kept outside them.
-            float terms[4] = {};
-            multiply_add(terms, trailing[m], {parts.x, parts.y});
-            multiply_add(terms, leading[m], {parts.z, parts.w});
-            multiply_add(terms, leading[m], {parts.x, parts.y});
-#pragma unroll
-            for (int k = 0; k < 4; k++) sums[m][n][k] += terms[k];
-        }
-    }
-}
-#else
-__device__ __forceinline__ void add_products(const Chunk& rows, const Chunk& columns, int first_unit, Values& sums) {
-    // The order of the terms is free, so each lane takes one whole unit.
     const int unit = first_unit + threadIdx.x % 4;
-    const uint4* own_rows = rows.units + Chunk::place(row(0, 0), unit);
-    const uint4* own_columns = columns.units + Chunk::place(warp_left() + threadIdx.x % 32 / 4, unit);
     Unit upper[ROW_FRAGMENTS], lower[ROW_FRAGMENTS];
 #pragma unroll
     for (int m = 0; m < ROW_FRAGMENTS; m++) {
-        upper[m] = {own_rows[16 * m * CHUNK_UNITS]};
-        lower[m] = {own_rows[(16 * m + 8) * CHUNK_UNITS]};
+        upper[m] = rows.read(row(m, 0), unit);
+        lower[m] = rows.read(row(m, 1), unit);
     }
 #pragma unroll
     for (int n = 0; n < COLUMN_FRAGMENTS; n++) {
-        const Unit other = {own_columns[8 * n * CHUNK_UNITS]};
+        const Unit other = columns.read(warp_left() + 8 * n + threadIdx.x % 32 / 4, unit);
 #pragma unroll
         for (int m = 0; m < ROW_FRAGMENTS; m++) {
+#if SINGLE
+            // The tensor cores round towards zero. So they start from 0, and the long sum is kept outside them.
+            float terms[4] = {};
+            multiply_add(terms, upper[m].parts.trailing, lower[m].parts.trailing, other.parts.leading);
+            multiply_add(terms, upper[m].parts.leading, lower[m].parts.leading, other.parts.trailing);
+            multiply_add(terms, upper[m].parts.leading, lower[m].parts.leading, other.parts.leading);
+#pragma unroll
+            for (int k = 0; k < 4; k++) sums[m][n][k] += terms[k];
+#else
             multiply_add(sums[m][n], upper[m].features[0], lower[m].features[0], other.features[0]);
             multiply_add(sums[m][n], upper[m].features[1], lower[m].features[1], other.features[1]);
+#endif
         }
     }
 }
-#endif
 
 // Add the terms of four units to the distances.
 __device__ __forceinline__ void add_differences(const Chunk& rows, const Chunk& columns, int first_unit, Values& sums) {
@@ -219,8 +198,7 @@ __device__ __forceinline__ void repair(
     const Form& form, const Points& rows, const Points& columns, int left, const Header* headers, Values& arguments
 ) {
     real least_offset = 0;
-#pragma unroll
-    for (int k = 0; k < 2 * COLUMN_FRAGMENTS; k++) least_offset = fmin(least_offset, headers[column(k / 2, k % 2)].offset);
+    for_each_value([&](int, int n, int, int j) { least_offset = fmin(least_offset, headers[column(n, j)].offset); });
     if (!(least_offset < FAR_OFFSET)) return;
 
     auto bit = [](int m, int n, int i, int j) { return 8 * n + 4 * m + 2 * i + j; };
