@@ -449,7 +449,7 @@ def _check_priors(priors: Any, n_classes: int) -> Vector:
     if values.shape != (n_classes,):
         raise ValueError(
             f"priors must have one entry for each of the {n_classes} classes, but has shape {values.shape}. "
-            "With partial_fit, pass `n_classes` in the first call."
+            "With partial_fit, pass `classes` in the first call."
         )
     if not ((values >= 0).all() and abs(values.sum() - 1) <= 1e-5):
         raise ValueError(f"priors must not be negative, and must sum to 1, but they are {values.tolist()}.")
