@@ -104,14 +104,11 @@ class TrialFits:
 
     def fit_path(self, models: Sequence[Any], fold: HeldOutFold, monitor: Monitor) -> Iterator[Any]:
         """Fit estimators that differ only in their penalty's strength, each from the last, and yield them in turn."""
-        X = self.data.X
-        path = RegularisationPath(
-            n_fits=len(models), only_predicts=True, memory=0.0, queries=X, shared=None, train=fold.test, test=fold.test
-        )
+        path = RegularisationPath(n_fits=len(models), only_predicts=True)
         backend = LocalBackend(fold.training, self.workers, path)
         for done, model in enumerate(models, 1):
             fit_with(model, backend, monitor.deadline)
-            model.n_features_in_ = X.shape[1]
+            model.n_features_in_ = self.data.X.shape[1]
             self.converged &= model.certificate_.converged
             monitor.report(done / len(models))
             yield model

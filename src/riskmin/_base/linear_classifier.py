@@ -76,7 +76,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
             With two classes there is one score a row, which is positive for `classes_[1]`.
         """
         scores = linear_scores(self, X)
-        return scores[:, 0] if len(self.classes_) == 2 else scores
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Rows) -> Array:
         """Predict the class of the highest score, for each row of X."""

@@ -163,6 +163,7 @@ class LogisticRegressionCV(LinearClassifier):
         # Every fold has the class weights of the whole.
         factors = class_weights(self.class_weight, data.classes, np.bincount(data.y, data.weights, len(data.classes)))
         class_weight = None if self.class_weight is None else dict(zip(data.classes.tolist(), factors, strict=True))
+        scorer = knowing_classes(self._scorer(), data.classes)
 
         def plain(C: float, l1_ratio: float) -> LogisticRegression:
             return plain_model(
@@ -174,7 +175,7 @@ class LogisticRegressionCV(LinearClassifier):
             X = data.X[fold.test]
             models = [plain(C, l1_ratio) for C in self.Cs_.tolist()]
             list(trials.fit_path(sorted(models, key=lambda model: model.C), fold, monitor))
-            return [self._record(model, trials, X, fold) for model in models]
+            return [self._record(model, scorer, trials, X, fold) for model in models]
 
         tasks = [(fold, l1_ratio) for fold in trials.folds() for l1_ratio in self.l1_ratios_.tolist()]
         records = [record for path in trials.map(try_path, tasks) for record in path]
@@ -203,11 +204,13 @@ class LogisticRegressionCV(LinearClassifier):
             model.certificate_ = objective_certificate(float(objectives[best].mean()))
         return model
 
-    def _record(self, model: LogisticRegression, trials: TrialFits, X: Rows, fold: HeldOutFold) -> tuple[Any, ...]:
+    def _record(
+        self, model: LogisticRegression, scorer: Any, trials: TrialFits, X: Rows, fold: HeldOutFold
+    ) -> tuple[Any, ...]:
         """A trial's score on the test rows X, its steps, its coefficients and its objective."""
         data = trials.data
-        if scorer := self._scorer():
-            score = trials.score(knowing_classes(scorer, self.classes_), model, X, fold.test)
+        if scorer:
+            score = trials.score(scorer, model, X, fold.test)
         else:  # A scorer's checks would take as long as a small fit.
             is_right = model.predict(X) == self.classes_[data.y[fold.test]]
             score = np.average(is_right, weights=data.weights[fold.test])

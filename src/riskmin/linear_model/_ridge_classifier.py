@@ -147,17 +147,6 @@ class RidgeClassifier(LinearClassifier):
         weights = data.weights * (compute_sample_weight(self.class_weight, y) if self.class_weight else 1.0)
         return replace(data, y=np.where(y > 0, 1.0, -1.0), weights=weights, classes=None)
 
-    def decision_function(self, X: Rows) -> Array:
-        """The scores of the rows of X.
-
-        Returns
-        -------
-        array of shape (n_samples,) or (n_samples, n_classes)
-            With two classes there is one score a row, which is positive for `classes_[1]`.
-        """
-        scores = linear_scores(self, X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
     def predict(self, X: Rows) -> Array:
         """Predict the class of the highest score or, for a matrix of labels, 1 for each score that is positive."""
         self._check_fitted()

@@ -89,12 +89,7 @@ def _backend(X: Rows, sample: PointSample, *, is_path: bool = False) -> LocalBac
     y = np.zeros((X.shape[0], sample.targets.shape[1]))
     y[sample.points] = sample.targets
     data = TrainingData(X=X, y=y, weights=weights)
-    if not is_path:
-        return LocalBackend(data, Workers())
-    no_rows = sample.points[:0]
-    path = RegularisationPath(
-        n_fits=_MAX_PENALTIES, only_predicts=True, memory=0.0, queries=None, shared=None, train=no_rows, test=no_rows
-    )
+    path = RegularisationPath(n_fits=_MAX_PENALTIES, only_predicts=True) if is_path else None
     return LocalBackend(data, Workers(), path)
 
 

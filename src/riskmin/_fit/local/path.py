@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -68,18 +68,21 @@ class SharedKernelMatrix:
 
 @dataclass(frozen=True, kw_only=True)
 class RegularisationPath:
-    """What a search tells a back end: there will be `n_fits` plans, and each model will be asked about `queries`."""
+    """What a search tells a back end: there will be `n_fits` plans, and each model will be asked about `queries`.
+
+    Only kernel models need the fields that have defaults.
+    """
 
     n_fits: int
     #: Whether only the models' predictions will be read.
     only_predicts: bool
     #: The bytes of kernel values that may be held from one fit to the next.
-    memory: float
-    queries: Rows
+    memory: float = 0.0
+    queries: Rows = None
     #: A matrix of which the training rows are the rows `train`, and the queries the rows `test`.
-    shared: SharedKernelMatrix | None
-    train: Indices
-    test: Indices
+    shared: SharedKernelMatrix | None = None
+    train: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    test: Indices = field(default_factory=lambda: np.empty(0, np.intp))
 
     def bind(
         self, kernel: Any, X: Rows, unique: UniqueRows, workers: Workers
