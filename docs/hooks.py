@@ -44,8 +44,8 @@ def on_files(files: Any, config: Any) -> None:
 
 
 class FinishedDocstrings(griffe.Extension):
-    """Estimators' docstrings get their shared sections when they are imported, so the source has only placeholders."""
+    """Some docstrings get their shared sections when they are imported, so the source has only placeholders."""
 
-    def on_class_instance(self, *, cls: griffe.Class, **_: Any) -> None:
-        if cls.docstring and cls.decorators and cls.parent.is_module:
-            cls.docstring.value = inspect.getdoc(getattr(importlib.import_module(cls.module.path), cls.name))
+    def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        if (obj.is_class or obj.is_function) and obj.docstring and obj.parent.is_module and "{" in obj.docstring.value:
+            obj.docstring.value = inspect.getdoc(getattr(importlib.import_module(obj.module.path), obj.name))

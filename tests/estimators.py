@@ -36,6 +36,9 @@ _SETTINGS = {
     rm.LandmarkFeatures: {"landmarks": 5},
     rm.SearchCV: {"estimator": rm.SVC(), "param_grid": {"C": [1, 2]}, "cv": 2, "error_score": "raise"},
     rm.TableClassifier: {"weights_are_counts": True},
+    rm.ConformalClassifier: {"estimator": rm.LogisticRegression(), "cv": 2},
+    rm.ConformalRegressor: {"estimator": rm.Ridge(), "cv": 2},
+    rm.TableOutlierDetector: {"weights_are_counts": True},
     rm.TableEncoder: {"weights_are_counts": True},
     rm.TableRegressor: {"weights_are_counts": True},
 }

@@ -24,13 +24,23 @@ from riskmin.modelfile._migration import VERSION
 from riskmin.tables._provenance import Provenance
 
 FIXTURES = Path(__file__).parent / "model_files"
-METHODS = ["predict", "decision_function", "predict_proba", "transform", "score_samples"]
+METHODS = [
+    "predict",
+    "decision_function",
+    "predict_proba",
+    "transform",
+    "score_samples",
+    "predict_interval",
+    "predict_set",
+]
 
 # No generator's stream is promised to last, and the fixtures' rows must.
 X = np.sin(np.arange(1, 109).reshape(36, 3) ** 2 * 0.7).round(3)
 VALUES = (X[:, 0] * 2 + X[:, 1] ** 2 + np.cos(np.arange(36) * 5.0) / 4).round(3)
 TWO = (VALUES > 0.5).astype(int)
 THREE = np.array(["low", "mid", "high"])[np.digitize(VALUES, [-0.5, 1.5])]
+MANY = np.sin(np.arange(1, 481).reshape(240, 2) ** 2 * 0.7).round(3)
+NOISY = (MANY[:, 0] + np.exp(2 * MANY[:, 1]) * np.cos(np.arange(240) * 5.0)).round(3)
 WORDS = [f"{'good fine' if label else 'poor bad'} item number {row % 7} of {row}" for row, label in enumerate(TWO)]
 COLUMNS = {
     "id": list(range(100, 136)),
@@ -47,6 +57,7 @@ WRITTEN = {
 }
 INPUTS = {
     "dense": X,
+    "many": MANY,
     "far": X + np.array([1.7e9, 0, 0]),
     "sparse": sparse.csr_array(X * (np.abs(X) > 0.4)),
     "named": pd.DataFrame(X, columns=["a", "b", "c"]),
@@ -145,6 +156,13 @@ ZOO = {
     "table-sparse": Case(rm.TableRegressor(), "sparse", VALUES),
     "table-written": Case(rm.TableRegressor(rm.Ridge()), "written", VALUES),
     "table-strays": Case(rm.TableRegressor(rm.Ridge()), "outliers", VALUES),
+    "table-threshold": Case(
+        rm.TableClassifier(rm.SVC(), class_weight={1: 2}, threshold="f1", pos_label=0, cv=KFold(3)), "table", TWO
+    ),
+    "table-intervals": Case(rm.TableRegressor(rm.Ridge()), "many", NOISY),
+    "outlier-detector": Case(rm.TableOutlierDetector(0.1), "table", None),
+    "conformal": Case(rm.ConformalClassifier(rm.LogisticRegression(C=np.inf)), "dense", np.arange(36) % 3),
+    "conformal-regressor": Case(rm.ConformalRegressor(rm.Ridge()), "many", NOISY),
     "search": Case(
         rm.SearchCV(rm.SVC(), {"C": [1, 10], "kernel": ["rbf", kernels.Linear()]}, KFold(3), "f1"),
         "dense",

@@ -3,9 +3,11 @@
 from . import adaptive as adaptive
 from . import bayes as bayes
 from . import certificate as certificate
+from . import conformal as conformal
 from . import conversion as conversion
 from . import distributed as distributed
 from . import erm as erm
+from . import explanation as explanation
 from . import kernel_ridge as kernel_ridge
 from . import kernels as kernels
 from . import linear_model as linear_model
@@ -21,11 +23,14 @@ from .adaptive import AdaptiveKernelClassifier as AdaptiveKernelClassifier
 from .adaptive import AdaptiveKernelRegressor as AdaptiveKernelRegressor
 from .bayes import GaussianBayesClassifier as GaussianBayesClassifier
 from .certificate import Certificate as Certificate
+from .conformal import ConformalClassifier as ConformalClassifier
+from .conformal import ConformalRegressor as ConformalRegressor
 from .conversion import to_sklearn as to_sklearn
 from .erm import ERMClassifier as ERMClassifier
 from .erm import ERMRegressor as ERMRegressor
 from .erm import KernelRidge as KernelRidge
 from .erm import LandmarkFeatures as LandmarkFeatures
+from .explanation import explain as explain
 from .linear_model import ElasticNet as ElasticNet
 from .linear_model import ElasticNetCV as ElasticNetCV
 from .linear_model import GammaRegressor as GammaRegressor
@@ -47,6 +52,7 @@ from .selection import SearchCV as SearchCV
 from .selection import diagnose as diagnose
 from .selection import empirical_risk as empirical_risk
 from .selection import importance_weights as importance_weights
+from .selection import leave_one_out as leave_one_out
 from .selection import recommend as recommend
 from .selection import select_hypothesis as select_hypothesis
 from .svm import SVC as SVC
@@ -59,6 +65,7 @@ from .svm import OneClassSVM as OneClassSVM
 from .svm import l1_min_c as l1_min_c
 from .tables import TableClassifier as TableClassifier
 from .tables import TableEncoder as TableEncoder
+from .tables import TableOutlierDetector as TableOutlierDetector
 from .tables import TableRegressor as TableRegressor
 from .tree import DecisionTreeClassifier as DecisionTreeClassifier
 from .tree import DecisionTreeRegressor as DecisionTreeRegressor

@@ -30,7 +30,7 @@ pytestmark = pytest.mark.slow
 
 CLASSIFIERS, REGRESSORS = (list(filter(is_kind, MODELS)) for is_kind in (is_classifier, is_regressor))
 SEARCHES = (rm.SearchCV, rm.ElasticNetCV, rm.LogisticRegressionCV)
-TRANSFORMERS = (rm.LandmarkFeatures, rm.TableEncoder)
+UNCERTIFIED = (rm.LandmarkFeatures, rm.TableEncoder, rm.TableOutlierDetector)
 
 
 def but(models, *kinds):
@@ -38,8 +38,8 @@ def but(models, *kinds):
 
 
 def certificate_of(model):
-    """A transformer minimises nothing, so it has none."""
-    return None if isinstance(model, TRANSFORMERS) else model.certificate_
+    """A transformer or the outlier detector minimises nothing, so it has none."""
+    return None if isinstance(model, UNCERTIFIED) else model.certificate_
 
 
 def test_the_walk_finds_what_the_package_exports():
@@ -51,7 +51,7 @@ def test_the_walk_finds_what_the_package_exports():
 # 1. Right, or it says so.
 
 
-@over(but(MODELS, *TRANSFORMERS))
+@over(but(MODELS, *UNCERTIFIED))
 def test_a_silent_fit_has_a_sound_certificate(model):
     certificate = fitted(model, *data(model)).certificate_
     assert certificate.converged
@@ -235,7 +235,7 @@ def test_verbose_draws_a_bar(model, capsys):
 @pytest.mark.parametrize(
     ("model", "is_late"),
     [(model, False) for model in but(MODELS, rm.RecursiveLeastSquares, rm.TableEncoder)]
-    + [(model, True) for model in but(DEFAULTS, *TRANSFORMERS)],
+    + [(model, True) for model in but(DEFAULTS, *UNCERTIFIED)],
     ids=name_of,
 )
 def test_an_interrupted_fit_leaves_the_last_model(model, is_late, monkeypatch):

@@ -24,7 +24,7 @@ from riskmin._runtime.cores import thread_count
 from riskmin._runtime.cuda import DEVICES
 from riskmin._runtime.workers import Workers
 
-Class = TypeVar("Class", bound=type)
+Documented = TypeVar("Documented", bound=Callable[..., Any])
 
 N_JOBS = [None, Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right")]
 TIME_LIMIT = [None, Interval(Real, 0, None, closed="both")]
@@ -144,10 +144,10 @@ def as_configured(matrix: Any) -> Any:
     return (sparse.csr_matrix if get_config()["sparse_interface"] == "spmatrix" else sparse.csr_array)(matrix)
 
 
-def with_sections(sections: dict[str, str]) -> Callable[[Class], Class]:
-    """A decorator that fills in the shared sections of a class's docstring."""
+def with_sections(sections: dict[str, str]) -> Callable[[Documented], Documented]:
+    """A decorator that fills in the shared sections of the docstring of a class or a function."""
 
-    def documented(cls: Class) -> Class:
+    def documented(cls: Documented) -> Documented:
         if cls.__doc__:  # python -OO strips it
             text = inspect.cleandoc(cls.__doc__)
             for name, section in sections.items():

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskmin._runtime.types import Array, Indices
+from riskmin._runtime.types import Array, Indices, Vector
 
 
 class Fold(NamedTuple):
@@ -12,6 +12,17 @@ class Fold(NamedTuple):
 
     train: Indices
     test: Indices
+
+
+class HeldOut(NamedTuple):
+    """A model's outputs for rows that it had not seen. A row appears once for each fold that held it out."""
+
+    rows: Indices
+    #: Predictions, or a score for each class.
+    outputs: Array
+    weights: Vector
+    #: A number for each set of rows that depend on each other, or None if all are independent.
+    clusters: Indices | None
 
 
 def stratified_folds(strata: Array, n_folds: int, shuffler: "np.random.Generator | None" = None) -> list[Fold]:

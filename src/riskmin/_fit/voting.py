@@ -13,6 +13,13 @@ def class_scores(scores: Matrix, n_classes: int) -> Matrix:
     return votes + sums / (3 * (np.abs(sums) + 1))
 
 
+def decision_scores(scores: Matrix, n_classes: int, *, votes: bool) -> Array:
+    """The scores as `decision_function` gives them: positive for the second of two classes, or else perhaps `votes`."""
+    if n_classes == 2:
+        return 0.0 - scores[:, 0]
+    return class_scores(scores, n_classes) if votes else scores
+
+
 def winners(scores: Matrix, n_classes: int, *, break_ties: bool) -> Indices:
     """The class with most votes: on a tie the first, or with `break_ties` the one with the larger scores."""
     if n_classes == 2:

@@ -42,6 +42,7 @@ class AdaptiveModel(Estimator, ABC):
     verbose: bool | int
     random_state: Any
     _ensemble: Ensemble
+    _medians: Vector
 
     def __init__(
         self,
@@ -121,6 +122,7 @@ class AdaptiveModel(Estimator, ABC):
 
     def _set_fitted(self, fit: AdaptiveFit, X: Rows, has_weight: Array, workers: Workers) -> None:
         self._ensemble = fit.ensemble
+        self._medians = fit.medians
         self.kernel_ = fit.kernel
         self.member_weights_ = fit.weights
         self.feature_importances_ = fit.importances

@@ -1,6 +1,7 @@
 """Output files, which never overwrite an input, and replace an old file only when they are whole."""
 
 import contextlib
+import io
 import os
 import re
 import stat
@@ -39,6 +40,15 @@ def open_output(path: str) -> Iterator[BinaryIO]:
     else:
         with open(path, "ab") if _is_stream(path) else replacing(path) as file:
             yield file
+
+
+def save_model(model: object, path: str) -> None:
+    from riskmin.modelfile import save
+
+    buffer = io.BytesIO()
+    save(model, buffer)
+    with open_output(path) as file:
+        file.write(buffer.getbuffer())
 
 
 def _is_stream(path: str) -> bool:

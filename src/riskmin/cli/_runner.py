@@ -32,7 +32,14 @@ LIBSVM_REWORDINGS = _REWORDINGS | {
     r"with StandardScaler": "with svm-scale",
     r"with TransformedTargetRegressor": "with svm-scale -y",
 }
-TABLE_REWORDINGS = _REWORDINGS | {r"Standardise y, for example with TransformedTargetRegressor, or raise C": "Raise C"}
+TABLE_REWORDINGS = _REWORDINGS | {
+    r"Standardise y, for example with TransformedTargetRegressor, or raise C": "Raise C",
+    r"confidence_level": "--interval",
+    r"pos_label": "--positive",
+    r"with cv=False, on Dask, or by an earlier release, or .* with cv=5": (
+        "with cv=False, on Dask with --test, or by an earlier release. Fit it again"
+    ),
+}
 
 _shown_warnings: list[str] = []
 

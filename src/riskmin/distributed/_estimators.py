@@ -61,6 +61,8 @@ def check_supported(estimator: Any) -> None:
     if isinstance(estimator, SearchCV):
         _check_search(estimator)
     elif isinstance(estimator, TableModel):
+        if estimator._chooses_threshold:
+            refuse("A threshold that is chosen out of fold", "Choose it on a sample in memory, and give the number.")
         if estimator.estimator is not None:
             check_supported(estimator.estimator)
     elif traits_of(estimator).has_kernel:

@@ -152,13 +152,11 @@ class ERMClassifier(ClassifierMixin, ERMModel):
             Two classes give one score a row, positive for `classes_[1]`. More give the softmax's scores, or the votes
             of the class pairs, with their scores as a small addition.
         """
-
-        def convert(scores: Matrix) -> Array:
-            if len(self.classes_) == 2:
-                return 0.0 - scores[:, 0]
-            return scores if self._is_softmax else voting.class_scores(scores, len(self.classes_))
-
-        return from_scores(self, X, convert)
+        self._check_fitted()
+        n_classes = len(self.classes_)
+        return from_scores(
+            self, X, lambda scores: voting.decision_scores(scores, n_classes, votes=not self._is_softmax)
+        )
 
     def predict(self, X: Rows) -> Array:
         """Predict the class of the highest score, or with most votes, for each row of X. A tie goes to the first."""

@@ -14,7 +14,7 @@ from riskmin._spaces.design.design import row_blocks
 
 
 class StandardErrors(NamedTuple):
-    """The standard errors of a least-squares fit, shaped like `coef_` and `intercept_`."""
+    """The standard errors of a linear model, shaped like `coef_` and `intercept_`."""
 
     coef: Array
     intercept: Array | float

@@ -14,17 +14,21 @@ from riskmin._base.linear import LIBLINEAR_CONSTRAINTS, documented
 from riskmin._base.linear_classifier import LinearClassifier
 from riskmin._base.private_sklearn import Hidden, Interval, StrOptions
 from riskmin._base.traits import Traits
+from riskmin._base.validation import all_or_nothing
 from riskmin._fit.backend import DataSummary, Result
 from riskmin._fit.multiclass import multinomial
 from riskmin._fit.plan import Features, Options, Plan
 from riskmin._problem import Penalty
 from riskmin._runtime.types import Matrix, Rows
 from riskmin._runtime.warnings import advise
+from riskmin.linear_model._inference import StandardErrors
 from riskmin.losses import Logistic
 
 # scikit-learn's default for a parameter that it is retiring, which arrives with its `get_params()`.
 _UNSET = Hidden(StrOptions({"deprecated"}))
 _SOLVERS = {"auto", "lbfgs", "liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky", "sag", "saga"}
+# With more coefficients, their Hessian would be a large part of the time of a fit.
+_MAX_KEPT_ERRORS = 500
 
 
 @documented
@@ -95,6 +99,7 @@ class LogisticRegression(LinearClassifier):
     l1_ratio: float | None
     tol: float
     max_iter: int
+    _standard_errors: StandardErrors | None = None
 
     def __init__(
         self,
@@ -176,6 +181,73 @@ class LogisticRegression(LinearClassifier):
     def _set_fitted(self, summary: DataSummary, plan: Plan, result: Result) -> None:
         super()._set_fitted(summary, plan, result)
         self.n_iter_ = np.array([result.n_iter], np.int32)
+        self._standard_errors = None
+
+    def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        with all_or_nothing(self):
+            super().fit(X, y, sample_weight)
+            if self._penalty_weight == 0 and self.coef_.size <= _MAX_KEPT_ERRORS:
+                self._standard_errors = self.standard_errors(X, y, sample_weight)
+        return self
+
+    @property
+    def _penalty_weight(self) -> float:
+        """The factor on the penalty, beside the summed losses."""
+        return 0.0 if self.penalty is None else 1 / self._resolve_C()
+
+    def standard_errors(self, X: Rows = None, y: Any = None, sample_weight: Any = None) -> StandardErrors:
+        """The standard errors of the coefficients, from the inverse of the objective's Hessian.
+
+        With no penalty they are the classical ones of maximum likelihood. With the L2 penalty they are the standard
+        deviations of the Laplace approximation to the posterior, around coefficients that the penalty has shrunk.
+        Weights, class weights included, count as repetitions. Where dependent columns leave a coefficient open, its
+        standard error is NaN. With more than two classes, a feature's coefficients sum to 0 over them.
+
+        Parameters
+        ----------
+        X, y, sample_weight : optional
+            The arguments of `fit`. A fit with no penalty, and up to 500 coefficients, needs none.
+
+        Returns
+        -------
+        StandardErrors
+            The pair (coef, intercept), shaped like `coef_` and `intercept_`.
+
+        Examples
+        --------
+        >>> model = LogisticRegression(C=float("inf")).fit([[0], [0], [1], [1]], [0, 1, 0, 1], [8, 8, 8, 8])
+        >>> model.standard_errors().coef.round(4)
+        array([[0.7071]])
+        """
+        self._check_fitted()
+        if X is None and self._standard_errors is not None:
+            return StandardErrors(self._standard_errors.coef.copy(), np.copy(self._standard_errors.intercept))
+        if self._penalty_weight and self._resolve_l1_ratio():
+            raise ValueError(
+                "An L1 penalty chooses the features, so the usual standard errors do not hold. Fit without."
+            )
+        if X is None or y is None:
+            raise ValueError(
+                f"Only a fit in memory with no penalty (C=inf), and up to {_MAX_KEPT_ERRORS} coefficients, keeps its "
+                "standard errors. For this one, give the training rows: standard_errors(X, y)."
+            )
+        from riskmin.linear_model._logistic_errors import logistic_standard_errors
+
+        with self._workers():
+            return logistic_standard_errors(self, X, y, sample_weight, self._penalty_weight)
 
     def predict_proba(self, X: Rows) -> Matrix:
         """The probability of each class, for each row of X.

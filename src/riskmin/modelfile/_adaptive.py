@@ -22,6 +22,7 @@ from riskmin.modelfile._checks import (
     floats,
     get,
     held_as,
+    if_present,
     indices,
     instance,
     number,
@@ -41,7 +42,7 @@ _LINEAR = record(
     sparse_coef=optional(floats("features", "outputs")),
     intercepts=floats("outputs"),
 )
-_FOREST = record(
+FOREST = record(
     ObliviousForest,
     features=array("i", "trees", "levels"),
     thresholds=floats("trees", "levels"),
@@ -65,7 +66,7 @@ _KERNEL = record(
 )
 _MEMBERS = {
     "linear": (LinearMember, _LINEAR),
-    "trees": (TreeMember, record(TreeMember, forest=_FOREST)),
+    "trees": (TreeMember, record(TreeMember, forest=FOREST)),
     "kernel": (KernelMember, _KERNEL),
 }
 
@@ -79,15 +80,16 @@ def _check_member(state: Any, sizes: Sizes) -> LinkedMember:
     _, part = _MEMBERS[get(state, "kind", one_of(*_MEMBERS), sizes)]
     member = part.check(state, sizes)
     if isinstance(member, TreeMember):
-        features = member.forest.features
-        require(
-            1 <= sizes["levels"] <= 16 and sizes["leaves"] == 2 ** sizes["levels"], "has the wrong number of leaves"
-        )
-        require(((features >= 0) & (features < sizes["dense columns"])).all(), "splits a column that it lacks")
+        check_forest(member.forest, sizes["dense columns"], sizes)
     elif isinstance(member, KernelMember):
         _check_kernel_member(member, sizes)
     n_terms = count_link_terms(member, are_classes="classes" in sizes)
     return LinkedMember(member, get(state, "factors", floats(n_terms), sizes))
+
+
+def check_forest(forest: ObliviousForest, n_columns: int, sizes: Sizes) -> None:
+    require(1 <= sizes["levels"] <= 16 and sizes["leaves"] == 2 ** sizes["levels"], "has the wrong number of leaves")
+    require(((forest.features >= 0) & (forest.features < n_columns)).all(), "splits a column that it lacks")
 
 
 def _check_kernel_member(member: KernelMember, sizes: Sizes) -> None:
@@ -134,6 +136,7 @@ _ENSEMBLE = record(
 _SHARED = Section(
     {
         "ensemble": held_as("_ensemble", _ENSEMBLE),
+        "medians": held_as("_medians", if_present(floats("dense columns"))),
         "kernel": instance(Kernel, what="a kernel"),
         "member_weights": Part(_check_weights),
         "feature_importances": floats("features"),

@@ -155,7 +155,7 @@ def optional(part: Part) -> Part:
 
 
 def if_present(part: Part) -> Part:
-    """A part whose attribute the model may lack. The file then lacks its key."""
+    """A part whose key a file may lack. The model then lacks the attribute, or has its default."""
     return Part(part.check, part.pack, may_be_absent=True)
 
 
@@ -202,10 +202,13 @@ def held_as(attribute: str, part: Part) -> Part:
 def record(build: Callable[..., Any], **parts: Part) -> Part:
     """An object whose parts have these keys in the file. `build` takes them by the names of their attributes."""
     fields = [(key, part.attribute or key, part) for key, part in parts.items()]
-    return Part(
-        lambda state, sizes: build(**{attribute: get(state, key, part, sizes) for key, attribute, part in fields}),
-        lambda value: {key: part.pack(getattr(value, attribute)) for key, attribute, part in fields},
-    )
+
+    def check(state: Any, sizes: Sizes) -> Any:
+        require(isinstance(state, dict), "should name its parts")
+        present = [(key, attribute, part) for key, attribute, part in fields if key in state or not part.may_be_absent]
+        return build(**{attribute: get(state, key, part, sizes) for key, attribute, part in present})
+
+    return Part(check, lambda value: {key: part.pack(getattr(value, attribute)) for key, attribute, part in fields})
 
 
 class Section:

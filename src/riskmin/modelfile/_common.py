@@ -28,6 +28,7 @@ from riskmin.modelfile._checks import (
 from riskmin.modelfile._errors import require
 
 ANY_NUMBER = number(finite=False)
+POSITIVE = number(5e-324)
 ANYTHING = Part(lambda value, sizes: value)
 #: `n_iter_`, which is one count or an array of them.
 STEPS = scalar_or(whole(), array("i", None))

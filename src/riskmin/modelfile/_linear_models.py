@@ -23,7 +23,7 @@ from riskmin.linear_model import (
     RidgeCV,
     TweedieRegressor,
 )
-from riskmin.linear_model._inference import Inference
+from riskmin.linear_model._inference import Inference, StandardErrors
 from riskmin.linear_model._least_squares import METHODS
 from riskmin.linear_model._logistic_cv import LogisticTrials
 from riskmin.losses import Deviance
@@ -188,9 +188,14 @@ _RIDGE_CLASSIFIER = Section(
     {"solver": one_of(*METHODS, "active-set"), "is_multilabel": held_as("_is_multilabel", FLAG)},
     finish=_finish_ridge_classifier,
 )
+_ERRORS = record(
+    StandardErrors, coef=floats("outputs", "features", finite=False), intercept=floats("outputs", finite=False)
+)
+_STANDARD_ERRORS = Section({"standard_errors": held_as("_standard_errors", if_present(optional(_ERRORS)))})
 
 SECTIONS: dict[type, tuple[Section, ...]] = {
-    **dict.fromkeys([LinearSVC, LogisticRegression], (*_START, CLASSES, _SCORES, _STEPS)),
+    LinearSVC: (*_START, CLASSES, _SCORES, _STEPS),
+    LogisticRegression: (*_START, CLASSES, _SCORES, _STEPS, _STANDARD_ERRORS),
     **dict.fromkeys([LinearSVR, QuantileRegressor, Lasso, ElasticNet], (*_START, _SCORES, _STEPS)),
     **dict.fromkeys(
         [PoissonRegressor, GammaRegressor, TweedieRegressor],

@@ -22,7 +22,8 @@ from riskmin.modelfile._checks import (
     record,
     whole,
 )
-from riskmin.modelfile._common import ANY_NUMBER, FEATURES, FITTED_MODEL
+from riskmin.modelfile._common import ANY_NUMBER, FEATURES, FITTED_MODEL, POSITIVE
+from riskmin.modelfile._conformal import INTERVALS, SETS, check_spread_columns
 from riskmin.modelfile._errors import require
 from riskmin.tables import TableClassifier, TableEncoder, TableRegressor
 from riskmin.tables._dates import FORMS
@@ -33,8 +34,6 @@ from riskmin.tables._provenance import Provenance
 from riskmin.tables._scaling import Clipping, Scaler
 from riskmin.tables._sparse import ClippedColumn, SparsePreprocessor
 from riskmin.tables._text_encoders import CategoryEncoder, TfidfEncoder
-
-_POSITIVE = number(5e-324)
 
 
 def _labels(size: str | None = None) -> Part:
@@ -51,11 +50,11 @@ def _labels(size: str | None = None) -> Part:
 
 
 _INDICATOR = held_as("has_indicator", FLAG)
-_CLIPPING = record(Clipping, low=number(), high=number(), scale=_POSITIVE)
+_CLIPPING = record(Clipping, low=number(), high=number(), scale=POSITIVE)
 _SCALER = record(
     Scaler,
     centre=number(),
-    scale=_POSITIVE,
+    scale=POSITIVE,
     fill=number(),
     low=number(),
     high=number(),
@@ -86,7 +85,9 @@ _ENCODINGS = {
         cycles=each(one_of(*CYCLES)),
     ),
     "vector": _encoding(VectorEncoder, scalings=held_as("scalers", each(_SCALER)), marks_gaps=_INDICATOR),
-    "category": _encoding(CategoryEncoder, common=_labels(), rare=_labels(), marks_gaps=_INDICATOR),
+    "category": _encoding(
+        CategoryEncoder, common=_labels(), rare=_labels(), marks_gaps=_INDICATOR, reference=if_present(whole())
+    ),
     "text": _encoding(TfidfEncoder, words=_labels("words"), rarities=held_as("idf", floats("words"))),
     "none": _encoding(DroppedColumn, kind=one_of("identifier", "ignore"), reason=TEXT),
 }
@@ -102,7 +103,10 @@ def _pack_column(column: tuple[str, Any]) -> dict[str, Any]:
 def _check_column(state: Any, sizes: Sizes) -> tuple[str, Any]:
     encoding = get(state, "encoding", one_of(*_ENCODINGS), sizes)
     name = get(state, "name", TEXT, sizes)
-    return name, _ENCODINGS[encoding].part.check(state, sizes)
+    encoder = _ENCODINGS[encoding].part.check(state, sizes)
+    if isinstance(encoder, CategoryEncoder):
+        require(encoder.reference < max(len(encoder.common), 1), "has a reference beyond its categories")
+    return name, encoder
 
 
 _COLUMNS = each(Part(_check_column, _pack_column), "features", into=dict, apart=("words",))
@@ -161,23 +165,50 @@ def _finish_model(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
     require(is_classifier(model) == is_classifier(model.estimator_), "has an estimator of the wrong kind")
 
 
-_WEIGHT_UNIT = held_as("_weight_unit", _POSITIVE)
-_ENCODER = Section({"weight_unit": _WEIGHT_UNIT}, _pack_preprocessor, _finish_preprocessor)
+def _finish_classifier(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    require(model._positive <= 1, "has a positive class beyond the second")
+    if model.threshold_ is not None:
+        require(len(model.classes_) == 2 and model.threshold_ == model.threshold_, "has a threshold that it cannot use")
+
+
+def _finish_regressor(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    check_spread_columns(model._conformal, len(model._preprocessor.feature_columns))
+
+
+ORIGIN = held_as("_provenance", if_present(optional(_PROVENANCE)))
+_WEIGHT_UNIT = held_as("_weight_unit", POSITIVE)
+PREPROCESSOR = Section({"weight_unit": _WEIGHT_UNIT}, _pack_preprocessor, _finish_preprocessor)
 _TABLE = Section(
     {
         "estimator": FITTED_MODEL,
         "reason": optional(TEXT),
         "weight_unit": _WEIGHT_UNIT,
         "target_name": held_as("_target_name", if_present(optional(TEXT))),
-        "origin": held_as("_provenance", if_present(optional(_PROVENANCE))),
+        "origin": ORIGIN,
     },
     _pack_preprocessor,
     _finish_model,
 )
-_TARGET = Section({"target_mean": number(), "target_scale": _POSITIVE, "is_logarithm": held_as("_is_logarithm", FLAG)})
+_CLASSIFIER = Section(
+    {
+        "threshold": held_as("_threshold", if_present(optional(ANY_NUMBER))),
+        "positive": held_as("_positive", if_present(whole())),
+        "sets": held_as("_conformal", if_present(optional(SETS))),
+    },
+    finish=_finish_classifier,
+)
+_REGRESSOR = Section(
+    {
+        "target_mean": number(),
+        "target_scale": POSITIVE,
+        "is_logarithm": held_as("_is_logarithm", FLAG),
+        "intervals": held_as("_conformal", if_present(optional(INTERVALS))),
+    },
+    finish=_finish_regressor,
+)
 
 SECTIONS: dict[type, tuple[Section, ...]] = {
-    TableEncoder: (FEATURES, _ENCODER),
-    TableClassifier: (FEATURES, _TABLE),
-    TableRegressor: (FEATURES, _TABLE, _TARGET),
+    TableEncoder: (FEATURES, PREPROCESSOR),
+    TableClassifier: (FEATURES, _TABLE, _CLASSIFIER),
+    TableRegressor: (FEATURES, _TABLE, _REGRESSOR),
 }

@@ -3,14 +3,18 @@
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_rgb
+from matplotlib.ticker import FuncFormatter
 from sklearn.base import is_classifier
 
 from riskmin.losses import Loss
 
 Colour = tuple[float, float, float]
 
+GREY = "#767676"
 WHITE = (1.0, 1.0, 1.0)
 # Okabe and Ito's colours, which stay distinct to colour-blind eyes.
 _COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442"]
@@ -42,6 +46,24 @@ def tint(colour: Colour, strength: float) -> Colour:
 def escape(text: Any) -> str:
     """Escape dollar signs, between which Matplotlib would see a formula."""
     return str(text).replace("$", r"\$")
+
+
+def shorten(text: Any, length: int = 30) -> str:
+    """A user's name or label on one line, escaped. One that starts with an underscore would be left out of a legend."""
+    text = " ".join(str(text).split())
+    text = text if len(text) <= length else f"{text[: length - 3]}..."
+    return escape(f" {text}" if text.startswith("_") else text)
+
+
+def plain_numbers(axis: Axis) -> None:
+    """Write an axis's numbers in full, with thousands separators and no offset."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value + 0.0:,.10g}"))
+
+
+def date_ticks(axis: Axis) -> None:
+    locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def metric_title(search: Any, metric: str = "score") -> str:

@@ -92,7 +92,7 @@ def folds_of(cv: Any, estimator: Any, sample: Sample, shuffler: np.random.Genera
         splitter = group_splitter(splitter.n_splits)
 
     if is_number and sample.groups is None and shuffler is not None:
-        splits = stratified_folds(_strata(sample.y, len(rows)), splitter.n_splits, shuffler)
+        splits = stratified_folds(strata_of(sample.y, len(rows)), splitter.n_splits, shuffler)
     else:
         splits = splitter.split(sample.X, sample.y, sample.groups)
     return _drop_weightless([Fold(rows[train], rows[test]) for train, test in splits], weights)
@@ -107,7 +107,7 @@ def _drop_weightless(folds: list[Fold], weights: Vector) -> list[Fold]:
     return kept
 
 
-def _strata(y: Any, n_rows: int) -> Array:
+def strata_of(y: Any, n_rows: int) -> Array:
     """The rank of each row's class or first target."""
     if y is None:
         return np.zeros(n_rows)

@@ -15,6 +15,7 @@ from riskmin._fit.plan import KKT_TOL
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin.losses import Absolute, Huber, Loss, Pinball
 from riskmin.selection._folds import Sample
+from riskmin.selection._out_of_fold import has_score_for_each_class
 from riskmin.selection._private_sklearn import _BaseScorer, _MultimetricScorer, _PassthroughScorer
 from riskmin.selection._risk import empirical_risk
 from riskmin.selection._runs import has_standard_fit
@@ -128,8 +129,7 @@ class AucAndAccuracy:
 
 def _class_scores(model: Any, X: Rows) -> Matrix | None:
     """The model's scores or probabilities with a column for each class, or None if it has neither."""
-    is_one_vs_one = len(model.classes_) > 2 and getattr(fitted_final(model), "decision_function_shape", None) == "ovo"
-    if hasattr(model, "decision_function") and not is_one_vs_one:
+    if has_score_for_each_class(model):
         scores = model.decision_function(X)
         if _is_constant_within_tol(scores, fitted_final(model)):
             scores = np.zeros_like(scores)

@@ -7,7 +7,7 @@ import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_outlier_detector
 from sklearn.pipeline import Pipeline
 
 from riskmin._base.estimator import is_instance_of
@@ -35,6 +35,17 @@ class Prepared(NamedTuple):
 def is_table_model(estimator: Any) -> bool:
     """Whether it is a `TableClassifier` or a `TableRegressor`. Their package imports this one, and not the reverse."""
     return hasattr(estimator, "_prepared")
+
+
+def _is_conformal(estimator: Any) -> bool:
+    return hasattr(estimator, "_is_conformal")
+
+
+def without_intervals(estimator: Any) -> Any:
+    """Set an unfitted table model to do no cross-validation that its predictions do not need, and return it."""
+    if is_table_model(estimator) and not estimator._chooses_threshold:
+        estimator.cv = False
+    return estimator
 
 
 def final_of(estimator: Any) -> tuple[str, Any]:
@@ -66,7 +77,7 @@ def inner_of(model: Any) -> tuple[str, Any] | None:
     """The prefix of the parameters of the model inside a fitted wrapper, and that model. None for other models."""
     if isinstance(model, Pipeline):
         return _last_step(model)
-    if is_table_model(model):
+    if is_table_model(model) or _is_conformal(model):
         return "estimator__", model.estimator_
     if hasattr(model, "regressor_"):
         return "regressor__", model.regressor_
@@ -84,6 +95,17 @@ def fitted_final(model: Any) -> Any:
 def unwrap_search(model: Any) -> Any:
     """The model that a fitted search chose, or any other model itself."""
     return getattr(model, "best_estimator_", model)
+
+
+def unwrap(model: Any) -> Any:
+    """The model inside any fitted searches and conformal models, which takes the same rows and predicts the same."""
+    inner = model.estimator_ if _is_conformal(model) else unwrap_search(model)
+    return model if inner is model else unwrap(inner)
+
+
+def positive_position(model: Any) -> int:
+    """The position of the positive class among a fitted model's two. An outlier detector's is that of -1."""
+    return 0 if is_outlier_detector(model) else getattr(unwrap(model), "_positive", 1)
 
 
 def quantile_of(estimator: Any) -> float | None:

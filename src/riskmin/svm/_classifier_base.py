@@ -113,13 +113,8 @@ class KernelClassifier(ClassifierMixin, Estimator):
             Two classes give one score a row, positive for `classes_[1]`. More give a column for each class with
             `decision_function_shape="ovr"`, and with "ovo" one for each pair, positive for its first class.
         """
-
-        def convert(scores: Matrix) -> Array:
-            if len(self.classes_) == 2:
-                return 0.0 - scores[:, 0]
-            return scores if self.decision_function_shape == "ovo" else voting.class_scores(scores, len(self.classes_))
-
-        return from_scores(self, X, convert)
+        votes = self.decision_function_shape == "ovr"
+        return from_scores(self, X, lambda scores: voting.decision_scores(scores, len(self.classes_), votes=votes))
 
     def predict(self, X: Rows) -> Array:
         """Predict the class that wins most of its pairs, for each row of X.

@@ -38,6 +38,11 @@ class ColumnEncoder(ABC):
     def treatment(self) -> str:
         """What is done to the column, as a phrase for `describe`."""
 
+    @property
+    @abstractmethod
+    def typical(self) -> Vector:
+        """The features of a typical cell, such as the median or the commonest."""
+
     @abstractmethod
     def encode(self, column: RawColumn) -> tuple[Rows, CellIssues]:
         """Return a dense or sparse row of features for each cell, and the cells that a user should hear of."""
@@ -113,6 +118,10 @@ class NumberEncoder(QuantityEncoder):
     @property
     def treatment(self) -> str:
         return "; ".join(_describe_style(self.style) + _describe_scaler(self.scaler))
+
+    @property
+    def typical(self) -> Vector:
+        return self.scaler.typical
 
     def encode_plain(self, cell: Any) -> list[float] | None:
         if type(cell) not in (float, int, bool) or self.style.unit in (_numerals.PERCENT, _numerals.PERCENT_POINTS):
@@ -246,11 +255,18 @@ class DateEncoder(QuantityEncoder):
         if parsed.is_zoned != self.is_zoned and "day" in self.cycles:
             zone = "with a time zone" if parsed.is_zoned else "without a time zone"
             issues[f"{zone}, unlike those in training, so the hour may be off"] = parsed.is_read
+        return self._features_of(days), issues
+
+    @property
+    def typical(self) -> Vector:
+        return self._features_of(np.array([self.scaler.fill]))[0]
+
+    def _features_of(self, days: Vector) -> Matrix:
         features = [self.scaler.transform(days)]
         for cycle in self.cycles:
             phases = 2 * np.pi * (days / CYCLES[cycle] % 1)
             features += [np.nan_to_num(np.cos(phases)), np.nan_to_num(np.sin(phases))]
-        return np.column_stack(features), issues
+        return np.column_stack(features)
 
 
 @dataclass(frozen=True)
@@ -282,6 +298,10 @@ class VectorEncoder(ColumnEncoder):
     def treatment(self) -> str:
         treatment = f"{len(self.scalers):,} entries, each as a column of numbers"
         return f"{treatment}; missing cells marked" if self.has_indicator else treatment
+
+    @property
+    def typical(self) -> Vector:
+        return np.concatenate([*(scaler.typical for scaler in self.scalers), np.zeros(int(self.has_indicator))])
 
     def encode(self, column: RawColumn) -> tuple[Matrix, CellIssues]:
         what = f"vectors of {len(self.scalers):,} numbers"

@@ -11,6 +11,7 @@ from riskmin._runtime.types import Array, Rows, Vector
 from riskmin.tables._convert import raw_column
 from riskmin.tables._counters import TargetSample
 from riskmin.tables._preprocessor import Column, FeatureRequirements, TablePreprocessor
+from riskmin.tables._records import Records, is_empty
 from riskmin.tables._sparse import SparsePreprocessor
 from riskmin.tables._table import Table
 
@@ -83,7 +84,11 @@ class TableInput(BaseEstimator):
             raise ValueError(f"X still has the target, {name!r}, which the model would only copy. Drop that column.")
 
     def _features_of(self, X: Rows) -> Rows:
+        if is_empty(X):
+            return self._preprocessor.typical_row()[:0]
         table = X if isinstance(X, Table) else Table(X)
+        if table.has_names and not self._preprocessor.has_names and Records.are_in(X):
+            raise ValueError("The model was fitted to columns with no names, so it takes arrays, and not dicts.")
         is_matched_by_name = self._preprocessor.has_names and table.has_names
         if not is_matched_by_name and table.n_columns != self.n_features_in_:
             hint = " An array must have all the training columns, in order." if self._preprocessor.has_names else ""
@@ -92,6 +97,12 @@ class TableInput(BaseEstimator):
                 f"features as input.{hint}"
             )
         return self._preprocessor.transform(table)
+
+    @property
+    def _column_names(self) -> list[str]:
+        """The training table's own columns, including those that are set aside."""
+        names = getattr(self, "feature_names_in_", None)
+        return [f"x{position}" for position in range(self.n_features_in_)] if names is None else list(names)
 
     @property
     def columns_(self) -> list[Column]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from riskmin._runtime.types import Rows, Vector
+from riskmin._runtime.types import Indices, Rows, Vector
 from riskmin._runtime.warnings import advise
 from riskmin.tables._cells import RawColumn
 from riskmin.tables._counters import TargetSample
@@ -122,6 +122,19 @@ class TablePreprocessor:
     @property
     def feature_names(self) -> list[str]:
         return [name + suffix for name, encoder in self.encoders.items() for suffix in encoder.suffixes]
+
+    @property
+    def feature_columns(self) -> Indices:
+        """For each feature, the position of the column that it comes from."""
+        return np.repeat(np.arange(len(self.columns)), [column.n_features for column in self.report()])
+
+    def typical_row(self) -> Rows:
+        """The features of one row with every column's median or commonest value, and no words."""
+        return self._stack([encoder.typical[None] for encoder in self.encoders.values()], 1)
+
+    def columns_of(self, table: Table) -> dict[str, RawColumn]:
+        """The table's columns that give features, by their names in training."""
+        return {name: table.column(match) for name, match in self._match_names(table).items()}
 
     def report(self) -> list[Column]:
         report = []

@@ -176,6 +176,11 @@ class Scaler(NamedTuple):
             suffixes.append(" is missing")
         return suffixes
 
+    @property
+    def typical(self) -> Vector:
+        """The features of the median."""
+        return np.array(self.transform_one(self.fill))
+
     def transform(self, values: Vector) -> Matrix:
         is_missing = np.isnan(values)
         values = np.where(is_missing, self.fill, values)

@@ -82,6 +82,16 @@ class SparsePreprocessor:
     def _clipped_positions(self) -> list[int]:
         return [column.position for column in self.outliers]
 
+    @property
+    def feature_columns(self) -> Indices:
+        """For each feature, the position of the column that it comes from."""
+        return np.append(self.used, self.used[self._clipped_positions])
+
+    def typical_row(self) -> Rows:
+        """The features of one row at the `centres`."""
+        shape = (1, len(self.used) + len(self.outliers))
+        return np.zeros(shape) if self.is_dense else sparse.csr_array(shape)
+
     def report(self) -> list[Column]:
         if (self.scales == 1).all() and not self.centres.any():
             treatment = "as they are"

@@ -1,4 +1,4 @@
-"""Any data frame, array or sparse matrix as named columns."""
+"""Any data frame, array, sparse matrix or records as named columns."""
 
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from riskmin._runtime.rows import as_vectors, column_of, is_pandas
 from riskmin._runtime.types import Rows
 from riskmin.tables._cells import RawColumn
 from riskmin.tables._convert import raw_column
+from riskmin.tables._records import Records
 from riskmin.tables._spelling import names_by_key
 
 
@@ -25,6 +26,8 @@ class Table:
     def __init__(self, X: Rows, *, is_parsed: bool = False) -> None:
         refuse_lazy(X)
         self.is_parsed = is_parsed
+        if Records.are_in(X):
+            X = Records(X)
         self.has_names = hasattr(X, "columns")  # `is_data_frame` would miss a PyArrow RecordBatch.
         self.is_sparse = sparse.issparse(X)
         if self.is_sparse:
@@ -73,7 +76,7 @@ class Table:
         """The cells of a table of one row as Python objects, by name. It is empty for any other table."""
         if self.n_rows > 1 or self.is_sparse or self._is_arrow or len(self._positions) < self.n_columns:
             return {}
-        if is_polars_dataframe(self._X):
+        if is_polars_dataframe(self._X) or isinstance(self._X, Records):
             cells = self._X.row(0)
         elif is_pandas(self._X):
             cells = self._X.to_numpy(dtype=object)[0]
@@ -98,4 +101,6 @@ class Table:
             self.is_sparse = False
         if is_polars_dataframe(self._X):
             return self._X.to_series(position)
-        return self._X.column(position) if self._is_arrow else column_of(self._X, position)
+        if self._is_arrow or isinstance(self._X, Records):
+            return self._X.column(position)
+        return column_of(self._X, position)

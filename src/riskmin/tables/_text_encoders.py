@@ -4,7 +4,7 @@ Each is fitted in two steps, `totals` and `of_totals`, so that the totals of sev
 """
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -39,6 +39,8 @@ class CategoryEncoder(ColumnEncoder):
     common: tuple[str, ...]
     rare: tuple[str, ...]
     has_indicator: bool
+    #: The position among `common` of the category that others are compared with, which is the commonest.
+    reference: int = 0
 
     @staticmethod
     def totals(column: RawColumn, weights: Vector, *, is_literal: bool) -> Counter[str | None]:
@@ -63,10 +65,12 @@ class CategoryEncoder(ColumnEncoder):
         ranked = sorted(weights, key=lambda value: (-weights[value], order[value]))
         n_recurring = sum(weight > _MIN_CATEGORY_WEIGHT for weight in weights.values())
         n_common = min(max(n_recurring, _N_ALWAYS_KEPT), max_categories)
+        common = tuple(sorted(ranked[:n_common], key=order.__getitem__))
         return cls(
-            common=tuple(sorted(ranked[:n_common], key=order.__getitem__)),
+            common=common,
             rare=tuple(sorted(ranked[n_common:], key=order.__getitem__)),
             has_indicator=None in totals,
+            reference=common.index(ranked[0]) if common else 0,
         )
 
     @property
@@ -85,6 +89,10 @@ class CategoryEncoder(ColumnEncoder):
             treatment += f", and {len(self.rare):,} rarer ones pooled"
         return f"{treatment}; missing cells marked" if self.has_indicator else treatment
 
+    @property
+    def typical(self) -> Vector:
+        return (np.arange(self._n_features) == self.reference).astype(np.float64)
+
     @cached_property
     def _known(self) -> KnownValues:
         return KnownValues([*self.common, *self.rare])
@@ -95,7 +103,7 @@ class CategoryEncoder(ColumnEncoder):
 
     def __getstate__(self) -> dict[str, Any]:
         """The fields without the cached properties, which are large and quick to rebuild."""
-        return {"common": self.common, "rare": self.rare, "has_indicator": self.has_indicator}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def _feature_index(self, text: str) -> int:
         position = self._known.find(text) if text else None
@@ -166,6 +174,10 @@ class TfidfEncoder(ColumnEncoder):
     @property
     def treatment(self) -> str:
         return f"tf-idf of {len(self.words):,} words"
+
+    @property
+    def typical(self) -> Vector:
+        return np.zeros(len(self.words))
 
     def encode(self, column: RawColumn) -> tuple[Rows, CellIssues]:
         if not self.words:

@@ -107,7 +107,7 @@ class _ScaledColumns:
     def __init__(self, points: DistinctPoints) -> None:
         self._points = points
         self._n_dense = len(points.dense_columns)
-        self._centres = np.array([column.values[column.median_position] for column in points.distributions])
+        self._centres = points.medians
         limits = [column_limits(column) for column in points.distributions]
         self._lows, self._highs = np.array(limits).T.copy()
         self._scales: Vector = np.array(list(map(_spread, points.distributions, limits)))

@@ -15,6 +15,8 @@ from riskmin.kernels._learned import dense_columns
 MIN_DENSE_SHARE = 0.2
 #: So are the fullest others, up to a total of so many.
 MIN_DENSE_COLUMNS = 256
+# A threshold lies this far from one value to the next. New values on a finer grid would fall on a midpoint.
+_THRESHOLD_SHARE = 0.499
 
 
 class ColumnDistribution(NamedTuple):
@@ -34,6 +36,14 @@ class ColumnDistribution(NamedTuple):
         """
         cumulative = np.cumsum(self.shares + 1 / len(self.shares)) / 2
         return np.unique(cumulative.searchsorted(levels - 1e-9))
+
+    def thresholds(self, n_bins: int) -> Vector:
+        """Thresholds between the values that make about so many bins."""
+        values = self.values
+        below = np.arange(len(values) - 1)
+        if len(values) > n_bins:
+            below = np.unique(self.spread_positions(np.arange(1, n_bins) / n_bins).clip(max=len(values) - 2))
+        return values[below] + (_THRESHOLD_SHARE * values[below + 1] - _THRESHOLD_SHARE * values[below])
 
 
 @dataclass(frozen=True)
@@ -56,10 +66,15 @@ class DistinctPoints:
     def __len__(self) -> int:
         return len(self.dense)
 
+    @property
+    def medians(self) -> Vector:
+        """That of each dense column, which is one of its values."""
+        return np.array([column.values[column.median_position] for column in self.distributions])
+
     @classmethod
     def of(cls, X: Rows, weights: Vector, random: np.random.Generator, workers: Workers) -> Self:
         """Merge the rows of X, whose weights are all positive."""
-        dense_indices, sparse_indices = _split_columns(X, weights)
+        dense_indices, sparse_indices = split_columns(X, weights)
         dense = dense_columns(X, dense_indices)
         sparse_part = sparse.csr_array(X[:, sparse_indices] if len(sparse_indices) else (len(weights), 0))
 
@@ -91,7 +106,7 @@ class DistinctPoints:
         )
 
 
-def _split_columns(X: Rows, weights: Vector) -> tuple[Indices, Indices]:
+def split_columns(X: Rows, weights: Vector) -> tuple[Indices, Indices]:
     """The dense columns and the sparse ones."""
     if X.shape[1] <= MIN_DENSE_COLUMNS:
         return np.arange(X.shape[1]), np.empty(0, np.intp)

@@ -29,7 +29,7 @@ from riskmin._fit.adaptive.kernel_member import (
 )
 from riskmin._fit.adaptive.linear_member import fit_linear_members
 from riskmin._fit.adaptive.members import Candidate, TreeMember
-from riskmin._fit.adaptive.points import ColumnDistribution, DistinctPoints
+from riskmin._fit.adaptive.points import DistinctPoints
 from riskmin._fit.adaptive.validation import CrossValidation
 from riskmin._runtime.monitor import Monitor
 from riskmin._runtime.types import Matrix, Vector
@@ -58,12 +58,12 @@ _MIN_THREADED_POINTS = 200
 # A column has a bin for every so many points, within limits.
 _POINTS_PER_BIN = 40
 _MIN_BINS = 32
-# A threshold lies this far from one value to the next. New values on a finer grid would fall on a midpoint.
-_THRESHOLD_SHARE = 0.499
 
 
 class AdaptiveFit(NamedTuple):
     ensemble: Ensemble
+    #: The median of each of the ensemble's dense columns.
+    medians: Vector
     kernel: Kernel
     #: Each of `MEMBER_NAMES` that was fitted, with its weight.
     weights: dict[str, float]
@@ -82,6 +82,7 @@ def constant_fit(points: DistinctPoints, validation: CrossValidation, *, are_cla
         intercepts = np.log(class_shares(intercepts[None])[0].clip(min=1e-300))
     return AdaptiveFit(
         ensemble=Ensemble(np.empty(0, np.intp), (), intercepts),
+        medians=np.empty(0),
         kernel=Constant(1.0),
         weights={},
         importances=np.zeros(points.n_features),
@@ -136,6 +137,7 @@ class AdaptiveTrainer:
         self._monitor.report(1.0)
         return AdaptiveFit(
             ensemble=Ensemble(self._points.dense_columns, blended.members, blended.intercepts),
+            medians=self._points.medians,
             kernel=self._sum_of_kernels(of_folds, weights),
             weights=weights,
             importances=_normalised(blended.weights @ [_normalised(each.importances) for each in candidates.values()]),
@@ -147,7 +149,7 @@ class AdaptiveTrainer:
     def _boost(self, random: np.random.Generator) -> Candidate:
         points = self._points
         n_bins = min(max(len(points) // _POINTS_PER_BIN, _MIN_BINS), MAX_BINS)
-        thresholds = [_thresholds(column, n_bins) for column in points.distributions]
+        thresholds = [column.thresholds(n_bins) for column in points.distributions]
         monitor = self._monitor.part(_TREES_SHARE)
         folds = self._validation.folds
         trees = boost(points.dense, thresholds, folds, random, self._workers, monitor, are_classes=self._are_classes)
@@ -215,15 +217,6 @@ class AdaptiveTrainer:
             if share
         ]
         return reduce(operator.add, terms)
-
-
-def _thresholds(column: ColumnDistribution, n_bins: int) -> Vector:
-    """Thresholds between a column's values that make about so many bins."""
-    values = column.values
-    below = np.arange(len(values) - 1)
-    if len(values) > n_bins:
-        below = np.unique(column.spread_positions(np.arange(1, n_bins) / n_bins).clip(max=len(values) - 2))
-    return values[below] + (_THRESHOLD_SHARE * values[below + 1] - _THRESHOLD_SHARE * values[below])
 
 
 def _normalised(values: Vector) -> Vector:

@@ -185,7 +185,7 @@ class ExactSpace:
             problem = replace(problem, total=plan.nu * float(subset.weights.sum()), nu=None)
 
         share_of_fit = share if folds is None else share / (1 + FOLDS)
-        limits = options.limits(_tolerance(plan, options, problem, subset), share_of_fit)
+        limits = options.limits(tolerance_of(plan, options, problem, subset), share_of_fit)
         if plan.has_kinks:
             solution = solve(problem, limits, Start(start_on(subset.indices)), workspace)
         else:
@@ -260,7 +260,7 @@ class ExactSpace:
         return support, predictor
 
 
-def _tolerance(plan: Plan, options: Options, problem: KernelProblem, subset: Subset) -> Tolerance:
+def tolerance_of(plan: Plan, options: Options, problem: KernelProblem, subset: Subset) -> Tolerance:
     """The tolerance for scores of the size that this problem has."""
     tol = options.tol_for(plan)
     if problem.total:

@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import io
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -17,11 +16,12 @@ from riskmin.cli._commands.options import (
     Scheduler,
     distributed_files,
     normalise_name,
+    parse_share,
     require_dask,
     split_assignment,
 )
 from riskmin.cli._console import echo, show_progress
-from riskmin.cli._output_files import check_outputs, open_output
+from riskmin.cli._output_files import check_outputs, open_output, save_model
 from riskmin.cli._runner import shown_warnings
 
 if TYPE_CHECKING:
@@ -48,6 +48,19 @@ def fit(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="Such as C=10, or with --tune C=1,10,100. Repeatable."),
     ] = None,
+    threshold: Annotated[
+        str | None,
+        typer.Option(
+            metavar="VALUE",
+            help="The probability from which the positive class is predicted. Or what to choose it for: f1, f2, "
+            "accuracy, balanced_accuracy, matthews_corrcoef, recall=0.8, precision=0.8, or "
+            "false_positive=1,false_negative=5.",
+        ),
+    ] = None,
+    positive: Annotated[
+        str | None,
+        typer.Option(metavar="CLASS", help="Of two classes, the one to find. By default, the later in order."),
+    ] = None,
     device: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where kernel values are computed.")] = "cpu",
     scheduler: Scheduler = None,
     file_flags: FileFlags,
@@ -58,6 +71,7 @@ def fit(
     files = distributed_files(path, scheduler)
     check_outputs([saved, report], [*(files or [path]), data_flags.test])
     parameters, grid = _parse_parameters(param or [])
+    goal = None if threshold is None else _parse_threshold(threshold)
     if grid and not data_flags.tune:
         raise ValueError(f"--param {next(iter(grid))} has several values, which only --tune can choose among.")
 
@@ -67,25 +81,29 @@ def fit(
             from riskmin.cli._report import terminal
             from riskmin.cli._workflow.summary import summarise_fit
             from riskmin.cli._workflow.validation import Validation
-            from riskmin.modelfile import save
 
             open_device(device)
             request = data_flags.data_request(path, file_flags.read_options())
             loss = loss and normalise_name(loss)
-            options = data_flags.fit_options(space=model, loss=loss, parameters=parameters, grid=grid, device=device)
+            options = data_flags.fit_options(
+                space=model,
+                loss=loss,
+                parameters=parameters,
+                grid=grid,
+                device=device,
+                threshold=goal,
+                positive=positive,
+            )
             if files is None:
                 trainer, split = _read_locally(request, options)
             else:
                 trainer, split = stack.enter_context(_read_on_cluster(request, options, files, scheduler))
-        validation = Validation(trainer, split, show_progress)
+        validation = Validation(trainer, split, show_progress, with_intervals=bool(saved or report))
         final = validation.fit_final()
 
     summary = summarise_fit(validation, final) | {"saved": saved, "report": report}
     if saved:
-        buffer = io.BytesIO()
-        save(final.model, buffer)
-        with open_output(saved) as file:
-            file.write(buffer.getbuffer())
+        save_model(final.model, saved)
     if report:
         with show_progress("Writing the report"):
             from riskmin.cli._report.page import render_page
@@ -117,6 +135,14 @@ def _read_on_cluster(
     check_space(options, request.task)
     with connect(scheduler), open_files(request, files) as data:
         yield DistributedTrainer(data, options), data.split
+
+
+def _parse_threshold(text: str) -> float | str | dict[str, float]:
+    """Parse a number, the name of a metric, or assignments that commas part."""
+    if "=" not in text:
+        return normalise_name(text) if text.strip()[:1].isalpha() else parse_share(text, "--threshold")
+    pairs = (split_assignment(assignment, "--threshold", "NAME=NUMBER") for assignment in text.split(","))
+    return {normalise_name(name): parse_share(value, "--threshold") for name, value in pairs}
 
 
 def _parse_parameters(assignments: list[str]) -> tuple[dict[str, Any], dict[str, list[Any]]]:

@@ -34,6 +34,12 @@ Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers see the files at the same paths.")
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="From `riskmin fit`, or from `riskmin.save`.")]
+Level = Annotated[
+    str | None,
+    typer.Option(
+        "--interval", metavar="[LEVEL]", help="A range, or a set of classes, that holds the truth so often. Alone, 0.9."
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
 
 
@@ -172,6 +178,28 @@ def require_dask() -> None:
         import riskmin.distributed  # noqa: F401
     except ImportError as error:
         raise ValueError("this needs Dask. Install it with: pip install 'riskmin[dask]'") from error
+
+
+def parse_share(text: str, flag: str) -> float:
+    """Parse a number, which may be a percentage."""
+    text = text.strip()
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise ValueError(f"{flag} takes a number, such as 0.9 or 90%, not {text!r}.") from None
+
+
+def parse_level(text: str | None) -> float | None:
+    """Parse the value of --interval."""
+    level = None if text is None else parse_share(text, "--interval")
+    if level is not None and not 0 < level < 1:
+        raise ValueError(f"--interval takes a level between 0 and 1, such as 0.9 or 90%, not {text!r}.")
+    return level
+
+
+def check_table_name(path: str) -> None:
+    if path.lower().endswith((".xls", ".xlsm", ".ods", ".parquet", ".gz", ".zip")):
+        raise ValueError(f"the output is plain CSV, or xlsx, so {path} would not be what its name says.")
 
 
 def normalise_name(text: str) -> str:

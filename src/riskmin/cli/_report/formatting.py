@@ -30,6 +30,15 @@ def format_score(value: float | None, metric: str) -> str:
     return f"{value:z.4f}" if is_share else format_number(value)
 
 
+def format_share(value: float | None) -> str:
+    return "-" if value is None or value != value else f"{value:.1%}"
+
+
+def format_count(value: float) -> str:
+    """Write a number of rows. A total of weights may be small, and then keeps some digits."""
+    return f"{value:,.0f}" if value >= 10 or value == int(value) else f"{value:.2g}"
+
+
 def format_parameter(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 

@@ -7,10 +7,12 @@ import jinja2
 import numpy as np
 
 from riskmin import __version__
-from riskmin._runtime.types import Array, Indices
 from riskmin.cli._report import certificate, formatting, pictures
+from riskmin.cli._report.glossary import METRIC_MEANINGS, terms_in
+from riskmin.cli._report.held_out import held_out_sections
 from riskmin.cli._workflow import Summary
 from riskmin.cli._workflow.diagnosis import diagnose_folds
+from riskmin.cli._workflow.effects import main_effects
 from riskmin.cli._workflow.importance import permutation_importances
 from riskmin.cli._workflow.metrics import METRICS, Metric
 from riskmin.cli._workflow.summary import summarise_contents
@@ -19,8 +21,20 @@ from riskmin.cli._workflow.validation import TrainedModel, Validation
 from riskmin.losses import Absolute, Pinball, Squared, ZeroOne
 from riskmin.selection import SearchCV
 
+_OPTIONAL_SECTIONS = [
+    "confusion",
+    "curves",
+    "thresholds",
+    "residuals",
+    "interval",
+    "over_time",
+    "importance",
+    "effects",
+    "worst",
+    "diagnosis",
+    "search",
+]
 # The most entries that each table shows.
-_MAX_CLASSES = 30
 _MAX_COLUMNS = 500
 _MAX_IMPORTANCES = 30
 _MAX_CANDIDATES = 8
@@ -28,15 +42,15 @@ _LOSS_TITLES: dict[type, str] = {ZeroOne: "error rate", Squared: "RMSE", Absolut
 
 
 def render_page(summary: Summary, validation: Validation, final: TrainedModel, warnings: list[str]) -> str:
-    sections: dict[str, Any] = dict.fromkeys(["confusion", "residuals", "importance", "diagnosis", "search"])
+    sections: dict[str, Any] = dict.fromkeys(_OPTIONAL_SECTIONS)
     if validation.outputs is not None:
-        predictions = validation.outputs.predictions
-        if validation.classes is None:
-            sections["residuals"] = pictures.residual_plot(validation.y_true[validation.held_out], predictions)
-        else:
-            sections["confusion"] = _confusion_section(validation, validation.classes, predictions)
+        sections |= held_out_sections(validation, final.model)
         sections["importance"] = _importance_section(validation)
         sections["diagnosis"] = _diagnosis_section(validation)
+    if "confusion" in summary:
+        sections["confusion"] = _confusion_section(summary, validation)
+    if effects := main_effects(final.model, validation.data):
+        sections["effects"] = {"picture": pictures.effect_plots(effects), "columns": effects}
     sections["tunes_itself"] = not validation.trainer.has_choices
     if final.search is not None and validation.trainer.has_choices:
         sections["search"] = _search_section(final.search, formatting.SEARCH_METRICS[summary["search"]["metric"]])
@@ -47,6 +61,9 @@ def render_page(summary: Summary, validation: Validation, final: TrainedModel, w
         metrics=METRICS,
         warnings=warnings,
         rules=summarise_contents(final.model).get("rules"),
+        held_out_file=validation.data.held_out_file,
+        meanings=METRIC_MEANINGS,
+        terms_in=terms_in,
         max_columns=_MAX_COLUMNS,
         version=__version__,
         **sections,
@@ -65,28 +82,22 @@ def _load_template() -> jinja2.Template:
         "number": formatting.format_number,
         "score": formatting.format_score,
         "parameter": formatting.format_parameter,
-        "count": "{:,.0f}".format,
+        "count": formatting.format_count,
+        "share": formatting.format_share,
     }
     return environment.get_template("page.html")
 
 
-def _confusion_section(validation: Validation, classes: Array, y_pred: Indices) -> dict[str, Any]:
-    """Return the weighted confusion matrix. Of many classes, the rarest are pooled."""
-    y_true = validation.y_true[validation.held_out]
-    weights = validation.weights[validation.held_out]
-    if not validation.trainer.options.weights_are_counts:
-        weights = weights / weights.mean()
-    class_totals = np.bincount(y_true, weights, len(classes))
-    shown = np.sort(np.argsort(-class_totals, kind="stable")[:_MAX_CLASSES])
-    names = [str(label) for label in classes[shown]]
-    if len(shown) < len(classes):
-        names.append("all others")
-    positions = np.full(len(classes), len(shown))
-    positions[shown] = np.arange(len(shown))
-    counts = np.zeros((len(names), len(names)))
-    np.add.at(counts, (positions[y_true], positions[y_pred]), weights)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
-    return {"names": names, "counts": counts, "shares": shares, "is_weighted": bool(np.ptp(weights))}
+def _confusion_section(summary: Summary, validation: Validation) -> dict[str, Any]:
+    counts = np.array(summary["confusion"]["counts"])
+    measures = {own["class"]: own for own in summary["by_class"]}
+    return {
+        "names": [str(label) for label in summary["confusion"]["classes"]],
+        "counts": counts,
+        "shares": counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300),
+        "measures": [measures.get(label, {}) for label in summary["confusion"]["classes"]],
+        "is_weighted": bool(np.ptp(validation.weights[validation.held_out])),
+    }
 
 
 def _importance_section(validation: Validation) -> dict[str, Any]:

@@ -11,9 +11,11 @@ from riskmin.cli._report.formatting import format_number, format_score
 from riskmin.cli._report.layout import INDENT, aligned_table, wrap
 from riskmin.cli._workflow import Summary
 from riskmin.cli._workflow.metrics import METRICS
+from riskmin.cli._workflow.outliers import describe_reasons
 
 _MAX_COLUMNS = 60
 _MAX_COEFFICIENTS = 20
+_MAX_MATRIX_CLASSES = 10
 _LABEL_WIDTH = 11
 
 
@@ -30,6 +32,7 @@ def render_model(summary: Summary) -> str:
         _rules_section(summary),
         _coefficients_section(summary),
         _scores_section(summary),
+        _confusion_section(summary),
         certificate_section(summary["certificate"]) if summary["certificate"] else [],
         _files_section(summary),
     )
@@ -37,7 +40,24 @@ def render_model(summary: Summary) -> str:
 
 def render_evaluation(summary: Summary) -> str:
     rows = [(metric.title, format_score(summary[name], name)) for name, metric in METRICS.items() if name in summary]
-    return "\n".join([f"Scores on {summary['rows']:,} rows", *aligned_table(rows, right_aligned=slice(1, None))])
+    scores = [f"Scores on {summary['rows']:,} rows", *aligned_table(rows, right_aligned=slice(1, None))]
+    return _join_sections(scores, _interval_section(summary), _confusion_section(summary))
+
+
+def render_outliers(summary: Summary) -> str:
+    listed = summary["outliers"]
+    kept = list(listed[0]["kept"]) if listed else []
+    rows = [[summary["unit"], "oddness", "", *map(_shorten, kept), "because"]]
+    for row in listed:
+        cells = ["" if cell is None else _shorten(cell) for cell in row["kept"].values()]
+        mark = "*" if row["is_outlier"] else ""
+        rows.append([str(row["line"]), f"{row['oddness']:,.1f}", mark, *cells, describe_reasons(row["columns"])])
+    set_aside = [f"{column['name']!r}" for column in summary["columns"] if not column["n_features"]]
+    head = [("Data", formatting.describe_file(summary))]
+    if set_aside:
+        head.append(("Not used", ", ".join(set_aside[:_MAX_COLUMNS])))
+    marked = f"{summary['n_outliers']:,} over {summary['limit']:.3g}, marked *. The median row's oddness is 1."
+    return _join_sections(_labelled([*head, ("Outliers", marked)]), aligned_table(rows, slice(0, 2)) if listed else [])
 
 
 def render_comparison(summary: Summary) -> str:
@@ -108,14 +128,16 @@ def _coefficients_section(summary: Summary) -> list[str]:
     if "coefficients" not in summary:
         return []
     coefficients = summary["coefficients"]
-    largest = sorted(coefficients, key=lambda name: -max(map(abs, coefficients[name])))[:_MAX_COEFFICIENTS]
-    title = "Coefficients of the prepared features"
+    largest = list(coefficients)[:_MAX_COEFFICIENTS]
+    title = "Coefficients, in the columns' own units" if "references" in summary else "Coefficients"
     if len(largest) < len(coefficients):
-        title += f": the {len(largest)} largest of {len(coefficients):,}"
+        title += f": the {len(largest)} strongest of {len(coefficients):,}"
     rows = [["", *map(_shorten, summary["outputs"])]] if summary["outputs"] else []
     rows += [[_shorten(name), *map(format_number, coefficients[name])] for name in largest]
     rows.append(["intercept", *map(format_number, summary["intercepts"])])
-    return [title, *aligned_table(rows, right_aligned=slice(1, None))]
+    references = [f"{_shorten(name)} = {_shorten(value)}" for name, value in summary.get("references", {}).items()]
+    note = f"Categories are compared with {', '.join(references[:_MAX_COLUMNS])}." if references else ""
+    return [title, *aligned_table(rows, right_aligned=slice(1, None)), *wrap(note, INDENT)]
 
 
 def _scores_section(summary: Summary) -> list[str]:
@@ -133,6 +155,33 @@ def _scores_section(summary: Summary) -> list[str]:
         *aligned_table(rows, right_aligned=slice(1, None)),
         *wrap(formatting.describe_unbeaten_baselines(summary), INDENT),
     ]
+
+
+def _interval_section(summary: Summary) -> list[str]:
+    if "interval" not in summary:
+        return []
+    interval = summary["interval"]
+    what, size = ("sets", "size") if "confusion" in summary else ("intervals", "width")
+    return [
+        f"The {100 * interval['level']:g}% {what} hold the truth in {interval['coverage']:.1%} of the rows. "
+        f"Their mean {size} is {format_number(interval['size'])}."
+    ]
+
+
+def _confusion_section(summary: Summary) -> list[str]:
+    """Each class's precision and recall, beside the matrix if that is narrow enough."""
+    if "confusion" not in summary:
+        return []
+    names = summary["confusion"]["classes"]
+    has_matrix = len(names) <= _MAX_MATRIX_CLASSES
+    measures = {own["class"]: own for own in summary["by_class"]}
+    rows = [["true class", *(map(_shorten, names) if has_matrix else ["rows"]), "precision", "recall"]]
+    for name, counts in zip(names, summary["confusion"]["counts"], strict=True):
+        cells = [formatting.format_count(count) for count in (counts if has_matrix else [sum(counts)])]
+        scores = [formatting.format_share(measures.get(name, {}).get(key)) for key in ("precision", "recall")]
+        rows.append([_shorten(name), *cells, *scores])
+    title = "Confusion matrix, with a column for each predicted class" if has_matrix else "Classes"
+    return [title, *aligned_table(rows, right_aligned=slice(1, None))]
 
 
 def _files_section(summary: Summary) -> list[str]:

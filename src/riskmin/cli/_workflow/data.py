@@ -58,6 +58,11 @@ class FitData:
     n_train: int
     metadata: FileMetadata
     population: Population | None = None
+    #: The line of each row, and the file that the held-out ones are in. A distributed fit keeps neither.
+    lines: Indices | None = None
+    held_out_file: FileReporter | None = None
+    #: Whether the `times` are dates, in microseconds.
+    has_dates: bool = False
 
     @property
     def y_train(self) -> Array:
@@ -118,6 +123,9 @@ def read_data(request: DataRequest) -> FitData:
         times=_concat_role(files, "time", role_columns.as_times),
         n_train=len(target),
         metadata=reader.metadata,
+        lines=np.concatenate([file.lines for file in files]),
+        held_out_file=files[-1].reporter,
+        has_dates="time" in train.by_role and not train.by_role["time"].dtype.is_numeric(),
     )
 
 

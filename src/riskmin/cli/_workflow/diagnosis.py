@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from riskmin._base.classes import class_weights
 from riskmin._runtime.types import Array, Vector
 from riskmin._runtime.warnings import muted
-from riskmin.cli._workflow.trainer import PARAM_PREFIX, balanced_weights
+from riskmin.cli._workflow.trainer import PARAM_PREFIX
 from riskmin.cli._workflow.validation import Validation
 from riskmin.losses import Absolute, Loss, Pinball, Squared, ZeroOne
 from riskmin.selection._diagnose import Diagnosis, diagnosis_of
@@ -62,7 +63,8 @@ def _balanced_on_each_side(validation: Validation) -> Vector:
     is_held_out = np.isin(np.arange(len(y)), validation.held_out)
     for side in (is_held_out, ~is_held_out):
         if side.any():
-            weights[side] = balanced_weights(y[side], weights[side])
+            classes, labels = np.unique(y[side], return_inverse=True)
+            weights[side] *= class_weights("balanced", classes, np.bincount(labels, weights[side]))[labels]
     return weights
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from riskmin._runtime.types import Array, Indices, Matrix, Rows
-from riskmin.selection._stages import fitted_final
+from riskmin.selection._out_of_fold import has_score_for_each_class
 from riskmin.tables._base import TableModel
 
 #: Which outputs to compute: predictions alone, probabilities too, or also scores for ranking.
@@ -42,6 +42,14 @@ class ModelOutputs(NamedTuple):
             proba=_concat_if_all([part.proba for part in parts]),
         )
 
+    def class_scores(self, n_classes: int) -> Matrix:
+        """Return what the library's `class_scores` gives: probabilities, or else scores, or else the predictions."""
+        if self.proba is not None:
+            return self.proba
+        if self.scores is not None:
+            return np.where(np.isnan(self.scores), -np.inf, self.scores)
+        return np.eye(n_classes)[self.predictions]
+
     def filter(self, mask: Array) -> "ModelOutputs":
         return ModelOutputs(
             predictions=self.predictions[mask],
@@ -55,8 +63,8 @@ def _ranking_scores(model: Any, X: Rows, proba: Matrix | None, n_classes: int) -
     is_binary = n_classes == 2
     if not hasattr(model, "decision_function") or (proba is not None and not is_binary):
         return proba
-    if not is_binary and getattr(fitted_final(model), "decision_function_shape", "ovr") != "ovr":
-        return None  # its scores are those of pairs of classes
+    if not (is_binary or has_score_for_each_class(model)):
+        return None
     scores = np.asarray(model.decision_function(X))
     scores = scores.reshape(len(scores), -1)
     return np.column_stack([-scores, scores]) if is_binary and scores.shape[1] == 1 else scores

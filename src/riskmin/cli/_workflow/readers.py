@@ -17,6 +17,7 @@ from riskmin.cli._datafiles.sources import DataSource
 from riskmin.cli._datafiles.table import RowBatch, TableSource
 from riskmin.selection._recommend import Task
 from riskmin.tables._numerals import PERCENT, PERCENT_POINTS, NumberStyle
+from riskmin.tables._provenance import Provenance
 from riskmin.tables._spelling import name_key
 
 #: The name by which flags and messages refer to the target in LIBSVM's text.
@@ -81,6 +82,18 @@ class FileMetadata:
     target_unit: str = ""
     #: How the columns of numbers were written, where that was not plainly.
     number_styles: dict[str, NumberStyle] = field(default_factory=dict)
+
+    def provenance(self, n_rows: int, validation: str = "", scores: dict[str, float] | None = None) -> Provenance:
+        """What a model of this file remembers of it."""
+        return Provenance(
+            first_index=self.first_index,
+            decimal_mark=self.decimal_mark,
+            missing=self.missing,
+            target_unit=self.target_unit,
+            n_rows=n_rows,
+            validation=validation,
+            scores=scores or {},
+        )
 
 
 class LibsvmReader:
@@ -147,29 +160,38 @@ def _is_known(indices: Indices, first_index: int, n_features: int) -> Array:
 class TableReader:
     """A training table, as `rows` and `metadata`, and the reader of further files like it."""
 
-    def __init__(self, table: TableSource, roles: ColumnRoles, options: ReadOptions, *, task: Task | None) -> None:
-        if roles.target is None:
+    def __init__(
+        self,
+        table: TableSource,
+        roles: ColumnRoles,
+        options: ReadOptions,
+        *,
+        task: Task | None,
+        has_target: bool = True,
+    ) -> None:
+        if has_target and roles.target is None:
             raise table.reporter.error(f"name the column to predict, with --target. It has {quote_list(table.names)}.")
         self.options = options
         self.column_keys = set(map(name_key, table.names))
         self._role_columns = {role: table.find_column(name, f"the {role}") for role, name in roles.named.items()}
-        self.target_name = self._role_columns["target"]
+        self.target_name = self._role_columns.get("target", "")
         unused = self._unused_columns(table, roles)
 
-        batch = table.read_all()
-        self._parser = ColumnParser(table, options)
+        #: The cells as the file has them.
+        self.batch = batch = table.read_all()
+        self.parser = ColumnParser(table, options)
         blank = {name for name in table.names if name.startswith("unnamed ") and not batch.columns[name].count()}
         non_features = {self.target_name, *unused, *blank}
         self._features = [name for name in table.names if name not in non_features]
         if not self._features:
             raise table.reporter.error("it has no column left to learn from.", table.header_line)
-        columns = self._parser.parse(batch, self._initial_rules(task))
-        self._rules = {name: _with_bounds(rule, columns[name]) for name, rule in self._parser.rules.items()}
+        columns = self.parser.parse(batch, self._initial_rules(task))
+        self._rules = {name: _with_bounds(rule, columns[name]) for name, rule in self.parser.rules.items()}
 
         self.rows = self._label(table.reporter, batch.lines, columns)
         self.schema = self.rows.X.schema
-        self.has_numeric_target = self.rows.target.dtype.is_numeric()
-        if self._parser.decimal_mark == ",":
+        self.has_numeric_target = has_target and self.rows.target.dtype.is_numeric()
+        if self.parser.decimal_mark == ",":
             table.remarks.append("decimal commas")
         self.metadata = self._collect_metadata(unused, table.remarks)
 
@@ -182,7 +204,7 @@ class TableReader:
     def parser_for(self, table: TableSource) -> ColumnParser:
         """Return a parser for another file, which knows the training file's decimal mark."""
         types = {name: kind for name, kind in self.options.types.items() if table.has_column(name)}
-        return ColumnParser(table, replace(self.options, types=types), self._parser.decimal_mark)
+        return ColumnParser(table, replace(self.options, types=types), self.parser.decimal_mark)
 
     def read_batches(
         self, table: TableSource, parser: ColumnParser, batches: Iterable[RowBatch], purpose: str
@@ -201,7 +223,7 @@ class TableReader:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the training rows, which need not travel to a worker."""
-        return {name: value for name, value in vars(self).items() if name != "rows"}
+        return {name: value for name, value in vars(self).items() if name not in ("rows", "batch")}
 
     def _unused_columns(self, table: TableSource, roles: ColumnRoles) -> dict[str, str]:
         """Return the columns that are neither features nor the target, each with the reason."""
@@ -224,7 +246,8 @@ class TableReader:
 
     def _initial_rules(self, task: Task | None) -> dict[str, ParseRule | None]:
         rules: dict[str, ParseRule | None] = dict.fromkeys([*self._features, *self._role_columns.values()])
-        rules[self.target_name] = _TARGET_RULES[task]
+        if self.target_name:
+            rules[self.target_name] = _TARGET_RULES[task]
         if "weight" in self._role_columns:
             rules[self._role_columns["weight"]] = AMOUNT
         if self._holds_out_groups:
@@ -233,7 +256,7 @@ class TableReader:
 
     def _collect_metadata(self, unused: dict[str, str], remarks: list[str]) -> FileMetadata:
         """Record how the file wrote its numbers and dates, since the model is given them already parsed."""
-        parser = self._parser
+        parser = self.parser
         column_types = {}
         number_styles = {}
         for name in self._features:
@@ -252,7 +275,7 @@ class TableReader:
             remarks=remarks,
             decimal_mark=parser.decimal_mark,
             missing=self.options.missing,
-            target_unit=_unit_after_parsing(parser.rules[self.target_name].unit),
+            target_unit=_unit_after_parsing(parser.rules[self.target_name].unit) if self.target_name else "",
             number_styles=number_styles,
         )
 

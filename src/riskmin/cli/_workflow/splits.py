@@ -51,7 +51,18 @@ def validation_split(data: FitData) -> ValidationSplit:
 
 
 def tuning_folds(data: FitData, rows: Indices, *, needs_two_classes: bool) -> list[Fold]:
-    """Return inner folds of these sorted rows, with indices that count within them."""
+    """Return the `inner_folds` that a search can score."""
+    folds = inner_folds(data, rows)
+    if needs_two_classes:
+        folds = [fold for fold in folds if _target_varies(data, rows[fold.test])]
+    if not folds:
+        hint = ", or give another --metric" if needs_two_classes else ""
+        raise ValueError(f"{data.name} has too few rows, groups or times to tune on. Leave out --tune{hint}.")
+    return folds
+
+
+def inner_folds(data: FitData, rows: Indices) -> list[Fold]:
+    """Return folds of these sorted rows, with indices that count within them."""
     # Every row is scored however many folds there are, and with many rows the best setting moves little with more.
     if len(rows) < 2 * MANY_ROWS:
         n_folds = N_FOLDS
@@ -60,11 +71,6 @@ def tuning_folds(data: FitData, rows: Indices, *, needs_two_classes: bool) -> li
     else:
         n_folds = 2
     folds = _learnable(data, _make_folds(data, rows, n_folds))
-    if needs_two_classes:
-        folds = [fold for fold in folds if _target_varies(data, fold.test)]
-    if not folds:
-        hint = ", or give another --metric" if needs_two_classes else ""
-        raise ValueError(f"{data.name} has too few rows, groups or times to tune on. Leave out --tune{hint}.")
     return [Fold(rows.searchsorted(fold.train), rows.searchsorted(fold.test)) for fold in folds]
 
 

@@ -17,9 +17,10 @@ from riskmin.cli._workflow.trainer import PARAM_PREFIX, Trainer
 from riskmin.cli._workflow.validation import TrainedModel, Validation
 from riskmin.selection import SearchCV
 from riskmin.selection._grid import grid_edges
-from riskmin.selection._stages import fitted_final, unwrap_search
+from riskmin.selection._stages import fitted_final, positive_position, unwrap, unwrap_search
 from riskmin.tables import Column
 from riskmin.tables._base import TableModel, one_line_repr
+from riskmin.tables._input import TableInput
 from riskmin.tables._numerals import PERCENT
 from riskmin.tables._sparse import SparsePreprocessor
 from riskmin.tree import export_text
@@ -58,12 +59,13 @@ def summarise_fit(validation: Validation, final: TrainedModel) -> Summary:
         "metric": validation.trainer.metric,
         "scores": validation.scores(),
         "baselines": validation.baseline_scores(),
+        **validation.confusion(positive_position(final.model)),
     }
 
 
 def summarise_model(model: Any) -> Summary:
     """Summarise any model that `load` can return."""
-    outer = unwrap_search(model)
+    outer = unwrap(model)
     final = fitted_final(model)
     summary: Summary = {"task": None}
     if is_classifier(model):
@@ -75,6 +77,8 @@ def summarise_model(model: Any) -> Summary:
 
     if isinstance(outer, TableModel):
         summary |= _summarise_table_model(outer)
+    elif isinstance(outer, TableInput):
+        summary |= {"columns": [column._asdict() for column in outer.columns_], "notes": outer._model_lines()}
     elif hasattr(model, "feature_names_in_"):
         treatment = "as it is" if final is outer else "through the pipeline"
         summary["columns"] = [Column(name, "number", treatment, 1)._asdict() for name in model.feature_names_in_]
@@ -90,16 +94,32 @@ def summarise_model(model: Any) -> Summary:
 
 def summarise_contents(model: Any) -> Summary:
     """Return a tree's rules, or a linear model's coefficients, or for other models nothing."""
-    outer = unwrap_search(model)
+    outer = unwrap(model)
     final = fitted_final(model)
     if hasattr(final, "tree_"):
         # A table model can give its tree's thresholds in the units of the columns.
         owner = outer if isinstance(outer, TableModel) and unwrap_search(outer.estimator_) is final else final
         names = _feature_names(outer, final) or None
         return {"rules": export_text(owner, feature_names=names, max_depth=_MAX_RULE_DEPTH)}
-    if hasattr(final, "coef_"):
-        return _summarise_coefficients(final, _feature_names(outer, final))
-    return {}
+    if not hasattr(final, "coef_"):
+        return {}
+    summary = _summarise_coefficients(final, _feature_names(outer, final))
+    if isinstance(outer, TableModel) and unwrap_search(outer.estimator_) is final:
+        summary |= _in_own_units(outer, list(summary["coefficients"]))
+    return summary
+
+
+def _in_own_units(model: TableModel, ranked_names: list[str]) -> Summary:
+    """Return a table model's coefficients in its columns' units, in order of their sizes on prepared features."""
+    terms, intercept, references = model.coefficients()
+    if isinstance(model._preprocessor, SparsePreprocessor):
+        terms = dict(zip(_feature_names(model, None), terms.values(), strict=True))
+    names = [name for name in dict.fromkeys([*ranked_names, *terms]) if np.any(terms.get(name, 0))]
+    return {
+        "coefficients": {name: np.ravel(terms[name]).tolist() for name in names},
+        "intercepts": np.ravel(intercept).tolist(),
+        "references": references,
+    }
 
 
 def _summarise_table_model(model: TableModel) -> Summary:
@@ -109,6 +129,8 @@ def _summarise_table_model(model: TableModel) -> Summary:
         "notes": model._notes(),
         "reason": model.reason_,
     }
+    if getattr(model, "threshold_", None) is not None:
+        summary["threshold"] = model.threshold_
     if provenance := model._provenance:
         summary |= {"rows": provenance.n_rows, "validation": provenance.validation, "scores": provenance.scores}
     return summary
@@ -126,10 +148,8 @@ def _add_fit_notes(model_notes: list[str], trainer: Trainer) -> list[str]:
         notes.append("Target: percentages, which are predicted as fractions.")
     if options.tune and data.population is not None:
         notes.append("Tuning: on a sample of the rows.")
-    if options.balanced:
-        notes.append("Classes: weighted to have equal totals.")
-        if getattr(trainer.estimator, "probability", False):
-            notes.append("Probabilities: for the data's own shares. A prediction weighs them by class.")
+    if options.balanced and getattr(trainer.estimator, "probability", False):
+        notes.append("Probabilities: for the data's own shares. A prediction weighs them by class.")
     return notes
 
 
@@ -146,14 +166,15 @@ def _feature_names(outer: Any, final: Any) -> list[str]:
 
 
 def _summarise_coefficients(model: Any, feature_names: list[str]) -> Summary:
-    """Return the coefficients of each feature that has any other than zero, with one for each output."""
+    """Return the coefficients of each feature that has any other than zero, with one for each output, largest first."""
     coef = sparse.csc_array(model.coef_ if sparse.issparse(model.coef_) else np.atleast_2d(model.coef_))
     n_outputs = coef.shape[0]
     outputs = [str(label) for label in getattr(model, "classes_", ())]
     is_one_vs_one = hasattr(model, "support_") and len(outputs) > 2
     if is_one_vs_one:
         outputs = [f"{first} over {second}" for first, second in itertools.combinations(outputs, 2)]
-    used = np.unique(coef.tocoo().col)
+    sizes = abs(coef).max(axis=0).toarray()
+    used = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     names = [feature_names[index] if feature_names else f"x{index}" for index in used]
     return {
         "outputs": outputs[-n_outputs:],  # of two classes, only the second has an output

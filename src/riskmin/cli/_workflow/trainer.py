@@ -7,16 +7,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from riskmin._base.classes import class_weights
-from riskmin._runtime.types import Array, Indices, Rows, Vector
+from riskmin._runtime.types import Indices, Rows
 from riskmin._runtime.warnings import muted, warn
-from riskmin.cli._datafiles.errors import FileReporter, quote
+from riskmin.cli._datafiles.errors import FileReporter, quote, quote_list
 from riskmin.cli._workflow import splits
 from riskmin.cli._workflow.data import FitData
 from riskmin.cli._workflow.estimators import TASK_HINT, make_estimator, parameter_key, set_parameter
 from riskmin.cli._workflow.metrics import METRICS
 from riskmin.cli._workflow.scores import MetricScorer
 from riskmin.selection import SearchCV
+from riskmin.selection import _threshold as thresholds
 from riskmin.selection._folds import Sample, fit_estimator
 from riskmin.selection._grid import automatic_grid
 from riskmin.selection._recommend import Recommendation, recommendation
@@ -24,6 +24,7 @@ from riskmin.selection._scoring import AucAndAccuracy, has_rare_class
 from riskmin.selection._stages import quantile_of
 from riskmin.tables import Column, TableClassifier, TableRegressor
 from riskmin.tables._preprocessor import count_ordinary
+from riskmin.tables._spelling import KnownValues
 
 #: What a table model puts before the names of its estimator's parameters.
 PARAM_PREFIX = "estimator__"
@@ -46,6 +47,9 @@ class FitOptions:
     balanced: bool = False
     log_target: bool = False
     weights_are_counts: bool = False
+    #: As `TableClassifier` takes it, and the user's spelling of the positive class.
+    threshold: float | str | dict[str, float] | None = None
+    positive: str | None = None
     #: Whether an SVM is to give probabilities, which takes five more fits.
     calibrate: bool = True
 
@@ -77,12 +81,6 @@ def preprocess(data: FitData, options: FitOptions) -> PreprocessedData:
     return PreprocessedData(model._preprocessor.report(), prepared.X)
 
 
-def balanced_weights(y: Array, weights: Vector) -> Vector:
-    """Rescale the weights so that each class has the same total."""
-    classes, labels = np.unique(y, return_inverse=True)
-    return weights * class_weights("balanced", classes, np.bincount(labels, weights))[labels]
-
-
 class Trainer:
     """The procedure that makes a model from some rows, which is the same for each fold and for the final fit.
 
@@ -96,6 +94,7 @@ class Trainer:
         _check_parameter_names(options)
         self.data = data
         self.options = options
+        self._pos_label = _positive_label(data, options)
         self._columns = preprocessed.columns
         self._allows_full_covariance = preprocessed.X.shape[1] <= _MAX_FULL_COVARIANCE_FEATURES
 
@@ -134,12 +133,20 @@ class Trainer:
             self._run_search(search, sample)
         return search
 
-    def fit(self, rows: Indices, search: SearchCV | None, *, is_final: bool) -> Any:
-        """Fit a table model to these rows, with the best hyperparameters of any `search`."""
+    def fit(self, rows: Indices, search: SearchCV | None, *, is_final: bool, cross_validates: bool = False) -> Any:
+        """Fit a table model to these rows, with the best hyperparameters of any `search`.
+
+        It `cross_validates` itself, for its intervals or sets, if asked to or if it must choose a threshold.
+        """
         model = self._unfitted_model(is_final=is_final)
         if search is not None:
             model.set_params(**search.best_params_)
+        if self.data.task == "classification":
+            model.set_params(threshold=self.options.threshold, pos_label=self._pos_label)
+        if cross_validates or model._chooses_threshold:
+            model.cv = None if self.data.times is None else splits.inner_folds(self.data, rows) or None
         self._run_fit(model, rows)
+        model.cv = None  # The folds were of these rows alone.
         model.reason_ = self.reason
         model._target_name = self.data.target_name
         if self.data.metadata.number_styles:
@@ -182,8 +189,6 @@ class Trainer:
             estimator = make_estimator(task, self.space, loss, uses_nu="nu" in options.parameter_names)
         if self.space == "bayes" and not self._allows_full_covariance:
             estimator.covariance = "diagonal"
-        if options.balanced and hasattr(estimator, "class_weight"):
-            estimator.class_weight = "balanced"
         return estimator
 
     def _set_device(self) -> None:
@@ -223,10 +228,6 @@ class Trainer:
     def _needs_proba(self) -> bool:
         return self.metric == "log_loss"
 
-    @property
-    def _balances_by_row_weights(self) -> bool:
-        return self.options.balanced and not hasattr(self.estimator, "class_weight")
-
     def _unfitted_model(self, *, is_final: bool) -> Any:
         model = _make_table_model(self.data, self.options, clone(self.estimator))
         # On fewer rows than all, a column could seem to be of another kind, so a fold's model is told the kinds.
@@ -239,8 +240,6 @@ class Trainer:
         sample = self.data.sample.subset(self.estimator, rows)
         if self.data.times is not None:  # the groups are then time series, which run through every fold
             sample = sample._replace(groups=None)
-        if self._balances_by_row_weights:
-            sample = sample._replace(weights=balanced_weights(sample.y, sample.all_weights))
         return sample
 
     def _grid(self, model: Any, sample: Sample) -> dict[str, Any]:
@@ -268,11 +267,36 @@ def _check_parameter_names(options: FitOptions) -> None:
         raise ValueError("--param quantile takes one value, and needs --loss pinball.")
 
 
+def _positive_label(data: FitData, options: FitOptions) -> Any:
+    """The class that `--positive` names, or None. This also checks that `--threshold` suits the target."""
+    if options.threshold is None and options.positive is None:
+        return None
+    if isinstance(options.threshold, str | dict) and not thresholds.is_valid_goal(options.threshold):
+        raise ValueError(
+            f"--threshold takes a number; one of {', '.join(thresholds.METRICS)}; a least recall or precision, as in "
+            "recall=0.8; or the costs of both errors, as in false_positive=1,false_negative=5."
+        )
+    flag = "--positive" if options.threshold is None else "--threshold"
+    if data.task == "regression":
+        raise ValueError(f"{flag} is for classification, and the task is regression.{TASK_HINT}")
+    classes = np.unique(data.y_train).tolist()
+    if len(classes) != 2:
+        raise ValueError(f"{flag} is for two classes, and {quote(data.target_name)} has {len(classes):,}.")
+    if options.positive is None:
+        return None
+    names = list(map(str, classes))
+    position = KnownValues(names).find(options.positive.strip())
+    if position is None:
+        raise ValueError(f"--positive must be one of the classes, {quote_list(names)}, not {quote(options.positive)}.")
+    return classes[position]
+
+
 def _make_table_model(data: FitData, options: FitOptions, estimator: Any) -> Any:
     shared: dict[str, Any] = {
         "column_types": data.metadata.column_types or None,
         "weights_are_counts": options.weights_are_counts,
+        "cv": False,
     }
     if data.task == "classification":
-        return TableClassifier(estimator, **shared)
+        return TableClassifier(estimator, class_weight="balanced" if options.balanced else None, **shared)
     return TableRegressor(estimator, log_target=options.log_target, **shared)

@@ -10,14 +10,18 @@ import numpy as np
 from riskmin._fit.folds import Fold
 from riskmin._runtime.types import Array, Indices
 from riskmin._runtime.warnings import advise, muted
-from riskmin.cli._workflow import baselines, splits
+from riskmin.cli._workflow import Summary, baselines, splits
+from riskmin.cli._workflow.confusion import summarise_confusion
 from riskmin.cli._workflow.outputs import ModelOutputs
 from riskmin.cli._workflow.scores import classification_scores, regression_scores
 from riskmin.cli._workflow.splits import ValidationSplit
 from riskmin.cli._workflow.trainer import Trainer
 from riskmin.selection import SearchCV
-from riskmin.tables._provenance import Provenance
+from riskmin.selection._folds import Sample
+from riskmin.selection._out_of_fold import held_out_of, positions_among
+from riskmin.selection._threshold import is_goal
 
+_N_PERIODS = 8
 #: A function whose context shows the user that a step with the given title is under way.
 ShowProgress = Callable[[str], contextlib.AbstractContextManager[None]]
 
@@ -31,10 +35,16 @@ class TrainedModel(NamedTuple):
 
 
 class Validation:
-    """A trainer's results on some folds. Making one trains and scores a model for each fold."""
+    """A trainer's results on some folds. Making one trains and scores a model for each fold.
 
-    def __init__(self, trainer: Trainer, split: ValidationSplit, show_progress: ShowProgress) -> None:
+    `with_intervals` says whether the final model is to give intervals or sets.
+    """
+
+    def __init__(
+        self, trainer: Trainer, split: ValidationSplit, show_progress: ShowProgress, *, with_intervals: bool = False
+    ) -> None:
         self.trainer = trainer
+        self._with_intervals = with_intervals
         self.data = trainer.data
         self.folds = split.folds
         self.description = split.description
@@ -70,22 +80,28 @@ class Validation:
             keeps_search = len(self.folds) == 1 and data.n_train >= splits.MANY_ROWS
             search = self.fold_models[0].search if keeps_search else None
             final = self._train(np.arange(data.n_train), " on all rows", search)
+            if self._with_intervals and not self._final_cross_validates:
+                self._give_held_out_scores(final.model)
         y = data.y_train
-        final.model._provenance = Provenance(
-            first_index=data.metadata.first_index,
-            decimal_mark=data.metadata.decimal_mark,
-            missing=data.metadata.missing,
-            target_unit=data.metadata.target_unit,
-            n_rows=data.n_all_rows,
-            validation=self.description,
-            scores=self.scores(),
-            target_range=(float(y.min()), float(y.max())) if data.task == "regression" else None,
+        final.model._provenance = data.metadata.provenance(data.n_all_rows, self.description, self.scores())._replace(
+            target_range=(float(y.min()), float(y.max())) if data.task == "regression" else None
         )
         return final
 
     def scores(self) -> dict[str, float]:
         """Return the scores of all the held-out rows together."""
         return {} if self.outputs is None else self._score_held_out(self.outputs)
+
+    def confusion(self, positive: int) -> Summary:
+        """Return the precision, recall and confusion matrix of the held-out rows, if they have classes."""
+        if self.outputs is None or self.classes is None:
+            return {}
+        weights = self.weights[self.held_out]
+        if not self.trainer.options.weights_are_counts:
+            weights = weights / weights.mean()
+        return summarise_confusion(
+            self.y_true[self.held_out], self.outputs.predictions, weights, self.classes, positive
+        )
 
     def baseline_scores(self) -> dict[str, dict[str, float]]:
         if not self.folds:
@@ -120,6 +136,35 @@ class Validation:
     def _has_test_file(self) -> bool:
         return any(len(fold.train) == self.data.n_train for fold in self.folds)
 
+    @property
+    def _final_cross_validates(self) -> bool:
+        """Whether the final model has folds of its own: if they cost nothing, or if these will not do.
+
+        A test file must stay unseen, and a threshold needs the fitted model's own folds.
+        """
+        has_free_folds = self.trainer.space == "adaptive" and self.data.times is None
+        return has_free_folds or self._has_test_file or not self.folds or is_goal(self.trainer.options.threshold)
+
+    def _give_held_out_scores(self, model: Any) -> None:
+        """Set the final model's intervals or sets from the outputs for the held-out rows."""
+        assert self.outputs is not None
+        sample = self.data.sample.subset(model, self.held_out)
+        weights = sample.all_weights / model._weight_unit
+        if self.classes is None:
+            outputs = model._in_units_of_estimator(self.outputs.predictions)
+            sample = sample._replace(y=model._in_units_of_estimator(sample.y))
+        else:
+            outputs = np.full((len(weights), len(model.classes_)), -np.inf)
+            outputs[:, positions_among(model.classes_, self.classes)] = self.outputs.class_scores(len(self.classes))
+        groups = sample.groups
+        if self.data.times is not None:  # Errors that are close in time are alike, as those of a group are.
+            times = self.data.times[self.held_out]
+            groups = np.sort(times).searchsorted(times) * _N_PERIODS // len(times)
+        with muted():
+            features = model.prepare(sample.X)
+        held_out = held_out_of([np.arange(len(weights))], [outputs], weights, groups)
+        model._learn_from(held_out, Sample(features, sample.y, weights))
+
     def _train(self, rows: Indices, label: str, search: SearchCV | None = None) -> TrainedModel:
         start = time.perf_counter()
         is_final = len(rows) == self.data.n_train
@@ -127,7 +172,8 @@ class Validation:
             with self._show_progress(f"Tuning{label}"):
                 search = self.trainer.tune(rows)
         with self._show_progress(f"Fitting{label}"), _muted_unless(is_final):
-            model = self.trainer.fit(rows, search, is_final=is_final)
+            cross_validates = is_final and self._with_intervals and self._final_cross_validates
+            model = self.trainer.fit(rows, search, is_final=is_final, cross_validates=cross_validates)
         return TrainedModel(model, search, time.perf_counter() - start)
 
     def _predict(self, model: Any, fold: Fold, label: str) -> ModelOutputs:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_regressor
 
+from riskmin._runtime.types import Array, Vector
 from riskmin._runtime.warnings import muted
 from riskmin.distributed._engine.chunk import Chunk
 from riskmin.distributed._engine.dataset import Dataset
@@ -78,8 +79,13 @@ def fit_table(model: Any, dataset: Dataset, fit_estimator: FitFunction) -> None:
         model.reason_ = None
     for transform in transforms:
         dataset = dataset.map(transform)
+    if (labels := row_stats.labels) is not None:
+        model._check_classes(labels.classes, labels.totals)
+        factors = model._class_factors(estimator, labels.classes, labels.totals)
+        if factors is not None:
+            dataset = dataset.map(functools.partial(_weigh_classes, labels.classes, factors))
     fit_estimator(estimator, replace(dataset, classes=row_stats.classes))
-    model.estimator_ = estimator
+    model._set_estimator(estimator)
 
 
 def _drop_weightless(chunk: Chunk) -> Chunk | None:
@@ -90,6 +96,10 @@ def _drop_weightless(chunk: Chunk) -> Chunk | None:
 def _rescale(weight_unit: float, is_regression: bool, log_target: bool, chunk: Chunk) -> Chunk:
     y = chunk.y.astype(np.float64) if is_regression else chunk.y
     return chunk._replace(y=np.log(y) if log_target else y, weights=chunk.weights / weight_unit)
+
+
+def _weigh_classes(classes: Array, factors: Vector, chunk: Chunk) -> Chunk:
+    return chunk._replace(weights=chunk.weights * factors[classes.searchsorted(chunk.y)])
 
 
 def _preprocess(preprocessor: TablePreprocessor, chunk: Chunk) -> Chunk:

@@ -60,15 +60,17 @@ def connect(address: str | None) -> Iterator[None]:
 def write_predictions(table: PredictionTable, files: list[str], output: BinaryIO) -> None:
     """Predict the files on the workers, and write the results in order."""
     warning_limit = WarningLimit()
-    has_header = False
+    header = b""
     for part in _predict_in_order(table, split_into_parts([os.path.abspath(path) for path in files])):
-        if part.header and not has_header:
-            output.write(part.header)
-            has_header = True
+        if part.header and not header:
+            header = part.header
+            output.write(header)
+        if part.header not in (b"", header):
+            raise ValueError("with --scheduler, --keep-all needs files that have the same columns in the same order.")
         output.write(part.rows)
         for text in warning_limit.of(part.warnings):
             warn(text)
-    if not has_header:
+    if not header:
         table.finish(CsvWriter(output))
 
 

@@ -1,14 +1,11 @@
 """A trainer that chooses and tunes a model on a sample, and fits it to all the files."""
 
-import functools
 from typing import Any
 
-from riskmin._base.classes import class_weights
-from riskmin._runtime.types import Array, Indices, Vector
+from riskmin._runtime.types import Indices
 from riskmin.cli._workflow.distributed.data import DistributedData
 from riskmin.cli._workflow.estimators import make_estimator
 from riskmin.cli._workflow.trainer import FitOptions, Trainer, preprocess
-from riskmin.distributed._engine.chunk import Chunk
 from riskmin.distributed._estimators import check_supported
 from riskmin.distributed._fit import fit_dataset
 from riskmin.distributed._search.in_memory import search_in_memory
@@ -16,6 +13,7 @@ from riskmin.distributed._spaces import MAX_FEATURES
 from riskmin.selection import SearchCV
 from riskmin.selection._folds import Sample
 from riskmin.selection._recommend import Task
+from riskmin.selection._threshold import is_goal
 
 
 def check_space(options: FitOptions, task: Task | None) -> None:
@@ -32,6 +30,8 @@ class DistributedTrainer(Trainer):
         super().__init__(files.in_memory, options, preprocess(files.in_memory, options))
         self._files = files
         check_supported(self.estimator)
+        if is_goal(options.threshold):
+            raise ValueError("for a distributed fit, --threshold must be a number. Choose it on one of the files.")
 
     def _run_search(self, search: SearchCV, sample: Sample) -> None:
         cluster = self._files.all_rows.cluster
@@ -43,12 +43,4 @@ class DistributedTrainer(Trainer):
     def _run_fit(self, model: Any, rows: Indices) -> None:
         """Fit to the files' rows for which these `rows` of the sample stand."""
         dataset = self._files.all_rows if len(rows) == self.data.n_train else self._files.training
-        labels = self._files.row_stats.labels
-        if self._balances_by_row_weights and labels is not None:
-            factors = class_weights("balanced", labels.classes, labels.totals)
-            dataset = dataset.map(functools.partial(_reweight, labels.classes, factors))
         fit_dataset(model, dataset)
-
-
-def _reweight(classes: Array, factors: Vector, chunk: Chunk) -> Chunk:
-    return chunk._replace(weights=chunk.weights * factors[classes.searchsorted(chunk.y)])
