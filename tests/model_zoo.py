@@ -159,7 +159,7 @@ ZOO = {
     "table-threshold": Case(
         rm.TableClassifier(rm.SVC(), class_weight={1: 2}, threshold="f1", pos_label=0, cv=KFold(3)), "table", TWO
     ),
-    "table-intervals": Case(rm.TableRegressor(rm.Ridge()), "many", NOISY),
+    "table-intervals": Case(rm.TableRegressor(), "many", NOISY),
     "outlier-detector": Case(rm.TableOutlierDetector(0.1), "table", None),
     "conformal": Case(rm.ConformalClassifier(rm.LogisticRegression(C=np.inf)), "dense", np.arange(36) % 3),
     "conformal-regressor": Case(rm.ConformalRegressor(rm.Ridge()), "many", NOISY),
@@ -199,9 +199,10 @@ def fit(name):
     return model
 
 
-def outputs(model, name):
-    """The result of each of the model's methods on the rows of its case."""
-    return {method: getattr(model, method)(ZOO[name].X) for method in METHODS if hasattr(model, method)}
+def outputs(model, name, methods=None):
+    """The result of these methods, or else of each that the model has, on the rows of its case."""
+    methods = methods or [method for method in METHODS if hasattr(model, method)]
+    return {method: getattr(model, method)(ZOO[name].X) for method in methods}
 
 
 def add_missing_fixtures():

@@ -34,7 +34,7 @@ def model_bytes(tmp_path_factory):
         ("fit data.csv --target y --param kernel=precomputed", "one of rbf"),
         ("fit data.csv --target y --balanced --param class_weight=none", "--balanced sets"),
         ("fit data.csv --target big --loss pinball --tune --param quantile=0.1,0.9", "takes one value"),
-        ("predict model data.csv -o out.xlsx", "plain CSV"),
+        ("predict model data.csv -o out.parquet", "xlsx"),
         ("predict data.svm data.svm", "svm-predict"),
         ("fit data.csv --target y --log-target", "is for regression"),
         ("fit data.csv --target y --metric rmse", "one of accuracy"),

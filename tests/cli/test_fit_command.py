@@ -85,7 +85,8 @@ def test_counts_are_repetitions_and_weights_have_no_scale():
 def test_balanced_classes_have_equal_weight(space, estimator):
     found = summary(f"fit {write_table('two')} --target y --model {space} --balanced -o model")
     weights = None if space == "linear" else compute_sample_weight("balanced", TARGETS["two"])
-    expected = rm.TableClassifier(estimator).fit(FEATURES, TARGETS["two"], weights).certificate_.objective
+    features = rm.TableClassifier(estimator, cv=False).fit(FEATURES, TARGETS["two"]).prepare(FEATURES)
+    expected = estimator.fit(features, TARGETS["two"], weights).certificate_.objective
     assert found["metric"] == "balanced_accuracy"
     assert found["certificate"]["objective"] == pytest.approx(expected)
 

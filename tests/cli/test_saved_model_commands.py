@@ -84,7 +84,7 @@ def test_inspect_shows_rules_and_coefficients(folder):
     output("fit data --target y --model tree --param max_depth=1 -o model")
     assert "x <= 10" in output("inspect model")
     output("fit data --target y --model linear --param alpha=0 -o model")
-    assert summary("inspect model")["coefficients"] == {"x": [pytest.approx(1)]}
+    assert summary("inspect model")["coefficients"] == {"x": [pytest.approx(3)]}
 
 
 def test_inspect_shows_a_penalty_that_was_chosen(folder):

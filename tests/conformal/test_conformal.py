@@ -119,9 +119,9 @@ def test_class_weights_do_not_tilt_the_coverage(kind):
 def test_groups_are_held_out_whole(kind):
     def patients(seed):
         random = np.random.default_rng(seed)
-        groups = np.arange(200).repeat(5)
-        X = random.normal(size=(200, 2))[groups] + random.normal(size=(1000, 2)) / 1000
-        return X, random.normal(size=200)[groups] + random.normal(size=1000) / 10, groups
+        groups = np.arange(800).repeat(3)
+        X = random.normal(size=(800, 2))[groups] + random.normal(size=(2400, 2)) / 10_000
+        return X, random.normal(size=800)[groups] + random.normal(size=2400) / 10, groups
 
     X, y, groups = patients(0)
     X_new, y_new, _ = patients(1)

@@ -11,7 +11,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from model_zoo import FIXTURES, VALUES, ZOO, outputs
+from model_zoo import FIXTURES, ZOO, outputs
 
 import riskmin as rm
 from riskmin.modelfile import ModelFileError
@@ -277,7 +277,7 @@ def test_a_well_formed_file_of_nonsense_is_refused_or_harmless(name):
                 n_refused += 1
                 continue
             with contextlib.suppress(ValueError):
-                assert all(len(values) == len(VALUES) for values in outputs(model, name).values())
+                assert all(len(values) == ZOO[name].X.shape[0] for values in outputs(model, name).values())
                 if name.startswith("online"):
                     model.predict_then_update(ZOO[name].X, ZOO[name].y)
     assert n_refused

@@ -85,7 +85,7 @@ FILES = sorted(FIXTURES.glob("version-?/*.riskmin"))
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_file_of_every_format_still_opens(path):
     expected = json.loads((path.parent / "outputs.json").read_text())[path.stem]
-    found = outputs(rm.load(path), path.stem)
+    found = outputs(rm.load(path), path.stem, list(expected))
     assert expected
     for method, values in expected.items():
         if found[method].dtype.kind == "f":
@@ -110,13 +110,23 @@ def keys_of(file):
     return {path for path in paths if path.split("/")[-2] != "parameters"}
 
 
+CURRENT_FILES = sorted(FIXTURES.glob(f"version-{VERSION}/*.riskmin"))
+# A file may lack these keys, and some fixtures do.
+OPTIONAL_KEYS = {"intervals", "medians", "positive", "reference", "sets", "standard_errors", "threshold"}
+
+
+def test_some_fixture_has_each_optional_key():
+    assert {key.rpartition("/")[2] for path in CURRENT_FILES for key in keys_of(path)} >= OPTIONAL_KEYS
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob(f"version-{VERSION}/*.riskmin")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", CURRENT_FILES, ids=lambda path: path.stem)
 def test_a_new_file_has_the_keys_of_its_fixture(path):
     new, old = keys_of(io.BytesIO(saved_bytes(fit(path.stem)))), keys_of(path)
     if getattr(ZOO[path.stem].model, "estimator", "") is None:  # A table model may have chosen another estimator.
         new, old = ({key for key in keys if not key.startswith("/fitted/estimator/")} for keys in (new, old))
-    assert new == old
+    assert old <= new
+    assert {key for key in new - old if OPTIONAL_KEYS.isdisjoint(key.split("/"))} == set()
 
 
 def test_every_model_has_a_fixture():

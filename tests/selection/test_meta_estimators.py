@@ -66,12 +66,22 @@ def test_a_sampler_is_diagnosed_but_neither_weighted_nor_saved():
         rm.save(make_sampling_pipeline(StandardScaler(), rm.SVC()).fit(X, Y), io.BytesIO())
 
 
-SUPERVISED = [getattr(rm, name)() for name in rm.__all__ if hasattr(getattr(rm, name), "score") and name != "SearchCV"]
+WRAPPERS = ("SearchCV", "ConformalClassifier", "ConformalRegressor")
+SUPERVISED = [
+    getattr(rm, name)() for name in rm.__all__ if hasattr(getattr(rm, name), "score") and name not in WRAPPERS
+]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "model", [*SUPERVISED, make_pipeline(StandardScaler(), rm.SVC()), SearchCV(rm.SVC(), {"C": [1]}, cv=2)], ids=repr
+    "model",
+    [
+        *SUPERVISED,
+        make_pipeline(StandardScaler(), rm.SVC()),
+        SearchCV(rm.SVC(), {"C": [1]}, cv=2),
+        rm.ConformalRegressor(rm.Ridge()),
+    ],
+    ids=repr,
 )
 def test_routed_groups_go_to_the_splitter(model):
     y = Y if is_classifier(model) else np.abs(X[:, 0])

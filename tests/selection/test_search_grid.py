@@ -70,7 +70,10 @@ def test_the_automatic_grid_for_a_kernel_without_a_width_on_many_rows():
     assert SearchCV(rm.KernelRidge(kernel="poly"), cv=2).fit(X, VALUES).best_score_ > 0.7
 
 
-ESTIMATORS = [getattr(rm, name)() for name in rm.__all__ if hasattr(getattr(rm, name), "score") and name != "SearchCV"]
+WRAPPERS = ("SearchCV", "ConformalClassifier", "ConformalRegressor")
+ESTIMATORS = [
+    getattr(rm, name)() for name in rm.__all__ if hasattr(getattr(rm, name), "score") and name not in WRAPPERS
+]
 
 
 @pytest.mark.slow

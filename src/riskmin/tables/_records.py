@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from riskmin._runtime.types import Rows
 
@@ -30,7 +31,7 @@ class Records:
 
     @staticmethod
     def are_in(X: Rows) -> bool:
-        return isinstance(X, Mapping) or (isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping))
+        return _is_mapping(X) or (isinstance(X, list | tuple) and bool(X) and _is_mapping(X[0]))
 
     def column(self, position: int) -> Rows:
         cells = self._cells[position]
@@ -40,6 +41,10 @@ class Records:
         return [list(cells)[position] for cells in self._cells]
 
 
+def _is_mapping(X: Any) -> bool:
+    return isinstance(X, Mapping) and not sparse.issparse(X)  # A DOK matrix is a dict.
+
+
 def _holds_columns(X: Mapping[Any, Any]) -> bool:
     """Whether every value is a sequence. Beside a single cell, a list is a cell too: a vector, or some words."""
     return all(isinstance(cells, list | tuple | range) or getattr(cells, "shape", ()) for cells in X.values())
@@ -47,7 +52,7 @@ def _holds_columns(X: Mapping[Any, Any]) -> bool:
 
 def is_empty(X: Rows) -> bool:
     """Whether X is a batch of no rows."""
-    if isinstance(X, Mapping):
+    if _is_mapping(X):
         return bool(X) and _holds_columns(X) and not any(map(len, X.values()))
     if isinstance(X, list | tuple):
         return not X
