@@ -14,6 +14,7 @@ import pytest
 from model_zoo import FIXTURES, ZOO, outputs
 
 import riskmin as rm
+from riskmin._runtime.rows import count_rows
 from riskmin.modelfile import ModelFileError
 
 EFFORT = int(os.environ.get("RISKMIN_FUZZ", "1"))
@@ -277,7 +278,7 @@ def test_a_well_formed_file_of_nonsense_is_refused_or_harmless(name):
                 n_refused += 1
                 continue
             with contextlib.suppress(ValueError):
-                assert all(len(values) == ZOO[name].X.shape[0] for values in outputs(model, name).values())
+                assert all(len(values) == count_rows(ZOO[name].X) for values in outputs(model, name).values())
                 if name.startswith("online"):
                     model.predict_then_update(ZOO[name].X, ZOO[name].y)
     assert n_refused
