@@ -56,8 +56,13 @@ def shorten(text: Any, length: int = 30) -> str:
 
 
 def plain_numbers(axis: Axis) -> None:
-    """Write an axis's numbers in full, with thousands separators and no offset."""
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value + 0.0:,.10g}"))
+    """Write an axis's numbers in full, with no offset. Those of under five digits, such as years, get no commas."""
+
+    def write(value: float, _: int) -> str:
+        comma = "," if max(map(abs, axis.get_view_interval())) >= 10_000 else ""
+        return f"{value + 0.0:{comma}.10g}"
+
+    axis.set_major_formatter(FuncFormatter(write))
 
 
 def date_ticks(axis: Axis) -> None:

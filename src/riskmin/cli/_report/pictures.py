@@ -55,7 +55,7 @@ def effect_plots(effects: list[ColumnEffect]) -> str:
     """Draw each column's contribution against its cells, on one scale."""
     n_rows = -(-len(effects) // 3)
     figure = Figure((9.6, 2.9 * n_rows), layout="constrained")
-    axes = figure.subplots(n_rows, 3, sharey=True, squeeze=False).ravel()
+    axes = figure.subplots(n_rows, 3, sharey=True, squeeze=False, gridspec_kw={"hspace": 0.08}).ravel()
     has_one_output = len({effect.output for effect in effects}) == 1
     for number, (effect, ax) in enumerate(zip(effects, axes, strict=False)):
         _draw_effect(effect, ax)

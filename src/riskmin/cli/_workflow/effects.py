@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse, stats
+from scipy import sparse
+from scipy.optimize import isotonic_regression
 
 from riskmin._runtime.rows import take
 from riskmin._runtime.types import Array, Rows, Vector
@@ -21,8 +22,10 @@ _MAX_ROWS = 400
 _MIN_ROWS = 50
 _MAX_CELLS = 8000
 _MAX_COLUMNS = 1000
-# A rank correlation of this size is a steady direction.
+# A monotone curve that accounts for this share of the contributions' variance is a steady direction.
 _STEADY = 0.7
+# One that accounts for this share is a tendency, unless a curve the other way accounts for a third as much.
+_TENDENCY = 0.15
 # A column is left out if it moves the output by less than this share of what the first does.
 _MIN_SHARE = 0.02
 
@@ -50,13 +53,21 @@ class ColumnEffect(NamedTuple):
         cells, values = self.cells[is_known].astype(np.float64), self.values[is_known]
         if not (len(cells) and np.ptp(cells) and np.ptp(values)):
             return f"The {self.output} depends on whether it is missing."
-        correlation = np.corrcoef(stats.rankdata(cells), values)[0, 1]
+        rising, falling = _rising_share(cells, values), _rising_share(-cells, values)
+        best = max(rising, falling)
+        if best < _TENDENCY or best < 3 * min(rising, falling):
+            return f"It moves the {self.output} both ways."
         greater = "Later dates" if self.cells.dtype.kind == "M" else "Higher values"
-        if abs(correlation) >= _STEADY:
-            return f"{greater} {'raise' if correlation > 0 else 'lower'} the {self.output}."
-        if abs(correlation) >= _STEADY / 2:
-            return f"{greater} mostly {'raise' if correlation > 0 else 'lower'} the {self.output}, but not steadily."
-        return f"It moves the {self.output} both ways."
+        verb = "raise" if rising > falling else "lower"
+        return f"{greater} {verb if best >= _STEADY else f'tend to {verb}'} the {self.output}."
+
+
+def _rising_share(cells: Vector, values: Vector) -> float:
+    """Return the share of the values' variance that their isotonic regression on the cells accounts for."""
+    values = (values - values.mean()) / np.ptp(values)
+    _, codes, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    curve = isotonic_regression(np.bincount(codes, values) / counts, weights=counts).x
+    return float(counts @ curve**2 / (values @ values))
 
 
 def main_effects(model: TableModel, data: FitData) -> list[ColumnEffect]:
