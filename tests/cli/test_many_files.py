@@ -61,6 +61,16 @@ def test_the_model_is_that_of_the_joined_file(frame, flags):
     assert_allclose(getattr(from_parts, method)(frame), getattr(from_joined, method)(frame), atol=1e-5)
 
 
+def test_a_threshold_and_intervals_of_a_folder(frame):
+    line = "fit parts --target label --ignore price --ignore id --model linear -o model"
+    output(f"{line} --threshold 0.2 --positive costly", warns="")
+    found = pd.DataFrame(rows("predict model parts --proba --interval --keep-all"))
+    assert ((found.probability_costly.astype(float) >= 0.2) == (found.prediction == "costly")).all()
+    is_covered = np.where(found.label == "costly", found.in_set_costly, found.in_set_cheap) == "true"
+    assert is_covered.mean() == pytest.approx(0.9, abs=0.08)
+    assert "must be a number" in refusal(f"{line} --threshold f1")
+
+
 def test_held_out_rows_are_not_learnt_from(frame):
     flags = "--target label --ignore price --ignore size --ignore id --model kernel --param gamma=1e4 --param C=100"
     noise = np.random.default_rng(0).random((600, 1))

@@ -47,17 +47,16 @@ def test_a_users_text_stays_text_and_nothing_is_fetched(folder):
     pd.DataFrame({MARKUP: labels, "x": x, f"y{MARKUP}": labels}).to_csv("<b>.csv", index=False)
     found = summary(f"fit '<b>.csv' --target 'y{MARKUP}' --model tree --tune --report page.html")
     page = Page()
-    assert not {"script", "b", "a"} & {tag for tag, _ in page.tags}
+    assert not {"script", "b"} & {tag for tag, _ in page.tags}
     urls = [value for _, each in page.tags for key, value in each.items() if key in ("src", "href")]
-    assert len(urls) == 2
-    assert all(url.startswith("data:") for url in urls)
+    assert [url for url in urls if not url.startswith("data:")] == ["#terms"]
     assert page.sections["Columns"][1][0] == MARKUP
     assert list(page.sections) == [
-        *("Scores against the baseline", "Confusion matrix", "Importance of the columns", "Diagnosis"),
-        *("Columns", "Model", "Search", "Certificate"),
+        *("Scores against the baseline", "Confusion matrix", "At what threshold", "Importance of the columns"),
+        *("Which way the columns push", "Diagnosis", "Columns", "Model", "Search", "Certificate", "Terms"),
     ]
     assert page.sections["Scores against the baseline"][1][:2] == ["accuracy", f"{found['scores']['accuracy']:.4f}"]
-    counts = [row[1:3] for row in page.sections["Confusion matrix"][2:]]
+    counts = [row[1:3] for row in page.sections["Confusion matrix"][2:4]]
     assert counts == [[str((x > 0.5).sum()), "·"], ["·", str((x <= 0.5).sum())]]
 
 
@@ -74,6 +73,27 @@ def test_importance_is_by_column_and_has_its_closed_form(folder):
     assert list(found) == ["x", "colour", "noise"]
     assert list(found.values()) == pytest.approx([np.sqrt(18), np.sqrt(4 / 3), 0], rel=0.07, abs=0.01)
     assert "Residuals" in page.sections
+
+
+def test_directions_the_worst_rows_time_and_terms(folder):
+    rng = np.random.default_rng(0)
+    up, down, bowl = rng.uniform(-1, 1, (3, 600))
+    y = 2 * up - 2 * down + 3 * bowl**2 + rng.normal(0, 0.1, 600)
+    y[500] += 5
+    frame = pd.DataFrame({"up": up, "down": down, "bowl": bowl, "t": np.arange(600), "y": y})
+    frame.to_csv("data.csv", index=False)
+    summary("fit data.csv --target y --model kernel --time t --report page.html")
+    sections = Page().sections
+    directions = dict(sections["Which way the columns push"])
+    assert directions["up"] == "Higher values raise the prediction."
+    assert directions["down"] == "Higher values lower the prediction."
+    assert directions["bowl"] == "It moves the prediction both ways."
+    assert sections["Worst-predicted rows"][1][0] == "502"
+    assert "Over time" in sections
+    terms = [term for term, _ in sections["Terms"]]
+    assert len(terms) == len(set(terms))
+    assert {"Kernel", "Support vectors", "Held-out rows"} <= set(terms)
+    assert "Tf-idf" not in terms
 
 
 def test_of_very_many_features_the_telling_ones_are_found(folder):

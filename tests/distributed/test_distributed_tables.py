@@ -55,6 +55,19 @@ def fit_both(model, frame, target):
 
 
 @pytest.mark.slow
+def test_class_weights_and_a_threshold_are_those_of_one_machine():
+    frame = shop(600)
+    model = rm.TableClassifier(rm.GaussianBayesClassifier(shrinkage=0.5), class_weight="balanced", threshold=0.3)
+    found, expected = fit_both(model, frame, lambda rows: rows["sales"] > 4)
+    assert_allclose(found.predict_proba(frame), expected.predict_proba(frame), atol=1e-6)
+    assert (found.predict(frame) == (found.predict_proba(frame)[:, 1] >= 0.3)).all()
+    with pytest.raises(ValueError, match="no held-out scores"):
+        found.predict_set(frame)
+    with pytest.raises(ValueError, match="threshold"):
+        fit_both(model.set_params(threshold="f1"), frame, lambda rows: rows["sales"] > 4)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "target"),
     [
