@@ -51,6 +51,10 @@ nav:
       - from-scikit-learn.md
       - benchmarks.md
       - changelog.md
+  - Tutorials:
+      - tutorial-churn.md
+      - tutorial-prices.md
+      - tutorial-anomalies.md
   - Models:
       - svm.md
       - kernel-trick.md
@@ -72,6 +76,11 @@ nav:
       - model-files.md
       - distributed.md
       - gpu.md
+  - From a prediction to a decision:
+      - intervals.md
+      - thresholds.md
+      - explanations.md
+      - outliers.md
   - Commands:
       - command-line.md
       - data-files.md

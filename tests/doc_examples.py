@@ -34,3 +34,21 @@ def write_files():
     table.assign(late=level > 0).to_csv("logs/2025-01.csv.gz", index=False)
     for name in ("train", "test", "train.scaled"):
         dump_svmlight_file(np.column_stack([size, town == "north"]), np.sign(level), name, zero_based=False)
+
+
+def write_tutorial_files():
+    """Write small stand-ins for the public tables of the tutorials, with the columns that those name."""
+    random = np.random.default_rng(0)
+    calls = random.poisson(2, 1200)
+    leaves = np.where(calls + random.logistic(size=1200) > 4, "yes", "no")
+    pd.DataFrame({"number_customer_service_calls": calls, "churn": leaves}).to_csv("mlc_churn.csv", index=False)
+
+    area = random.uniform(800, 2500, 150).round()
+    houses = {"Year_Sold": 2006 + np.arange(150) % 5, "Neighborhood": ["North", "South"] * 75, "Gr_Liv_Area": area}
+    pd.DataFrame(houses | {"Sale_Price": 100 * area * random.lognormal(0, 0.1, 150)}).to_csv("ames.csv", index=False)
+
+    x = random.uniform(3.5, 9, 200)
+    grades = {"cut": "Ideal", "color": ["E", "F"] * 100, "clarity": "SI2", "depth": 61.5, "table": 55}
+    pd.DataFrame({"carat": x**3 / 270, "price": 6 * x**3, "x": x, "y": x, "z": 0.6 * x, **grades}).to_csv(
+        "diamonds.csv", index=False
+    )

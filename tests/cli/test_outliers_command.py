@@ -49,7 +49,7 @@ def test_the_table_has_every_row_with_the_librarys_scores(parcels):
 
 def test_a_saved_detector_judges_new_rows():
     output("outliers data.csv --ignore note --save model")
-    usual, odd = rows("predict model - --explain", "kilos,days,depot\n10,5,north\n10,40,north\n", warns="")
+    usual, odd = rows("predict model - --explain", "kilos,days,depot\n10,5,north\n10,40,north\n")
     assert (usual["prediction"], odd["prediction"]) == ("1", "-1")
     assert float(odd["oddness"]) > 3 * float(usual["oddness"])
     assert odd["reasons"].startswith("days = 40 (+")

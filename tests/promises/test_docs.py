@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from commands import run
 from distributed import Client, LocalCluster
-from doc_examples import ROOT, blocks, write_files
+from doc_examples import ROOT, blocks, write_files, write_tutorial_files
 
 pytestmark = pytest.mark.slow
 
@@ -53,6 +53,9 @@ def run_line(line):
 def test_a_page_runs_from_top_to_bottom(page, request):
     if page.name == "gpu.md":
         request.getfixturevalue("emulated_gpu")
+    if page.name.startswith("tutorial"):
+        write_tutorial_files()
+    names = {}
     for kind, code in blocks(page):
         if SCHEDULER in code:
             code = code.replace(SCHEDULER, request.getfixturevalue("scheduler"))
@@ -60,7 +63,7 @@ def test_a_page_runs_from_top_to_bottom(page, request):
             for line in code.splitlines():
                 run_line(line)
         elif kind == "python":
-            exec(code, names := {})
+            exec(code, names)
             for client in (each for each in names.values() if isinstance(each, Client)):
                 client.close()
 

@@ -61,7 +61,6 @@ def test_planted_faults_come_first_and_their_columns_are_named(n_rows):
     assert_allclose(why.values.sum(axis=1) + why.base_values, model.training_scores_[:4])
 
 
-@pytest.mark.filterwarnings("ignore:Some predictions may be unreliable")
 def test_a_training_row_scores_as_it_would_if_it_were_new():
     table = people(150)
     table.loc[0, "town"] = "nrth"

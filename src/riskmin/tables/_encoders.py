@@ -20,7 +20,8 @@ CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}
 #: Phrases for `CellIssues`.
 NEWLY_MISSING = "missing, as none was in training"
 UNREADABLE = "not readable as"
-_FAR_OUTSIDE = "far outside the training range"
+FAR_OUTSIDE = "far outside the training range"
+UNSEEN = "of an unseen category"
 
 
 class ColumnEncoder(ABC):
@@ -86,7 +87,7 @@ def check_parsed(column: RawColumn, parsed: ParsedValues, what: str, *, is_train
 
 
 def _find_issues(parsed: ParsedValues, are_far: Array, what: str, *, has_indicator: bool) -> CellIssues:
-    issues = {_FAR_OUTSIDE: are_far, f"{UNREADABLE} {what}, and taken as missing": parsed.unreadable}
+    issues = {FAR_OUTSIDE: are_far, f"{UNREADABLE} {what}, and taken as missing": parsed.unreadable}
     if not has_indicator:
         has_nan = np.isnan(parsed.values.reshape(len(are_far), -1)).any(axis=1)
         issues[NEWLY_MISSING] = has_nan & ~parsed.unreadable

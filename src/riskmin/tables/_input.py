@@ -33,6 +33,7 @@ class TableInput(BaseEstimator):
     column_types: dict[Any, str] | None
     weights_are_counts: bool
     _preprocessor: TablePreprocessor | SparsePreprocessor
+    _expects_novelty: ClassVar[bool] = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -96,7 +97,7 @@ class TableInput(BaseEstimator):
                 f"X has {table.n_columns} features, but {type(self).__name__} is expecting {self.n_features_in_} "
                 f"features as input.{hint}"
             )
-        return self._preprocessor.transform(table)
+        return self._preprocessor.transform(table, expects_novelty=self._expects_novelty)
 
     @property
     def _column_names(self) -> list[str]:

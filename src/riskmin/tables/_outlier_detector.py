@@ -73,6 +73,7 @@ class TableOutlierDetector(OutlierMixin, TableInput):
         "contamination": [Interval(Real, 0, 0.5, closed="right")],
         "n_jobs": N_JOBS,
     }
+    _expects_novelty = True
     _provenance: Provenance | None = None
 
     def __init__(

@@ -13,8 +13,10 @@ from riskmin._runtime.warnings import advise
 from riskmin.tables._cells import RawColumn
 from riskmin.tables._counters import TargetSample
 from riskmin.tables._encoders import (
+    FAR_OUTSIDE,
     NEWLY_MISSING,
     UNREADABLE,
+    UNSEEN,
     ColumnEncoder,
     DateEncoder,
     NumberEncoder,
@@ -145,8 +147,11 @@ class TablePreprocessor:
                 report.append(Column(name, each.kind, f"set aside, as {each.reason}", 0))
         return report
 
-    def transform(self, table: Table, *, is_training: bool = False) -> Rows:
-        """Return the table's features, with one warning for all odd cells. In training, only unreadable ones are."""
+    def transform(self, table: Table, *, is_training: bool = False, expects_novelty: bool = False) -> Rows:
+        """Return the table's features, with one warning for all odd cells. In training, only unreadable ones are.
+
+        A model that `expects_novelty` is not warned of values that are far out, or of unseen categories.
+        """
         matches = self._match_names(table)
         blocks = {} if is_training else self._encode_plain_cells(table.only_row(), matches)
         columns = {
@@ -162,6 +167,8 @@ class TablePreprocessor:
             else:
                 block, issues = encoder.encode(column)
             blocks[name] = block
+            if expects_novelty:
+                issues = {phrase: mask for phrase, mask in issues.items() if phrase not in (FAR_OUTSIDE, UNSEEN)}
             messages += _describe_issues(column, issues, is_training=is_training)
         if messages:
             _warn_of_issues(messages, is_training=is_training)

@@ -104,7 +104,7 @@ class SparsePreprocessor:
         n_features = len(self.used) + len(self.outliers)
         return [Column("all", "number", f"{len(self.used):,} that vary; {treatment}", n_features)]
 
-    def transform(self, table: Table, *, is_training: bool = False) -> Rows:
+    def transform(self, table: Table, *, is_training: bool = False, expects_novelty: bool = False) -> Rows:
         X = only_features(table.matrix(), self.used)
         excess = None
         with np.errstate(over="ignore"):
@@ -121,7 +121,7 @@ class SparsePreprocessor:
         values = X if self.is_dense else X.data
         np.clip(values, -MAX_FEATURE, MAX_FEATURE, out=values)
         is_scaled = (self.scales != 1).any()
-        if is_scaled and not is_training and np.abs(values).max(initial=0) > 1000:
+        if is_scaled and not (is_training or expects_novelty) and np.abs(values).max(initial=0) > 1000:
             advise("Some predictions may be unreliable: some values are far outside the training range.")
         return X
 

@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 
 from riskmin._runtime.types import Array, Rows, Vector
 from riskmin.tables._cells import RawColumn
-from riskmin.tables._encoders import NEWLY_MISSING, ColumnEncoder
+from riskmin.tables._encoders import NEWLY_MISSING, UNSEEN, ColumnEncoder
 from riskmin.tables._parser import CellIssues
 from riskmin.tables._spelling import KnownValues, canonical_spellings, is_missing_marker, value_keys
 from riskmin.tables._words import count_vectoriser, tokenise
@@ -134,7 +134,7 @@ class CategoryEncoder(ColumnEncoder):
         indptr = np.concatenate([[0], np.cumsum(is_known)])
         shape = (len(column), self._n_features)
         features = sparse.csr_array((np.ones(indptr[-1]), indices[is_known], indptr), shape=shape)
-        return features, {"of an unseen category": indices == _UNSEEN, NEWLY_MISSING: indices == _MISSING}
+        return features, {UNSEEN: indices == _UNSEEN, NEWLY_MISSING: indices == _MISSING}
 
 
 @dataclass(frozen=True, eq=False)
