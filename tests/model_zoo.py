@@ -163,6 +163,8 @@ ZOO = {
     "outlier-detector": Case(rm.TableOutlierDetector(0.1), "table", None),
     "conformal": Case(rm.ConformalClassifier(rm.LogisticRegression(C=np.inf)), "dense", np.arange(36) % 3),
     "conformal-regressor": Case(rm.ConformalRegressor(rm.Ridge()), "many", NOISY),
+    "compressed": Case(make_pipeline(StandardScaler(), rm.SVC(probability=True)), "named", THREE),
+    "compressed-table": Case(rm.TableRegressor(rm.KernelRidge(kernel="rbf")), "categories", VALUES),
     "search": Case(
         rm.SearchCV(rm.SVC(), {"C": [1, 10], "kernel": ["rbf", kernels.Linear()]}, KFold(3), "f1"),
         "dense",
@@ -185,6 +187,8 @@ def fit(name):
     case = ZOO[name]
     with warnings.catch_warnings(action="ignore"):
         model = clone(case.model).fit(case.X, case.y)
+    if name.startswith("compressed"):
+        return rm.compress(model, case.X, n_vectors=5)
     if name == "table-from-file":  # As `riskmin fit` leaves it.
         model._target_name = "kind"
         model._provenance = Provenance(
@@ -201,7 +205,8 @@ def fit(name):
 
 def outputs(model, name, methods=None):
     """The result of these methods, or else of each that the model has, on the rows of its case."""
-    methods = methods or [method for method in METHODS if hasattr(model, method)]
+    has_no_intervals = hasattr(model, "distance_")
+    methods = methods or [method for method in METHODS[: -2 if has_no_intervals else None] if hasattr(model, method)]
     return {method: getattr(model, method)(ZOO[name].X) for method in methods}
 
 

@@ -3,11 +3,13 @@
 from . import adaptive as adaptive
 from . import bayes as bayes
 from . import certificate as certificate
+from . import compression as compression
 from . import conformal as conformal
 from . import conversion as conversion
 from . import distributed as distributed
 from . import erm as erm
 from . import explanation as explanation
+from . import export as export
 from . import kernel_ridge as kernel_ridge
 from . import kernels as kernels
 from . import linear_model as linear_model
@@ -23,6 +25,7 @@ from .adaptive import AdaptiveKernelClassifier as AdaptiveKernelClassifier
 from .adaptive import AdaptiveKernelRegressor as AdaptiveKernelRegressor
 from .bayes import GaussianBayesClassifier as GaussianBayesClassifier
 from .certificate import Certificate as Certificate
+from .compression import compress as compress
 from .conformal import ConformalClassifier as ConformalClassifier
 from .conformal import ConformalRegressor as ConformalRegressor
 from .conversion import to_sklearn as to_sklearn
@@ -31,6 +34,8 @@ from .erm import ERMRegressor as ERMRegressor
 from .erm import KernelRidge as KernelRidge
 from .erm import LandmarkFeatures as LandmarkFeatures
 from .explanation import explain as explain
+from .export import to_c as to_c
+from .export import to_onnx as to_onnx
 from .linear_model import ElasticNet as ElasticNet
 from .linear_model import ElasticNetCV as ElasticNetCV
 from .linear_model import GammaRegressor as GammaRegressor

@@ -153,3 +153,14 @@ def test_a_kept_column_is_not_lost_to_an_output_of_its_name():
     output(f"fit {write_table('values')} --target y --model linear -o model")
     write_table("values", "new.csv", lower="case")
     assert "two columns named 'lower'" in refusal("predict model new.csv --keep-all --interval")
+
+
+def test_copies_of_a_row_flatter_neither_the_scores_nor_the_intervals():
+    write_noisy("once.csv", 500, seed=0)
+    write_noisy("new.csv", 3000, seed=1)
+    twice = pd.concat([pd.read_csv("once.csv")] * 2)
+    twice.assign(id=[f"R{row}" for row in range(1000)]).to_csv("data.csv", index=False)
+    held_out = summary("fit data.csv --target y --model tree --param max_depth=30 -o model")["scores"]
+    found = summary("evaluate model new.csv --interval")
+    assert held_out["rmse"] == pytest.approx(found["rmse"], rel=0.15)
+    assert found["interval"]["coverage"] == pytest.approx(0.9, abs=0.04)

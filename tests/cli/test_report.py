@@ -129,3 +129,14 @@ def test_the_diagnosis_is_in_the_headlines_units_and_its_words_agree(folder):
     assert held_out == pytest.approx(found["scores"]["rmse"], rel=1e-4)
     assert held_out > 1.5 * training
     assert "The training risk is far below the validation risk, but" in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_a_threshold_does_not_change_the_diagnosis(folder):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    pd.DataFrame({"x": x, "y": x + rng.logistic(size=400) > 1}).to_csv("data.csv", index=False)
+    found = []
+    for flags in "", "--threshold recall=0.95":
+        summary(f"fit data.csv --target y --model linear --report page.html {flags}")
+        found.append(Page().sections["Diagnosis"][1:])
+    assert found[0] == found[1]

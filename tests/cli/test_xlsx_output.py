@@ -80,3 +80,11 @@ def test_a_cell_too_long_for_a_sheet_is_refused_and_the_old_file_stays():
     write_notes(["x" * 40_000])
     assert "32,767 characters" in refusal("predict model new.csv --keep-all -o out.xlsx")
     assert Path("out.xlsx").read_text() == "old"
+
+
+def test_decimal_commas_are_numbers_and_flags_stay_words(folder):
+    lines = "".join(f"{row},5;{'TRUE' if row % 3 else 'FALSE'};{row},25;{2 * row},75\n" for row in range(30))
+    folder("data.csv", f"x;paid;cost;y\n{lines}")
+    output("fit data.csv --target y --ignore cost --model linear -o model")
+    first_row = [cells[0].value for cells in columns("predict model data.csv --keep-all").values()]
+    assert first_row[:4] == [0.5, "FALSE", 0.25, 0.75]

@@ -253,3 +253,57 @@ def test_a_bad_level_is_refused(kind, level):
 def test_an_estimator_of_the_other_kind_is_refused():
     with pytest.raises(ValueError, match="of the kind 'classifier'"):
         rm.ConformalRegressor(rm.SVC()).fit(*noisy_line(20))
+
+
+@pytest.mark.parametrize("kind", REGRESSORS)
+def test_copies_of_a_row_are_held_out_together(kind):
+    X, y = noisy_line(600)
+    X_new, y_new = noisy_line(3000, seed=1)
+    model = kind(rm.DecisionTreeRegressor()).fit(np.tile(X, (2, 1)), np.tile(y, 2))
+    assert coverage(model.predict_interval(X_new), y_new) == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize("kind", REGRESSORS)
+def test_rows_that_recur_by_chance_are_not_copies(kind):
+    random = np.random.default_rng(0)
+    X = random.integers(3, size=(600, 1))
+    y = 100.0 * X[:, 0] + random.integers(-1, 2, size=600)
+    assert np.ptp(kind(rm.DecisionTreeRegressor()).fit(X, y).predict_interval([[1]])) < 3
+
+
+def test_one_group_gives_the_default_model_infinite_intervals():
+    X, y = noisy_line(100)
+    model = rm.TableRegressor().fit(X, y, groups=np.zeros(100))
+    with pytest.warns(UserWarning, match="The intervals are infinite"):
+        assert np.isinf(model.predict_interval(X)).all()
+
+
+@pytest.mark.parametrize("kind", CLASSIFIERS)
+def test_a_class_of_one_row_does_not_inflate_the_sets_of_an_svm(kind):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, 2))
+    y = (2 * X[:, 0] + random.logistic(size=4000) > 0).astype(int)
+    y[0] = 2
+    sets = kind(rm.SVC()).fit(X[:1000], y[:1000]).predict_set(X[1000:])
+    assert sets[np.arange(3000), y[1000:]].mean() == pytest.approx(0.9, abs=0.025)
+
+
+@pytest.mark.parametrize("kind", REGRESSORS)
+def test_the_intervals_of_counts_are_not_negative(kind):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(150, 1))
+    assert kind(rm.PoissonRegressor()).fit(X, random.poisson(np.exp(X[:, 0]))).predict_interval(X).min() == 0
+
+
+def test_a_search_has_the_intervals_of_its_best_model():
+    X, y = noisy_line(100)
+    search = rm.SearchCV(rm.TableRegressor(rm.Ridge()), cv=2).fit(X, y)
+    assert_array_equal(search.predict_interval(X, 0.8), search.best_estimator_.predict_interval(X, 0.8))
+    assert not hasattr(search, "predict_set")
+
+
+def test_a_split_conformal_model_can_be_saved(tmp_path):
+    X, y = noisy_line(100)
+    model = rm.ConformalRegressor(FrozenEstimator(rm.Ridge().fit(X[:50], y[:50]))).fit(X[50:], y[50:])
+    rm.save(model, tmp_path / "model")
+    assert_array_equal(rm.load(tmp_path / "model").predict_interval(X), model.predict_interval(X))

@@ -119,6 +119,9 @@ def test_a_tree_has_the_values_of_shap_and_its_plots_take_them(monkeypatch):
     pyplot.close("all")
     assert shap.plots.beeswarm(found.to_shap(), show=False).get_yticklabels()[-1].get_text() == "area"
     pyplot.close("all")
+    ax = shap.plots.scatter(found.to_shap()[:, "town"], show=False)
+    assert {label.get_text() for label in ax.get_xticklabels()} >= set(table.town.dropna())
+    pyplot.close("all")
 
 
 def test_a_tree_with_categories_and_missing_cells_adds_up():

@@ -114,3 +114,19 @@ def test_text_and_wide_sparse_rows():
 def test_too_few_rows_are_refused():
     with pytest.raises(ValueError, match="need 3 rows"):
         rm.TableOutlierDetector().fit([[0.5], [1.5]])
+
+
+def test_a_gap_in_a_column_that_had_none_is_odd():
+    table = people(500)
+    detector = rm.TableOutlierDetector().fit(table)
+    typical = table[[detector.training_scores_.argmax() == row for row in range(500)]]
+    assert detector.predict(typical.assign(income=np.nan)).tolist() == [-1]
+
+
+def test_a_small_table_has_its_oddest_row_marked():
+    assert rm.TableOutlierDetector().fit_predict({"a": [1, 2, 3, 2, 1, 2, 3, 2, 1000]}).tolist() == [1] * 8 + [-1]
+
+
+def test_one_gross_error_does_not_hide_lesser_ones():
+    values = np.append(1000, np.random.default_rng(0).normal(size=99))
+    assert rm.TableOutlierDetector().fit({"a": values}).predict({"a": [0, 8]}).tolist() == [1, -1]

@@ -76,7 +76,7 @@ def test_an_empty_batch_gives_empty_outputs(regressor, empty):
 
 
 def test_coefficients_are_those_that_made_the_target(regressor):
-    terms, intercept, references = regressor.coefficients()
+    terms, intercept, references, _ = regressor.coefficients()
     expected = {
         "area": 2,
         "area is missing": -2 * np.nanquantile(TABLE.area, 0.5, method="inverted_cdf"),
@@ -95,7 +95,7 @@ def test_coefficients_are_those_that_made_the_target(regressor):
 def test_coefficients_give_the_scores_of_several_classes():
     table = TABLE[["area", "town"]].fillna(9e4)  # The column is clipped.
     model = rm.TableClassifier(rm.LogisticRegression()).fit(table, np.digitize(PRICE, [5100, 5200]))
-    terms, intercept, _ = model.coefficients()
+    terms, intercept, *_ = model.coefficients()
     assert "area beyond its limits" in terms
     row = {"area": 70.0, "town": "west"}
     assert_allclose(intercept + 70 * terms["area"] + terms["town = west"], model.decision_function(row)[0])
@@ -110,3 +110,16 @@ def test_coefficients_of_a_sparse_matrix_and_of_a_logarithm():
     assert found.intercept == pytest.approx(1)
     with pytest.raises(ValueError, match="SVR is not a linear model"):
         rm.TableRegressor(rm.SVR()).fit(TABLE, PRICE).coefficients()
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "outputs"),
+    [
+        (rm.LogisticRegression(), 2, ["1"]),
+        (rm.LogisticRegression(), 3, ["0", "1", "2"]),
+        (rm.SVC(kernel="linear"), 3, ["0 over 1", "0 over 2", "1 over 2"]),
+    ],
+)
+def test_coefficients_name_their_outputs(estimator, n_classes, outputs):
+    model = rm.TableClassifier(estimator, cv=False).fit(TABLE, pd.qcut(PRICE, n_classes, labels=False))
+    assert model.coefficients().outputs == outputs

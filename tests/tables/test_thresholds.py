@@ -106,7 +106,7 @@ def test_a_class_weight_multiplies_the_weights_of_its_rows():
 
 
 def test_a_positive_class_that_looks_wrong_warns():
-    X, y = customers(100)
+    X, y = customers()
     with pytest.warns(UserWarning, match="takes 'stays' as the positive class"):
         rm.TableClassifier(rm.LogisticRegression(), threshold="f1").fit(X, np.where(y == "yes", "leaves", "stays"))
 
@@ -132,3 +132,9 @@ def test_bad_settings_are_refused(options, cause):
 def test_a_threshold_needs_two_classes():
     with pytest.raises(ValueError, match="y has 3"):
         rm.TableClassifier(threshold=0.5).fit(customers(30)[0], np.arange(30) % 3)
+
+
+def test_a_threshold_that_flags_every_row_warns():
+    model = rm.TableClassifier(rm.DecisionTreeClassifier(), threshold={"recall": 0.95})
+    with pytest.warns(UserWarning, match="flags every held-out row"):
+        assert model.fit(*customers()).threshold_ == 0

@@ -46,7 +46,7 @@ _valid_settings: set[tuple[Any, ...]] = set()
 
 
 class Estimator(BaseEstimator):
-    """A scikit-learn estimator that is fitted once it has a certificate."""
+    """A scikit-learn estimator that is fitted once it has a certificate, or a distance from a model that had one."""
 
     _traits = Traits()
     n_jobs: int | None
@@ -95,7 +95,7 @@ class Estimator(BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "certificate_" in vars(self)
+        return "certificate_" in vars(self) or "distance_" in vars(self)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

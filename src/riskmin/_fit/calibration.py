@@ -12,7 +12,7 @@ from riskmin._solvers.platt import fit_sigmoid
 #: The folds of the cross-validation whose held-out scores a sigmoid is fitted to.
 FOLDS = 5
 
-_LEAST_PAIR_PROBABILITY = 1e-7
+LEAST_PAIR_PROBABILITY = 1e-7
 
 
 class PlattScaling(NamedTuple):
@@ -55,9 +55,7 @@ def couple(logits: Matrix, present: Array) -> Matrix:
     classes = np.arange(n_classes)
     step = max(2**20 // n_classes**2, 1)
     for start in range(0, len(logits), step):
-        wins = np.clip(
-            special.expit(logits[start : start + step]), _LEAST_PAIR_PROBABILITY, 1 - _LEAST_PAIR_PROBABILITY
-        )
+        wins = np.clip(special.expit(logits[start : start + step]), LEAST_PAIR_PROBABILITY, 1 - LEAST_PAIR_PROBABILITY)
         r = np.zeros((len(wins), n_classes, n_classes))
         r[:, first, second] = wins
         r[:, second, first] = 1 - wins

@@ -82,7 +82,10 @@ class LinearPredictor:
             if len(self.shifted):
                 centred = dense_rows(block[:, self.shifted], slice(None)) - self.origin
                 scores[rows] += centred @ self.coef[:, self.shifted].T
-        return scores + (self._rounded_scores_at_origin() + self.remainder)
+        return scores + self.scores_at_origin()
+
+    def scores_at_origin(self) -> Vector:
+        return self._rounded_scores_at_origin() + self.remainder
 
     def functions(self, sign: float) -> list[Function]:
         """Each output without its intercept, times `sign`, as a member of the linear kernel's space."""
@@ -144,6 +147,9 @@ class KernelPredictor:
         evaluator = bind_on_gpu(self.kernel, self.vectors, count_rows(X), workers) or self._evaluator
         for batch in batches:
             yield self.scores_from(evaluator.against(batch), count_rows(batch), np.arange(len(indices)), workers)
+
+    def scores(self, X: Rows, workers: Workers) -> Matrix:
+        return check_scores(np.concatenate(list(self.batches(X, workers))))
 
     def functions(self, sign: float) -> list[Function]:
         """Each output without its intercept, times `sign`, as a member of the kernel's space."""

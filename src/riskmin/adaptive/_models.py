@@ -13,7 +13,7 @@ from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin.adaptive._base import AdaptiveModel, check_magnitude
 
 # The logit of a class that had no weight lies this far below the others', so its probability is 0.
-_ABSENT_MARGIN = 1000.0
+ABSENT_MARGIN = 1000.0
 
 _documented = with_sections(
     {
@@ -93,7 +93,7 @@ class AdaptiveKernelClassifier(ClassifierMixin, AdaptiveModel):
         if self._is_present.all():
             return scores
         scores = scores[:, : self._is_present.sum()]  # A lone class was fitted as the first of two.
-        logits = np.repeat(scores.min(axis=1, keepdims=True) - _ABSENT_MARGIN, len(self.classes_), axis=1)
+        logits = np.repeat(scores.min(axis=1, keepdims=True) - ABSENT_MARGIN, len(self.classes_), axis=1)
         logits[:, self._is_present] = scores
         return logits
 

@@ -10,6 +10,7 @@ from typer.core import TyperCommand
 from riskmin import __version__
 from riskmin.cli._commands.compare import compare
 from riskmin.cli._commands.evaluate import evaluate
+from riskmin.cli._commands.export import export
 from riskmin.cli._commands.fit import fit
 from riskmin.cli._commands.inspect import inspect
 from riskmin.cli._commands.options import expand_flag_groups
@@ -57,6 +58,7 @@ _add_command(evaluate)
 _add_command(inspect)
 _add_command(compare)
 _add_command(outliers)
+_add_command(export)
 _add_libsvm_command(svm_train, "DATA [MODEL]")
 _add_libsvm_command(svm_predict, "DATA MODEL OUTPUT")
 _add_libsvm_command(svm_scale, "DATA")

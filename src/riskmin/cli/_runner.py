@@ -36,6 +36,8 @@ TABLE_REWORDINGS = _REWORDINGS | {
     r"Standardise y, for example with TransformedTargetRegressor, or raise C": "Raise C",
     r"confidence_level": "--interval",
     r"pos_label": "--positive",
+    r"set unix_time=True": "give --unix-time",
+    r"^prefix must": "--prefix must",
     r"with cv=False, on Dask, or by an earlier release, or .* with cv=5": (
         "with cv=False, on Dask with --test, or by an earlier release. Fit it again"
     ),

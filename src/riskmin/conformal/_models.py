@@ -17,7 +17,7 @@ from riskmin._runtime.types import Array, Matrix, Rows
 from riskmin._runtime.warnings import muted
 from riskmin.conformal._base import PARAMETERS, ConformalModel, weights_of_new_rows
 from riskmin.selection._folds import Sample
-from riskmin.selection._out_of_fold import class_scores, positions_among, predictions_of, workers_for
+from riskmin.selection._out_of_fold import class_scores, positions_among, predictions_of, within_range_of, workers_for
 from riskmin.selection._stages import unwrap
 from riskmin.tables import TableEncoder
 from riskmin.tables._input import TableInput
@@ -118,7 +118,9 @@ class ConformalRegressor(RegressorMixin, ConformalModel):
         level = check_level(confidence_level)
         predictions = predictions_of(self.estimator_, X)
         weights = weights_of_new_rows(sample_weight, len(predictions))
-        return self._conformal.intervals(self._features_of(X), predictions, level, weights)
+        return within_range_of(
+            self.estimator_, self._conformal.intervals(self._features_of(X), predictions, level, weights)
+        )
 
 
 def _if_estimator_has(method: str) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from riskmin._base.compressed import is_compressed
 from riskmin.conversion import _kernel_models, _linear_models, _trees
 from riskmin.conversion._counterpart import NoCounterpart
 from riskmin.selection import SearchCV
@@ -53,6 +54,8 @@ def to_sklearn(model: Any) -> Any:
         check_is_fitted(model, "best_estimator_", msg="A search with refit=False has no model to convert.")
         return to_sklearn(model.best_estimator_)
     if type(model) in _CONVERTERS:
+        if is_compressed(model):
+            raise NoCounterpart(model, "it is compressed, and scikit-learn's vectors must be training rows")
         return _CONVERTERS[type(model)](model)
     if isinstance(model, TableModel):
         raise NoCounterpart(

@@ -4,6 +4,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 from riskmin._base import convex
+from riskmin._base.compressed import forget_compression
 from riskmin._base.estimator import KERNEL_CONSTRAINTS, N_JOBS, TIME_LIMIT, Estimator, seed_of, with_sections
 from riskmin._base.kernel_choice import resolve_libsvm_kernel
 from riskmin._base.kernel_model import fitted_function, primal_coefficients, public_sign
@@ -137,6 +138,7 @@ class ERMModel(Estimator):
         predictor = result.predictor
         if isinstance(predictor, LinearPredictor):  # The model file of a kernel model has no origin for the features.
             predictor = LinearPredictor(predictor.coef, predictor.intercepts)
+        forget_compression(self)
         self._predictor = predictor
         self.kernel_ = Linear() if isinstance(plan.space, Features) else plan.space.kernel
         self.landmarks_ = result.landmarks

@@ -59,7 +59,25 @@ class Explanation:
         """Return the same as a `shap.Explanation`, for `shap.plots`. It needs the package shap."""
         import shap
 
-        return shap.Explanation(self.values, self.base_values, self.data, feature_names=self.feature_names)
+        data, shown = self.data, None
+        if data is not None and data.dtype == object:  # Plots need numbers, and label them with the cells.
+            table = data.reshape(-1, len(self.feature_names))
+            data = np.column_stack([_as_numbers(cells) for cells in table.T]).reshape(data.shape)
+            shown = np.column_stack([_as_labels(cells) for cells in table.T]).reshape(data.shape)
+        return shap.Explanation(self.values, self.base_values, data, shown, feature_names=self.feature_names)
+
+
+def _as_labels(cells: Array) -> Array:
+    """A column that has any text is all text."""
+    if not any(isinstance(cell, str) for cell in cells):
+        return cells
+    return np.array([str(cell) if cell == cell else "missing" for cell in cells], object)
+
+
+def _as_numbers(cells: Array) -> Vector:
+    """A column of text becomes the ranks of its values."""
+    labels = _as_labels(cells)
+    return (cells if labels is cells else np.unique(labels, return_inverse=True)[1]).astype(np.float64)
 
 
 def explain(

@@ -112,7 +112,7 @@ class Monomials(Explicit, VectorKernel):
 
     def features(self, X: Rows) -> Matrix:
         X = _check_expandable(X, self.degree)
-        return _monomials(X, np.ones(len(X)), self.degree, factorials=False)
+        return monomials(X, np.ones(len(X)), self.degree, factorials=False)
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ class GaussianSeries(Explicit, VectorKernel):
 
     def features(self, X: Rows) -> Matrix:
         X = _check_expandable(X, self.degree) / self.sigma
-        return _monomials(X, np.exp(-np.einsum("ij,ij->i", X, X) / 2), self.degree, factorials=True)
+        return monomials(X, np.exp(-np.einsum("ij,ij->i", X, X) / 2), self.degree, factorials=True)
 
 
 def each_row(X: Rows) -> list[Rows]:
@@ -159,7 +159,7 @@ def _check_expandable(X: Rows, degree: int) -> Matrix:
     return X.toarray() if is_sparse(X) else X
 
 
-def _monomials(X: Matrix, factor: Matrix, degree: int, *, factorials: bool) -> Matrix:
+def monomials(X: Matrix, factor: Matrix, degree: int, *, factorials: bool) -> Matrix:
     """The monomials of each row, times its `factor`. With `factorials`, x^n is divided by sqrt(n!).
 
     Each is an earlier one times a coordinate, so that a tiny `factor` keeps large powers from overflowing.

@@ -98,8 +98,8 @@ class Columns(Wrapper, Mapped):
         if len(X.shape) != 2:
             raise ValueError(f"{self!r} needs rows that have columns, but X has shape {X.shape}.")
         if isinstance(self.columns, tuple):
-            return column_of(X, [_column_position(X, column) for column in self.columns])
-        position = _column_position(X, self.columns)
+            return column_of(X, [column_position(X, column) for column in self.columns])
+        position = column_position(X, self.columns)
         needs_matrix = self.kernel._takes_vectors or is_sparse(X)
         return column_of(X, [position] if needs_matrix else position)
 
@@ -108,7 +108,7 @@ def _is_position(column: Any) -> bool:
     return isinstance(column, Integral) and not isinstance(column, bool) and int(column) >= 0
 
 
-def _column_position(X: Rows, column: int | str) -> int:
+def column_position(X: Rows, column: int | str) -> int:
     names = column_names(X) or []
     if isinstance(column, str):
         if column not in names:

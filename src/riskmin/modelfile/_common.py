@@ -7,6 +7,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from riskmin._base.compressed import Change
 from riskmin.certificate import Certificate
 from riskmin.certificate._record import Kind
 from riskmin.modelfile._checks import (
@@ -69,6 +70,8 @@ CLASSES = Section({"classes": LABELS})
 # A certificate may have parts, one for each binary problem or output, and those have none of their own.
 _INNER_CERTIFICATE = _certificate(parts=each(ANYTHING, 0))
 CERTIFICATE = Section({"certificate": _certificate(parts=each(_INNER_CERTIFICATE))})
+_CHANGE = record(Change, largest=number(0), rms=number(0), predictions=optional(number(0, 1)))
+COMPRESSION = Section({"distance": if_present(number(0)), "change": if_present(_CHANGE)})
 
 
 def is_fitted(estimator: Any) -> bool:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from riskmin._base.compressed import is_compressed, set_compressed
 from riskmin._base.kernel_model import public_sign
 from riskmin._fit.kernel_input import is_precomputed, takes_vectors
 from riskmin._fit.predictors import KernelPredictor, LinearPredictor
@@ -34,7 +35,7 @@ from riskmin.modelfile._checks import (
     record,
     whole,
 )
-from riskmin.modelfile._common import ANY_FEATURES, ANYTHING, CERTIFICATE, CLASSES, STEPS
+from riskmin.modelfile._common import ANY_FEATURES, ANYTHING, CERTIFICATE, CLASSES, COMPRESSION, STEPS
 from riskmin.modelfile._errors import at, require
 from riskmin.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from riskmin.svm._machine import set_expansion
@@ -175,16 +176,45 @@ def _duals(value: Any, sizes: Sizes) -> Any:
     return floats(*[None, "outputs"][: max(np.ndim(value), 1)], finite=False).check(value, sizes)
 
 
-_START = (ANY_FEATURES, CERTIFICATE, _KERNEL)
+def _finish_compressed(model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+    predictor = _predictor(model, state, sizes)
+    is_expansion = isinstance(predictor, KernelPredictor) and predictor.vectors is not None
+    require(is_expansion and len(predictor.support.counts) == 1, "should have a row of coefficients for each score")
+    set_compressed(model, predictor)
+
+
+_COMPRESSED = Section({}, _pack_scores, _finish_compressed)
+
+
+class _UnlessCompressed(Section):
+    """A solver's results. A compressed model has only its expansion in their place."""
+
+    def __init__(self, *sections: Section) -> None:
+        self._sections = (CERTIFICATE, *sections)
+
+    def _of(self, model: Any) -> tuple[Section, ...]:
+        return (_COMPRESSED,) if is_compressed(model) else self._sections
+
+    def pack(self, model: Any) -> dict[str, Any]:
+        return {key: value for section in self._of(model) for key, value in section.pack(model).items()}
+
+    def unpack(self, model: Any, state: dict[str, Any], sizes: Sizes) -> None:
+        for section in self._of(model):
+            section.unpack(model, state, sizes)
+
+
+_START = (ANY_FEATURES, COMPRESSION, _KERNEL)
 _OUTPUTS = Section({}, finish=_count_outputs)
 _WEIGHTED_CLASSES = (
     CLASSES,
     Section({"class_weight": floats("classes", least=0), "present": held_as("_present", array("b", "classes"))}),
 )
-_MACHINE = Section(
-    {"shape_fit": each(whole()), "n_iter": STEPS, "margin": floats("outputs", finite=False)},
-    _pack_scores,
-    _finish_machine,
+_MACHINE = _UnlessCompressed(
+    Section(
+        {"shape_fit": each(whole()), "n_iter": STEPS, "margin": floats("outputs", finite=False)},
+        _pack_scores,
+        _finish_machine,
+    )
 )
 _PROBABILITIES = Section(
     {"probA": floats("sigmoids"), "probB": floats("sigmoids"), "predicts_by_vote": held_as("_predicts_by_vote", FLAG)},
@@ -196,20 +226,20 @@ _ERM_MODEL = Section(
     _finish_erm_model,
 )
 _LOSS = Section({"loss": held_as("_loss", instance(Loss, what="a loss")), "is_softmax": held_as("_is_softmax", FLAG)})
+_RIDGE = Section({"dual_coef": Part(_duals)}, lambda model: {"X_fit": _kept(model, model.X_fit_)}, _finish_ridge)
 _RESOLVED = Section({"C": if_present(number(0)), "loss": if_present(instance(Loss, what="a loss"))})
 
 SECTIONS: dict[type, tuple[Section, ...]] = {
     **dict.fromkeys([SVC, NuSVC], (*_START, *_WEIGHTED_CLASSES, _OUTPUTS, _MACHINE, _PROBABILITIES)),
     **dict.fromkeys([SVR, NuSVR], (*_START, _OUTPUTS, _MACHINE)),
     OneClassSVM: (*_START, _OUTPUTS, _MACHINE, Section({"offset": floats(1)})),
-    ERMClassifier: (*_START, *_WEIGHTED_CLASSES, _LOSS, _OUTPUTS, _ERM_MODEL),
-    ERMRegressor: (*_START, _OUTPUTS, _ERM_MODEL, _RESOLVED),
+    ERMClassifier: (*_START, *_WEIGHTED_CLASSES, _LOSS, _OUTPUTS, _UnlessCompressed(_ERM_MODEL)),
+    ERMRegressor: (*_START, _OUTPUTS, _UnlessCompressed(_ERM_MODEL), _RESOLVED),
     KernelRidge: (
         *_START,
         Section({"is_flat": held_as("_is_vector", FLAG)}),
         _OUTPUTS,
-        _ERM_MODEL,
-        Section({"dual_coef": Part(_duals)}, lambda model: {"X_fit": _kept(model, model.X_fit_)}, _finish_ridge),
+        _UnlessCompressed(_ERM_MODEL, _RIDGE),
     ),
     LandmarkFeatures: (
         ANY_FEATURES,

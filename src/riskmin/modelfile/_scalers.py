@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler
 
 from riskmin.modelfile._checks import Part, Section, Sizes, array, get, number, one_of, optional, scalar_or
-from riskmin.modelfile._common import ANY_FEATURES, FEATURES
+from riskmin.modelfile._common import ANY_FEATURES, COMPRESSION, FEATURES
 
 
 def _check_count(value: Any, sizes: Sizes) -> Any:
@@ -44,5 +45,6 @@ _PARTS = {
 SECTIONS: dict[type, tuple[Section, ...]] = {
     **{scaler: (FEATURES, OUTPUT, Section(parts)) for scaler, parts in _PARTS.items()},
     Normalizer: (ANY_FEATURES, OUTPUT),
-    Pipeline: (),
+    Pipeline: (COMPRESSION,),
+    FrozenEstimator: (),
 }

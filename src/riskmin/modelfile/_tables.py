@@ -22,7 +22,7 @@ from riskmin.modelfile._checks import (
     record,
     whole,
 )
-from riskmin.modelfile._common import ANY_NUMBER, FEATURES, FITTED_MODEL, POSITIVE
+from riskmin.modelfile._common import ANY_NUMBER, COMPRESSION, FEATURES, FITTED_MODEL, POSITIVE
 from riskmin.modelfile._conformal import INTERVALS, SETS, check_spread_columns
 from riskmin.modelfile._errors import require
 from riskmin.tables import TableClassifier, TableEncoder, TableRegressor
@@ -209,6 +209,6 @@ _REGRESSOR = Section(
 
 SECTIONS: dict[type, tuple[Section, ...]] = {
     TableEncoder: (FEATURES, PREPROCESSOR),
-    TableClassifier: (FEATURES, _TABLE, _CLASSIFIER),
-    TableRegressor: (FEATURES, _TABLE, _REGRESSOR),
+    TableClassifier: (FEATURES, _TABLE, _CLASSIFIER, COMPRESSION),
+    TableRegressor: (FEATURES, _TABLE, _REGRESSOR, COMPRESSION),
 }

@@ -78,7 +78,7 @@ def leave_one_out(estimator: Any, X: Rows, y: Any, sample_weight: Any = None, *,
     weightless = np.flatnonzero(data.weights == 0)
     if len(weightless):
         predictions[weightless] = _refitted(model, data, weightless).reshape(predictions[weightless].shape)
-    return predictions
+    return predictions[:, 0] if type(model) is Ridge and data.y.shape[1:] == (1,) else predictions
 
 
 def _without_target(pipeline: Pipeline, X: Rows, sample_weight: Any) -> Prepared:

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.model_selection import GroupKFold
+from sklearn.utils import get_tags
 
-from riskmin._base.estimator import traits_of
-from riskmin._fit.folds import Fold, HeldOut, stratified_folds
+from riskmin._fit.folds import Fold, HeldOut
 from riskmin._runtime.blas import single_threaded_blas
 from riskmin._runtime.cores import thread_count
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._runtime.warnings import muted
 from riskmin._runtime.workers import Cancelled, Workers
+from riskmin.selection._copies import copies_of, folds_with_copies
 from riskmin.selection._folds import Sample, fit_estimator, folds_of, strata_of
 from riskmin.selection._stages import fitted_final, fresh, without_intervals
 
@@ -51,11 +52,15 @@ def out_of_fold(
     The rows count in the result by their `weights`, which may differ from those that they are fitted with. If it
     `skips_failures`, a fold that cannot be fitted is left out, and the result is None if that leaves none.
     """
-    if cv is None and traits_of(fitted).tunes_itself:
+    has_one_group = sample.groups is not None and len(np.unique(sample.groups)) == 1
+    if cv is None and hasattr(fitted, "oof_predictions_") and not has_one_group:
         return held_out_of([np.arange(len(weights))], [fitted.oof_predictions_], weights, sample.groups)
 
     is_random = cv is None or isinstance(cv, Integral)
-    folds = _random_folds(sample, cv) if is_random else folds_of(cv, fitted, sample)
+    copies = None
+    if is_random and sample.groups is None:
+        copies = copies_of(sample.X, sample.y, are_classes=is_classifier(fitted))
+    folds = _random_folds(sample, cv, copies) if is_random else folds_of(cv, fitted, sample)
     if is_classifier(fitted):
         labels = np.asarray(sample.y).ravel()
         folds = [fold for fold in folds if len(np.unique(labels[fold.train][sample.all_weights[fold.train] > 0])) > 1]
@@ -74,7 +79,8 @@ def out_of_fold(
     if not rows:
         rows = [np.empty(0, np.intp)]
         outputs = [np.empty((0, len(fitted.classes_)) if is_classifier(fitted) else 0)]
-    return held_out_of(rows, outputs, weights, sample.groups, are_periods=not is_random)
+    groups = sample.groups if copies is None else copies
+    return held_out_of(rows, outputs, weights, groups, are_periods=not is_random)
 
 
 def held_out_of(
@@ -103,16 +109,17 @@ def held_out_of(
     return HeldOut(rows[kept], np.concatenate(outputs)[kept], (weights[rows] / n_times)[kept], clusters)
 
 
-def _random_folds(sample: Sample, n_folds: int | None) -> list[Fold]:
-    """Shuffled folds of the rows that have weight, which keep groups whole. Few rows or groups give fewer folds."""
+def _random_folds(sample: Sample, n_folds: int | None, copies: Indices | None) -> list[Fold]:
+    """Shuffled folds of the rows that have weight, which keep groups and copies whole. Few of those give fewer."""
     rows = np.flatnonzero(sample.all_weights)
     groups = None if sample.groups is None else np.asarray(sample.groups)[rows]
-    n_units = len(rows) if groups is None else len(np.unique(groups))
-    n_splits = min(n_folds or _N_FOLDS, n_units)
+    copies = None if copies is None else copies[rows]
+    units = next(own for own in (groups, copies, rows) if own is not None)
+    n_splits = min(n_folds or _N_FOLDS, len(np.unique(units)))
     if n_splits < 2:
         return []
     if groups is None:
-        splits = stratified_folds(strata_of(np.asarray(sample.y)[rows], len(rows)), n_splits)
+        splits = folds_with_copies(strata_of(np.asarray(sample.y)[rows], len(rows)), copies, n_splits)
     else:
         splits = GroupKFold(n_splits, shuffle=True, random_state=0).split(rows, groups=groups)
     folds = [Fold(rows[train], rows[test]) for train, test in splits]
@@ -123,6 +130,13 @@ def _random_folds(sample: Sample, n_folds: int | None) -> list[Fold]:
 
 def _outputs_of_fold(fitted: Any, sample: Sample, fold: Fold) -> Array:
     model = without_intervals(fresh(fitted))
+    is_unseen = None
+    if is_classifier(model) and not hasattr(model, "predict_proba"):
+        # Scores change their scale with the number of classes. So a class that the fold lacks is fitted all the same,
+        # and its rows count as misses.
+        labels = np.asarray(sample.y).ravel()
+        is_unseen = ~np.isin(labels, labels[fold.train])
+        fold = Fold(np.union1d(fold.train, np.flatnonzero(is_unseen)), fold.test) if is_unseen.any() else fold
     with muted():
         fit_estimator(model, sample.subset(model, fold.train))
         X = sample.subset(model, fold.test, fold.train).X
@@ -131,6 +145,8 @@ def _outputs_of_fold(fitted: Any, sample: Sample, fold: Fold) -> Array:
         known = class_scores(model, X)
     scores = np.full((len(known), len(fitted.classes_)), 0.0 if hasattr(model, "predict_proba") else -np.inf)
     scores[:, positions_among(fitted.classes_, model.classes_)] = known
+    if is_unseen is not None:
+        scores[is_unseen[fold.test]] = -np.inf
     return scores
 
 
@@ -145,6 +161,11 @@ def workers_for(model: Any) -> Iterator[Workers]:
 def predictions_of(model: Any, X: Rows) -> Vector:
     """A regressor's predictions as one vector."""
     return np.asarray(model.predict(X), np.float64).ravel()
+
+
+def within_range_of(model: Any, intervals: Matrix) -> Matrix:
+    """The intervals of a model that takes no negative target, such as one of counts, stop at 0."""
+    return intervals.clip(min=0) if get_tags(model).target_tags.positive_only else intervals
 
 
 def positions_among(classes: Array, labels: Any) -> Indices:

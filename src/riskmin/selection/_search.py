@@ -12,6 +12,7 @@ from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.metadata_routing import MetadataRouter
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from riskmin._base.estimator import N_JOBS, TIME_LIMIT, Estimator, generator
@@ -72,6 +73,10 @@ class Runner:
 
     def refit(self, estimator: Any, sample: Sample) -> Any:
         return fit_estimator(estimator, sample)
+
+
+def _best_estimator_has(method: str) -> Callable[[Any], bool]:
+    return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method)
 
 
 class SearchCV(GridSearchCV):
@@ -428,6 +433,18 @@ class SearchCV(GridSearchCV):
     def get_metadata_routing(self) -> MetadataRouter:
         """The routing of `GridSearchCV`, with the search's own requests, as from `set_fit_request(groups=True)`."""
         return super().get_metadata_routing().add_self_request(self)
+
+    @available_if(_best_estimator_has("predict_interval"))
+    def predict_interval(self, X: Rows, confidence_level: float = 0.9, *, sample_weight: Any = None) -> Matrix:
+        """Return the best estimator's prediction intervals."""
+        check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_.predict_interval(X, confidence_level, sample_weight=sample_weight)
+
+    @available_if(_best_estimator_has("predict_set"))
+    def predict_set(self, X: Rows, confidence_level: float = 0.9, *, sample_weight: Any = None) -> Matrix:
+        """Return the best estimator's prediction sets."""
+        check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_.predict_set(X, confidence_level, sample_weight=sample_weight)
 
     @property
     def certificate_(self) -> Certificate:

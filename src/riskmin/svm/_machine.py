@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from riskmin._base.compressed import forget_compression
 from riskmin._base.estimator import KERNEL_CONSTRAINTS, N_JOBS, TIME_LIMIT, as_configured
 from riskmin._base.kernel_model import public_sign
 from riskmin._base.private_sklearn import Interval
@@ -40,6 +41,7 @@ def warm_start(machine: Any, summary: DataSummary, plan: Plan) -> WarmStart | No
 
 def set_fitted(machine: Any, summary: DataSummary, plan: Plan, result: Result) -> None:
     assert isinstance(plan.space, Exact)
+    forget_compression(machine)
     machine.kernel_ = plan.space.kernel
     machine.certificate_ = result.certificate()
     machine._predictor = result.predictor

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from riskmin._base.compressed import Change, forget_compression, is_compressed
 from riskmin._base.estimator import with_sections
 from riskmin._base.private_sklearn import HasMethods
 from riskmin._base.validation import all_or_nothing, check_target, check_weights
@@ -24,7 +25,7 @@ from riskmin.selection._folds import Sample, fit_estimator
 from riskmin.selection._out_of_fold import out_of_fold
 from riskmin.selection._recommend import Task, recommendation
 from riskmin.selection._stages import Prepared, fitted_final, unwrap_search
-from riskmin.tables._coefficients import Coefficients, in_own_units
+from riskmin.tables._coefficients import Coefficients, in_own_units, output_names
 from riskmin.tables._counters import TargetSample
 from riskmin.tables._input import COLUMN_PARAMETERS, TableInput
 from riskmin.tables._preprocessor import FeatureRequirements, count_ordinary
@@ -78,6 +79,9 @@ class TableModel(TableInput, ABC):
     estimator: Any
     cv: Any
     reason_: str | None
+    #: Only a compressed model has these two.
+    distance_: float
+    change_: Change
     #: It is None unless the estimator has been cross-validated.
     _conformal: Any = None
     _target_name: str | None = None
@@ -135,6 +139,7 @@ class TableModel(TableInput, ABC):
 
     def _set_estimator(self, fitted: Any) -> None:
         """Record a fitted estimator, and forget what was learnt of any earlier one."""
+        forget_compression(self)
         self.estimator_ = fitted
         self._conformal = None
 
@@ -153,6 +158,11 @@ class TableModel(TableInput, ABC):
         """The checked arguments of `predict_interval` or `predict_set`."""
         check_is_fitted(self, "estimator_")
         level = check_level(level)
+        if is_compressed(self):
+            raise ValueError(
+                "A compressed model has no held-out scores to say how sure it is. Put it in a FrozenEstimator, and fit "
+                "a ConformalRegressor or ConformalClassifier of that to rows that it has not seen."
+            )
         if self._conformal is None:
             raise ValueError(
                 "This model has no held-out scores to say how sure it is. It was fitted with cv=False, on Dask, or by "
@@ -280,8 +290,8 @@ class TableModel(TableInput, ABC):
     def coefficients(self) -> Coefficients:
         """Return a linear model's coefficients in the columns' own units, and against each one's commonest category.
 
-        They are in the units of y, or of its logarithm under `log_target`. A classifier's are in those of its
-        `decision_function`, which for a logistic regression are log-odds.
+        They are in the units of y, or of its logarithm under `log_target`. A classifier's are in those of the scores
+        that `outputs` names, which for a logistic regression are log-odds.
 
         Returns
         -------
@@ -303,7 +313,8 @@ class TableModel(TableInput, ABC):
                 "LogisticRegression(), or use riskmin.explain."
             )
         origin, unit = getattr(self, "target_mean_", 0.0), getattr(self, "target_scale_", 1.0)
-        return in_own_units(self._preprocessor, model.coef_ * unit, np.asarray(model.intercept_) * unit + origin)
+        intercept = np.asarray(model.intercept_) * unit + origin
+        return in_own_units(self._preprocessor, model.coef_ * unit, intercept, output_names(model))
 
     @property
     def feature_names_out_(self) -> Array:

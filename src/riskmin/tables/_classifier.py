@@ -195,6 +195,12 @@ class TableClassifier(ClassifierMixin, TableModel):
             is_positive = labels[held_out.rows] == self._positive
             scores = held_out.outputs[:, self._positive]
             self._threshold = thresholds.best_threshold(self.threshold, is_positive, scores, held_out.weights)
+            if self._threshold <= scores.min():
+                advise(
+                    f"The threshold for {thresholds.describe_goal(self.threshold)} flags every held-out row, so the "
+                    "model will too. Its scores are too coarse, or tell the classes apart too little."
+                )
+                self._threshold = 0.0 if hasattr(self, "predict_proba") else self._threshold
 
     def _notes(self) -> list[str]:
         notes = super()._notes()

@@ -1,5 +1,6 @@
 """A linear model's coefficients on prepared features, restated in the units of the table's columns."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -26,14 +27,29 @@ class Coefficients(NamedTuple):
         The output where every number is 0, and every category is its column's reference.
     references : dict
         For each column of categories, the one that the others are compared with. It has no term.
+    outputs : list of str
+        For a classifier, what each output is the score of: a class, or for an SVM a pair such as "a over b".
     """
 
     terms: dict[str, Any]
     intercept: Any
     references: dict[str, str]
+    outputs: list[str]
 
 
-def in_own_units(preprocessor: TablePreprocessor | SparsePreprocessor, coef: Rows, intercept: Array) -> Coefficients:
+def output_names(model: Any) -> list[str]:
+    """What each row of a linear classifier's coefficients is the score of. Of two classes, only the second has one."""
+    classes = [str(label) for label in getattr(model, "classes_", ())]
+    if len(classes) <= 2:
+        return classes[1:]
+    if hasattr(model, "kernel_") and not getattr(model, "_is_softmax", False):
+        return [f"{first} over {second}" for first, second in itertools.combinations(classes, 2)]
+    return classes
+
+
+def in_own_units(
+    preprocessor: TablePreprocessor | SparsePreprocessor, coef: Rows, intercept: Array, outputs: list[str]
+) -> Coefficients:
     coef = np.array(coef.toarray() if sparse.issparse(coef) else coef, np.float64, ndmin=2)
     centres, scales = _scaling_of(preprocessor)
     coef /= scales
@@ -53,8 +69,10 @@ def in_own_units(preprocessor: TablePreprocessor | SparsePreprocessor, coef: Row
 
     names = np.array(preprocessor.feature_names, object)[is_term]
     if len(coef) == 1:
-        return Coefficients(dict(zip(names, coef[0, is_term].tolist(), strict=True)), float(intercepts[0]), references)
-    return Coefficients(dict(zip(names, coef.T[is_term], strict=True)), intercepts, references)
+        return Coefficients(
+            dict(zip(names, coef[0, is_term].tolist(), strict=True)), float(intercepts[0]), references, outputs
+        )
+    return Coefficients(dict(zip(names, coef.T[is_term], strict=True)), intercepts, references, outputs)
 
 
 def _scaling_of(preprocessor: TablePreprocessor | SparsePreprocessor) -> tuple[Vector, Vector]:

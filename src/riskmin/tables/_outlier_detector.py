@@ -23,7 +23,7 @@ from riskmin._solvers.neighbours import NeighbourSample
 from riskmin.tables._counters import TargetSample
 from riskmin.tables._input import COLUMN_PARAMETERS, TableInput
 from riskmin.tables._outlier_embedding import OutlierEmbedding
-from riskmin.tables._preprocessor import FeatureRequirements
+from riskmin.tables._preprocessor import FeatureRequirements, TablePreprocessor
 from riskmin.tables._provenance import Provenance
 from riskmin.tables._sparse import SparsePreprocessor
 from riskmin.tables._table import Table
@@ -111,7 +111,10 @@ class TableOutlierDetector(OutlierMixin, TableInput):
             weights = weights / weight_unit
             no_target = TargetSample(np.zeros(table.n_rows), are_classes=False)
             requirements = FeatureRequirements(standardised=False, dense=False)
-            self._set_preprocessor(self._new_preprocessor(table, no_target, weights, requirements), table, weight_unit)
+            preprocessor = self._new_preprocessor(table, no_target, weights, requirements)
+            if isinstance(preprocessor, TablePreprocessor):
+                preprocessor = preprocessor.with_indicators()
+            self._set_preprocessor(preprocessor, table, weight_unit)
             self._provenance = None
             self._fit_features(self._preprocessor.transform(table, is_training=True), weights, workers)
         return self
@@ -201,12 +204,17 @@ class TableOutlierDetector(OutlierMixin, TableInput):
 
 
 def _offset(scores: Vector, weights: Vector, share: float) -> float:
-    """A limit between two scores, with as nearly that share of the weight below it as can be."""
+    """A limit with as nearly that share of the weight below it as can be, but at least the oddest row.
+
+    It lies just beyond the oddest of the other rows, so that one gross error does not hide all lesser ones.
+    """
     order = np.argsort(scores)
     scores = scores[order]
     below = np.append(0.0, np.cumsum(weights[order])[:-1]) / weights.sum()
     is_gap = np.append(True, np.diff(scores) > -1e-9 * scores[:-1])  # Rounding must not move a row across the limit.
     first_inlier = np.flatnonzero(is_gap)[np.argmin(np.abs(below[is_gap] - share - 1e-12))]
+    if first_inlier == 0 and is_gap[1] and below[1] < 0.5:
+        first_inlier = 1
     if first_inlier == 0:
         return float(scores[0] * (1 + 1e-6) - 1e-6)
-    return float(scores[first_inlier - 1 : first_inlier + 1].mean())
+    return float(max(scores[first_inlier - 1 : first_inlier + 1].mean(), 1.1 * scores[first_inlier] - 0.1))

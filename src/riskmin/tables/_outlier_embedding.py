@@ -53,6 +53,9 @@ class OutlierEmbedding(NamedTuple):
                 share = float(shares @ (values == high))
                 origins[feature] = low if share <= 0.5 else high
                 factors[feature] = _surprise(min(share, 1 - share)) / (high - low)
+            else:  # Such as the indicator of a column that had no missing cell.
+                origins[feature] = low
+                factors[feature] = _surprise(least_share) / max(abs(low), 1.0)
 
         unseen_factors = []
         for features in categories:

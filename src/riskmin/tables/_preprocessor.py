@@ -116,6 +116,16 @@ class TablePreprocessor:
         }
         return replace(self, columns=self.columns | restyled)
 
+    def with_indicators(self) -> Self:
+        """A copy that marks the missing cells of every column of quantities, even one that had none in training."""
+        marked: dict[str, ColumnEncoder] = {}
+        for name, encoder in self.encoders.items():
+            if isinstance(encoder, NumberEncoder | DateEncoder):
+                marked[name] = replace(encoder, scaler=encoder.scaler._replace(has_indicator=True))
+            elif isinstance(encoder, VectorEncoder):
+                marked[name] = replace(encoder, has_indicator=True)
+        return replace(self, columns=self.columns | marked)
+
     @cached_property
     def encoders(self) -> dict[str, ColumnEncoder]:
         """The encoders of the columns that are not dropped."""

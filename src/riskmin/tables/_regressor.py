@@ -12,7 +12,7 @@ from riskmin._fit.folds import HeldOut
 from riskmin._fit.statistics import deviation, mean
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin.selection._folds import Sample
-from riskmin.selection._out_of_fold import predictions_of, workers_for
+from riskmin.selection._out_of_fold import predictions_of, within_range_of, workers_for
 from riskmin.tables._base import TableModel, documented
 from riskmin.tables._targets import needs_raw_target, parse_numeric_target
 
@@ -137,7 +137,8 @@ class TableRegressor(RegressorMixin, TableModel):
         """
         rows, level, weights = self._conformal_inputs(X, confidence_level, sample_weight)
         predictions = self._call_estimator(predictions_of, rows)
-        return self._in_units_of_y(self._conformal.intervals(rows.matrix, predictions, level, weights))
+        intervals = self._in_units_of_y(self._conformal.intervals(rows.matrix, predictions, level, weights))
+        return intervals if self._is_logarithm else within_range_of(self.estimator_, intervals)
 
     def _in_units_of_estimator(self, y: Vector) -> Vector:
         return ((np.log(y) if self._is_logarithm else y) - self.target_mean_) / self.target_scale_

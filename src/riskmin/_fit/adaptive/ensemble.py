@@ -12,7 +12,7 @@ from riskmin._solvers.stacking import class_shares
 from riskmin.kernels._learned import dense_columns
 
 # A least-squares estimate of a probability may be negative, so its logarithm is softened, at each of these scales.
-_SOFTENINGS = np.array([0.1, 0.02])[:, None, None]
+SOFTENINGS = np.array([0.1, 0.02])[:, None, None]
 #: Factors on the estimate and on those logarithms that give about the right logits.
 USUAL_LINK = np.array([1.0, 0.4, 0.1])
 # The numbers that are held for one batch of queries.
@@ -26,7 +26,7 @@ def link_terms(member: Member, scores: Matrix, *, are_classes: bool) -> Tensor:
     if isinstance(member, TreeMember):
         return (scores * [-0.5, 0.5] if scores.shape[1] == 1 else scores)[None]
     shares = class_shares(scores)
-    return np.concatenate([shares[None], np.arcsinh(shares / _SOFTENINGS)])
+    return np.concatenate([shares[None], np.arcsinh(shares / SOFTENINGS)])
 
 
 def count_link_terms(member: Member, *, are_classes: bool) -> int:

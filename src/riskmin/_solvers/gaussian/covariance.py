@@ -61,12 +61,12 @@ class Covariance:
         return (1 - self.shrinkage) * self.eigenvalues + self.shrinkage
 
     @property
-    def _variances(self) -> Vector:
+    def variances(self) -> Vector:
         """The density's variance along each eigenvector."""
         return np.where(self._shrunk_eigenvalues > 1e-250, self._shrunk_eigenvalues, _VARIANCE_FLOOR)
 
     @property
-    def _null_variance(self) -> float:
+    def null_variance(self) -> float:
         """The density's variance in the null space."""
         return max(self.shrinkage, _VARIANCE_FLOOR)
 
@@ -84,28 +84,28 @@ class Covariance:
 
     def log_determinant(self) -> float:
         nullity = self.n_features - len(self.eigenvalues)
-        return float(np.log(self._variances).sum() + nullity * np.log(self._null_variance))
+        return float(np.log(self.variances).sum() + nullity * np.log(self.null_variance))
 
     def mahalanobis(self, z: Matrix) -> Vector:
         """The squared Mahalanobis length of each row."""
         coordinates, null_part = self._project(z)
-        squares = np.square(coordinates) @ (1 / self._variances)
+        squares = np.square(coordinates) @ (1 / self.variances)
         if null_part is None:
             return squares
-        return squares + np.einsum("ij,ij->i", null_part, null_part) / self._null_variance
+        return squares + np.einsum("ij,ij->i", null_part, null_part) / self.null_variance
 
     def mean_mahalanobis(self) -> float:
         """The mean of `mahalanobis` over the rows that gave the covariance."""
-        return float((self.eigenvalues / self._variances).sum())
+        return float((self.eigenvalues / self.variances).sum())
 
     def solve(self, z: Matrix) -> Matrix:
         """The inverse covariance times each row. A part in the null space that is only rounding is dropped."""
         coordinates, null_part = self._project(z)
-        result = self._from_coordinates(coordinates / self._variances)
+        result = self._from_coordinates(coordinates / self.variances)
         if null_part is not None and np.linalg.norm(null_part) > 1e-11 * np.linalg.norm(z) + self.rounding:
             _, null_part = self._project(null_part)  # again, as the tiny variance would magnify what rounding left
             assert null_part is not None
-            result += null_part / self._null_variance
+            result += null_part / self.null_variance
         return result
 
     def correlate(self, noise: Matrix) -> Matrix:

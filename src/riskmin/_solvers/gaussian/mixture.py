@@ -98,10 +98,16 @@ class Mixture:
         """The log posterior of each class, plus a number that depends only on the row."""
         return self._linear_scores(z) if self.is_shared else self._quadratic_scores(z)
 
+    @property
+    def has_distant_means(self) -> bool:
+        """Whether the terms of the `linear_rule` are so large that differences between classes would lose digits."""
+        _, intercepts = self.linear_rule
+        return bool(len(intercepts) > 2 and intercepts[self.priors > 0].min() < -1e5)
+
     def _linear_scores(self, z: Matrix) -> Matrix:
         coef, intercepts = self.linear_rule
         scores = z @ coef.T + intercepts
-        if len(intercepts) > 2 and intercepts[self.priors > 0].min() < -1e5:
+        if self.has_distant_means:
             # Terms this large cancel, so measure each row again from the mean of the class that seems nearest.
             nearest = scores.argmax(axis=1)
             for k in np.unique(nearest):

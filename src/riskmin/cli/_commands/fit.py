@@ -117,10 +117,12 @@ def fit(
 def _read_locally(request: "DataRequest", options: "FitOptions") -> "tuple[Trainer, ValidationSplit]":
     from riskmin.cli._workflow.data import read_data
     from riskmin.cli._workflow.splits import validation_split
-    from riskmin.cli._workflow.trainer import Trainer, preprocess
+    from riskmin.cli._workflow.trainer import Trainer, preprocess, with_copies
 
     data = read_data(request)
-    return Trainer(data, options, preprocess(data, options)), validation_split(data)
+    preprocessed = preprocess(data, options)
+    data = with_copies(data, preprocessed)
+    return Trainer(data, options, preprocessed), validation_split(data)
 
 
 @contextlib.contextmanager

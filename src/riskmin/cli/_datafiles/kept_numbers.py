@@ -27,10 +27,14 @@ def numbers_among(
     )
     if parsed is not None:
         is_plain = parsed.dtype.is_numeric() and not parser.rules[name].unit
-        return parsed.set(~(is_short & ~text.str.contains(r"^0[0-9]")).fill_null(False), None) if is_plain else None
+        is_number = is_short & text.str.contains("[0-9]") & ~text.str.contains("^0[0-9]")  # TRUE is read as 1.
+        return parsed.set(~is_number.fill_null(False), None) if is_plain else None
 
     may_group_by_points = parser.decimal_mark == "," or (parser.decimal_mark is None and separator != ",")
     is_number = text.str.contains(_WHOLE if may_group_by_points else _WHOLE_OR_DECIMAL) & is_short
+    if parser.decimal_mark == ",":
+        is_number |= text.str.contains(_WHOLE_OR_DECIMAL.replace(r"\.", ",")) & is_short
+        text = text.str.replace(",", ".", literal=True)
     if parser.declared_types.get(name, "number") != "number":
         return None
     is_missing = text.str.to_lowercase().is_in(MISSING_MARKERS)

@@ -120,6 +120,8 @@ def _diagnosis_section(validation: Validation) -> dict[str, Any]:
     loss_title = _LOSS_TITLES[type(diagnosis.loss)]
     if validation.trainer.options.balanced:
         loss_title = f"balanced {loss_title}"
+    if validation.trainer.options.threshold is not None:
+        loss_title += ", with no threshold"
     return {"verdict": diagnosis.verdict, "advice": diagnosis.advice, "rows": rows, "loss": loss_title}
 
 

@@ -56,8 +56,23 @@ def render_outliers(summary: Summary) -> str:
     head = [("Data", formatting.describe_file(summary))]
     if set_aside:
         head.append(("Not used", ", ".join(set_aside[:_MAX_COLUMNS])))
-    marked = f"{summary['n_outliers']:,} over {summary['limit']:.3g}, marked *. The median row's oddness is 1."
+    marked = f"{summary['n_outliers']:,} over {summary['limit']:.3g}, marked *."
+    marked += f" The median row's oddness is {summary['median']:.2g}."
     return _join_sections(_labelled([*head, ("Outliers", marked)]), aligned_table(rows, slice(0, 2)) if listed else [])
+
+
+def render_export(summary: Summary) -> str:
+    lines = [("Saved", f"{summary['saved']}: {summary['format']}, {summary['bytes']:,} bytes")]
+    if "reason" in summary:
+        return _join_sections(_labelled([*lines, ("Not run", summary["reason"])]))
+    rows = "made-up rows" if summary["data"] is None else f"rows of {summary['data']}"
+    lines.append(("Run", f"with {summary['runtime']}, on {summary['rows']:,} {rows}"))
+    results = [
+        f"{name} within {size:.1e}" if size else f"{name} exactly" for name, size in summary["differences"].items()
+    ]
+    if "n_different" in summary:
+        results.insert(0, f"{summary['rows'] - summary['n_different']:,} of the {summary['rows']:,} classes")
+    return _join_sections(_labelled([*lines, ("Agrees", "; ".join(results))]))
 
 
 def render_comparison(summary: Summary) -> str:

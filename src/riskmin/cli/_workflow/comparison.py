@@ -13,7 +13,7 @@ from riskmin.cli._workflow.estimators import LOSSES
 from riskmin.cli._workflow.metrics import METRICS
 from riskmin.cli._workflow.splits import validation_split
 from riskmin.cli._workflow.summary import summarise_data
-from riskmin.cli._workflow.trainer import FitOptions, PreprocessedData, Trainer, preprocess
+from riskmin.cli._workflow.trainer import FitOptions, PreprocessedData, Trainer, preprocess, with_copies
 from riskmin.cli._workflow.validation import ShowProgress, Validation
 from riskmin.selection._recommend import LANDMARKS, estimate_seconds
 from riskmin.tables._base import one_line_repr
@@ -26,6 +26,7 @@ _OPTIMAL_TREE_SECONDS = 10.0
 def compare_models(data: FitData, options: FitOptions, show_progress: ShowProgress) -> Summary:
     """Return the families' results, sorted by risk. One that cannot be fitted has a reason in place of its scores."""
     preprocessed = preprocess(data, options)
+    data = with_copies(data, preprocessed)
     split = validation_split(data)
     if not split.folds:
         raise ValueError(f"{data.name} has too few rows to hold any out.")

@@ -63,6 +63,8 @@ class FitData:
     held_out_file: FileReporter | None = None
     #: Whether the `times` are dates, in microseconds.
     has_dates: bool = False
+    #: For each training row, a number that its copies share. It is None unless shuffled folds could part some.
+    copies: Indices | None = None
 
     @property
     def y_train(self) -> Array:

@@ -1,7 +1,9 @@
 """Whether a validated model overfits or underfits, with advice in the command line's terms."""
 
+import copy
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +26,7 @@ def diagnose_folds(validation: Validation) -> Diagnosis:
     baseline_name, baseline = _choose_baseline(validation)
     # Other hyperparameters are tried only where that is quick, and where no search has tried them.
     probe = len(validation.folds) > 1 and not (options.tune or options.balanced)
-    models = [trained.model for trained in validation.fold_models]
+    models = [_without_threshold(trained.model) for trained in validation.fold_models]
     with muted():
         result = diagnosis_of(
             models, sample, validation.folds, loss, baseline, probe=probe, report_rmse=loss == Squared()
@@ -34,6 +36,15 @@ def diagnose_folds(validation: Validation) -> Diagnosis:
         return result
     named_advice = result.advice.replace("given predictions", f'baseline "{baseline_name}"')
     return replace(result, advice=named_advice, baseline=baseline_name)
+
+
+def _without_threshold(model: Any) -> Any:
+    """A threshold gives up some accuracy on purpose, which is no sign of a poor fit."""
+    if getattr(model, "threshold", None) is None:
+        return model
+    model = copy.copy(model)
+    model.threshold = model._threshold = None
+    return model
 
 
 def _choose_loss(validation: Validation) -> Loss:

@@ -63,7 +63,7 @@ class OutlierSearch:
         self.model._provenance = metadata.provenance(len(self._rows.lines))
         if metadata.number_styles:
             self.model._preprocessor = self.model._preprocessor.with_styles(metadata.number_styles)  # type: ignore[union-attr]
-        self._oddness = -self.model.training_scores_
+        self._oddness = 0.0 - self.model.training_scores_
         self._order = np.argsort(-self._oddness, kind="stable")
         self._typical: dict[str, str | None] = {}
 
@@ -89,6 +89,7 @@ class OutlierSearch:
             "remarks": metadata.remarks,
             "unit": self._rows.reporter.unit,
             "columns": [column._asdict() for column in self.model.columns_ + unused],
+            "median": float(np.median(self._oddness)),
             "limit": -self.model.offset_,
             "n_outliers": int(np.count_nonzero(self._oddness > -self.model.offset_)),
             "outliers": listed,
@@ -169,5 +170,5 @@ def describe_reasons(reasons: list[Summary]) -> str:
     parts = []
     for reason in reasons:
         text = f"{reason['column']} is missing" if reason["cell"] is None else f"{reason['column']} = {reason['cell']}"
-        parts.append(text if reason["typical"] is None else f"{text} (typically {reason['typical']})")
+        parts.append(text if reason["typical"] in (None, reason["cell"]) else f"{text} (typically {reason['typical']})")
     return "; ".join(parts)

@@ -78,7 +78,7 @@ class PredictionTable:
         columns = self._prediction_columns(outputs.predictions)
         if self._is_detector:
             with muted():
-                columns.append(pl.Series("oddness", -model.score_samples(X)))
+                columns.append(pl.Series("oddness", 0.0 - model.score_samples(X)))
         if outputs.proba is not None:
             columns += map(pl.Series, self._proba_names, outputs.proba.T)
         if self._request.level is not None:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
-from riskmin._fit.folds import Fold, stratified_folds
+from riskmin._fit.folds import Fold
 from riskmin._runtime.types import Indices
 from riskmin._runtime.warnings import advise
 from riskmin.cli._workflow.data import FitData
+from riskmin.selection._copies import folds_with_copies
 
 N_FOLDS = 5
 #: From so many rows, one fifth of them gives a score that is steady enough.
@@ -79,7 +80,8 @@ def _make_folds(data: FitData, rows: Indices, n_folds: int) -> list[Fold]:
         return _forward_folds(data, rows, n_folds, test_share=0.5)
     if data.sample.groups is not None:
         return _grouped_folds(data, rows, n_folds)
-    return [Fold(rows[train], rows[test]) for train, test in stratified_folds(data.sample.y[rows], n_folds)]
+    folds = folds_with_copies(data.sample.y[rows], None if data.copies is None else data.copies[rows], n_folds)
+    return [Fold(rows[train], rows[test]) for train, test in folds]
 
 
 def _grouped_folds(data: FitData, rows: Indices, n_folds: int) -> list[Fold]:
@@ -132,6 +134,8 @@ def _describe(data: FitData, folds: list[Fold]) -> str:
         text += f" in {len(folds)} folds"
     if data.times is not None:
         return f"{text}, forward in time"
+    if data.copies is not None:
+        return f"{text}, shuffled and stratified, with identical rows together"
     return f"{text}, shuffled and stratified" if data.sample.groups is None else f"{text}, with each group whole"
 
 

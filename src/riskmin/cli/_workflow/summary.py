@@ -1,7 +1,6 @@
 """A model and its validation as plain values, from which the JSON, the terminal's text and the report are all made."""
 
 import contextlib
-import itertools
 import re
 from typing import Any
 
@@ -10,6 +9,8 @@ from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
+from riskmin._base.compressed import is_compressed
+from riskmin._runtime.rows import count_rows
 from riskmin.certificate._record import as_values
 from riskmin.cli._workflow import Summary
 from riskmin.cli._workflow.data import FitData
@@ -20,6 +21,7 @@ from riskmin.selection._grid import grid_edges
 from riskmin.selection._stages import fitted_final, positive_position, unwrap, unwrap_search
 from riskmin.tables import Column
 from riskmin.tables._base import TableModel, one_line_repr
+from riskmin.tables._coefficients import output_names
 from riskmin.tables._input import TableInput
 from riskmin.tables._numerals import PERCENT
 from riskmin.tables._sparse import SparsePreprocessor
@@ -111,7 +113,7 @@ def summarise_contents(model: Any) -> Summary:
 
 def _in_own_units(model: TableModel, ranked_names: list[str]) -> Summary:
     """Return a table model's coefficients in its columns' units, in order of their sizes on prepared features."""
-    terms, intercept, references = model.coefficients()
+    terms, intercept, references, _ = model.coefficients()
     if isinstance(model._preprocessor, SparsePreprocessor):
         terms = dict(zip(_feature_names(model, None), terms.values(), strict=True))
     names = [name for name in dict.fromkeys([*ranked_names, *terms]) if np.any(terms.get(name, 0))]
@@ -169,15 +171,11 @@ def _summarise_coefficients(model: Any, feature_names: list[str]) -> Summary:
     """Return the coefficients of each feature that has any other than zero, with one for each output, largest first."""
     coef = sparse.csc_array(model.coef_ if sparse.issparse(model.coef_) else np.atleast_2d(model.coef_))
     n_outputs = coef.shape[0]
-    outputs = [str(label) for label in getattr(model, "classes_", ())]
-    is_one_vs_one = hasattr(model, "support_") and len(outputs) > 2
-    if is_one_vs_one:
-        outputs = [f"{first} over {second}" for first, second in itertools.combinations(outputs, 2)]
     sizes = abs(coef).max(axis=0).toarray()
     used = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     names = [feature_names[index] if feature_names else f"x{index}" for index in used]
     return {
-        "outputs": outputs[-n_outputs:],  # of two classes, only the second has an output
+        "outputs": output_names(model),
         "coefficients": dict(zip(names, coef[:, used].T.toarray().tolist(), strict=True)),
         "intercepts": np.broadcast_to(model.intercept_, n_outputs).tolist(),
     }
@@ -190,10 +188,12 @@ def _describe_size(model: Any) -> str | None:
         return _describe_members(model.member_weights_)
     if hasattr(model, "cv") and hasattr(model, "coef_"):
         return _describe_chosen_penalty(model)
-    if not hasattr(model, "support_"):
+    if not (hasattr(model, "support_") or is_compressed(model)):
         return None
     what = "support vectors" if getattr(model, "landmarks", None) is None else "landmarks"
     kernel = re.sub(r"\d+\.\d{7,}(e[-+]\d+)?", lambda number: f"{float(number[0]):.6g}", str(model.kernel_))
+    if is_compressed(model):
+        return f"compressed to {count_rows(model.support_vectors_):,} vectors, with the kernel {kernel}"
     return f"{len(model.support_):,} {what}, with the kernel {kernel}"
 
 

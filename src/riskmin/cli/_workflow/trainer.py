@@ -1,6 +1,6 @@
 """Choosing an estimator, and tuning and fitting it on any subset of the data's rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from riskmin.cli._workflow.metrics import METRICS
 from riskmin.cli._workflow.scores import MetricScorer
 from riskmin.selection import SearchCV
 from riskmin.selection import _threshold as thresholds
+from riskmin.selection._copies import copies_of
 from riskmin.selection._folds import Sample, fit_estimator
 from riskmin.selection._grid import automatic_grid
 from riskmin.selection._recommend import Recommendation, recommendation
@@ -81,12 +82,20 @@ def preprocess(data: FitData, options: FitOptions) -> PreprocessedData:
     return PreprocessedData(model._preprocessor.report(), prepared.X)
 
 
+def with_copies(data: FitData, preprocessed: PreprocessedData) -> FitData:
+    """Find the rows whose features are copies of each other, unless groups or times decide the folds."""
+    if data.times is not None or data.sample.groups is not None:
+        return data
+    return replace(data, copies=copies_of(preprocessed.X, data.y_train, are_classes=data.task == "classification"))
+
+
 class Trainer:
     """The procedure that makes a model from some rows, which is the same for each fold and for the final fit.
 
     The kinds of the columns and the hypothesis space are settled once, on all the training rows.
     """
 
+    is_local = True
     _max_linear_features = np.inf
     _may_adapt = True
 

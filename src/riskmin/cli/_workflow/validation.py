@@ -1,6 +1,7 @@
 """Nested cross-validation: predictions for rows that neither tuning nor fitting has seen, and the final model."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -136,14 +137,19 @@ class Validation:
     def _has_test_file(self) -> bool:
         return any(len(fold.train) == self.data.n_train for fold in self.folds)
 
-    @property
+    @functools.cached_property
     def _final_cross_validates(self) -> bool:
         """Whether the final model has folds of its own: if they cost nothing, or if these will not do.
 
-        A test file must stay unseen, and a threshold needs the fitted model's own folds.
+        A test file must stay unseen, a threshold needs the fitted model's own folds, and the scores of a fold that
+        lacks a class may be on another scale.
         """
         has_free_folds = self.trainer.space == "adaptive" and self.data.times is None
-        return has_free_folds or self._has_test_file or not self.folds or is_goal(self.trainer.options.threshold)
+        if has_free_folds or self._has_test_file or not self.folds or is_goal(self.trainer.options.threshold):
+            return True
+        if self.classes is None or not self.trainer.is_local:
+            return False
+        return any(len(own.model.classes_) < len(self.classes) for own in self.fold_models)
 
     def _give_held_out_scores(self, model: Any) -> None:
         """Set the final model's intervals or sets from the outputs for the held-out rows."""
@@ -156,7 +162,7 @@ class Validation:
         else:
             outputs = np.full((len(weights), len(model.classes_)), -np.inf)
             outputs[:, positions_among(model.classes_, self.classes)] = self.outputs.class_scores(len(self.classes))
-        groups = sample.groups
+        groups = sample.groups if self.data.copies is None else self.data.copies[self.held_out]
         if self.data.times is not None:  # Errors that are close in time are alike, as those of a group are.
             times = self.data.times[self.held_out]
             groups = np.sort(times).searchsorted(times) * _N_PERIODS // len(times)

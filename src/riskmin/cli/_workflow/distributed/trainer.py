@@ -23,6 +23,7 @@ def check_space(options: FitOptions, task: Task | None) -> None:
 
 
 class DistributedTrainer(Trainer):
+    is_local = False
     _max_linear_features = MAX_FEATURES
     _may_adapt = False
 

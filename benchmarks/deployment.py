@@ -1,0 +1,105 @@
+"""Exported SVMs against skl2onnx's, and compressed ones against their originals."""
+
+import functools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+import riskmin
+from benchmarks.contestants import estimator, print_header, print_row
+from benchmarks.workloads import load
+from riskmin.export._program import program_of
+from riskmin.export._running import c_compiler, load_c, run_c
+
+
+def _seconds(runs: list[Callable[[], Any]], turns: int) -> list[float]:
+    """The median time of each, in interleaved turns after a warm-up."""
+    times: list[list[float]] = [[] for _ in runs]
+    for _ in range(turns + 1):
+        for run, taken in zip(runs, times, strict=True):
+            start = time.perf_counter()
+            run()
+            taken.append(time.perf_counter() - start)
+    return [median(taken[1:]) for taken in times]
+
+
+def exported(data: Path, turns: int) -> None:
+    import onnxruntime
+    import skl2onnx
+
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Idle threads would slow the next turn.
+    columns = "skl2onnx", "float64", "ratio", "float32", "ratio", "C", "float64's error", "skl2onnx's error"
+    print_header("Seconds to predict the test rows of an exported SVC", "workload", *columns)
+    for name in ("adult", "magic", "letter"):
+        workload = load(name, data)
+        ours, theirs = (estimator(who, workload).fit(workload.X, workload.y) for who in ("riskmin", "sklearn"))
+        ours.decision_function_shape = theirs.decision_function_shape = "ovo"
+        X, X32 = workload.X_test, workload.X_test.astype(np.float32)
+        models = skl2onnx.to_onnx(theirs, X32[:1]), riskmin.to_onnx(ours), riskmin.to_onnx(ours, dtype=np.float32)
+        sessions = (onnxruntime.InferenceSession(model.SerializeToString(), options) for model in models)
+        runs = [
+            functools.partial(own.run, None, {"X": rows}) for own, rows in zip(sessions, (X32, X, X32), strict=True)
+        ]
+        peer, double, single = _seconds(runs, turns)
+
+        program = program_of(ours, unix_time=False)
+        program = program._replace(outputs=program.outputs._replace(scores=None))
+        library = load_c(riskmin.to_c(ours), c_compiler())
+        (in_c,) = _seconds([functools.partial(run_c, library, "model", program, [X])], 1)
+        expected = [model.decision_function(X) for model in (ours, theirs)]
+        their_scores = runs[0]()[1]
+        errors = (
+            runs[1]()[1] - expected[0],
+            (their_scores[:, 1] if expected[1].ndim == 1 else their_scores) - expected[1],
+        )
+        times = f"{peer:.3f}", f"{double:.3f}", f"{peer / double:.1f}", f"{single:.3f}", f"{peer / single:.1f}"
+        print_row(name, *times, f"{in_c:.2f}", *(f"{np.abs(error).max():.0e}" for error in errors))
+
+
+def compressed(data: Path, turns: int) -> None:
+    columns = (
+        "vectors",
+        "kept",
+        "score",
+        "change, points",
+        "predictions changed",
+        "speed-up",
+        "time in fits",
+        "distance",
+    )
+    print_header("A twentieth of the support vectors", "workload", *columns)
+    for name in ("adult", "magic", "flights", "covertype", "letter", "california"):
+        workload = load(name, data)
+        X, y, X_test, y_test = workload[:4]
+        model = estimator("riskmin", workload).fit(X, y)
+        n_vectors = len(model.support_) // 20
+        compress = functools.partial(riskmin.compress, model, X, n_vectors)
+        fit, compressing = _seconds([functools.partial(estimator("riskmin", workload).fit, X, y), compress], turns)
+        small = compress()
+        before, after = _seconds([functools.partial(own.predict, X_test) for own in (model, small)], 10 * turns)
+        score = model.score(X_test, y_test)
+        changed = np.mean(model.predict(X_test) != small.predict(X_test))
+        print_row(
+            name,
+            f"{len(model.support_):,}",
+            f"{n_vectors:,}",
+            f"{score:.4f}",
+            f"{100 * (small.score(X_test, y_test) - score):+.2f}",
+            "" if small.change_.predictions is None else f"{changed:.2%}",
+            f"{before / after:.1f}",
+            f"{compressing / fit:.1f}",
+            f"{small.distance_:.3g}",
+        )
+
+
+JOBS = {job.__name__: job for job in (exported, compressed)}
+
+
+def report(jobs: list[str], data: Path, turns: int) -> None:
+    for name in jobs:
+        JOBS[name](data, turns)

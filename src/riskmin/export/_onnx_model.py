@@ -1,0 +1,159 @@
+"""The whole of an ONNX model: its inputs, its loop over blocks of rows, and its outputs."""
+
+import json
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from riskmin import __version__
+from riskmin._runtime.types import Array
+from riskmin.export._graph import Node, in_order
+from riskmin.export._inputs import MISSING, UNSEEN, InputColumn, Inputs
+from riskmin.export._onnx_nodes import OnnxBuilder, entries_per_row
+from riskmin.export._program import Program
+
+_OPSETS = {"": 17, "ai.onnx.ml": 2}
+_IR_VERSION = 8
+# A model that has arrays of more entries for each row works on blocks of rows, whose arrays have so many in all.
+_MAX_UNBLOCKED_ENTRIES = 256
+_BLOCK_ENTRIES = 2**20
+
+
+def input_names(inputs: Inputs) -> dict[int, str]:
+    """The name of each input, by the position of its column."""
+    if inputs.is_matrix:
+        return {0: "X"}
+    names = [column.name for column in inputs.columns]
+    return {
+        position: column.name or _unused(f"x{position}", names)
+        for position, column in enumerate(inputs.columns)
+        if column.is_used
+    }
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+def onnx_model(program: Program, dtype: np.dtype[Any]) -> Any:
+    names = input_names(program.inputs)
+    prefix = "_"
+    while any(name.startswith(prefix) for name in names.values()):
+        prefix += "_"
+    builder = OnnxBuilder(dtype, prefix)
+    row, inputs = _row(builder, program.inputs, names)
+    nodes = {name: node for name, node in program.outputs._asdict().items() if node is not None}
+    values = _compute(builder, list(nodes.values()), _checked(builder, row, program.inputs), program.inputs.width)
+
+    outputs = []
+    for (name, node), value in zip(nodes.items(), values, strict=True):
+        is_prediction = name == "prediction"
+        is_flat = node.width == 1 and (name == "scores" or (is_prediction and not program.predicts_array))
+        kind = builder.float_type
+        if is_flat:
+            value = builder.add("Reshape", value, [-1])
+        if is_prediction and program.classes is not None:
+            value, kind = _labels(builder, value, program.classes)
+        elif is_prediction and program.predicts_integer:
+            value, kind = builder.as_indices(value), TensorProto.INT64
+        value = builder.add("Identity", value, output=_unused(name, list(names.values())))
+        outputs.append(helper.make_tensor_value_info(value, kind, ["rows"] if is_flat else ["rows", node.width]))
+
+    graph = helper.make_graph(builder.operators, "riskmin", inputs, outputs, builder.initializers)
+    domains = {"", *(operator.domain for operator in builder.operators)}
+    opsets = [helper.make_opsetid(domain, _OPSETS[domain]) for domain in sorted(domains)]
+    model = helper.make_model(
+        graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="riskmin", producer_version=__version__
+    )
+    lists = {"columns": [column.name for column in program.inputs.columns]}
+    if program.classes is not None:
+        lists["classes"] = list(map(str, program.classes))
+    helper.set_model_props(model, {key: json.dumps(texts) for key, texts in lists.items()})
+    return model
+
+
+def _row(builder: OnnxBuilder, inputs: Inputs, names: dict[int, str]) -> tuple[str, list[Any]]:
+    """The matrix of all the columns, and the declarations of the inputs."""
+    describe = helper.make_tensor_value_info
+    if inputs.is_matrix:
+        return names[0], [describe(names[0], builder.float_type, ["rows", inputs.width])]
+    declared = []
+    values = {}
+    for position, name in names.items():
+        column = inputs.columns[position]
+        kind = builder.float_type if column.codes is None else TensorProto.STRING
+        declared.append(describe(name, kind, ["rows", column.width]))
+        values[position] = name if column.codes is None else _codes(builder, column, name)
+    if len(values) < len(inputs.columns):
+        first = builder.add("Gather", next(iter(values.values())), [0], axis=1)
+        values = dict.fromkeys(range(len(inputs.columns)), first) | values  # No operation reads the other columns.
+    return builder.add("Concat", *values.values(), axis=1), declared
+
+
+def _codes(builder: OnnxBuilder, column: InputColumn, name: str) -> str:
+    assert column.codes is not None
+    table: dict[str, Any] = {"keys_strings": list(column.codes), "values_int64s": list(column.codes.values())}
+    codes = builder.add("LabelEncoder", name, domain="ai.onnx.ml", default_int64=UNSEEN, **table)
+    return builder.add("Where", builder.add("Equal", codes, MISSING), np.nan, builder.as_floats(codes))
+
+
+def _checked(builder: OnnxBuilder, row: str, inputs: Inputs) -> str:
+    """ONNX has no assertion. An index out of range is an error, and the runtime's message has the operator's name."""
+    used = inputs.used
+    cells = row if len(used) == inputs.width else builder.add("Gather", row, used, axis=1)
+    is_bad = builder.add("IsInf", cells)
+    if not inputs.allows_missing:
+        is_bad = builder.add("Or", is_bad, builder.add("IsNaN", cells))
+    n_bad = builder.as_indices(builder.add("ReduceSum", builder.as_floats(is_bad), keepdims=0))
+    message = f"The input has {inputs.bad_value}"
+    return builder.add("Reshape", row, builder.add("Gather", [[-1, inputs.width]], n_bad, name=message))
+
+
+def _compute(builder: OnnxBuilder, nodes: list[Node], row: str, width: int) -> list[str]:
+    """A large model takes the rows in equal blocks, so that a large batch needs little memory."""
+    n_entries = max(map(entries_per_row, in_order(nodes)))
+    if n_entries <= _MAX_UNBLOCKED_ENTRIES:
+        return builder.compute(nodes, row)
+
+    def divided_up(count: Any, divisor: Any) -> str:
+        return builder.add("Add", builder.add("Div", builder.add("Sub", count, [1]), divisor), [1])
+
+    n_rows = builder.add("Shape", row, end=1)
+    at_least_one = builder.add("Max", n_rows, [1])
+    n_blocks = divided_up(at_least_one, [max(_BLOCK_ENTRIES // n_entries, 1)])
+    height = divided_up(at_least_one, n_blocks)
+    n_added = builder.add("Sub", builder.add("Mul", n_blocks, height), n_rows)
+    padded = builder.add(
+        "Concat", row, builder.add("Expand", 0.0, builder.add("Concat", n_added, [width], axis=0)), axis=0
+    )
+    blocks = builder.add("Reshape", padded, builder.add("Concat", n_blocks, height, [width], axis=0))
+
+    block = builder.new_name()
+    with builder.subgraph() as operators:
+        results = [builder.add("Identity", value) for value in builder.compute(nodes, block)]
+    inputs = [helper.make_tensor_value_info(block, builder.float_type, [None, width])]
+    outputs = [
+        helper.make_tensor_value_info(result, builder.float_type, [None, node.width])
+        for result, node in zip(results, nodes, strict=True)
+    ]
+    stacked = [builder.new_name() for _ in nodes]
+    body = helper.make_graph(operators, "block", inputs, outputs)
+    builder.operators.append(helper.make_node("Scan", [blocks], stacked, body=body, num_scan_inputs=1))
+    return [
+        builder.add("Slice", builder.add("Reshape", value, [-1, node.width]), [0], n_rows, [0])
+        for value, node in zip(stacked, nodes, strict=True)
+    ]
+
+
+def _labels(builder: OnnxBuilder, positions: str, classes: Array) -> tuple[str, int]:
+    """Labels that are neither numbers nor booleans become text."""
+    labels = np.array(classes.tolist()) if classes.dtype == object else classes
+    if labels.dtype.kind in "iu" and labels.max() < 2**63:
+        labels = labels.astype(np.int64)
+    elif labels.dtype.kind == "f":
+        labels = labels.astype(np.float64)
+    elif labels.dtype.kind != "b":
+        labels = np.array(list(map(str, classes)), object)
+    table = builder.exact_constant(labels)
+    return builder.add("Gather", table, builder.as_indices(positions)), helper.np_dtype_to_tensor_dtype(labels.dtype)
