@@ -2,6 +2,7 @@
 
 import functools
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
@@ -31,16 +32,21 @@ def exported(data: Path, turns: int) -> None:
     import onnxruntime
     import skl2onnx
 
+    warnings.filterwarnings("ignore", "Attribute `prob", FutureWarning)
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Idle threads would slow the next turn.
-    columns = "skl2onnx", "float64", "ratio", "float32", "ratio", "C", "float64's error", "skl2onnx's error"
+    columns = "skl2onnx", "float64", "ratio", "float32", "ratio", "C", "float64's error", "float32's error"
     print_header("Seconds to predict the test rows of an exported SVC", "workload", *columns)
     for name in ("adult", "magic", "letter"):
         workload = load(name, data)
         ours, theirs = (estimator(who, workload).fit(workload.X, workload.y) for who in ("riskmin", "sklearn"))
-        ours.decision_function_shape = theirs.decision_function_shape = "ovo"
+        ours.decision_function_shape = "ovo"
         X, X32 = workload.X_test, workload.X_test.astype(np.float32)
-        models = skl2onnx.to_onnx(theirs, X32[:1]), riskmin.to_onnx(ours), riskmin.to_onnx(ours, dtype=np.float32)
+        models = (
+            skl2onnx.to_onnx(theirs, X32[:1], options={"zipmap": False}),
+            riskmin.to_onnx(ours),
+            riskmin.to_onnx(ours, dtype=np.float32),
+        )
         sessions = (onnxruntime.InferenceSession(model.SerializeToString(), options) for model in models)
         runs = [
             functools.partial(own.run, None, {"X": rows}) for own, rows in zip(sessions, (X32, X, X32), strict=True)
@@ -51,12 +57,7 @@ def exported(data: Path, turns: int) -> None:
         program = program._replace(outputs=program.outputs._replace(scores=None))
         library = load_c(riskmin.to_c(ours), c_compiler())
         (in_c,) = _seconds([functools.partial(run_c, library, "model", program, [X])], 1)
-        expected = [model.decision_function(X) for model in (ours, theirs)]
-        their_scores = runs[0]()[1]
-        errors = (
-            runs[1]()[1] - expected[0],
-            (their_scores[:, 1] if expected[1].ndim == 1 else their_scores) - expected[1],
-        )
+        errors = (run()[1] - ours.decision_function(X) for run in runs[1:])
         times = f"{peer:.3f}", f"{double:.3f}", f"{peer / double:.1f}", f"{single:.3f}", f"{peer / single:.1f}"
         print_row(name, *times, f"{in_c:.2f}", *(f"{np.abs(error).max():.0e}" for error in errors))
 

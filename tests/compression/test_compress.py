@@ -151,11 +151,11 @@ def test_a_kernel_of_text_keeps_some_of_its_texts():
 @pytest.mark.slow
 def test_a_table_model_is_bounded_in_the_units_of_its_target(folder):
     table = pd.DataFrame({"a": X[:400, 0], "town": np.where(X[:400, 1] > 0, "north", "south")})
-    model = rm.TableRegressor(rm.SVR()).fit(table, 1000 * np.sin(3 * table.a) + 500 * Y[:400])
-    small = round_trip(rm.compress(model, table, tol=40))
+    model = rm.TableRegressor(rm.SVR()).fit(table, 10 * np.sin(3 * table.a) + 5 * Y[:400])
+    small = round_trip(rm.compress(model, table, tol=0.4))
     change = np.abs(small.predict(table) - model.predict(table)).max()
-    assert 0.01 < change == pytest.approx(small.change_.largest)
-    assert change < small.distance_ <= 40
+    assert 1e-4 < change == pytest.approx(small.change_.largest)
+    assert change < small.distance_ <= 0.4
     check_both(small, table)
     with pytest.raises(ValueError, match="compressed model has no held-out scores"):
         small.predict_interval(table)
