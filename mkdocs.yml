@@ -74,6 +74,8 @@ nav:
       - advice.md
       - pictures.md
       - model-files.md
+      - export.md
+      - compress.md
       - distributed.md
       - gpu.md
   - From a prediction to a decision:

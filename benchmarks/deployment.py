@@ -62,6 +62,12 @@ def exported(data: Path, turns: int) -> None:
         print_row(name, *times, f"{in_c:.2f}", *(f"{np.abs(error).max():.0e}" for error in errors))
 
 
+def _speed_up(model: Any, small: Any, X: np.ndarray, turns: int) -> float:
+    """A turn is ten calls, as one may take under a millisecond."""
+    before, after = _seconds([lambda own=own: [own.predict(X) for _ in range(10)] for own in (model, small)], 2 * turns)
+    return before / after
+
+
 def compressed(data: Path, turns: int) -> None:
     columns = (
         "vectors",
@@ -69,7 +75,8 @@ def compressed(data: Path, turns: int) -> None:
         "score",
         "change, points",
         "predictions changed",
-        "speed-up",
+        "speed-up: test rows",
+        "training rows",
         "time in fits",
         "distance",
     )
@@ -82,7 +89,7 @@ def compressed(data: Path, turns: int) -> None:
         compress = functools.partial(riskmin.compress, model, X, n_vectors)
         fit, compressing = _seconds([functools.partial(estimator("riskmin", workload).fit, X, y), compress], turns)
         small = compress()
-        before, after = _seconds([functools.partial(own.predict, X_test) for own in (model, small)], 10 * turns)
+        speed_ups = [_speed_up(model, small, rows, turns) for rows in (X_test, X)]
         score = model.score(X_test, y_test)
         changed = np.mean(model.predict(X_test) != small.predict(X_test))
         print_row(
@@ -92,7 +99,7 @@ def compressed(data: Path, turns: int) -> None:
             f"{score:.4f}",
             f"{100 * (small.score(X_test, y_test) - score):+.2f}",
             "" if small.change_.predictions is None else f"{changed:.2%}",
-            f"{before / after:.1f}",
+            *(f"{speed_up:.1f}" for speed_up in speed_ups),
             f"{compressing / fit:.1f}",
             f"{small.distance_:.3g}",
         )

@@ -102,11 +102,12 @@ class Estimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
     @contextlib.contextmanager
-    def _workers(self, memory: float | None = None) -> Iterator[Workers]:
+    def _workers(self, memory: float | None = None, *, uses_blas: bool = True) -> Iterator[Workers]:
         """The threads of one call. Their working memory is by default the `cache_size`, where there is one."""
         if memory is None:
             memory = 1e6 * vars(self).get("cache_size", 200)
-        with single_threaded_blas, Workers(thread_count(self.n_jobs), memory, device_of(self)) as workers:
+        blas_limit = single_threaded_blas if uses_blas else contextlib.nullcontext()
+        with blas_limit, Workers(thread_count(self.n_jobs), memory, device_of(self)) as workers:
             yield workers
 
 

@@ -63,5 +63,5 @@ def from_scores(model: Any, X: Rows, convert: Callable[[Matrix], Array]) -> Arra
     scores = predictor.scores_if_few(X)
     if scores is not None:
         return convert(check_scores(scores))
-    with model._workers() as workers:
+    with model._workers(uses_blas=predictor.uses_blas) as workers:
         return np.concatenate([convert(check_scores(scores)) for scores in predictor.batches(X, workers)])

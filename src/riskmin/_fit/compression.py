@@ -20,15 +20,16 @@ from riskmin.kernels import Gaussian
 
 _CANDIDATES_PER_VECTOR = 4
 _ROWS_PER_VECTOR = 16
-_MIN_ROWS = 4000
+_MIN_ROWS = 8000
 _BAND_ROWS = 1024
 # The weight of the squared distance in the Hilbert space, in rows. It decides the function where there are none.
 _DISTANCE_WEIGHT = 0.01
 _RIDGE = 1e-11
 # The most numbers in the Cholesky factor of a search for a tolerance.
 _MAX_FACTOR_ENTRIES = 5 * 10**8
-# The descent takes this many steps over the number of vectors, within limits.
-_STEP_BUDGET = 24_000
+# The descent's steps are this over a power of the number of vectors. For a twentieth, they then take about two fits.
+_STEP_BUDGET = 120_000
+_STEP_POWER = 1.25
 _MIN_STEPS = 10
 _MAX_STEPS = 200
 _MAX_MOVED_FEATURES = 1000
@@ -173,7 +174,7 @@ class Compressor:
         """Better vectors, which need not be rows. It is None unless the kernel is Gaussian and X has enough rows."""
         kernel = self._predictor.kernel
         n_vectors = count_rows(vectors)
-        n_steps = min(_STEP_BUDGET // n_vectors, _MAX_STEPS)
+        n_steps = min(int(_STEP_BUDGET / n_vectors**_STEP_POWER), _MAX_STEPS)
         if type(kernel) is not Gaussian or n_steps < _MIN_STEPS or X.shape[1] > _MAX_MOVED_FEATURES:
             return None
         if X.shape[0] < _ROWS_PER_VECTOR * n_vectors // 2 or not kernel._rate.all():

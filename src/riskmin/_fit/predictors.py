@@ -50,6 +50,7 @@ class LinearPredictor:
     shifted: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     origin: Vector = field(default_factory=lambda: np.empty(0))
     remainder: Vector | float = 0.0
+    uses_blas = True
 
     @classmethod
     def about(cls, origin: Vector, coef: Matrix, intercepts: Vector, at_origin: Vector) -> Self:
@@ -117,6 +118,11 @@ class KernelPredictor:
     @functools.cached_property
     def _evaluator(self) -> KernelEvaluator:
         return bind_kept(self.kernel, self.vectors, self.support.support)
+
+    @property
+    def uses_blas(self) -> bool:
+        """Whether scoring may call the BLAS. Limiting its threads takes a tenth of a small prediction's time."""
+        return type(self.kernel) not in PROFILED
 
     @property
     def expansion(self) -> Expansion:

@@ -57,6 +57,11 @@ def put(array: Array, position: Any, value: Any) -> None:
 
 
 @primitive
+def lowest_bit(bits: Any) -> Any:
+    """The position of the lowest 1 in an integer that is not 0."""
+
+
+@primitive
 def prefetch(array: Array, position: Any) -> None:
     """Start fetching the cache line of `array.flat[position]`, without waiting for it."""
 

@@ -1,5 +1,6 @@
 """The threads and the working memory of one fit or prediction."""
 
+import _thread as raw_threads
 import contextlib
 import threading
 from collections import deque
@@ -91,6 +92,8 @@ class Workers:
         self._outer: Workers | None = getattr(_thread, "workers", None)
         self._n_busy = 1
         self._teams: dict[int, Team] = {}
+        # A lock for each helper outside the pool, which it releases as it ends.
+        self._helper_locks: list[threading.Lock] = []
         # The bytes that each thread has reserved, the oldest first, and the number of threads that wait for more.
         self._reserved: dict[int, int] = {}
         self._n_extending = 0
@@ -108,6 +111,8 @@ class Workers:
         self.cancelled[0] = True
         for team in list(self._teams.values()):
             team.dismiss()
+        while self._helper_locks:
+            self._helper_locks.pop().acquire(timeout=1)  # Ctrl-C may have come before its thread was started.
         if self._pool is not None:
             self._pool.shutdown(wait=False, cancel_futures=True)
             # The pool does not know of a thread if Ctrl-C came while it was starting it.
@@ -182,7 +187,7 @@ class Workers:
             return SINGLE_TASK
         thread = threading.get_ident()
         if thread not in self._teams:
-            self._teams[thread] = Team(self._submit)
+            self._teams[thread] = Team(self._start_helper)
         return self._teams[thread].tasks(work_ns, self.available, max_tasks)
 
     @contextlib.contextmanager
@@ -226,6 +231,24 @@ class Workers:
         self._n_busy -= 1
         self._changed.wait_for(condition)
         self._n_busy += 1
+
+    def _start_helper(self, serve: Callable[[], None]) -> None:
+        """Starting a pool waits for its thread to run, which takes as long as a small prediction. This does not."""
+        if self._pool is not None:
+            self._submit(serve)
+            return
+        lock = threading.Lock()
+
+        def run() -> None:
+            try:
+                limit_this_thread()
+                serve()
+            finally:
+                lock.release()
+
+        lock.acquire()
+        self._helper_locks.append(lock)
+        raw_threads.start_new_thread(run, ())
 
     def _submit(self, function: Callable[[], Result]) -> Future[Result]:
         if self._pool is None:

@@ -32,8 +32,8 @@ _KEPT = (
 # Of rows with more scores than this in all, a sample is used.
 _MAX_SCORES = 2 * 10**7
 # A row counts half as much as one on the boundary if this share of the rows are nearer to that.
-_NEAR_SHARE = 0.2
-_MIN_WEIGHT = 0.03
+_NEAR_SHARE = 0.1
+_MIN_WEIGHT = 0.01
 
 
 def compress(model: Any, X: Rows, n_vectors: int | None = None, *, tol: float | None = None) -> Any:

@@ -117,6 +117,14 @@ def _item(typing: Any, array: Any, position: Any) -> Any:
     return array.dtype(array, position), generate
 
 
+@implements(simd.lowest_bit)
+def _lowest_bit(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.Constant(ir.IntType(1), 1))
+
+    return bits(bits), generate
+
+
 @implements(simd.put)
 def _put(typing: Any, array: Any, position: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

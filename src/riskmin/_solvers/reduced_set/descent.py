@@ -15,9 +15,9 @@ from riskmin._solvers.reduced_set.ridge import solve_with_ridge
 
 _ROWS_PER_CENTRE = 4
 _MIN_BATCH = 512
-_RIDGE = 1e-5
+_RIDGE = 3e-6
 # Adam's settings, with one second moment for each centre. The step is in units of the kernel's width.
-_STEP = 0.3
+_STEP = 0.35
 _MOMENTUM = 0.65
 _SMOOTHING = 0.98
 _N_WARM_UP_STEPS = 5

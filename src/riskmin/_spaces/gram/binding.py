@@ -229,7 +229,7 @@ def _bind_dense(profile: Profile, X: Matrix, order: Indices, gpu: Gpu | None) ->
     is_mostly_zero = len(order) > _FEW_ROWS and n_features >= 16 and n_nonzeros.mean() <= _SPARSE_DENSITY * n_features
     # The sparse form holds only centred values, whose rounding would show in rows very far from the centre.
     if is_mostly_zero and (squared_norms.max() < 1e6 or not centre.any()):
-        return SparseEvaluator(profile, compress(X, order, centre, n_nonzeros), SparseLayout(centre))
+        return SparseEvaluator(profile, compress(X, order, centre), SparseLayout(centre))
     if step := common_step(X, order, centre):
         return QuantisedEvaluator(profile, X, order, centre, squared_norms, step)
     return DenseEvaluator(profile, X, order, centre, squared_norms)

@@ -26,6 +26,8 @@ from riskmin._spaces.gram.tiling import max_call_shape
 _MAX_PANEL_POINTS = lanes(np.float32, TILE_REGISTERS)
 # So many unused features keep two threads off the same cache line.
 _GAP_FEATURES = 32
+# A panel with a line for each of so many features is small enough.
+_FEW_FEATURES = 256
 
 
 class _SparsePoints(NamedTuple):
@@ -53,6 +55,8 @@ class _SparseOperand:
     @functools.cached_property
     def max_panel_features(self) -> int:
         """The most features that the points of one panel can use."""
+        if self._X.shape[1] <= _FEW_FEATURES:
+            return self._X.shape[1]
         longest_rows = np.sort(self._indptr[1:] - self._indptr[:-1])[-_MAX_PANEL_POINTS:]
         return min(self._X.shape[1], int(longest_rows.sum()))
 

@@ -1,5 +1,6 @@
 """Putting training rows and queries into the same compact, centred CSR form."""
 
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,12 @@ import numpy as np
 from riskmin._runtime.csr import CsrRows, indptr_of
 from riskmin._runtime.jit import jit
 from riskmin._runtime.lazy_scipy import CsrArray, sparse
-from riskmin._runtime.simd import item, prefetch, put
+from riskmin._runtime.simd import item, lowest_bit, prefetch, put
 from riskmin._runtime.types import Indices, Indices32, Matrix, ReadOnly, Rows, Vector
+from riskmin._runtime.workers import in_bands
 from riskmin._spaces.design.columns import exact_centre, used_features
+
+_RUN_FEATURES = 64
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class SparseLayout:
     def arrange_rows(self, X: Rows) -> CsrArray | CsrRows:
         """Return dense or sparse rows in this layout."""
         if isinstance(X, np.ndarray) and self.used is None:
-            return compress(X, np.arange(len(X)), self.centre, (self.centre != X).sum(axis=1))
+            return compress(X, np.arange(len(X)), self.centre)
         return self.arrange(X)
 
     def arrange(self, X: Rows) -> CsrArray:
@@ -60,19 +64,28 @@ def _keep_features(X: CsrArray, used: Indices) -> CsrArray:
     return CsrRows.of(X).with_rest_as_norm(used).without_zeros().to_scipy()
 
 
-def compress(X: Matrix, order: Indices, centre: Vector, n_nonzeros: Indices) -> CsrRows:
-    """Return `X[order] - centre` as CSR, given the number of non-zeros in each of its rows."""
-    indptr = indptr_of(n_nonzeros)
-    nnz = indptr[-1]
-    # One spare entry lets the loop write a value before it knows whether to keep it, which saves a branch.
-    data = np.empty(nnz + 1)
-    indices = np.empty(nnz + 1, np.int32)
-    _compress(X, order, centre, data, indices)
-    return CsrRows(indptr, indices[:-1], data[:-1], (len(order), X.shape[1]))
+def compress(X: Matrix, order: Indices, centre: Vector) -> CsrRows:
+    """Return `X[order] - centre` as CSR."""
+    lengths = np.empty(len(order), np.intp)
+    scratch = threading.local()
+
+    def entries_of(band: slice) -> tuple[Indices32, Vector]:
+        size = max(len(order[band]) * X.shape[1], 1)
+        if len(getattr(scratch, "data", ())) < size:
+            scratch.indices, scratch.data = np.empty(size, np.int32), np.empty(size)
+        nnz = _compress(X, order[band], centre, lengths[band], scratch.data, scratch.indices)
+        return scratch.indices[:nnz].copy(), scratch.data[:nnz].copy()
+
+    bands = in_bands(entries_of, len(order), X.shape[1])
+    indices, data = bands[0] if len(bands) == 1 else map(np.concatenate, zip(*bands, strict=True))
+    return CsrRows(indptr_of(lengths), indices, data, (len(order), X.shape[1]))
 
 
 @jit
-def _compress(X: ReadOnly[Matrix], order: Indices, centre: ReadOnly[Vector], data: Vector, indices: Indices32) -> None:
+def _compress(
+    X: ReadOnly[Matrix], order: Indices, centre: ReadOnly[Vector], lengths: Indices, data: Vector, indices: Indices32
+) -> int:
+    """The non-zeros of a run of features are found as bits, by vector instructions and with no branch."""
     n_features = len(centre)
     nnz = 0
     for i in range(len(order)):
@@ -80,8 +93,16 @@ def _compress(X: ReadOnly[Matrix], order: Indices, centre: ReadOnly[Vector], dat
         upcoming = item(order, min(i + 4, len(order) - 1)) * n_features
         for k in range(0, n_features, 8):
             prefetch(X, upcoming + k)
-        for k in range(n_features):
-            value = item(X, first + k) - item(centre, k)
-            put(data, nnz, value)
-            put(indices, nnz, k)
-            nnz += value != 0
+        before = nnz
+        for start in range(0, n_features, _RUN_FEATURES):
+            bits = 0
+            for k in range(min(_RUN_FEATURES, n_features - start)):
+                bits |= np.int64(item(X, first + start + k) != item(centre, start + k)) << k
+            while bits:
+                feature = start + lowest_bit(bits)
+                put(indices, nnz, feature)
+                put(data, nnz, item(X, first + feature) - item(centre, feature))
+                nnz += 1
+                bits &= bits - 1
+        put(lengths, i, nnz - before)
+    return nnz
