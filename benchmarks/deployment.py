@@ -13,7 +13,7 @@ import numpy as np
 import riskmin
 from benchmarks.contestants import estimator, print_header, print_row
 from benchmarks.workloads import load
-from riskmin.export._program import program_of
+from riskmin.export._models import graph_of
 from riskmin.export._running import c_compiler, load_c, run_c
 
 
@@ -53,10 +53,10 @@ def exported(data: Path, turns: int) -> None:
         ]
         peer, double, single = _seconds(runs, turns)
 
-        program = program_of(ours, unix_time=False)
-        program = program._replace(outputs=program.outputs._replace(scores=None))
+        graph = graph_of(ours, unix_time=False)
+        graph = graph._replace(outputs=graph.outputs._replace(scores=None))
         library = load_c(riskmin.to_c(ours), c_compiler())
-        (in_c,) = _seconds([functools.partial(run_c, library, "model", program, [X])], 1)
+        (in_c,) = _seconds([functools.partial(run_c, library, "model", graph, [X])], 1)
         errors = (run()[1] - ours.decision_function(X) for run in runs[1:])
         times = f"{peer:.3f}", f"{double:.3f}", f"{peer / double:.1f}", f"{single:.3f}", f"{peer / single:.1f}"
         print_row(name, *times, f"{in_c:.2f}", *(f"{np.abs(error).max():.0e}" for error in errors))

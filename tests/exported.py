@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import riskmin as rm
-from riskmin.export._program import program_of
+from riskmin.export._models import graph_of
 from riskmin.export._running import c_compiler, cells_of, load_c, run_c, run_onnx, run_original
 
 
@@ -26,22 +26,22 @@ def assert_agree(found, expected, tolerance=1e-9):
 
 
 def check_onnx(model, X, **options):
-    program = program_of(model, unix_time=options.get("unix_time", False))
+    graph = graph_of(model, unix_time=options.get("unix_time", False))
     exported = rm.to_onnx(model, **options)
     onnx.checker.check_model(exported, full_check=True)
-    found, expected = run_onnx(exported.SerializeToString(), program, cells_of(program, X)), original(model, X)
+    found, expected = run_onnx(exported.SerializeToString(), graph, cells_of(graph, X)), original(model, X)
     assert {name: own.shape for name, own in found.items()} == {name: own.shape for name, own in expected.items()}
     assert_agree(found, expected, 1e-3 if options.get("dtype") == np.float32 else 1e-9)
 
 
 def check_c(model, X, **options):
-    program = program_of(model, unix_time=options.get("unix_time", False))
-    found = run_c(compiled(rm.to_c(model, **options)), "model", program, cells_of(program, X))
+    graph = graph_of(model, unix_time=options.get("unix_time", False))
+    found = run_c(compiled(rm.to_c(model, **options)), "model", graph, cells_of(graph, X))
     assert_agree(found, original(model, X))
 
 
 def original(model, X):
-    expected = run_original(model, program_of(model, unix_time=True), X)
+    expected = run_original(model, graph_of(model, unix_time=True), X)
     assert ("probabilities" in expected, "scores" in expected) == (
         hasattr(model, "predict_proba"),
         hasattr(model, "decision_function"),

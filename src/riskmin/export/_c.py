@@ -9,7 +9,7 @@ import numpy as np
 from riskmin import __version__
 from riskmin.export._c_nodes import CBuilder, initialiser
 from riskmin.export._inputs import MISSING, UNSEEN, Inputs
-from riskmin.export._program import Program, program_of
+from riskmin.export._models import ModelGraph, graph_of
 
 _HEADER = """\
 /* A model that riskmin {version} has exported. It is C99, needs only <math.h>, and allocates nothing.
@@ -79,7 +79,7 @@ def to_c(model: Any, *, prefix: str = "model", unix_time: bool = False) -> str:
     """
     if not (isinstance(prefix, str) and re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix)):
         raise ValueError(f"prefix must be a letter and then any letters, digits and underscores, not {prefix!r}.")
-    return _CFile(program_of(model, unix_time=unix_time), prefix).text()
+    return _CFile(graph_of(model, unix_time=unix_time), prefix).text()
 
 
 def string_literal(text: str) -> str:
@@ -93,32 +93,32 @@ def _encoded(text: str) -> bytes:
 
 
 class _CFile:
-    def __init__(self, program: Program, prefix: str) -> None:
-        self._program = program
+    def __init__(self, graph: ModelGraph, prefix: str) -> None:
+        self._graph = graph
         self._prefix = prefix
         self._builder = CBuilder(prefix)
-        self._outputs = {name: node for name, node in program.outputs._asdict().items() if node is not None}
+        self._outputs = {name: node for name, node in graph.outputs._asdict().items() if node is not None}
         self._declarations: list[str] = []
         self._functions: list[str] = []
 
     def text(self) -> str:
-        program = self._program
+        graph = self._graph
         self._add_computation()
         self._add_predict()
         for name in list(self._outputs)[1:]:
             self._add_writer(name, name, f"N_{name.upper()}")
-        names = [column.name for column in program.inputs.columns for _ in range(column.width)]
+        names = [column.name for column in graph.inputs.columns for _ in range(column.width)]
         self._add_names("column", names)
-        if program.classes is not None:
-            self._add_names("class", list(map(str, program.classes)))
-        self._add_category(program.inputs)
+        if graph.classes is not None:
+            self._add_names("class", list(map(str, graph.classes)))
+        self._add_category(graph.inputs)
 
-        counts = {"COLUMNS": len(names)} | ({} if program.classes is None else {"CLASSES": len(program.classes)})
+        counts = {"COLUMNS": len(names)} | ({} if graph.classes is None else {"CLASSES": len(graph.classes)})
         counts |= {name.upper(): node.width for name, node in list(self._outputs.items())[1:]}
-        if program.outputs.prediction.width > 1:
-            counts["TARGETS"] = program.outputs.prediction.width
+        if graph.outputs.prediction.width > 1:
+            counts["TARGETS"] = graph.outputs.prediction.width
         macros = "\n".join(f"#define {self._prefix.upper()}_N_{name} {count}" for name, count in counts.items())
-        missing = "A missing cell is NAN." if program.inputs.allows_missing else "It must have no missing cell."
+        missing = "A missing cell is NAN." if graph.inputs.allows_missing else "It must have no missing cell."
         n_bytes = 8 * (self._builder.n_stored + sum(node.width for node in self._outputs.values())) + 200
         header = _HEADER.format(version=__version__, prefix=self._prefix, missing=missing, n_bytes=n_bytes)
         parts = [header, macros, *self._declarations, *self._builder.definitions.values(), *self._functions]
@@ -132,7 +132,7 @@ class _CFile:
             self._declarations.append(f"/* {comment} */\n{signature};")
 
     def _add_computation(self) -> None:
-        inputs = self._program.inputs
+        inputs = self._graph.inputs
         builder = self._builder
         used = inputs.used
         cell = "x[i]" if len(used) == inputs.width else f"x[{builder.table(used)}[i]]"
@@ -152,14 +152,14 @@ class _CFile:
 
     @property
     def _bad_row(self) -> str:
-        return f"a row with {self._program.inputs.bad_value}"
+        return f"a row with {self._graph.inputs.bad_value}"
 
     def _add_predict(self) -> None:
-        if self._program.outputs.prediction.width > 1:
+        if self._graph.outputs.prediction.width > 1:
             self._add_writer("predict", "prediction", "N_TARGETS")
             return
         arrays, call = self._call()
-        if self._program.classes is None:
+        if self._graph.classes is None:
             kind, result, what = "double", "prediction[0] : (double)NAN", "The prediction, or NAN"
         else:
             kind, result, what = "int", "(int)prediction[0] : -1", "The position of the predicted class, or -1"

@@ -148,7 +148,7 @@ class CBuilder:
     def _element(self, node: Node, scope: _Scope) -> str:
         """An expression for the node's element at the scope's index, which may stand as any operand."""
         index = scope.index if node.width > 1 else "0"
-        if isinstance(node, graph.Constant):
+        if isinstance(node, graph.Numbers):
             text = number(float(node.values[0])) if node.width == 1 else f"{self.table(node.values)}[{index}]"
             return f"({text})" if text.startswith("-") else text
         is_condition = isinstance(node, graph.Elementwise) and node.function in _CONDITIONS
@@ -191,7 +191,7 @@ class CBuilder:
         return f"{table}[(long){indices}[{index} / {size}] * {size} + {index} % {size}]"
 
     @_expression.register
-    def _dot(self, node: graph.Product, scope: _Scope) -> str:
+    def _dot(self, node: graph.MatrixProduct, scope: _Scope) -> str:
         column = f"{self.table(node.matrices[0].T.astype(np.float64))} + {scope.index} * {node.x.width}"
         return f"{self._sum_function('dot')}({self._array(node.x)}, {column}, {node.x.width})"
 
@@ -227,7 +227,7 @@ class CBuilder:
         self.statements.append(outer.block(_loop("j", node.width), f"{name}[j] = result;"))
 
     @_store.register
-    def _product(self, node: graph.Product, name: str) -> None:
+    def _product(self, node: graph.MatrixProduct, name: str) -> None:
         scope = _Scope("i")
         value = self._element(node.x, scope)
         row = "i" if node.choice is None else f"((long){self._array(node.choice)}[0] * {node.x.width} + i)"
@@ -259,7 +259,7 @@ class CBuilder:
 
 def _is_computed_whole(node: Node) -> bool:
     """A product that narrows its operand takes that an element at a time, and one that widens it needs it stored."""
-    if isinstance(node, graph.Product):
+    if isinstance(node, graph.MatrixProduct):
         return node.choice is not None or node.width <= node.x.width
     return isinstance(node, graph.Join | graph.Reduce | graph.Leaf | graph.Solve)
 

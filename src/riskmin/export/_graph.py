@@ -58,7 +58,7 @@ class Node:
         return apply("less", other, self)
 
     def __matmul__(self, matrix: Matrix) -> "Node":
-        return Product(matrix.shape[1], self, matrix[None], None)
+        return MatrixProduct(matrix.shape[1], self, matrix[None], None)
 
     def __getitem__(self, positions: Any) -> "Node":
         indices = np.arange(self.width)[positions].ravel()
@@ -71,7 +71,7 @@ class Row(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Constant(Node):
+class Numbers(Node):
     values: Vector
 
 
@@ -105,7 +105,7 @@ class Reduce(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Product(Node):
+class MatrixProduct(Node):
     """x times the matrix that `choice` numbers, or else the only one."""
 
     x: Node
@@ -165,14 +165,14 @@ def apply(function: str, *operands: Operand) -> Node:
     if any(argument.width == width for argument in arguments):
         return Elementwise(width, function, arguments)
     # A constant of equal entries is stored as one number, so another argument has to supply the width.
-    widened = (own if isinstance(own, Constant) else own[np.zeros(width, np.intp)] for own in arguments)
+    widened = (own if isinstance(own, Numbers) else own[np.zeros(width, np.intp)] for own in arguments)
     return Elementwise(width, function, tuple(widened))
 
 
-def _constant(values: Array | float) -> Constant:
+def _constant(values: Array | float) -> Numbers:
     vector = np.asarray(values, np.float64).ravel()
     vector = vector[:1] if (vector == vector[0]).all() else vector
-    return Constant(len(vector), vector)
+    return Numbers(len(vector), vector)
 
 
 def where(condition: Node, if_true: Operand, if_false: Operand) -> Node:
@@ -184,7 +184,7 @@ def indicator(condition: Node) -> Node:
 
 
 def for_each_row(x: Node, values: Vector) -> Node:
-    """Constant values, as a node that has them once for each row."""
+    """Numbers values, as a node that has them once for each row."""
     return where(apply("is_nan", x[0]), values, values)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from riskmin.export._program import program_of
+from riskmin.export._models import graph_of
 
 
 def to_onnx(model: Any, *, dtype: Any = np.float64, unix_time: bool = False) -> Any:
@@ -47,11 +47,11 @@ def to_onnx(model: Any, *, dtype: Any = np.float64, unix_time: bool = False) -> 
     """
     if not any(dtype == allowed for allowed in (np.float64, np.float32, "float64", "float32", float)):
         raise ValueError(f"dtype must be numpy.float64 or numpy.float32, not {dtype!r}.")
-    program = program_of(model, unix_time=unix_time)
+    graph = graph_of(model, unix_time=unix_time)
     try:
         import onnx  # noqa: F401
     except ImportError as error:
         raise ImportError("Exporting to ONNX needs the package onnx. Install riskmin with its extra 'onnx'.") from error
     from riskmin.export._onnx_model import onnx_model
 
-    return onnx_model(program, np.dtype(dtype))
+    return onnx_model(graph, np.dtype(dtype))

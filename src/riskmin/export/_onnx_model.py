@@ -10,8 +10,8 @@ from riskmin import __version__
 from riskmin._runtime.types import Array
 from riskmin.export._graph import Node, in_order
 from riskmin.export._inputs import MISSING, UNSEEN, InputColumn, Inputs
+from riskmin.export._models import ModelGraph
 from riskmin.export._onnx_nodes import OnnxBuilder, entries_per_row
-from riskmin.export._program import Program
 
 _OPSETS = {"": 17, "ai.onnx.ml": 2}
 _IR_VERSION = 8
@@ -36,39 +36,39 @@ def _unused(name: str, taken: list[str]) -> str:
     return _unused(f"{name}_", taken) if name in taken else name
 
 
-def onnx_model(program: Program, dtype: np.dtype[Any]) -> Any:
-    names = input_names(program.inputs)
+def onnx_model(graph: ModelGraph, dtype: np.dtype[Any]) -> Any:
+    names = input_names(graph.inputs)
     prefix = "_"
     while any(name.startswith(prefix) for name in names.values()):
         prefix += "_"
     builder = OnnxBuilder(dtype, prefix)
-    row, inputs = _row(builder, program.inputs, names)
-    nodes = {name: node for name, node in program.outputs._asdict().items() if node is not None}
-    values = _compute(builder, list(nodes.values()), _checked(builder, row, program.inputs), program.inputs.width)
+    row, inputs = _row(builder, graph.inputs, names)
+    nodes = {name: node for name, node in graph.outputs._asdict().items() if node is not None}
+    values = _compute(builder, list(nodes.values()), _checked(builder, row, graph.inputs), graph.inputs.width)
 
     outputs = []
     for (name, node), value in zip(nodes.items(), values, strict=True):
         is_prediction = name == "prediction"
-        is_flat = node.width == 1 and (name == "scores" or (is_prediction and not program.predicts_array))
+        is_flat = node.width == 1 and (name == "scores" or (is_prediction and not graph.predicts_array))
         kind = builder.float_type
         if is_flat:
             value = builder.add("Reshape", value, [-1])
-        if is_prediction and program.classes is not None:
-            value, kind = _labels(builder, value, program.classes)
-        elif is_prediction and program.predicts_integer:
+        if is_prediction and graph.classes is not None:
+            value, kind = _labels(builder, value, graph.classes)
+        elif is_prediction and graph.predicts_integer:
             value, kind = builder.as_indices(value), TensorProto.INT64
         value = builder.add("Identity", value, output=_unused(name, list(names.values())))
         outputs.append(helper.make_tensor_value_info(value, kind, ["rows"] if is_flat else ["rows", node.width]))
 
-    graph = helper.make_graph(builder.operators, "riskmin", inputs, outputs, builder.initializers)
+    body = helper.make_graph(builder.operators, "riskmin", inputs, outputs, builder.initializers)
     domains = {"", *(operator.domain for operator in builder.operators)}
     opsets = [helper.make_opsetid(domain, _OPSETS[domain]) for domain in sorted(domains)]
     model = helper.make_model(
-        graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="riskmin", producer_version=__version__
+        body, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="riskmin", producer_version=__version__
     )
-    lists = {"columns": [column.name for column in program.inputs.columns]}
-    if program.classes is not None:
-        lists["classes"] = list(map(str, program.classes))
+    lists = {"columns": [column.name for column in graph.inputs.columns]}
+    if graph.classes is not None:
+        lists["classes"] = list(map(str, graph.classes))
     helper.set_model_props(model, {key: json.dumps(texts) for key, texts in lists.items()})
     return model
 

@@ -27,7 +27,7 @@ def entries_per_row(node: Node) -> int:
     """The size of the largest array that computing a node takes."""
     if isinstance(node, graph.Distances) and (node.power == 1 or node.subset is not None):
         return node.width * node.x.width
-    if isinstance(node, graph.Product) and node.choice is not None:
+    if isinstance(node, graph.MatrixProduct) and node.choice is not None:
         return node.width * node.x.width
     return node.width
 
@@ -89,7 +89,7 @@ class OnnxBuilder:
         raise NotImplementedError
 
     @_write.register
-    def _constant(self, node: graph.Constant) -> str:
+    def _constant(self, node: graph.Numbers) -> str:
         return self.constant(node.values)
 
     @_write.register
@@ -116,7 +116,7 @@ class OnnxBuilder:
         return self.add("Reshape", reduced, [-1, node.width])
 
     @_write.register
-    def _product(self, node: graph.Product) -> str:
+    def _product(self, node: graph.MatrixProduct) -> str:
         x = self._values[node.x]
         if node.choice is None:
             return self.add("MatMul", x, node.matrices[0].astype(np.float64))

@@ -15,8 +15,8 @@ from riskmin._solvers.trees.boosted.forest import ObliviousForest
 from riskmin._solvers.trees.splits import Splits
 from riskmin.export._graph import (
     Leaf,
+    MatrixProduct,
     Node,
-    Product,
     apply,
     arcsinh,
     clip,
@@ -117,7 +117,7 @@ def _discriminant_scores(mixture: Mixture, z: Node, present: Indices) -> Node:
     means = mixture.means[present]
     relative_coef = coef - coef[:, None]
     offsets = mixture.log_priors[present] - (relative_coef * (means - means[:, None])).sum(axis=2) / 2
-    products = Product(len(coef), z - lookup(means, nearest), relative_coef.transpose(0, 2, 1), nearest)
+    products = MatrixProduct(len(coef), z - lookup(means, nearest), relative_coef.transpose(0, 2, 1), nearest)
     return products + lookup(offsets, nearest)
 
 
@@ -181,7 +181,9 @@ def _cell_scores(member: KernelMember, z: Node) -> Node:
         coef[number, : len(cell.points)] = cell.coef.T
     choice = _cell_of(member.tree, z)
     values = radial_values(kernel, z, member.points, lookup(points, choice))  # type: ignore[arg-type]
-    return Product(coef.shape[2], values, coef, choice) + lookup(np.array([cell.intercepts for cell in cells]), choice)
+    return MatrixProduct(coef.shape[2], values, coef, choice) + lookup(
+        np.array([cell.intercepts for cell in cells]), choice
+    )
 
 
 def _cell_of(tree: CellTree, z: Node) -> Node:

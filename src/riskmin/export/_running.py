@@ -17,7 +17,7 @@ import numpy as np
 from riskmin._runtime.lazy_scipy import is_sparse
 from riskmin._runtime.rows import column_of, is_data_frame
 from riskmin._runtime.types import Array, Rows
-from riskmin.export._program import Program
+from riskmin.export._models import ModelGraph
 from riskmin.tables._convert import raw_column
 from riskmin.tables._encoders import DateEncoder, QuantityEncoder, VectorEncoder
 from riskmin.tables._preprocessor import TablePreprocessor
@@ -32,9 +32,9 @@ _C_FLAGS = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-O2"]
 _METHODS = {"prediction": "predict", "probabilities": "predict_proba", "scores": "decision_function"}
 
 
-def cells_of(program: Program, X: Rows) -> Cells:
+def cells_of(graph: ModelGraph, X: Rows) -> Cells:
     """Rows that the original takes, as its export takes them."""
-    preprocessor = getattr(program.first_stage, "_preprocessor", None)
+    preprocessor = getattr(graph.first_stage, "_preprocessor", None)
     if isinstance(preprocessor, TablePreprocessor):
         return _table_cells(preprocessor, X if isinstance(X, Table) else Table(X))
     X = X.matrix() if isinstance(X, Table) else X
@@ -42,7 +42,7 @@ def cells_of(program: Program, X: Rows) -> Cells:
     columns = (column_of(X, position) for position in range(X.shape[1]))
     return [
         np.asarray(cells, np.float64)[:, None] if own.codes is None else np.array(raw_column(cells).as_text.texts())
-        for own, cells in zip(program.inputs.columns, columns, strict=True)
+        for own, cells in zip(graph.inputs.columns, columns, strict=True)
     ]
 
 
@@ -62,25 +62,25 @@ def _table_cells(preprocessor: TablePreprocessor, table: Table) -> Cells:
     return cells
 
 
-def run_original(model: Any, program: Program, X: Rows) -> Results:
-    names = [name for name, node in program.outputs._asdict().items() if node is not None]
+def run_original(model: Any, graph: ModelGraph, X: Rows) -> Results:
+    names = [name for name, node in graph.outputs._asdict().items() if node is not None]
     return {name: getattr(model, _METHODS[name])(X) for name in names}
 
 
-def run_onnx(serialised: bytes, program: Program, cells: Cells) -> Results:
+def run_onnx(serialised: bytes, graph: ModelGraph, cells: Cells) -> Results:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(serialised, providers=["CPUExecutionProvider"])
-    if program.inputs.is_matrix:
+    if graph.inputs.is_matrix:
         given = [np.hstack(cells)]
     else:
-        given = [own for own, column in zip(cells, program.inputs.columns, strict=True) if column.is_used]
+        given = [own for own, column in zip(cells, graph.inputs.columns, strict=True) if column.is_used]
     types = {"tensor(double)": np.float64, "tensor(float)": np.float32, "tensor(string)": object}
     feed = {
         declared.name: values.astype(types[declared.type]).reshape(len(values), declared.shape[1])
         for declared, values in zip(session.get_inputs(), given, strict=True)
     }
-    names = [name for name, node in program.outputs._asdict().items() if node is not None]
+    names = [name for name, node in graph.outputs._asdict().items() if node is not None]
     return dict(zip(names, session.run(None, feed), strict=True))
 
 
@@ -100,7 +100,7 @@ def load_c(source: str, compiler: list[str]) -> ctypes.CDLL:
         return ctypes.CDLL(str(Path(folder, "model.so")))
 
 
-def run_c(library: ctypes.CDLL, prefix: str, program: Program, cells: Cells) -> Results:
+def run_c(library: ctypes.CDLL, prefix: str, graph: ModelGraph, cells: Cells) -> Results:
     def function(name: str, result: Any, *arguments: Any) -> Any:
         return ctypes.CFUNCTYPE(result, *arguments)((f"{prefix}_{name}", library))
 
@@ -114,13 +114,13 @@ def run_c(library: ctypes.CDLL, prefix: str, program: Program, cells: Cells) -> 
     X = np.ascontiguousarray(np.hstack(columns))
 
     results = {}
-    for name, node in program.outputs._asdict().items():
+    for name, node in graph.outputs._asdict().items():
         if node is None:
             continue
         if name == "prediction" and node.width == 1:
-            predict = function("predict", ctypes.c_double if program.classes is None else ctypes.c_int, ctypes.c_void_p)
+            predict = function("predict", ctypes.c_double if graph.classes is None else ctypes.c_int, ctypes.c_void_p)
             found = np.array([predict(row.ctypes.data) for row in X])
-            results[name] = found if program.classes is None else program.classes[found]
+            results[name] = found if graph.classes is None else graph.classes[found]
         else:
             write = function("predict" if name == "prediction" else name, None, ctypes.c_void_p, ctypes.c_void_p)
             results[name] = np.empty((len(X), node.width))

@@ -9,7 +9,7 @@ from riskmin._runtime.rows import as_matrix, count_rows
 from riskmin._runtime.types import Array, Matrix, Rows
 from riskmin.bayes import GaussianBayesClassifier
 from riskmin.export._inputs import are_texts
-from riskmin.export._program import stages_of
+from riskmin.export._models import stages_of
 from riskmin.tables._encoders import DateEncoder, NumberEncoder, VectorEncoder
 from riskmin.tables._scaling import Scaler
 from riskmin.tables._sparse import SparsePreprocessor

@@ -25,7 +25,7 @@ _N_WARM_UP_STEPS = 5
 _MIN_EXPONENT = -40.0
 
 
-class _Part(NamedTuple):
+class _HalfBatch(NamedTuple):
     """One thread's rows of a batch, as (x, -|x|^2, 1), with their kernel values and their normal equations."""
 
     rows: Array
@@ -70,15 +70,15 @@ def _gradient(centres: Array, rows: Array, targets: Array, halves: Array, worker
     return sums[:, :-2] - sums[:, -1:] * centres
 
 
-def _evaluate(columns: Array, rows: Array, targets: Array, drawn: Array) -> _Part:
+def _evaluate(columns: Array, rows: Array, targets: Array, drawn: Array) -> _HalfBatch:
     rows = rows[drawn]
     targets = targets[drawn]
     values = rows @ columns.T
     np.exp(values.clip(_MIN_EXPONENT, 0, out=values), out=values)
-    return _Part(rows, targets, values, values.T @ values, values.T @ targets)
+    return _HalfBatch(rows, targets, values, values.T @ values, values.T @ targets)
 
 
-def _weighted_sums(coef: Array, part: _Part) -> Array:
+def _weighted_sums(coef: Array, part: _HalfBatch) -> Array:
     """For each centre, the sum of the rows times their kernel values, their residuals and its coefficients."""
     residuals = part.values @ coef - part.targets
     if coef.shape[1] == 1:

@@ -95,7 +95,7 @@ def _compress(
             prefetch(X, upcoming + k)
         before = nnz
         for start in range(0, n_features, _RUN_FEATURES):
-            bits = 0
+            bits = np.int64(0)
             for k in range(min(_RUN_FEATURES, n_features - start)):
                 bits |= np.int64(item(X, first + start + k) != item(centre, start + k)) << k
             while bits:

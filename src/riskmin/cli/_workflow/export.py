@@ -16,7 +16,7 @@ from riskmin.cli._workflow import Summary
 from riskmin.cli._workflow.saved_model import ReadRequest, SavedModel
 from riskmin.export import _running as running
 from riskmin.export import to_c, to_onnx
-from riskmin.export._program import program_of
+from riskmin.export._models import graph_of
 from riskmin.export._sample_rows import sample_rows
 from riskmin.tables._table import Table
 
@@ -34,7 +34,7 @@ class Export:
         self._is_c = is_c
         self._prefix = prefix
         self._precision = precision
-        self._program = program_of(model, unix_time=unix_time)
+        self._graph = graph_of(model, unix_time=unix_time)
         if is_c:
             self.content = to_c(model, prefix=prefix, unix_time=unix_time).encode("ascii")
         elif importlib.util.find_spec("onnx") is None:
@@ -55,10 +55,10 @@ class Export:
 
     def check(self, X: Rows) -> Summary:
         """Return how far the export agrees with the model on these rows, or why it could not be run."""
-        program = self._program
+        graph = self._graph
         with muted():
-            expected = running.run_original(self._model, program, X)
-            cells = running.cells_of(program, X)
+            expected = running.run_original(self._model, graph, X)
+            cells = running.cells_of(graph, X)
         if self._is_c:
             compiler = running.c_compiler()
             if compiler is None:
@@ -68,11 +68,11 @@ class Export:
             except OSError as error:
                 advise(f"The file could not be compiled and loaded here: {error}")
                 return {"reason": "it could not be compiled"}
-            runtime, found = compiler[0], running.run_c(library, self._prefix, program, cells)
+            runtime, found = compiler[0], running.run_c(library, self._prefix, graph, cells)
         elif importlib.util.find_spec("onnxruntime") is None:
             return {"reason": "onnxruntime is not installed"}
         else:
-            runtime, found = "onnxruntime", running.run_onnx(self.content, program, cells)
+            runtime, found = "onnxruntime", running.run_onnx(self.content, graph, cells)
         return {"runtime": runtime, "rows": len(cells[0]), **self._compare(found, expected)}
 
     def _compare(self, found: running.Results, expected: running.Results) -> Summary:

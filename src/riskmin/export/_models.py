@@ -32,7 +32,7 @@ from riskmin.tables._input import TableInput
 from riskmin.tree._base import TreeModel
 
 
-class Program(NamedTuple):
+class ModelGraph(NamedTuple):
     #: The estimator that the rows go to.
     first_stage: Any
     inputs: Inputs
@@ -45,7 +45,7 @@ class Program(NamedTuple):
     predicts_integer: bool
 
 
-def program_of(model: Any, *, unix_time: bool) -> Program:
+def graph_of(model: Any, *, unix_time: bool) -> ModelGraph:
     check_is_fitted(model)
     *steps, final = stages = stages_of(model)
     first = stages[0]
@@ -68,7 +68,7 @@ def program_of(model: Any, *, unix_time: bool) -> Program:
     is_column = isinstance(inner, LinearRegressor) and np.ndim(inner.coef_) == 2
     predicts_array = outputs.prediction.width > 1 or is_column or not getattr(inner, "_is_vector", True)
     classes = final.classes_ if is_classifier(final) else None
-    return Program(first, inputs, outputs, classes, predicts_array, is_outlier_detector(final))
+    return ModelGraph(first, inputs, outputs, classes, predicts_array, is_outlier_detector(final))
 
 
 def stages_of(model: Any) -> list[Any]:
