@@ -83,3 +83,9 @@ def test_with_no_compiler_the_file_is_written_all_the_same(monkeypatch):
 )
 def test_refusals(flags, cause):
     assert cause in refusal(f"export {FIXTURES}/version-2/svc.riskmin {flags}")
+
+
+def test_a_model_of_an_array_is_checked_on_a_file_with_its_target():
+    Path("data.csv").write_text("a,y\n1,2\n2,4\n")
+    rm.save(rm.Ridge().fit([[1], [2]], [2, 4]), "model")
+    assert summary("export model -o out.onnx --data data.csv --ignore y")["rows"] == 2

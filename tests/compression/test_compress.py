@@ -160,7 +160,7 @@ def test_a_table_model_is_bounded_in_the_units_of_its_target(folder):
     with pytest.raises(ValueError, match="compressed model has no held-out scores"):
         small.predict_interval(table)
     rm.save(small, "model")
-    assert "compressed to " in output("inspect model")
+    assert f"distance from the original is {small.distance_:.3g}" in output("inspect model")
 
 
 def test_a_search_of_a_pipeline_gives_a_pipeline():

@@ -1,11 +1,12 @@
 """Exported table models: their named inputs, missing cells, unseen categories and dates."""
 
+import ctypes
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from exported import check_both
+from exported import check_both, compiled
 from onnxruntime import InferenceSession
 
 import riskmin as rm
@@ -88,3 +89,48 @@ def test_columns_may_have_the_names_of_outputs_and_of_inner_values():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 6)), columns=names)
     with warnings.catch_warnings(action="ignore"):
         check_both(rm.TableClassifier(rm.SVC(), cv=False).fit(table, np.arange(40) % 2), table)
+
+
+def feed_text(model, texts):
+    """The predictions of both exports for these very texts, which riskmin's readers would have stripped."""
+    session = InferenceSession(rm.to_onnx(model).SerializeToString())
+    in_onnx = session.run(None, {"c": np.array(texts, object).reshape(-1, 1)})[0]
+    library = compiled(rm.to_c(model))
+    library.model_category.restype = library.model_predict.restype = ctypes.c_double
+    codes = (ctypes.c_double(library.model_category(ctypes.c_long(0), text.encode())) for text in texts)
+    return in_onnx, [library.model_predict(ctypes.byref(code)) for code in codes]
+
+
+def test_every_spelling_of_the_training_rows_is_known_and_spaces_do_not_matter():
+    spellings = [
+        "Acme Inc.",
+        "Acme Inc",
+        "aCME iNC",
+        "new  york",
+        "new york",
+        "  pad  ",
+        " ",
+        "O'Neil",
+        "O\u2019Neil",
+        "1001",
+    ]
+    model = rm.TableRegressor(rm.Ridge(), cv=False).fit({"c": spellings * 9}, np.arange(90.0) % 10)
+    texts = [*spellings, "pad", " NEW   YORK. ", "01001", "1001.0", " n/a ", "", "new york city", "new", "a b c d e f"]
+    for found in feed_text(model, texts):
+        np.testing.assert_allclose(found, model.predict({"c": texts}), rtol=1e-12)
+    for batch in [], [""]:
+        assert len(feed_text(model, batch)[0]) == len(batch)
+
+
+def test_a_category_that_is_a_time_is_known_as_python_prints_it():
+    times = pd.Series(pd.to_datetime(["2020-01-01 00:00", "2021-01-01 10:30"] * 9)).astype("category")
+    model = rm.TableRegressor(rm.Ridge(), cv=False).fit(times.to_frame("c"), times.cat.codes)
+    for found in feed_text(model, list(map(str, times))):
+        np.testing.assert_allclose(found, model.predict(times.to_frame("c")), rtol=1e-12)
+
+
+def test_a_bare_tree_tells_categories_apart_by_their_spaces():
+    texts = ["a", " a", "a ", "a  b", "a b"]
+    model = rm.DecisionTreeRegressor().fit(pd.DataFrame({"c": texts}), np.arange(5.0))
+    for found in feed_text(model, texts):
+        assert list(found) == [0, 1, 2, 3, 4]

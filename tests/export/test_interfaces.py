@@ -132,3 +132,16 @@ def test_bad_arguments():
     for prefix in "", "1st", "a b", "a\n", "é":
         with pytest.raises(ValueError, match="prefix must be"):
             rm.to_c(model, prefix=prefix)
+
+
+def test_a_row_whose_scores_overflow_gets_no_class():
+    model = rm.GaussianBayesClassifier("full").fit(X, Y)
+    row = X[:1] * 1e200
+    with pytest.raises(Exception, match="The scores overflow"):
+        session_of(model).run(None, {"X": row})
+    assert compiled(rm.to_c(model)).model_predict(ctypes.c_void_p(row.ctypes.data)) == -1
+
+
+def test_in_float32_a_value_at_a_threshold_goes_left():
+    model = rm.DecisionTreeClassifier().fit([[0.0], [0.2]], [0, 1])
+    assert session_of(model, dtype=np.float32).run(None, {"X": np.float32([[0.1]])})[0].tolist() == [0]

@@ -112,7 +112,7 @@ def keys_of(file):
 
 CURRENT_FILES = sorted(FIXTURES.glob(f"version-{VERSION}/*.riskmin"))
 # A file may lack these keys, and some fixtures do.
-OPTIONAL_KEYS = {"intervals", "medians", "positive", "reference", "sets", "standard_errors", "threshold"}
+OPTIONAL_KEYS = {"intervals", "medians", "positive", "reference", "sets", "standard_errors", "threshold", "variants"}
 
 
 def test_some_fixture_has_each_optional_key():

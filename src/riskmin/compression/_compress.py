@@ -113,8 +113,6 @@ def _compress_table_model(model: TableModel, X: Rows, n_vectors: int | None, tol
     small = copy.copy(model)
     small.estimator_ = inner
     small._conformal = None
-    if model._provenance is not None:
-        small._provenance = model._provenance._replace(scores={})
     small.distance_ = inner.distance_ * unit
     largest, rms, predictions = inner.change_
     if getattr(model, "threshold_", None) is not None:

@@ -20,17 +20,29 @@ _HEADER = """\
  */
 
 #include <math.h>"""
+_COMPARE = """\
+const unsigned char *known = (const unsigned char *)category, *given = (const unsigned char *)text;
+const int space = {space};
+while (*given == space)
+    given++;
+for (;; known++) {{
+    int next = *given;
+    if (next == space) {{
+        while (*given == space)
+            given++;
+        next = *given ? space : 0;
+    }} else if (next)
+        given++;
+    if (*known != next || !next)
+        return *known - next;
+}}"""
 _CATEGORY = """\
 long low = 0, high = {count};
 while (low < high) {{
     const long middle = low + (high - low) / 2;
-    const unsigned char *known = (const unsigned char *){table}[middle].text;
-    const unsigned char *given = (const unsigned char *)(text ? text : "");
-    while (*known && *known == *given) {{
-        known++;
-        given++;
-    }}
-    const long order = {table}[middle].column != column ? {table}[middle].column - column : *known - *given;
+    long order = ({table}[middle].column > column) - ({table}[middle].column < column);
+    if (order == 0)
+        order = {compare}({table}[middle].text, text ? text : "");
     if (order == 0)
         return {table}[middle].code == {missing} ? (double)NAN : (double){table}[middle].code;
     if (order < 0)
@@ -92,6 +104,10 @@ def _encoded(text: str) -> bytes:
     return text.encode(errors="replace")
 
 
+def _fail_if(condition: str, count: int) -> str:
+    return f"for (long i = 0; i < {count}; i++)\n    if ({condition})\n        return 0;"
+
+
 class _CFile:
     def __init__(self, graph: ModelGraph, prefix: str) -> None:
         self._graph = graph
@@ -137,9 +153,11 @@ class _CFile:
         used = inputs.used
         cell = "x[i]" if len(used) == inputs.width else f"x[{builder.table(used)}[i]]"
         is_bad = f"isinf({cell})" if inputs.allows_missing else f"!isfinite({cell})"
-        builder.statements.append(f"for (long i = 0; i < {len(used)}; i++)\n    if ({is_bad})\n        return 0;")
+        builder.statements.append(_fail_if(is_bad, len(used)))
         for name, node in self._outputs.items():
             builder.fill(name, node)
+        name, node = list(self._outputs.items())[-1]
+        builder.statements.append(_fail_if(f"!isfinite({name}[i])", node.width))
         parameters = ", ".join(f"double *{name}" for name in self._outputs)
         self._add_function(
             f"int {self._prefix}_compute(const double *x, {parameters})", [*builder.statements, "return 1;"]
@@ -152,7 +170,7 @@ class _CFile:
 
     @property
     def _bad_row(self) -> str:
-        return f"a row with {self._graph.inputs.bad_value}"
+        return f"a row with {self._graph.inputs.bad_value}, or an overflow"
 
     def _add_predict(self) -> None:
         if self._graph.outputs.prediction.width > 1:
@@ -194,7 +212,10 @@ class _CFile:
         table = f"{self._prefix}_categories"
         kind = "struct {\n    long column;\n    const char *text;\n    long code;\n}"
         self._builder.definitions[table] = f"static const {kind} {table}[] = {initialiser(entries, 4)};"
-        body = _CATEGORY.format(table=table, count=len(entries), missing=MISSING, unseen=UNSEEN)
+        compare = f"{self._prefix}_compare"
+        body = _COMPARE.format(space="' '" if inputs.ignores_spaces else -1)
+        self._add_function(f"int {compare}(const char *category, const char *text)", [body])
+        body = _CATEGORY.format(compare=compare, table=table, count=len(entries), missing=MISSING, unseen=UNSEEN)
         comment = (
             "The number to put in x[column] for a category, from its UTF-8. Empty text or a null pointer is missing."
         )

@@ -1,6 +1,7 @@
 """What an exported model takes: a matrix of numbers, or named columns of numbers and of categories."""
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +19,8 @@ UNSEEN = -1
 MISSING = -2
 # What a missing cell becomes when Python's libraries turn a column into text.
 _MISSING_AS_TEXT = ("", "None", "nan", "NaN", "<NA>")
-# A column of more categories is looked up in fewer spellings.
-_MANY_CATEGORIES = 1000
+# A category that is a time in whole seconds, as a table model spells it.
+_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d)\.0{6}(\+00:00)?")
 
 
 class InputColumn(NamedTuple):
@@ -36,6 +37,8 @@ class Inputs(NamedTuple):
     #: Whether they come as one matrix, and not by name.
     is_matrix: bool
     allows_missing: bool
+    #: Whether text is looked up without the spaces at its ends, and with each other run of them as one.
+    ignores_spaces: bool = False
 
     @property
     def width(self) -> int:
@@ -57,7 +60,9 @@ def inputs_of(first: Any, *, allows_missing: bool, unix_time: bool) -> Inputs:
     if isinstance(first, TableInput) and isinstance(first._preprocessor, TablePreprocessor):
         columns = [_table_column(name, own, unix_time) for name, own in first._preprocessor.columns.items()]
         are_numbers = all(column.codes is None and column.width == 1 for column in columns)
-        return Inputs(columns, are_numbers and not first._preprocessor.has_names, allows_missing=True)
+        return Inputs(
+            columns, are_numbers and not first._preprocessor.has_names, allows_missing=True, ignores_spaces=True
+        )
     names = getattr(first, "feature_names_in_", [f"x{position}" for position in range(first.n_features_in_)])
     columns = [InputColumn(name) for name in names]
     for position, known in enumerate((isinstance(first, TreeModel) and first._categories) or ()):
@@ -75,7 +80,7 @@ def _table_column(name: str, encoder: Any, unix_time: bool) -> InputColumn:
     if isinstance(encoder, DroppedColumn):
         return InputColumn(name, is_used=False)
     if isinstance(encoder, CategoryEncoder):
-        return InputColumn(name, codes=_codes([*encoder.common, *encoder.rare], encoder._known.find))
+        return InputColumn(name, codes=_codes(encoder))
     if isinstance(encoder, VectorEncoder):
         return InputColumn(name, len(encoder.scalers))
     if isinstance(encoder, NumberEncoder) or (isinstance(encoder, DateEncoder) and unix_time):
@@ -88,18 +93,35 @@ def _table_column(name: str, encoder: Any, unix_time: bool) -> InputColumn:
     raise CannotExport(f"The column {name!r}", reason)
 
 
-def _codes(categories: Sequence[str], find: Callable[[str], int | None]) -> dict[str, int]:
-    """The usual spellings of each category and of a missing cell, each with the code that the model itself finds."""
-    paddings = ["{}"] if len(categories) > _MANY_CATEGORIES else ["{}", "{} ", " {}", "{}."]
+def _codes(encoder: CategoryEncoder) -> dict[str, int]:
+    """The spellings of the training rows, and their usual variations, each with the code that the model finds."""
+    categories = [*encoder.common, *encoder.rare]
     codes = dict.fromkeys(_MISSING_AS_TEXT, MISSING)
-    for texts, default in (MISSING_MARKERS, MISSING), (categories, None):
-        for text in texts:
-            spellings = [text, text.lower(), text.upper(), text.title(), text.capitalize()]
-            spellings += [f"{text}.0"] * text.lstrip("-").isdigit()
-            for spelling in (padding.format(own) for own in dict.fromkeys(spellings) for padding in paddings):
-                code = find(spelling.strip())
-                if code is not None:
-                    codes[spelling] = code
-                elif default is not None and not spelling.endswith("."):
-                    codes[spelling] = default
-    return codes | {text: code for text in _MISSING_AS_TEXT[1:] if (code := find(text)) is not None}
+    codes |= {spelling: MISSING for marker in MISSING_MARKERS for spelling in _in_each_case(marker)}
+    texts = [*codes, *(spelling for text in categories for spelling in _variations(text)), *encoder.variants]
+    for text in [*texts, *categories]:
+        code = encoder._known.find(text) if text else None
+        if code is not None:
+            codes[_with_single_spaces(text)] = code
+    for code, text in enumerate(categories):
+        if match := _TIMESTAMP.fullmatch(text):
+            for spelling in f"{match[1]} {match[2]}{match[3] or ''}", f"{match[1]}T{match[2]}{match[3] or ''}":
+                codes.setdefault(spelling, code)
+    return codes
+
+
+def _variations(text: str) -> list[str]:
+    plain = text.removesuffix(" 00:00:00.000000").rstrip(".")
+    spellings = [spelling + stop for spelling in _in_each_case(plain) for stop in ("", ".")]
+    if re.fullmatch("[0-9]+", plain):  # A reader may have made a number of a code.
+        digits = plain.lstrip("0") or "0"
+        spellings += [*(digits.zfill(len(digits) + n_zeros) for n_zeros in range(5)), f"{digits}.0"]
+    return [*spellings, f"{plain}.0"] if re.fullmatch("-[0-9]+", plain) else spellings
+
+
+def _in_each_case(text: str) -> list[str]:
+    return list(dict.fromkeys([text, text.lower(), text.upper(), text.title(), text.capitalize()]))
+
+
+def _with_single_spaces(text: str) -> str:
+    return " ".join(filter(None, text.split(" ")))

@@ -9,12 +9,14 @@ from onnx import TensorProto, helper
 from riskmin import __version__
 from riskmin._runtime.types import Array
 from riskmin.export._graph import Node, in_order
-from riskmin.export._inputs import MISSING, UNSEEN, InputColumn, Inputs
+from riskmin.export._inputs import MISSING, UNSEEN, Inputs
 from riskmin.export._models import ModelGraph
 from riskmin.export._onnx_nodes import OnnxBuilder, entries_per_row
 
-_OPSETS = {"": 17, "ai.onnx.ml": 2}
-_IR_VERSION = 8
+# Only the operators of text need the later opsets.
+_OPSETS = {"": 18}
+_TEXT_OPSETS = {"": 20, "ai.onnx.ml": 4}
+_IR_VERSION = 9
 # A model that has arrays of more entries for each row works on blocks of rows, whose arrays have so many in all.
 _MAX_UNBLOCKED_ENTRIES = 256
 _BLOCK_ENTRIES = 2**20
@@ -44,7 +46,7 @@ def onnx_model(graph: ModelGraph, dtype: np.dtype[Any]) -> Any:
     builder = OnnxBuilder(dtype, prefix)
     row, inputs = _row(builder, graph.inputs, names)
     nodes = {name: node for name, node in graph.outputs._asdict().items() if node is not None}
-    values = _compute(builder, list(nodes.values()), _checked(builder, row, graph.inputs), graph.inputs.width)
+    values = _results(builder, graph, list(nodes.values()), row)
 
     outputs = []
     for (name, node), value in zip(nodes.items(), values, strict=True):
@@ -61,8 +63,8 @@ def onnx_model(graph: ModelGraph, dtype: np.dtype[Any]) -> Any:
         outputs.append(helper.make_tensor_value_info(value, kind, ["rows"] if is_flat else ["rows", node.width]))
 
     body = helper.make_graph(builder.operators, "riskmin", inputs, outputs, builder.initializers)
-    domains = {"", *(operator.domain for operator in builder.operators)}
-    opsets = [helper.make_opsetid(domain, _OPSETS[domain]) for domain in sorted(domains)]
+    has_text = any(column.codes is not None for column in graph.inputs.columns)
+    opsets = [helper.make_opsetid(*opset) for opset in (_TEXT_OPSETS if has_text else _OPSETS).items()]
     model = helper.make_model(
         body, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="riskmin", producer_version=__version__
     )
@@ -84,30 +86,61 @@ def _row(builder: OnnxBuilder, inputs: Inputs, names: dict[int, str]) -> tuple[s
         column = inputs.columns[position]
         kind = builder.float_type if column.codes is None else TensorProto.STRING
         declared.append(describe(name, kind, ["rows", column.width]))
-        values[position] = name if column.codes is None else _codes(builder, column, name)
+        values[position] = name if column.codes is None else _codes(builder, column.codes, name, inputs.ignores_spaces)
     if len(values) < len(inputs.columns):
         first = builder.add("Gather", next(iter(values.values())), [0], axis=1)
         values = dict.fromkeys(range(len(inputs.columns)), first) | values  # No operation reads the other columns.
     return builder.add("Concat", *values.values(), axis=1), declared
 
 
-def _codes(builder: OnnxBuilder, column: InputColumn, name: str) -> str:
-    assert column.codes is not None
-    table: dict[str, Any] = {"keys_strings": list(column.codes), "values_int64s": list(column.codes.values())}
-    codes = builder.add("LabelEncoder", name, domain="ai.onnx.ml", default_int64=UNSEEN, **table)
-    return builder.add("Where", builder.add("Equal", codes, MISSING), np.nan, builder.as_floats(codes))
+def _codes(builder: OnnxBuilder, codes: dict[str, int], name: str, ignores_spaces: bool) -> str:
+    keys = list(codes)
+    if ignores_spaces:
+        n_words = max(key.count(" ") for key in keys) + 2  # The last shows that a text has too many.
+        name = _first_words(builder, name, n_words)
+        keys = [key + " " * (n_words - 1 - key.count(" ")) for key in keys]
+    table: dict[str, Any] = {"keys_strings": keys, "values_int64s": list(codes.values())}
+    found = builder.add("LabelEncoder", name, domain="ai.onnx.ml", default_int64=UNSEEN, **table)
+    return builder.add("Where", builder.add("Equal", found, MISSING), np.nan, builder.as_floats(found))
 
 
-def _checked(builder: OnnxBuilder, row: str, inputs: Inputs) -> str:
-    """ONNX has no assertion. An index out of range is an error, and the runtime's message has the operator's name."""
-    used = inputs.used
-    cells = row if len(used) == inputs.width else builder.add("Gather", row, used, axis=1)
+def _first_words(builder: OnnxBuilder, texts: str, n_words: int) -> str:
+    """So many words of each text, some of which may be empty, with one space between them."""
+    space = builder.exact_constant(np.array(" ", object))
+    words = builder.new_name()
+    builder.operators.append(helper.make_node("StringSplit", [texts], [words, builder.new_name()]))
+    shape = builder.add("Concat", builder.add("Shape", texts), [n_words], axis=0)
+    words = builder.add(
+        "Concat", words, builder.add("Expand", builder.exact_constant(np.array("", object)), shape), axis=2
+    )
+    joined = builder.add("Gather", words, 0, axis=2)
+    for position in range(1, n_words):
+        word = builder.add("Gather", words, position, axis=2)
+        joined = builder.add("StringConcat", builder.add("StringConcat", joined, space), word)
+    return joined
+
+
+def _checked(builder: OnnxBuilder, values: str, width: int, cells: str, message: str, *, allows_nan: bool) -> str:
+    """The values, unless any of the `cells` is not finite.
+
+    ONNX has no assertion. An index out of range is an error, and the runtime's message has the operator's name.
+    """
     is_bad = builder.add("IsInf", cells)
-    if not inputs.allows_missing:
+    if not allows_nan:
         is_bad = builder.add("Or", is_bad, builder.add("IsNaN", cells))
     n_bad = builder.as_indices(builder.add("ReduceSum", builder.as_floats(is_bad), keepdims=0))
+    return builder.add("Reshape", values, builder.add("Gather", [[-1, width]], n_bad, name=message))
+
+
+def _results(builder: OnnxBuilder, graph: ModelGraph, nodes: list[Node], row: str) -> list[str]:
+    """The prediction and any others, of which the last is checked for overflow."""
+    inputs = graph.inputs
+    cells = row if len(inputs.used) == inputs.width else builder.add("Gather", row, inputs.used, axis=1)
     message = f"The input has {inputs.bad_value}"
-    return builder.add("Reshape", row, builder.add("Gather", [[-1, inputs.width]], n_bad, name=message))
+    row = _checked(builder, row, inputs.width, cells, message, allows_nan=inputs.allows_missing)
+    values = _compute(builder, nodes, row, inputs.width)
+    values[0] = _checked(builder, values[0], nodes[0].width, values[-1], "The scores overflow", allows_nan=False)
+    return values
 
 
 def _compute(builder: OnnxBuilder, nodes: list[Node], row: str, width: int) -> list[str]:

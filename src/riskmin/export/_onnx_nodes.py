@@ -110,7 +110,7 @@ class OnnxBuilder:
         if node.function == "sum":
             reduced = self.add("ReduceSum", groups, [1])
         elif node.function == "max":
-            reduced = self.add("ReduceMax", groups, axes=[1])
+            reduced = self.add("ReduceMax", groups, [1])
         else:
             reduced = self.as_floats(self.add("ArgMax", groups, axis=1))
         return self.add("Reshape", reduced, [-1, node.width])
@@ -150,7 +150,7 @@ class OnnxBuilder:
         points = (node.points - centre) * scales
         norms = np.square(points).sum(axis=1)
         centred = self.add("Mul", self.add("Sub", x, centre), scales)
-        rows = self.add("Concat", centred, self.add("ReduceSumSquare", centred, axes=[1]), axis=1)
+        rows = self.add("Concat", centred, self.add("ReduceSumSquare", centred, [1]), axis=1)
         distances = self.add("Gemm", rows, np.vstack([-2 * points.T, np.ones(len(points))]), norms)
         limits = _SMALL_SHARE * norms
         if node.is_smooth:
@@ -170,17 +170,18 @@ class OnnxBuilder:
         current = self.new_name()
         with self.subgraph() as operators:
             values = self.add("GatherElements", x, self.add("Gather", node.features, current), axis=1)
-            is_above = self.add("Greater", values, self.add("Gather", self._rounded_down(node.thresholds), current))
+            is_above = self.add("Greater", values, self.add("Gather", self._rounded(node.thresholds), current))
             side = self.add("Where", self.add("IsNaN", values), 2, self.as_indices(is_above))
             child = self.add("Gather", node.children.ravel(), self.add("Add", self.add("Mul", current, 3), side))
         roots = self.add("Expand", 0, self.add("Shape", self.add("Gather", x, [0], axis=1)))
         return self.as_floats(self._loop(node.depth, roots, TensorProto.INT64, operators, current, child))
 
-    def _rounded_down(self, thresholds: Array) -> Array:
-        """Thresholds in the model's precision, which divide the numbers of that precision as the originals do."""
-        with np.errstate(over="ignore"):
+    def _rounded(self, thresholds: Array) -> Array:
+        """Thresholds round as inputs do, but one halfway between two numbers of the model's precision parts them."""
+        with np.errstate(over="ignore", invalid="ignore"):
             rounded = thresholds.astype(self.dtype)
-        return np.where(rounded > thresholds, np.nextafter(rounded, -np.inf), rounded)
+            below = np.nextafter(rounded, -np.inf)
+            return np.where((rounded > thresholds) & (rounded - thresholds == thresholds - below), below, rounded)
 
     @_write.register
     def _solve(self, node: graph.Solve) -> str:

@@ -75,7 +75,7 @@ def _sparse_table_rows(model: Any, n_rows: int, random: np.random.Generator) -> 
 
 def _cells(encoder: Any, n_rows: int, random: np.random.Generator) -> Array:
     if isinstance(encoder, CategoryEncoder):
-        known = np.array([*encoder.common, *encoder.rare[:10]], object)
+        known = np.array([*encoder.common, *encoder.rare[:10], *encoder.variants[:10]], object)
         odd = random.choice(np.array(["", "an unseen category"], object), n_rows)
         return (
             np.where(random.random(n_rows) < _MISSING_SHARE, odd, random.choice(known, n_rows)) if len(known) else odd

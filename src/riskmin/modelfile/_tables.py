@@ -86,7 +86,12 @@ _ENCODINGS = {
     ),
     "vector": _encoding(VectorEncoder, scalings=held_as("scalers", each(_SCALER)), marks_gaps=_INDICATOR),
     "category": _encoding(
-        CategoryEncoder, common=_labels(), rare=_labels(), marks_gaps=_INDICATOR, reference=if_present(whole())
+        CategoryEncoder,
+        common=_labels(),
+        rare=_labels(),
+        marks_gaps=_INDICATOR,
+        reference=if_present(whole()),
+        variants=if_present(_labels()),
     ),
     "text": _encoding(TfidfEncoder, words=_labels("words"), rarities=held_as("idf", floats("words"))),
     "none": _encoding(DroppedColumn, kind=one_of("identifier", "ignore"), reason=TEXT),

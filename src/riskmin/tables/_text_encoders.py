@@ -4,7 +4,7 @@ Each is fitted in two steps, `totals` and `of_totals`, so that the totals of sev
 """
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -41,6 +41,8 @@ class CategoryEncoder(ColumnEncoder):
     has_indicator: bool
     #: The position among `common` of the category that others are compared with, which is the commonest.
     reference: int = 0
+    #: The other spellings that the training rows had. Only an export needs them, as it cannot match by the same rules.
+    variants: tuple[str, ...] = field(default=(), compare=False)
 
     @staticmethod
     def totals(column: RawColumn, weights: Vector, *, is_literal: bool) -> Counter[str | None]:
@@ -71,6 +73,7 @@ class CategoryEncoder(ColumnEncoder):
             rare=tuple(sorted(ranked[n_common:], key=order.__getitem__)),
             has_indicator=None in totals,
             reference=common.index(ranked[0]) if common else 0,
+            variants=tuple(sorted(spellings.keys() - weights.keys())),
         )
 
     @property
@@ -103,7 +106,7 @@ class CategoryEncoder(ColumnEncoder):
 
     def __getstate__(self) -> dict[str, Any]:
         """The fields without the cached properties, which are large and quick to rebuild."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     def _feature_index(self, text: str) -> int:
         position = self._known.find(text) if text else None

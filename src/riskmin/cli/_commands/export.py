@@ -18,6 +18,9 @@ def export(
     data: Annotated[
         str | None, typer.Option(metavar="FILE", help="Rows to check the export on, instead of made-up ones.")
     ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="A column of --data that the model does not take.")
+    ] = None,
     prefix: Annotated[
         str | None, typer.Option(metavar="NAME", help="For C, what every name starts with. By default, model.")
     ] = None,
@@ -42,7 +45,7 @@ def export(
         precision = "float32" if float32 else "float64"
         prefix = "model" if prefix is None else prefix
         exported = Export(model, is_c=is_c, prefix=prefix, precision=precision, unix_time=unix_time)
-        rows = exported.rows_of(data, file_flags.read_options())
+        rows = exported.rows_of(data, file_flags.read_options(), ignore or [])
         with open_output(out) as file:
             file.write(exported.content)
     with show_progress("Checking"):

@@ -128,6 +128,9 @@ def _columns_section(summary: Summary) -> list[str]:
 def _model_section(summary: Summary) -> list[str]:
     items = [("Model", summary["estimator"])]
     items += [("", summary[key]) for key in ("size", "reason") if summary.get(key)]
+    if "distance" in summary:
+        sizes = f"{summary['distance']:.3g}, and no score changed by more than {summary['change']['largest']:.3g}"
+        items.append(("", f"Its distance from the original is {sizes} on the rows that it was compressed for."))
     if summary.get("search"):
         items.append(("Tuned", formatting.describe_search(summary)))
     return _labelled(items)

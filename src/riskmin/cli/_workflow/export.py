@@ -42,11 +42,11 @@ class Export:
         else:
             self.content = to_onnx(model, dtype=precision, unix_time=unix_time).SerializeToString()
 
-    def rows_of(self, path: str | None, options: ReadOptions) -> Rows:
+    def rows_of(self, path: str | None, options: ReadOptions, ignore: list[str]) -> Rows:
         """The first rows of a file, or made-up ones."""
         if path is None:
             return sample_rows(self._model, _N_ROWS)
-        batches = self._saved.apply_to_file(lambda X: X, FilePart(path), options, ReadRequest({}))
+        batches = self._saved.apply_to_file(lambda X: X, FilePart(path), options, ReadRequest(dict.fromkeys(ignore)))
         with contextlib.closing(batches):  # type: ignore[type-var]
             for batch, X in batches:
                 rows = take(batch.X, np.arange(min(len(batch.lines), _N_ROWS)))

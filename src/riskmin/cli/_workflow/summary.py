@@ -84,6 +84,8 @@ def summarise_model(model: Any) -> Summary:
     elif hasattr(model, "feature_names_in_"):
         treatment = "as it is" if final is outer else "through the pipeline"
         summary["columns"] = [Column(name, "number", treatment, 1)._asdict() for name in model.feature_names_in_]
+    if is_compressed(outer):
+        summary |= {"distance": outer.distance_, "change": outer.change_._asdict()}
     certificate = getattr(final, "certificate_", None)
     return summary | {
         "n_features_in": getattr(model, "n_features_in_", None),
@@ -133,7 +135,7 @@ def _summarise_table_model(model: TableModel) -> Summary:
     }
     if getattr(model, "threshold_", None) is not None:
         summary["threshold"] = model.threshold_
-    if provenance := model._provenance:
+    if (provenance := model._provenance) and not is_compressed(model):  # The scores are the original's.
         summary |= {"rows": provenance.n_rows, "validation": provenance.validation, "scores": provenance.scores}
     return summary
 
