@@ -113,7 +113,7 @@ class _CFile:
         self._graph = graph
         self._prefix = prefix
         self._builder = CBuilder(prefix)
-        self._outputs = {name: node for name, node in graph.outputs._asdict().items() if node is not None}
+        self._outputs = graph.outputs.by_name
         self._declarations: list[str] = []
         self._functions: list[str] = []
 

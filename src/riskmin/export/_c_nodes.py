@@ -59,15 +59,11 @@ static void {name}(double *a, double *p, long n)
 
 def number(value: float) -> str:
     """The shortest text that gives exactly this double."""
-    return (
-        repr(value)
-        if math.isfinite(value)
-        else "NAN"
-        if math.isnan(value)
-        else "HUGE_VAL"
-        if value > 0
-        else "-HUGE_VAL"
-    )
+    if math.isnan(value):
+        return "NAN"
+    if math.isinf(value):
+        return "HUGE_VAL" if value > 0 else "-HUGE_VAL"
+    return repr(value)
 
 
 def initialiser(items: list[str], per_line: int) -> str:

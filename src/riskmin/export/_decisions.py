@@ -32,6 +32,11 @@ class Outputs(NamedTuple):
     probabilities: Node | None = None
     scores: Node | None = None
 
+    @property
+    def by_name(self) -> dict[str, Node]:
+        """Those that the model has, in order."""
+        return {name: node for name, node in self._asdict().items() if node is not None}
+
 
 def regression(scores: Node, loss: Any = None) -> Outputs:
     has_log_link = isinstance(loss, Deviance) and loss.link == "log"
@@ -52,9 +57,8 @@ def most_votes(pair_scores: Node, n_classes: int, *, break_ties: bool = False, g
     is_first = (np.arange(n_classes - 1) >= np.arange(n_classes)[:, None]).ravel()
     signs = np.where(is_first, 1.0, -1.0)
     sums = reduce("sum", own * signs, n_classes - 1)
-    ranks = reduce("sum", where(own < 0.0, ~is_first, is_first), n_classes - 1) + sums / (
-        (apply("abs", sums) + 1.0) * 3
-    )
+    tie_breakers = sums / ((apply("abs", sums) + 1.0) * 3)
+    ranks = reduce("sum", where(own < 0.0, ~is_first, is_first), n_classes - 1) + tie_breakers
     votes = ranks if break_ties else reduce("sum", where(own > 0.0, is_first, ~is_first), n_classes - 1)
     return Outputs(reduce("argmax", votes), None, ranks if gives_votes else pair_scores)
 
@@ -75,9 +79,8 @@ def coupled(logits: Node, is_present: Array) -> Node:
         positions[second, first] = wins.width + np.arange(wins.width)
         entries = join([wins, 1.0 - wins, zero])
         r = entries[positions]
-        diagonal = reduce("sum", r * r, n_classes, n_classes)[np.arange(n_classes).repeat(n_classes)] * np.eye(
-            n_classes
-        )
+        squares = reduce("sum", r * r, n_classes, n_classes)
+        diagonal = squares[np.arange(n_classes).repeat(n_classes)] * np.eye(n_classes)
         solution = at_least(Solve(n_classes, 1.0 - r * entries[positions.T] + diagonal), 1e-16)
         proba = solution / reduce("sum", solution)
     return proba if is_present.all() else with_absent(proba, zero, is_present)

@@ -14,13 +14,13 @@ from riskmin.export._inputs import UNSEEN, are_texts
 from riskmin.export._kernels import kernel_values
 from riskmin.export._predictors import standardised
 from riskmin.tables import TableEncoder
+from riskmin.tables._dates import SECONDS_PER_DAY
 from riskmin.tables._encoders import CYCLES, DateEncoder, NumberEncoder, VectorEncoder
 from riskmin.tables._preprocessor import TablePreprocessor
 from riskmin.tables._scaling import MAX_FEATURE, Clipping, Scaler
 from riskmin.tables._sparse import SparsePreprocessor
 from riskmin.tables._text_encoders import CategoryEncoder
 
-_SECONDS_PER_DAY = 86_400.0
 _NO_CLIPPING = Clipping(-np.inf, np.inf, 1.0)
 
 
@@ -114,7 +114,7 @@ class _TableFeatures:
             self._add_quantity(start, encoder.scaler, 1.0)
         elif isinstance(encoder, DateEncoder):
             position = len(self._quantities)
-            self._add_quantity(start, encoder.scaler, _SECONDS_PER_DAY)
+            self._add_quantity(start, encoder.scaler, SECONDS_PER_DAY)
             self._features += [(f"{cycle} {axis}", position) for cycle in encoder.cycles for axis in ("cos", "sin")]
         elif isinstance(encoder, VectorEncoder):
             for position, scaler in enumerate(encoder.scalers, start):

@@ -184,7 +184,7 @@ def indicator(condition: Node) -> Node:
 
 
 def for_each_row(x: Node, values: Vector) -> Node:
-    """Numbers values, as a node that has them once for each row."""
+    """Constants, as a node that has them once for each row."""
     return where(apply("is_nan", x[0]), values, values)
 
 

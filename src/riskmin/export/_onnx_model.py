@@ -45,7 +45,7 @@ def onnx_model(graph: ModelGraph, dtype: np.dtype[Any]) -> Any:
         prefix += "_"
     builder = OnnxBuilder(dtype, prefix)
     row, inputs = _row(builder, graph.inputs, names)
-    nodes = {name: node for name, node in graph.outputs._asdict().items() if node is not None}
+    nodes = graph.outputs.by_name
     values = _results(builder, graph, list(nodes.values()), row)
 
     outputs = []

@@ -181,9 +181,8 @@ def _cell_scores(member: KernelMember, z: Node) -> Node:
         coef[number, : len(cell.points)] = cell.coef.T
     choice = _cell_of(member.tree, z)
     values = radial_values(kernel, z, member.points, lookup(points, choice))  # type: ignore[arg-type]
-    return MatrixProduct(coef.shape[2], values, coef, choice) + lookup(
-        np.array([cell.intercepts for cell in cells]), choice
-    )
+    intercepts = np.array([cell.intercepts for cell in cells])
+    return MatrixProduct(coef.shape[2], values, coef, choice) + lookup(intercepts, choice)
 
 
 def _cell_of(tree: CellTree, z: Node) -> Node:

@@ -19,6 +19,7 @@ from riskmin._runtime.rows import column_of, is_data_frame
 from riskmin._runtime.types import Array, Rows
 from riskmin.export._models import ModelGraph
 from riskmin.tables._convert import raw_column
+from riskmin.tables._dates import SECONDS_PER_DAY
 from riskmin.tables._encoders import DateEncoder, QuantityEncoder, VectorEncoder
 from riskmin.tables._preprocessor import TablePreprocessor
 from riskmin.tables._table import Table
@@ -56,15 +57,14 @@ def _table_cells(preprocessor: TablePreprocessor, table: Table) -> Cells:
             cells.append(parse_vectors(columns[name], len(encoder.scalers)).values)
         elif isinstance(encoder, QuantityEncoder):
             values = encoder.format.read(columns[name]).values[:, None]
-            cells.append(values * 86_400 if isinstance(encoder, DateEncoder) else values)
+            cells.append(values * SECONDS_PER_DAY if isinstance(encoder, DateEncoder) else values)
         else:
             cells.append(np.array(columns[name].as_text.texts()))
     return cells
 
 
 def run_original(model: Any, graph: ModelGraph, X: Rows) -> Results:
-    names = [name for name, node in graph.outputs._asdict().items() if node is not None]
-    return {name: getattr(model, _METHODS[name])(X) for name in names}
+    return {name: getattr(model, _METHODS[name])(X) for name in graph.outputs.by_name}
 
 
 def run_onnx(serialised: bytes, graph: ModelGraph, cells: Cells) -> Results:
@@ -80,8 +80,7 @@ def run_onnx(serialised: bytes, graph: ModelGraph, cells: Cells) -> Results:
         declared.name: values.astype(types[declared.type]).reshape(len(values), declared.shape[1])
         for declared, values in zip(session.get_inputs(), given, strict=True)
     }
-    names = [name for name, node in graph.outputs._asdict().items() if node is not None]
-    return dict(zip(names, session.run(None, feed), strict=True))
+    return dict(zip(graph.outputs.by_name, session.run(None, feed), strict=True))
 
 
 def c_compiler() -> list[str] | None:
@@ -114,9 +113,7 @@ def run_c(library: ctypes.CDLL, prefix: str, graph: ModelGraph, cells: Cells) ->
     X = np.ascontiguousarray(np.hstack(columns))
 
     results = {}
-    for name, node in graph.outputs._asdict().items():
-        if node is None:
-            continue
+    for name, node in graph.outputs.by_name.items():
         if name == "prediction" and node.width == 1:
             predict = function("predict", ctypes.c_double if graph.classes is None else ctypes.c_int, ctypes.c_void_p)
             found = np.array([predict(row.ctypes.data) for row in X])

@@ -10,6 +10,7 @@ from riskmin._runtime.types import Array, Matrix, Rows
 from riskmin.bayes import GaussianBayesClassifier
 from riskmin.export._inputs import are_texts
 from riskmin.export._models import stages_of
+from riskmin.tables._dates import SECONDS_PER_DAY
 from riskmin.tables._encoders import DateEncoder, NumberEncoder, VectorEncoder
 from riskmin.tables._scaling import Scaler
 from riskmin.tables._sparse import SparsePreprocessor
@@ -83,9 +84,8 @@ def _cells(encoder: Any, n_rows: int, random: np.random.Generator) -> Array:
     if isinstance(encoder, VectorEncoder):
         return np.column_stack([_quantities(scaler, n_rows, random) for scaler in encoder.scalers])
     if isinstance(encoder, DateEncoder):
-        return (_quantities(encoder.scaler, n_rows, random) * 86_400e6).round(-6).astype("m8[us]") + np.datetime64(
-            0, "us"
-        )
+        seconds = (_quantities(encoder.scaler, n_rows, random) * SECONDS_PER_DAY).round()
+        return seconds.astype("m8[s]") + np.datetime64(0, "us")
     return _quantities(encoder.scaler, n_rows, random) if isinstance(encoder, NumberEncoder) else np.zeros(n_rows)
 
 

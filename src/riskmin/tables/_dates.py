@@ -16,6 +16,7 @@ from riskmin.tables._cells import ParsedValues, RawColumn, filled_codes, sample_
 ISO = "%Y-%m-%d"
 COMPACT = "%Y%m%d"
 MONTH = np.timedelta64(1, "M")
+SECONDS_PER_DAY = 86_400
 #: The forms whose cells could be read in another order, and the part that comes first in each.
 ORDERS = {"%d-%m-%Y": "day", "%m-%d-%Y": "month", "%d-%m-%y": "day", "%m-%d-%y": "month", "%y-%m-%d": "year"}
 _NAMED_MONTHS = ["%d-%B-%Y", "%B-%d-%Y", "%Y-%B-%d", "%d-%B-%y", "%B-%d-%y"]
@@ -221,7 +222,7 @@ class _DateParts(NamedTuple):
         days = month_starts + self.days - 1
         is_day = ((days >= month_starts) & (days < month_ends)) | self.have_form("%Y-W%V")
         is_valid = (self.forms >= 0) & (self.months >= 1) & (self.months <= 12) & is_day
-        return np.where(is_valid, days + self.seconds / 86_400, np.nan)
+        return np.where(is_valid, days + self.seconds / SECONDS_PER_DAY, np.nan)
 
 
 def _full_years(short_years: Indices, last_year: int) -> Indices:

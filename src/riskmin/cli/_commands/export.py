@@ -34,8 +34,10 @@ def export(
     if extension not in (".onnx", ".c"):
         raise ValueError(f"the name of the output chooses its form, so it must end in .onnx or .c, unlike {out}.")
     is_c = extension == ".c"
-    if float32 if is_c else prefix is not None:
-        raise ValueError("--float32 is for ONNX." if is_c else "--prefix is for C.")
+    if is_c and float32:
+        raise ValueError("--float32 is for ONNX.")
+    if not is_c and prefix is not None:
+        raise ValueError("--prefix is for C.")
     check_outputs([out], [model] if data is None else [model, data])
 
     with show_progress("Exporting"):
