@@ -8,8 +8,7 @@ import numpy as np
 from riskmin._fit.multiclass import pair_numbers
 from riskmin._fit.predictors import KernelPredictor
 from riskmin._fit.support_vectors import SupportVectors
-from riskmin._runtime.lazy_scipy import is_sparse
-from riskmin._runtime.rows import copy_rows, count_rows, take
+from riskmin._runtime.rows import as_dense, copy_rows, count_rows, take
 from riskmin._runtime.types import Indices, Matrix, Rows, Vector
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.reduced_set.descent import moves_of_centres
@@ -180,7 +179,7 @@ class Compressor:
         if X.shape[0] < _ROWS_PER_VECTOR * n_vectors // 2 or not kernel._rate.all():
             return None
         rows, shares = _sample(shares, 10**7 // X.shape[1])
-        vectors, X = (own.toarray() if is_sparse(own) else own for own in (vectors, X[rows]))
+        vectors, X = as_dense(vectors), as_dense(X[rows])
         centre = np.sort(vectors, axis=0)[n_vectors // 2]
         scale = np.sqrt(kernel._rate)
         is_free = vectors != centre

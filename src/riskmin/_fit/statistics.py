@@ -201,6 +201,11 @@ def quantiles(values: Vector, weights: Vector, levels: list[float]) -> Vector:
     return values[order[running.searchsorted(running[-1] * np.array(levels))]]
 
 
+def lower_median(values: Vector, weights: Vector) -> float:
+    """The weighted median. Of two middle values it is the lower, however the sums of the weights round."""
+    return float(quantiles(values, weights, [0.5 - 1e-9])[0])
+
+
 def regression_tolerance(tol: float, y: Vector, weights: Vector) -> Tolerance:
     """The tolerance of a kernel regression, which tightens where y varies by less than 1."""
     spread = deviation(y, weights)

@@ -105,6 +105,11 @@ def concatenate(first: Rows, second: Rows) -> Rows:
     return [*first, *second]
 
 
+def as_dense(X: Rows) -> Rows:
+    """A sparse matrix as an array, and anything else as it is."""
+    return X.toarray() if is_sparse(X) else X
+
+
 def as_matrix(X: Rows) -> Rows:
     """X as a float64 array or CSR array."""
     try:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskmin._runtime.lazy_scipy import is_sparse
+from riskmin._runtime.rows import as_dense
 from riskmin._runtime.types import IndexMatrix, Matrix, Rows, Vector
 from riskmin._runtime.workers import Workers
 from riskmin.kernels._geometry import dots, squared_norms
@@ -37,14 +37,14 @@ class NeighbourSample(NamedTuple):
 
     def parts(self, Z: Rows, grouping: Rows, workers: Workers) -> Matrix:
         """The terms of the `distances`, summed over each group of features. `grouping` has a 1 for each feature's."""
-        of_points = _dense((self.points * self.points) @ grouping)
+        of_points = as_dense((self.points * self.points) @ grouping)
 
         def of_block(block: Rows) -> Matrix:
             nearest, _, shares = self._neighbours(block)
             mixtures = np.zeros((len(nearest), len(self.weights)))
             np.put_along_axis(mixtures, nearest, shares, axis=1)
-            cross = _dense((block * (mixtures @ self.points)) @ grouping)
-            return _dense((block * block) @ grouping) - 2 * cross + mixtures @ of_points
+            cross = as_dense((block * (mixtures @ self.points)) @ grouping)
+            return as_dense((block * block) @ grouping) - 2 * cross + mixtures @ of_points
 
         return _in_blocks(of_block, Z, grouping.shape[1], workers)
 
@@ -80,7 +80,3 @@ def _in_blocks(function: Callable[[Rows], Matrix], Z: Rows, n_outputs: int, work
 
     workers.share(write, range(0, len(out), _BLOCK_ROWS))
     return out
-
-
-def _dense(matrix: Rows) -> Matrix:
-    return matrix.toarray() if is_sparse(matrix) else matrix

@@ -8,7 +8,7 @@ from riskmin._base import advice
 from riskmin._base.estimator import with_sections
 from riskmin._base.validation import check_numbers, encode_labels
 from riskmin._fit.adaptive.outliers import outlier_limit
-from riskmin._fit.statistics import deviation, quantiles
+from riskmin._fit.statistics import deviation, lower_median
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin.adaptive._base import AdaptiveModel, check_magnitude
 
@@ -158,7 +158,7 @@ class AdaptiveKernelRegressor(RegressorMixin, AdaptiveModel):
         weights = weights[weights > 0]
         check_magnitude(y, "y")
         # The median is one of the values, so subtracting it costs a target with a large offset no digits.
-        self._centre = float(quantiles(y, weights, [0.5 - 1e-9])[0])
+        self._centre = lower_median(y, weights)
         offsets = y - self._centre
         limit = outlier_limit(np.abs(offsets), weights)
         if limit is not None:

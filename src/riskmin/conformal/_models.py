@@ -17,8 +17,8 @@ from riskmin._runtime.types import Array, Matrix, Rows
 from riskmin._runtime.warnings import muted
 from riskmin.conformal._base import PARAMETERS, ConformalModel, weights_of_new_rows
 from riskmin.selection._folds import Sample
-from riskmin.selection._out_of_fold import class_scores, positions_among, predictions_of, within_range_of, workers_for
-from riskmin.selection._stages import unwrap
+from riskmin.selection._out_of_fold import class_scores, positions_among, predictions_of, within_range_of
+from riskmin.selection._stages import unwrap, workers_for
 from riskmin.tables import TableEncoder
 from riskmin.tables._input import TableInput
 

@@ -10,6 +10,7 @@ from scipy.special import exprel
 from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.utils.validation import check_is_fitted
 
+from riskmin._runtime.rows import as_dense
 from riskmin._runtime.types import Array, Matrix, Rows, Tensor, Vector
 from riskmin._runtime.warnings import muted
 from riskmin.explanation._inputs import FeatureView, references_of, table_columns, view_of
@@ -197,7 +198,7 @@ def _values_of(view: FeatureView, output: str, n_permutations: int) -> tuple[Ten
 def _linear_values(view: FeatureView, references: Rows, shape: tuple[int, int]) -> Tensor:
     """Each feature's coefficient times its difference from the references' mean, summed by column."""
     coef = view.final.coef_
-    coef = np.atleast_2d(coef.toarray() if sparse.issparse(coef) else coef) * getattr(view.model, "target_scale_", 1.0)
+    coef = np.atleast_2d(as_dense(coef)) * getattr(view.model, "target_scale_", 1.0)
     centre = references.mean(axis=0)
     values = np.empty((*shape, len(coef)))
     for k, own in enumerate(coef):

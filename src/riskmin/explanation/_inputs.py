@@ -10,7 +10,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 from sklearn.utils import check_array, get_tags
 
 from riskmin._fit.predictors import KernelPredictor
-from riskmin._runtime.rows import canonical, column_names, is_data_frame, is_pandas
+from riskmin._runtime.rows import as_dense, canonical, column_names, is_data_frame, is_pandas
 from riskmin._runtime.types import Array, Indices, Rows
 from riskmin._runtime.warnings import muted
 from riskmin.adaptive._base import AdaptiveModel
@@ -157,7 +157,7 @@ def references_of(view: FeatureView) -> Rows:
         raise ValueError(f"background has {rows.shape[1]} columns, but X has {view.features.shape[1]}.")
     if sparse.issparse(view.features):
         return sparse.csr_array(rows)
-    return rows.toarray() if sparse.issparse(rows) else rows
+    return as_dense(rows)
 
 
 def _typical_row(model: Any, X: Rows) -> Rows:

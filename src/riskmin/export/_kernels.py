@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from riskmin._runtime.lazy_scipy import is_sparse
-from riskmin._runtime.rows import as_matrix, count_rows
+from riskmin._runtime.rows import as_dense, as_matrix, count_rows
 from riskmin._runtime.types import Matrix, Rows
 from riskmin.export._errors import CannotExport
 from riskmin.export._graph import Distances, Node, apply, clip, for_each_row, join, power, reduce, where
@@ -141,4 +140,4 @@ def dense(points: Rows) -> Matrix:
     if points.shape[0] * points.shape[1] > _MAX_ENTRIES:
         size = f"{points.shape[0]:,} vectors of {points.shape[1]:,} features"
         raise CannotExport(f"A model with {size}", "stored densely, it is too large. riskmin.compress makes it smaller")
-    return points.toarray() if is_sparse(points) else points
+    return as_dense(points)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from riskmin._runtime.lazy_scipy import is_sparse
-from riskmin._runtime.rows import as_matrix, count_rows
+from riskmin._runtime.rows import as_dense, as_matrix, count_rows
 from riskmin._runtime.types import Array, Matrix, Rows
 from riskmin.bayes import GaussianBayesClassifier
 from riskmin.export._inputs import are_texts
@@ -56,7 +56,7 @@ def _numeric_rows(model: Any, n_rows: int, random: np.random.Generator) -> Matri
     if points is not None and count_rows(points) and (is_sparse(points) or isinstance(points, np.ndarray)):
         first, second = (as_matrix(points)[random.integers(count_rows(points), size=n_rows)] for _ in range(2))
         rows = 0.75 * first + 0.25 * second
-        return rows.toarray() if is_sparse(rows) else rows
+        return as_dense(rows)
     rows = random.normal(size=(n_rows, model.n_features_in_))
     if hasattr(model, "_shifted"):
         rows[:, model._shifted] += model._origin

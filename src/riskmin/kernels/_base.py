@@ -9,8 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from riskmin._runtime.lazy_scipy import is_sparse
-from riskmin._runtime.rows import count_rows, take
+from riskmin._runtime.rows import as_dense, count_rows, take
 from riskmin._runtime.types import Matrix, Rows, Vector
 
 # The default `diag` evaluates square blocks of this many rows.
@@ -183,7 +182,7 @@ class Wrapper(Kernel):
 def dense_values(kernel: Kernel, X: Rows, Y: Rows | None) -> Matrix:
     """`kernel(X, Y)` as a dense float64 array. A user's class may return booleans, or a sparse matrix."""
     values: Any = kernel(X, Y)
-    return np.asarray(values.toarray() if is_sparse(values) else values, dtype=np.float64)
+    return np.asarray(as_dense(values), dtype=np.float64)
 
 
 def operand_repr(kernel: Kernel) -> str:

@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from riskmin._runtime.lazy_scipy import is_sparse
-from riskmin._runtime.rows import as_callback_input, as_rows, as_vectors, count_rows, is_data_frame, take
+from riskmin._runtime.rows import as_callback_input, as_dense, as_rows, as_vectors, count_rows, is_data_frame, take
 from riskmin._runtime.types import Matrix, Rows
 from riskmin.kernels._base import Kernel, VectorKernel, check_integer, check_number
 from riskmin.kernels._dot import Linear
@@ -156,7 +156,7 @@ def _check_expandable(X: Rows, degree: int) -> Matrix:
             f"{X.shape[1]} features have {n_monomials:,} monomials up to degree {degree}, which is too many to write "
             "out. Lower the degree, or use the Polynomial or Gaussian kernel."
         )
-    return X.toarray() if is_sparse(X) else X
+    return as_dense(X)
 
 
 def monomials(X: Matrix, factor: Matrix, degree: int, *, factorials: bool) -> Matrix:

@@ -4,7 +4,7 @@ import numpy as np
 
 from riskmin._runtime.jit import jit
 from riskmin._runtime.lazy_scipy import CsrArray, distance, is_sparse, sparse
-from riskmin._runtime.rows import as_matrix, canonical
+from riskmin._runtime.rows import as_dense, as_matrix, canonical
 from riskmin._runtime.types import Indices, Matrix, ReadOnly, Rows, Vector
 
 
@@ -26,7 +26,7 @@ def dots(X: Rows, Y: Rows) -> Matrix:
         both = sparse.csr_array((both.data, new_indices, both.indptr), shape=(both.shape[0], len(used)))
         X, Y = both[: X.shape[0]], both[X.shape[0] :]
     product = X @ Y.T
-    return product.toarray() if is_sparse(product) else product
+    return as_dense(product)
 
 
 def squared_norms(X: Rows) -> Vector:

@@ -8,14 +8,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
-from scipy import sparse
 from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.inspection import DecisionBoundaryDisplay
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from riskmin._base.validation import check_weights
-from riskmin._runtime.rows import column_names, count_rows, is_data_frame
+from riskmin._runtime.rows import as_dense, column_names, count_rows, is_data_frame
 from riskmin._runtime.types import Array, Indices, Matrix, Rows
 from riskmin._runtime.warnings import muted
 from riskmin.losses import Hinge, SquaredHinge
@@ -116,7 +115,7 @@ def _check_points(X: Rows) -> Matrix:
 
 
 def _to_dense(X: Rows) -> Matrix:
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+    return np.asarray(as_dense(X), dtype=np.float64)
 
 
 def _mesh_around(points: Matrix, resolution: int) -> tuple[Matrix, Matrix]:

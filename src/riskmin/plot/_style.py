@@ -10,6 +10,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.ticker import FuncFormatter
 from sklearn.base import is_classifier
 
+from riskmin._runtime.text import one_line
 from riskmin.losses import Loss
 
 Colour = tuple[float, float, float]
@@ -50,8 +51,7 @@ def escape(text: Any) -> str:
 
 def shorten(text: Any, length: int = 30) -> str:
     """A user's name or label on one line, escaped. One that starts with an underscore would be left out of a legend."""
-    text = " ".join(str(text).split())
-    text = text if len(text) <= length else f"{text[: length - 3]}..."
+    text = one_line(text, length)
     return escape(f" {text}" if text.startswith("_") else text)
 
 

@@ -1,7 +1,5 @@
 """Each row's output from a copy of a model that was fitted without it."""
 
-import contextlib
-from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
@@ -11,11 +9,9 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils import get_tags
 
 from riskmin._fit.folds import Fold, HeldOut
-from riskmin._runtime.blas import single_threaded_blas
-from riskmin._runtime.cores import thread_count
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin._runtime.warnings import muted
-from riskmin._runtime.workers import Cancelled, Workers
+from riskmin._runtime.workers import Cancelled
 from riskmin.selection._copies import copies_of, folds_with_copies
 from riskmin.selection._folds import Sample, fit_estimator, folds_of, strata_of
 from riskmin.selection._stages import fitted_final, fresh, without_intervals
@@ -148,14 +144,6 @@ def _outputs_of_fold(fitted: Any, sample: Sample, fold: Fold) -> Array:
     if is_unseen is not None:
         scores[is_unseen[fold.test]] = -np.inf
     return scores
-
-
-@contextlib.contextmanager
-def workers_for(model: Any) -> Iterator[Workers]:
-    """As many threads as the fitted model's own fit may use."""
-    n_jobs = getattr(fitted_final(model), "n_jobs", None)
-    with single_threaded_blas, Workers(thread_count(n_jobs)) as workers:
-        yield workers
 
 
 def predictions_of(model: Any, X: Rows) -> Vector:

@@ -3,15 +3,19 @@
 An estimator is taken as some preprocessing followed by a final model, so that the first can serve many fits.
 """
 
+import contextlib
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 from sklearn.base import BaseEstimator, clone, is_outlier_detector
 from sklearn.pipeline import Pipeline
 
 from riskmin._base.estimator import is_instance_of
+from riskmin._runtime.blas import single_threaded_blas
+from riskmin._runtime.cores import thread_count
 from riskmin._runtime.types import Rows
+from riskmin._runtime.workers import Workers
 from riskmin.linear_model import QuantileRegressor
 from riskmin.losses import Pinball
 from riskmin.selection._folds import Sample, fit_arguments, fit_estimator
@@ -90,6 +94,14 @@ def fitted_final(model: Any) -> Any:
     """The innermost model of a fitted pipeline, table or search."""
     inner = inner_of(model)
     return model if inner is None else fitted_final(inner[1])
+
+
+@contextlib.contextmanager
+def workers_for(model: Any) -> Iterator[Workers]:
+    """As many threads as the model's own fit may use."""
+    n_jobs = getattr(fitted_final(model), "n_jobs", None)
+    with single_threaded_blas, Workers(thread_count(n_jobs)) as workers:
+        yield workers
 
 
 def unwrap_search(model: Any) -> Any:

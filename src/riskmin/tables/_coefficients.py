@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from riskmin._runtime.rows import as_dense
 from riskmin._runtime.types import Array, Rows, Vector
 from riskmin.tables._encoders import ColumnEncoder, DateEncoder, NumberEncoder, VectorEncoder
 from riskmin.tables._preprocessor import TablePreprocessor
@@ -50,7 +50,7 @@ def output_names(model: Any) -> list[str]:
 def in_own_units(
     preprocessor: TablePreprocessor | SparsePreprocessor, coef: Rows, intercept: Array, outputs: list[str]
 ) -> Coefficients:
-    coef = np.array(coef.toarray() if sparse.issparse(coef) else coef, np.float64, ndmin=2)
+    coef = np.array(as_dense(coef), np.float64, ndmin=2)
     centres, scales = _scaling_of(preprocessor)
     coef /= scales
     intercepts = intercept - coef @ centres

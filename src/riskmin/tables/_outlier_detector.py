@@ -1,7 +1,5 @@
 """TableOutlierDetector."""
 
-import contextlib
-from collections.abc import Iterator
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -13,13 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 from riskmin._base.estimator import N_JOBS, with_sections
 from riskmin._base.private_sklearn import Interval
 from riskmin._base.validation import all_or_nothing, check_weights
-from riskmin._fit.statistics import quantiles, weighted_sample
+from riskmin._fit.statistics import lower_median, weighted_sample
 from riskmin._fit.unique_rows import UniqueRows
-from riskmin._runtime.blas import single_threaded_blas
-from riskmin._runtime.cores import thread_count
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin._runtime.workers import Workers
 from riskmin._solvers.neighbours import NeighbourSample
+from riskmin.selection._stages import workers_for
 from riskmin.tables._counters import TargetSample
 from riskmin.tables._input import COLUMN_PARAMETERS, TableInput
 from riskmin.tables._outlier_embedding import OutlierEmbedding
@@ -104,7 +101,7 @@ class TableOutlierDetector(OutlierMixin, TableInput):
         self
         """
         self._validate_params()
-        with all_or_nothing(self), self._workers() as workers:
+        with all_or_nothing(self), workers_for(self) as workers:
             table = Table(X)
             weights = check_weights(sample_weight, table.n_rows)
             weight_unit = self._unit_of(weights)
@@ -130,12 +127,12 @@ class TableOutlierDetector(OutlierMixin, TableInput):
         self._neighbours = self._sample_of(Z, unique)
         distances = self._neighbours.distances(Z, workers)
         kept = unique.rows
-        median = float(quantiles(distances[kept], weights[kept], [0.5 - 1e-9])[0])
+        median = lower_median(distances[kept], weights[kept])
         self._unit = median or float(np.average(distances[kept], weights=weights[kept])) or 1.0
         self.training_scores_ = 0.0 - distances / self._unit
         self.offset_ = _offset(self.training_scores_[unique.first_rows], unique.weights, self.contamination)
         parts = self._neighbours.parts(self._neighbours.points, self._grouping(), workers)
-        self._usual_parts = np.array([quantiles(part, self._neighbours.weights, [0.5 - 1e-9])[0] for part in parts.T])
+        self._usual_parts = np.array([lower_median(part, self._neighbours.weights) for part in parts.T])
 
     def _feature_kinds(self) -> tuple[Array, list[slice]]:
         """Whether each feature is a quantity, and the features of each column of categories."""
@@ -163,18 +160,13 @@ class TableOutlierDetector(OutlierMixin, TableInput):
         _, columns = np.unique(self._preprocessor.feature_columns[self._embedding.features], return_inverse=True)
         return sparse.csr_array((np.ones(len(columns)), columns, np.arange(len(columns) + 1)))
 
-    @contextlib.contextmanager
-    def _workers(self) -> Iterator[Workers]:
-        with single_threaded_blas, Workers(thread_count(self.n_jobs)) as workers:
-            yield workers
-
     def _embed(self, X: Rows) -> Rows:
         check_is_fitted(self)
         return self._embedding.embed(self._features_of(X))
 
     def _column_shares(self, X: Rows) -> tuple[Matrix, float]:
         """Each column's term in `score_samples`, less its usual one, and the sum of the usual ones."""
-        with self._workers() as workers:
+        with workers_for(self) as workers:
             parts = self._neighbours.parts(self._embed(X), self._grouping(), workers)
         shares = np.zeros((len(parts), self.n_features_in_))
         shares[:, np.unique(self._preprocessor.feature_columns)] = (self._usual_parts - parts) / self._unit
@@ -183,7 +175,7 @@ class TableOutlierDetector(OutlierMixin, TableInput):
     def score_samples(self, X: Rows) -> Vector:
         """Return minus the oddness of each row, so that lower is odder, as in scikit-learn. A typical row has -1."""
         Z = self._embed(X)
-        with self._workers() as workers:
+        with workers_for(self) as workers:
             return 0.0 - self._neighbours.distances(Z, workers) / self._unit
 
     def decision_function(self, X: Rows) -> Vector:

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from riskmin._fit.statistics import deviation, quantiles
+from riskmin._fit.statistics import deviation, lower_median, quantiles
+from riskmin._runtime.rows import as_dense
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin.kernels._learned import dense_columns
 from riskmin.tables._scaling import MAX_FEATURE
@@ -42,7 +43,7 @@ class OutlierEmbedding(NamedTuple):
         shares = weights / weights.sum()
         least_share = 1 / max(weights.sum(), len(weights))
         origins = np.zeros(X.shape[1])
-        factors = 1 / np.maximum(_largest_sizes(X), 1e-300)
+        factors = 1 / np.maximum(as_dense(abs(X).max(axis=0)), 1e-300)
         numbers = []
         for feature in np.flatnonzero(is_quantity).tolist():
             values = dense_columns(X, np.array([feature]))[:, 0]
@@ -65,7 +66,7 @@ class OutlierEmbedding(NamedTuple):
 
         columns = np.array(numbers, np.intp)
         values = dense_columns(X, columns)
-        centres = np.array([quantiles(column, weights, [0.5 - 1e-9])[0] for column in values.T])
+        centres = np.array([lower_median(column, weights) for column in values.T])
         spreads = np.array([_spread(column, weights) for column in values.T])
         others = np.setdiff1d(np.arange(X.shape[1]), columns)
         return cls(
@@ -99,11 +100,6 @@ class OutlierEmbedding(NamedTuple):
         origins = sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(self.origins[None])
         others = (X[:, self.others] - origins) * self.factors
         return sparse.hstack([sparse.csr_array(scores), others, sparse.csr_array(unseen)], format="csr")
-
-
-def _largest_sizes(X: Rows) -> Vector:
-    sizes = abs(X).max(axis=0)
-    return sizes.toarray() if sparse.issparse(sizes) else sizes
 
 
 def _surprise(share: Array | float) -> Array:

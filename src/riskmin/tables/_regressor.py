@@ -12,7 +12,8 @@ from riskmin._fit.folds import HeldOut
 from riskmin._fit.statistics import deviation, mean
 from riskmin._runtime.types import Array, Matrix, Rows, Vector
 from riskmin.selection._folds import Sample
-from riskmin.selection._out_of_fold import predictions_of, within_range_of, workers_for
+from riskmin.selection._out_of_fold import predictions_of, within_range_of
+from riskmin.selection._stages import workers_for
 from riskmin.tables._base import TableModel, documented
 from riskmin.tables._targets import needs_raw_target, parse_numeric_target
 

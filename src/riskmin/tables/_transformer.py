@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from riskmin._base.estimator import as_configured, with_sections
 from riskmin._base.private_sklearn import StrOptions
 from riskmin._base.validation import all_or_nothing, check_lengths, check_weights
+from riskmin._runtime.rows import as_dense
 from riskmin._runtime.types import Array, Rows
 from riskmin.selection._recommend import task_of
 from riskmin.tables._counters import TargetSample
@@ -137,7 +138,7 @@ class TableEncoder(TransformerMixin, TableInput):
             is_sparse = sparse.issparse(features) and features.shape[1] > _MAX_DENSE_FEATURES
         if is_sparse:
             return as_configured(features)
-        return features.toarray() if sparse.issparse(features) else features
+        return as_dense(features)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the name of each feature, such as `area`, `area is missing` or `district = north`.

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
 from riskmin._base.validation import forget_features, passes_as_it_is, refuse_lazy, refuse_times
-from riskmin._runtime.rows import canonical, column_names, column_of, is_data_frame, is_pandas
+from riskmin._runtime.rows import as_dense, canonical, column_names, column_of, is_data_frame, is_pandas
 from riskmin._runtime.types import Array, Rows, Vector
 
 # Trees convert these a block at a time, which spares a copy of the whole.
@@ -53,7 +53,7 @@ def encode_features(estimator: Any, X: Rows, categories: Categories | None, *, r
         if categories is None:
             X = validate_data(estimator, X, reset=reset, **options)
         else:
-            X = _as_table(X.toarray() if sparse.issparse(X) else X)
+            X = _as_table(as_dense(X))
             validate_data(estimator, X, reset=reset, skip_check_array=True)
             columns = [
                 _numeric_column(X, feature) if known is None else _category_codes(X, feature, known)

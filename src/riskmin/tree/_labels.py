@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from riskmin._runtime.text import truncate
 from riskmin._runtime.types import Array, Vector
 from riskmin.tree._structure import Tree
 
@@ -108,7 +109,7 @@ def _digits_to_tell_apart(means: Vector) -> int:
 
 def _abridged(categories: Array) -> list[str]:
     shown = categories if len(categories) <= 12 else categories[:8]
-    names = [name if len(name) <= 40 else f"{name[:37]}..." for name in map(_printable, shown)]
+    names = [truncate(name, 40) for name in map(_printable, shown)]
     return names if shown is categories else [*names, f"and {len(categories) - len(shown):,} more"]
 
 

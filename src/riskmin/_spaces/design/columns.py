@@ -6,7 +6,8 @@ import numpy as np
 
 from riskmin._runtime.csr import CsrRows
 from riskmin._runtime.jit import jit
-from riskmin._runtime.lazy_scipy import CsrArray, is_sparse
+from riskmin._runtime.lazy_scipy import CsrArray
+from riskmin._runtime.rows import as_dense
 from riskmin._runtime.types import Array, Indices, Matrix, ReadOnly, Rows, Vector
 
 
@@ -92,7 +93,7 @@ def exact_scale(magnitudes: Array | float) -> Vector:
 def dense_rows(X: Rows, rows: slice | Indices) -> Matrix:
     """Some rows of any matrix as a C-ordered float64 array, which may be a view."""
     block = X[rows]
-    return np.require(block.toarray() if is_sparse(block) else block, np.float64, ["C", "A"])
+    return np.require(as_dense(block), np.float64, ["C", "A"])
 
 
 @jit

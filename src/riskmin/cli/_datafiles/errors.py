@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from riskmin._runtime.text import truncate
 from riskmin._runtime.warnings import warn
 
 
@@ -30,7 +31,7 @@ class FileReporter:
 def quote(text: object) -> str:
     """Quote a user's text, shortened to fit in a message."""
     text = str(text)
-    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+    return repr(truncate(text, 60))
 
 
 def quote_list(names: list[str], limit: int = 30) -> str:

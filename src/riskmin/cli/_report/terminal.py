@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from riskmin._runtime.text import one_line
 from riskmin.cli._report import formatting
 from riskmin.cli._report.certificate import certificate_section
 from riskmin.cli._report.formatting import format_number, format_score
@@ -236,8 +237,7 @@ def _join_sections(*sections: list[str]) -> str:
 
 
 def _shorten(name: object) -> str:
-    text = " ".join(str(name).split())
-    return text if len(text) <= 40 else f"{text[:37]}..."
+    return one_line(name, 40)
 
 
 def _labelled(items: Sequence[tuple[str, str]]) -> list[str]:

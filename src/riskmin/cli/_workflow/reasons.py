@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
+from riskmin._runtime.text import one_line
 from riskmin._runtime.types import Array, Indices, Matrix, Rows, Vector
 from riskmin.explanation import Explanation, explain
 from riskmin.selection._out_of_fold import has_score_for_each_class
@@ -97,8 +98,7 @@ def by_class(found: Explanation) -> tuple[Array, Array]:
 def format_cell(cell: Any) -> str:
     if isinstance(cell, float | np.floating):
         return f"{cell:.10g}"
-    text = " ".join(str(cell).split())
-    return text if len(text) <= _MAX_CELL_LENGTH else f"{text[: _MAX_CELL_LENGTH - 3]}..."
+    return one_line(cell, _MAX_CELL_LENGTH)
 
 
 def _format_change(value: float) -> str:
