@@ -16,7 +16,7 @@ from riskmin.tables._parser import TableParser
 from riskmin.tables._targets import parse_numeric_target
 
 _MAX_POINTS = 5000
-_MAX_TIMES = 400
+MAX_TIMES = 400
 
 
 def residuals(model: Any, X: Rows, y: Any, *, ax: Axes | None = None) -> Axes:
@@ -94,7 +94,7 @@ def draw_residuals(actual: Vector, predicted: Vector, ax: Axes) -> Axes:
 
 
 def draw_over_time(
-    times: Array, actual: Vector, predicted: Vector, weights: Vector, ax: Axes, max_times: int = _MAX_TIMES
+    times: Array, actual: Vector, predicted: Vector, weights: Vector, ax: Axes, max_times: int = MAX_TIMES
 ) -> Axes:
     """The times are numbers, or `datetime64`."""
     distinct, ranks = np.unique(times, return_inverse=True)

@@ -10,6 +10,7 @@ from riskmin._runtime.warnings import muted
 from riskmin.cli._report import pictures
 from riskmin.cli._workflow.validation import Validation
 from riskmin.plot._class_curves import ScoredRows
+from riskmin.plot._errors import MAX_TIMES
 from riskmin.selection._stages import positive_position
 
 _N_WORST = 10
@@ -56,7 +57,7 @@ def _time_picture(validation: Validation, actual: Any, predicted: Any, label: st
         return None
     times = data.times[validation.held_out]
     times = times.astype(np.int64).astype("M8[us]") if data.has_dates else times
-    max_times = 400 if validation.classes is None else max(len(times) // 50, 2)  # A share needs many rows.
+    max_times = MAX_TIMES if validation.classes is None else max(len(times) // 50, 2)  # A share needs many rows.
     return pictures.time_plot(times, actual, predicted, validation.weights[validation.held_out], label, max_times)
 
 

@@ -108,8 +108,7 @@ def _to_data_url(figure: Figure) -> str:
         if ax.lines:  # A heat map keeps its frame.
             ax.spines[["top", "right"]].set_visible(False)
     png = io.BytesIO()
-    with warnings.catch_warnings(
-        action="ignore", category=UserWarning
-    ):  # The page's text has any letter that the font lacks.
+    # The page's text has any letter that the font lacks.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         figure.savefig(png, format="png", dpi=160, metadata={"Software": None})
     return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"

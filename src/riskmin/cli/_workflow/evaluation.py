@@ -12,7 +12,7 @@ from riskmin.cli._datafiles.folders import FilePart, expand_path
 from riskmin.cli._datafiles.options import ReadOptions
 from riskmin.cli._workflow import Summary, role_columns
 from riskmin.cli._workflow.confusion import summarise_confusion
-from riskmin.cli._workflow.outputs import ModelOutputs
+from riskmin.cli._workflow.outputs import ModelOutputs, prepared_for
 from riskmin.cli._workflow.readers import LIBSVM_TARGET
 from riskmin.cli._workflow.saved_model import InputBatch, ReadRequest, SavedModel
 from riskmin.cli._workflow.scores import classification_scores, regression_scores
@@ -45,6 +45,7 @@ def evaluate_model(
     regions_of = None if level is None else saved.interval_function(level)
 
     def predict(X: Rows) -> tuple[ModelOutputs, Array | None]:
+        X = prepared_for(saved.model, X)
         outputs = ModelOutputs.compute(saved.model, X, saved.classes)
         return outputs, None if regions_of is None else regions_of(X)
 

@@ -64,6 +64,7 @@ class OutlierSearch:
         if metadata.number_styles:
             self.model._preprocessor = self.model._preprocessor.with_styles(metadata.number_styles)  # type: ignore[union-attr]
         self._oddness = 0.0 - self.model.training_scores_
+        self._is_outlier = self.model.training_scores_ < self.model.offset_
         self._order = np.argsort(-self._oddness, kind="stable")
         self._typical: dict[str, str | None] = {}
 
@@ -77,7 +78,7 @@ class OutlierSearch:
             {
                 "line": int(self._rows.lines[row]),
                 "oddness": float(self._oddness[row]),
-                "is_outlier": bool(self._oddness[row] > -self.model.offset_),
+                "is_outlier": bool(self._is_outlier[row]),
                 "kept": {column.name: column[int(row)] for column in self._kept_columns},
                 "columns": [reason._asdict() for reason in reasons],
             }
@@ -91,14 +92,14 @@ class OutlierSearch:
             "columns": [column._asdict() for column in self.model.columns_ + unused],
             "median": float(np.median(self._oddness)),
             "limit": -self.model.offset_,
-            "n_outliers": int(np.count_nonzero(self._oddness > -self.model.offset_)),
+            "n_outliers": int(np.count_nonzero(self._is_outlier)),
             "outliers": listed,
         }
 
     def write(self, writer: TableWriter) -> None:
         """Write all the rows, from the oddest on. Only the outliers have reasons."""
         order = self._order
-        is_outlier = self._oddness[order] > -self.model.offset_
+        is_outlier = self._is_outlier[order]
         reasons = [describe_reasons([each._asdict() for each in own]) for own in self._reasons(order[is_outlier])]
         columns = [
             pl.Series(self._rows.reporter.unit, self._rows.lines[order]),

@@ -23,8 +23,7 @@ class ModelOutputs(NamedTuple):
     @classmethod
     def compute(cls, model: Any, X: Rows, classes: Array | None, level: OutputLevel = "all") -> Self:
         """Ask a model for its outputs. The `classes` are sorted, include the model's, and are None for a regressor."""
-        if isinstance(model, TableModel):
-            X = model._as_prepared(X)  # once, rather than for each kind of output
+        X = prepared_for(model, X)
         if classes is None:
             return cls(model.predict(X))
         predictions = np.searchsorted(classes, model.predict(X))
@@ -56,6 +55,11 @@ class ModelOutputs(NamedTuple):
             scores=None if self.scores is None else self.scores[mask],
             proba=None if self.proba is None else self.proba[mask],
         )
+
+
+def prepared_for(model: Any, X: Rows) -> Rows:
+    """Return rows that a table model need not preprocess, or warn of, again for each kind of output."""
+    return model._as_prepared(X) if isinstance(model, TableModel) else X
 
 
 def _ranking_scores(model: Any, X: Rows, proba: Matrix | None, n_classes: int) -> Matrix | None:

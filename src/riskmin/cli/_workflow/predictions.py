@@ -11,10 +11,9 @@ from riskmin._runtime.warnings import muted
 from riskmin.cli._datafiles.folders import FilePart
 from riskmin.cli._datafiles.options import ReadOptions
 from riskmin.cli._datafiles.table_writer import TableWriter
-from riskmin.cli._workflow.outputs import ModelOutputs
+from riskmin.cli._workflow.outputs import ModelOutputs, prepared_for
 from riskmin.cli._workflow.saved_model import ReadRequest, SavedModel
 from riskmin.tables import TableOutlierDetector
-from riskmin.tables._base import TableModel
 
 # A model of more columns gets its reasons, but no column for each contribution.
 _MAX_CONTRIBUTIONS = 1000
@@ -71,7 +70,7 @@ class PredictionTable:
 
     def _columns_for(self, X: Rows) -> list[pl.Series]:
         model = self._saved.model
-        rows = model._as_prepared(X) if isinstance(model, TableModel) else X  # The model warns of them only once.
+        rows = prepared_for(model, X)
         outputs = ModelOutputs.compute(
             model, rows, self._saved.classes, "proba" if self._proba_names else "predictions"
         )
