@@ -62,7 +62,7 @@ def compress(model: Any, X: Rows, n_vectors: int | None = None, *, tol: float | 
 
         - `distance_`, the distance from the original in the kernel's Hilbert space. At any point x, no score changes by
           more than this times the root of k(x, x), which is 1 for a radial kernel.
-        - `change_`, the `Change` that is seen on X.
+        - `change_`, the `Change` that is seen on X, or on a sample of it if it has over 20 million scores.
 
     References
     ----------
